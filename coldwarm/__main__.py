@@ -1,0 +1,3 @@
+from coldwarm.cli import main
+
+main()

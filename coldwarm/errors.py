@@ -1,0 +1,23 @@
+"""Errors that reach the user as one line."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ColdwarmError(Exception):
+    """The work could not be done. The message gives the cause and the cure."""
+
+    exit_code = 1
+
+
+class BadInput(ColdwarmError):
+    """Bad usage, or a bad file."""
+
+    exit_code = 2
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or all of them."""
+    choices = sorted(set(known))
+    near = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(choices)}."

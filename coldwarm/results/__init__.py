@@ -1,0 +1,1 @@
+"""The typed result model, its files and the store."""

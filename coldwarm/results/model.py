@@ -1,0 +1,185 @@
+"""The result file, format 1. Durations are seconds, and unknown is None, never 0."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from coldwarm.results.findings import Finding
+from coldwarm.results.steady import Steady
+
+FORMAT = 1
+
+Status = Literal["ok", "error", "timeout", "wrong-output", "skipped"]
+Verdict = Literal["hit", "partial", "miss", "none", "unproven"]
+Seconds = Annotated[float, Meta(ge=0)]
+
+
+class Layer(Struct, kw_only=True):
+    """What one start did with one cache. Counts are None where the cache has no counters."""
+
+    hits: int | None = None
+    misses: int | None = None
+    bypasses: int | None = None
+    stored: int | None = None
+    builds: int = 0  # compiler child processes
+    files_written: int = 0
+    bytes_written: int = 0
+    files_read: int | None = None  # of those that an earlier start left
+    toolchain: bool = False  # probes, headers and helpers, which earn no credit
+
+
+class Process(Struct, kw_only=True):
+    """The counters of one Python process in a command's tree."""
+
+    label: str
+    layers: dict[str, Layer] = {}
+
+
+class Call(Struct, kw_only=True):
+    """One shape in one start."""
+
+    name: str
+    first_call_s: Seconds | None = None
+    recompiled: bool | None = None
+    layers: dict[str, Layer] = {}
+    steady: Steady | None = None
+
+
+class Times(Struct, kw_only=True):
+    """The figures of one start, or the medians of several."""
+
+    first_run_s: Seconds | None = None
+    ready_s: Seconds | None = None
+    exit_s: Seconds | None = None  # from spawn to exit, with checks and steady state
+    phases: dict[str, float] = {}  # steps in order; they add up to ready_s
+    parts: dict[str, float] = {}  # kinds of work; they add up to ready_s too
+    peak_host_bytes: int | None = None
+    peak_device_bytes: int | None = None
+
+
+class Start(Times, kw_only=True):
+    """One fresh process."""
+
+    status: Status = "ok"
+    error: str | None = None
+    exit_code: int | None = None  # negative for a signal
+    layers: dict[str, Layer] = {}
+    processes: list[Process] = []
+    shapes: list[Call] = []
+    graph_breaks: int | None = None
+    autotune_runs: int | None = None  # candidates benchmarked
+
+
+class Sample(Struct, kw_only=True):
+    """A cold start and the warm ones that followed it on one sandbox."""
+
+    cold: Start | None = None
+    warm: Start | None = None
+    later_warm: list[Start] = []
+    baseline: Start | None = None
+    verdict: Verdict | None = None
+    later_verdicts: list[Verdict] = []
+    cache_bytes: int | None = None
+
+
+class FirstCall(Struct, kw_only=True):
+    first_call_s: Seconds | None = None
+
+
+class Shape(Struct, kw_only=True):
+    """One shape over all samples. `recompiled` and `steady` are the warm start's."""
+
+    name: str
+    recompiled: bool | None = None
+    verdict: Verdict | None = None
+    cold: FirstCall = field(default_factory=FirstCall)
+    warm: FirstCall = field(default_factory=FirstCall)
+    steady: Steady | None = None
+    cold_steady: Steady | None = None
+
+
+class Ratio(Struct, kw_only=True):
+    """The median of the samples' ratios, with the lowest and the highest."""
+
+    median: float
+    low: float
+    high: float
+
+
+class BreakEven(Struct, kw_only=True):
+    """Calls after which compiling has beaten eager; None where it never does."""
+
+    against: str
+    cold_calls: int | None = None
+    warm_calls: int | None = None
+
+
+class Check(Struct, kw_only=True):
+    """One comparison of outputs. `against` is "cold", "eager" or another result's id."""
+
+    against: str
+    outcome: Literal["same", "different", "unchecked"]
+    detail: str = ""
+
+
+class Result(Struct, kw_only=True):
+    """One implementation, command, drill or route."""
+
+    id: str
+    framework: str | None = None
+    device: str | None = None
+    status: Status = "ok"
+    verdict: Verdict | None = None
+    reason: str | None = None  # why the status is not ok
+    findings: list[Finding] = []
+    cold: Times | None = None
+    warm: Times | None = None
+    baseline: Times | None = None
+    speedup: Ratio | None = None  # of first_run_s; for a command, of ready_s
+    break_even: BreakEven | None = None
+    cache_bytes: int | None = None
+    rests_on: list[str] = []  # of "counters", "files" and "child processes"
+    checks: list[Check] = []
+    eager: bool = False
+    note: str | None = None
+    command: list[str] | None = None
+    source_hash: str | None = None  # of the scenario file, or of the command's words
+    versions: dict[str, str] = {}  # Python, frameworks, CUDA
+    env: dict[str, str | None] = {}  # changes only; None is a variable that was removed
+    node: str | None = None  # the host, where a run spans several
+    shapes: list[Shape] = []
+    samples: list[Sample] = []
+
+
+class Gpu(Struct, kw_only=True):
+    name: str
+    uuid: str | None = None
+    memory_bytes: int | None = None
+
+
+class Machine(Struct, kw_only=True):
+    hostname: str | None = None
+    os: str | None = None
+    arch: str | None = None
+    cpu: str | None = None
+    cpu_vector: str | None = None
+    cores: int | None = None  # those that the run could use
+    memory_bytes: int | None = None
+    gpus: list[Gpu] = []
+    driver: str | None = None
+    compilers: dict[str, str] = {}
+
+
+class Run(Struct, kw_only=True):
+    """One result file."""
+
+    format: int = FORMAT
+    run_id: str
+    started: str  # UTC, as in 2026-12-25T02:00:00Z
+    complete: bool = True
+    coldwarm: str | None = None
+    wall_s: Seconds | None = None
+    git_commit: str | None = None
+    labels: dict[str, str] = {}
+    machine: Machine = field(default_factory=Machine)
+    results: list[Result] = []

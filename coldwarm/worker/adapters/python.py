@@ -1,0 +1,15 @@
+"""NumPy code, with a compiler that the scenario names."""
+
+from __future__ import annotations
+
+import numpy
+
+from .base import Adapter
+
+
+class PythonAdapter(Adapter):
+    def versions(self) -> dict[str, str]:
+        return {"numpy": numpy.__version__}
+
+
+ADAPTER = PythonAdapter
