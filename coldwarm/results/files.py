@@ -1,0 +1,202 @@
+"""Read and write one result file."""
+
+import codecs
+import os
+import stat
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from coldwarm.errors import BadInput, ColdwarmError
+from coldwarm.results.model import FORMAT, Run
+
+MAX_BYTES = 64 * 2**20
+MAX_DEPTH = 32
+
+T = TypeVar("T")
+
+_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+class Unreadable(BadInput):
+    """A file that is damaged, past a limit, or no result file."""
+
+
+class NewerFormat(BadInput):
+    """A file from a later coldwarm. Skipping it would judge an old night as the newest."""
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def read(path: Path) -> Run:
+    return decode(read_bytes(path), Run, path)
+
+
+def write(run: Run, path: Path) -> None:
+    write_bytes(encode(run), path)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The JSON in a file, known to be within the limits."""
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe or a device has no size, and may have no end.
+            data = b"" if size > MAX_BYTES else file.read(size or MAX_BYTES + 1)
+    except OSError as error:
+        raise Unreadable(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if max(size, len(data)) > MAX_BYTES:
+        raise Unreadable(
+            f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit of a result file. "
+            "Split the suite over several runs."
+        )
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Unreadable(f"{path} is UTF-16 text. Save it as UTF-8.")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if _too_deep(data):
+        raise _damaged(path, f"it nests deeper than the limit of {MAX_DEPTH} levels")
+    return data
+
+
+def decode(data: bytes, view: type[T], path: Path) -> T:
+    """Decode a result file as `view`, a type that holds the keys which the caller needs."""
+    try:
+        value = msgspec.json.decode(data, type=view)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if isinstance(error, msgspec.ValidationError):
+            _check_format(_declared_format(data), path)
+        raise _damaged(path, str(error) if data.strip() else "it is empty") from None
+    _check_format(getattr(value, "format", None) or _declared_format(data), path)
+    return value
+
+
+def encode(document: object) -> bytes:
+    try:
+        return msgspec.json.encode(document) + b"\n"
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_spell_surrogates(msgspec.to_builtins(document))) + b"\n"
+
+
+def write_bytes(data: bytes, path: Path) -> None:
+    """Replace a file in one step, through a symlink; a pipe or a device is written in place."""
+    try:
+        if (descriptor := _own_stream(path)) is not None:
+            sys.stdout.flush()
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        elif _is_special(path):
+            path.write_bytes(data)
+        else:
+            target = Path(os.path.realpath(path))
+            with staged(data, target.parent) as draft:
+                if target.exists():
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                draft.replace(target)
+    except OSError as error:
+        raise ColdwarmError(cannot_write(path, error)) from None
+
+
+def check_writable(path: Path) -> None:
+    """Find out now, rather than after an hour of measuring. Makes missing folders."""
+    try:
+        if path.is_dir():
+            raise BadInput(f"{path} is a folder. Give the name of a file.")
+        if _own_stream(path) is not None:
+            return
+        if path.exists() and not os.access(path, os.W_OK):
+            raise BadInput(f"Cannot write {path}: it is read-only. Choose another path.")
+        if not _is_special(path):
+            with staged(b"\n", Path(os.path.realpath(path)).parent):
+                pass
+    except OSError as error:
+        raise BadInput(cannot_write(path, error)) from None
+
+
+@contextmanager
+def staged(data: bytes, folder: Path) -> Iterator[Path]:
+    """A hidden file in `folder` whose data is on disk, to be renamed or linked into place."""
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".coldwarm-{uuid.uuid4().hex}.tmp"
+    file = open(draft, "xb")  # noqa: SIM115  (only a file that was made is removed)
+    try:
+        with file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def cannot_write(path: Path, error: OSError) -> str:
+    full = "space" in str(error.strerror) or "quota" in str(error.strerror)
+    cure = "Free some space, or choose another path" if full else "Choose another path"
+    return f"Cannot write {path}: {error.strerror}. {cure}."
+
+
+def _own_stream(path: Path) -> int | None:
+    """/dev/stdout may lead to a log file, which must be continued and not replaced."""
+    for descriptor in (1, 2):
+        try:
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+        except OSError:
+            continue
+    return None
+
+
+def _is_special(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
+def _too_deep(data: bytes) -> bool:
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")  # the innermost level
+    return b"[]" in brackets or len(brackets) > MAX_DEPTH
+
+
+def _declared_format(data: bytes) -> int:
+    try:
+        return msgspec.json.decode(data, type=_Header).format
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return FORMAT
+
+
+def _check_format(declared: int, path: Path) -> None:
+    if declared > FORMAT:
+        raise NewerFormat(
+            f"{path} is in format {declared}, and this coldwarm reads up to format {FORMAT}. "
+            "Upgrade coldwarm."
+        )
+    if declared < 1:
+        raise _damaged(path, f"there is no format {declared}")
+
+
+def _damaged(path: Path, why: str) -> Unreadable:
+    return Unreadable(
+        f"{path} is damaged or is no coldwarm result ({why}). Restore it, or measure again."
+    )
+
+
+def _spell_surrogates(value: Any) -> Any:
+    """Paths and arguments that are not UTF-8 reach Python as lone surrogates, which JSON lacks."""
+    if isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_spell_surrogates(key): _spell_surrogates(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spell_surrogates(item) for item in value]
+    return value
