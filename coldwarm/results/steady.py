@@ -1,11 +1,88 @@
-"""Steady-state figures of one shape."""
+"""Steady-state figures of one shape. Times are seconds per call."""
+
+from typing import Literal
 
 from msgspec import Struct
+
+
+class Spread(Struct, kw_only=True):
+    """The samples behind a median. A sample is one call, or the mean of a batch of calls."""
+
+    q1_s: float
+    q3_s: float
+    mean_s: float
+    samples: int
+    calls: int
+    lowest_s: float | None = None  # of the medians of several starts
+    highest_s: float | None = None
+
+
+class CrossCheck(Struct, kw_only=True):
+    """Device time by a second method. One that is only an upper bound can only be too low."""
+
+    method: str
+    device_s: float
+    agrees: bool
+    upper_bound: bool = False
+
+
+class GpuState(Struct, kw_only=True):
+    """The worst that NVML showed while a shape was timed."""
+
+    sm_mhz: int | None = None
+    max_sm_mhz: int | None = None
+    memory_mhz: int | None = None
+    temperature_c: int | None = None
+    throttled_by: list[str] | None = None
+    other_processes: int | None = None
+
+
+class Kernel(Struct, kw_only=True):
+    name: str
+    time_s: float  # its own time, per call of the workload
+    launches: float  # per call of the workload
+
+
+class Profile(Struct, kw_only=True):
+    """The kernels, or on a CPU the operators, that took the most time."""
+
+    kind: Literal["kernels", "operators"]
+    top: list[Kernel]
+    total_s: float  # of all, listed or not
+    distinct: int
+    calls: int
 
 
 class Steady(Struct, kw_only=True):
     wall_s: float | None = None
     device_s: float | None = None
-    method: str | None = None
+    method: str | None = None  # of device_s; "host" on a CPU, where there is only wall_s
     l2: str | None = None
     window_s: float | None = None
+    setup_s: float | None = None  # loading the timers, once a process; on its first shape
+    wall: Spread | None = None
+    device: Spread | None = None
+    check: CrossCheck | None = None
+    stream: str | None = None
+    sync_each: bool = False
+    second_call_s: float | None = None
+    third_call_s: float | None = None
+    warmup_calls: int | None = None
+    settled: bool | None = None
+    launch_bound: bool | None = None
+    graph_replay_s: float | None = None  # wall time, with the call captured in a CUDA graph
+    no_graph_replay: str | None = None  # why a launch-bound call has no such figure
+    compiling_s: float | None = None  # time of the calls left out because something compiled
+    changes_inputs: bool | None = None
+    launches: float | None = None  # kernels, copies and fills per call
+    streams: int | None = None
+    main_kernel: str | None = None
+    pool: int | None = None  # copies of the inputs that a loop or a graph went through
+    bytes: float | None = None  # per call, as the workload declares them
+    tokens: float | None = None
+    copy_bytes_per_second: float | None = None  # read plus written, by a copy on the card
+    gpu: GpuState | None = None
+    profile: Profile | None = None
+    files: list[str] = []  # traces and stacks
+    refusals: list[str] = []  # what was asked for and not done, each with its reason
+    error: str | None = None  # the workload raised when it was called again

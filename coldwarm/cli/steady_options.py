@@ -1,0 +1,107 @@
+"""The command-line options of the [steady] table."""
+
+import os
+from typing import Any
+
+import click
+
+from coldwarm.errors import BadInput
+
+PREFIX = "steady_"
+METHODS = ("auto", "profiler", "held-events", "events", "loop", "graph", "host")
+
+
+def _option(flag: str, setting: str, text: str, **more: Any) -> Any:
+    return click.option(flag, PREFIX + setting, default=None, help=text, **more)
+
+
+OPTIONS = [
+    _option("--steady/--no-steady", "enabled", "Measure steady state (the default), or do not."),
+    _option(
+        "--method",
+        "method",
+        f"The device timer: {', '.join(METHODS)}.",
+        type=click.Choice(METHODS),
+        metavar="NAME",
+    ),
+    _option(
+        "--l2",
+        "l2",
+        "The GPU's L2 cache before each call. Default: flushed.",
+        type=click.Choice(["flushed", "kept"]),
+    ),
+    _option(
+        "--stream",
+        "stream",
+        "The CUDA stream of the timed calls.",
+        type=click.Choice(["default", "own"]),
+    ),
+    _option("--sync-each", "sync_each", "Synchronise after each call.", is_flag=True),
+    _option(
+        "--calls",
+        "calls",
+        "Time exactly N calls. Default: until the estimate is tight.",
+        type=click.IntRange(1),
+        metavar="N",
+    ),
+    _option(
+        "--warmup",
+        "warmup",
+        "Warm up with exactly N calls. Default: until times settle.",
+        type=click.IntRange(0),
+        metavar="N",
+    ),
+    _option(
+        "--max-time",
+        "max_time",
+        "The cap on timing one shape. Default: 0.25 to 2, by the length of a call.",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+    ),
+    _option(
+        "--pool-mb",
+        "pool_mb",
+        "The memory cap on input and output pools. Default: 2048.",
+        type=click.IntRange(1),
+        metavar="MB",
+    ),
+    _option("--kernels", "kernels", "Print the top kernels; on a CPU, operators.", is_flag=True),
+    _option(
+        "--top",
+        "top",
+        "As --kernels, with N rows. Default: 14.",
+        type=click.IntRange(1),
+        metavar="N",
+    ),
+    _option("--trace", "trace", "Write Chrome traces and flame-graph stacks here.", metavar="DIR"),
+]
+
+
+def take(params: dict[str, Any]) -> dict[str, Any]:
+    """Remove these options from a command's parameters, and return those that were given."""
+    values = {name: params.pop(name) for name in list(params) if name.startswith(PREFIX)}
+    given = {
+        name.removeprefix(PREFIX).replace("_", "-"): value
+        for name, value in values.items()
+        if value is not None
+    }
+    if "top" in given:
+        given["kernels"] = True
+    if "trace" in given:
+        given["trace"] = trace_folder(given["trace"])
+    return given
+
+
+def trace_folder(path: str) -> str:
+    """Make the folder and prove that it can be written, before anything is measured."""
+    import tempfile
+
+    folder = os.path.abspath(os.path.expanduser(path))
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write traces in {folder}: {error.strerror}. Give --trace another folder."
+        ) from None
+    return folder
