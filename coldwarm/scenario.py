@@ -38,6 +38,7 @@ class Workload:
         atol: float | None = None,
         tokens: PerCall = None,
         bytes: PerCall = None,
+        kernels: int = 0,
         note: str | None = None,
     ) -> None:
         if not callable(fn):
@@ -57,6 +58,7 @@ class Workload:
         self.atol = atol
         self.tokens = tokens
         self.bytes = bytes
+        self.kernels = kernels  # rows of the kernel table to show without --kernels
         self.note = note
 
 

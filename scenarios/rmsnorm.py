@@ -1,5 +1,7 @@
 """The reference layer: RMSNorm over 768 features, then dropout by hand, in every framework."""
 
+import random
+
 import coldwarm
 
 HIDDEN = 768
@@ -20,6 +22,10 @@ def workload(layer, inputs, **more):
 
 @scenario.torch(compile={"dynamic": True})
 @scenario.torch(name="eager", compile=False)
+@scenario.torch(
+    name="reduce-overhead", compile={"dynamic": True, "mode": "reduce-overhead"}, opt_in=True
+)
+@scenario.torch(name="max-autotune", compile={"dynamic": True, "mode": "max-autotune"}, opt_in=True)
 def torch_rmsnorm(ctx):
     import torch
 
@@ -33,6 +39,35 @@ def torch_rmsnorm(ctx):
             return y * (torch.rand_like(y) > DROP) / (1 - DROP)
 
     return workload(RMSNorm().eval(), lambda seq: ctx.randn("x", 1, seq, HIDDEN))
+
+
+# Triton compiles at the first launch, so the compile step has nothing to do.
+@scenario.torch(name="triton", compile=lambda layer: layer)
+def triton_rmsnorm(ctx):
+    if ctx.device.type != "cuda":
+        raise coldwarm.Skip("a Triton kernel needs a GPU")
+    import torch
+    import triton
+    import triton.language as tl
+
+    # Triton would otherwise compile again for each seed that 16 divides.
+    @triton.jit(do_not_specialize=["seed"])
+    def rmsnorm_row(x, weight, y, seed, epsilon, drop, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+        columns = tl.arange(0, BLOCK)
+        inside = columns < WIDTH
+        places = tl.program_id(0) * WIDTH + columns
+        row = tl.load(x + places, inside, 0.0)
+        row *= tl.rsqrt(tl.sum(row * row) / WIDTH + epsilon) * tl.load(weight + columns, inside)
+        tl.store(y + places, tl.where(tl.rand(seed, places) > drop, row / (1 - drop), 0.0), inside)
+
+    weight, block = ctx.randn("weight", HIDDEN), triton.next_power_of_2(HIDDEN)
+
+    def rmsnorm(x):
+        y, seed = torch.empty_like(x), random.getrandbits(31)
+        rmsnorm_row[(x.shape[1],)](x, weight, y, seed, EPSILON, DROP, HIDDEN, block)
+        return y
+
+    return workload(rmsnorm, lambda seq: ctx.randn("x", 1, seq, HIDDEN))
 
 
 @scenario.paddle(env={"FLAGS_deny_cinn_ops": "slice;"})

@@ -1,13 +1,17 @@
-"""Steady-state timing, inside the measured process."""
+"""Steady-state timing, inside the measured process.
+
+The GPU's state is read here too, through NVML, so the parent has nothing to watch.
+"""
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable
-from time import perf_counter
 from typing import Any
 
 from coldwarm.worker.program import Program
+
+from .options import Options
+from .passes import Passes
 
 
 def measure(
@@ -17,16 +21,12 @@ def measure(
     compile_count: Callable[[], int],
     profile_name: str | None,
 ) -> dict[str, dict[str, Any]]:
-    found = {}
-    for shape in program.shapes if options.get("enabled", True) else ():
-        inputs, times = program.inputs(shape), []
-        for _ in range(5):
-            began = perf_counter()
-            program.adapter.synchronize(program.call(inputs))
-            times.append(perf_counter() - began)
-        found[shape] = {
-            "wall_s": statistics.median(times),
-            "method": "host",
-            "window_s": sum(times),
-        }
-    return found
+    """Each shape's figures, as `results.steady.Steady` reads them.
+
+    Call it inside `program.mode()`, after each shape's first call, and as the last use of the
+    device: a graph capture that fails can leave the framework unfit for more.
+    """
+    settings = Options.from_table(options)
+    if not settings.enabled:
+        return {}
+    return Passes(program, settings, compile_count).run(profile_name)

@@ -1,0 +1,108 @@
+"""Self times and flame-graph stacks, from the Chrome trace that every framework can write."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+Event = dict[str, Any]
+
+DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
+NO_WORK_CATEGORIES = ("trace", "overhead", "gpu_user_annotation")
+
+
+@dataclass
+class Frame:
+    event: Event
+    stack: tuple[str, ...]  # from the outermost frame to this one
+    end_us: float
+    self_us: float
+
+
+def read(path: str) -> list[Event]:
+    """The events that have a duration."""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        events = json.load(file, strict=False)["traceEvents"]
+    return [event for event in events if event.get("ph") == "X" and "dur" in event]
+
+
+def nest(events: Iterable[Event]) -> list[Frame]:
+    """Give each event its stack, and the time that is not its children's."""
+    threads = defaultdict(list)
+    for event in events:
+        threads[event.get("pid"), event.get("tid")].append(event)
+    frames: list[Frame] = []
+    for thread in threads.values():
+        enclosing: list[Frame] = []
+        for event in sorted(thread, key=lambda event: (event["ts"], -event["dur"])):
+            start, end = event["ts"], event["ts"] + event["dur"]
+            while enclosing and enclosing[-1].end_us <= start:
+                enclosing.pop()
+            stack: tuple[str, ...] = ()
+            if enclosing:
+                parent = enclosing[-1]
+                end = min(end, parent.end_us)  # rounding can let a child outlast its parent
+                parent.self_us -= end - start
+                stack = parent.stack
+            enclosing.append(Frame(event, (*stack, name_of(event)), end, end - start))
+            frames.append(enclosing[-1])
+    return frames
+
+
+def name_of(event: Event) -> str:
+    # Paddle appends each event's duration to its name.
+    return re.sub(r"\[[0-9.]+ [mun]?s\]$", "", str(event.get("name")))
+
+
+def folded_stacks(events: list[Event]) -> tuple[str, str]:
+    """Host stacks and device stacks, as lines of "outer;inner nanoseconds".
+
+    A kernel stands on top of the host stack that launched it, where the trace links the two.
+    """
+    events = [event for event in events if _category(event) not in NO_WORK_CATEGORIES]
+    host = nest(event for event in events if not _on_device(event))
+    launched_by = {_link(frame.event): _of_workload(frame.stack) for frame in host}
+    launched_by[""] = ()
+    device = [
+        ((*launched_by.get(_link(event), ()), name_of(event)), event["dur"])
+        for event in filter(_on_device, events)
+    ]
+    return _fold((_of_workload(frame.stack), frame.self_us) for frame in host), _fold(device)
+
+
+def _of_workload(stack: tuple[str, ...]) -> tuple[str, ...]:
+    """The stack without coldwarm's own frames; nothing, if it never reaches the workload."""
+    for depth, name in enumerate(stack):
+        if "program.py" in name and name.endswith(" call"):
+            return ("call", *stack[depth + 1 :])
+    return () if any("profiles.py" in name for name in stack) else stack
+
+
+def _fold(stacks: Iterable[tuple[tuple[str, ...], float]]) -> str:
+    totals: dict[tuple[str, ...], float] = defaultdict(float)
+    for stack, microseconds in stacks:
+        totals[stack] += microseconds
+    return "".join(
+        f"{';'.join(' '.join(name.replace(';', ',').split()) for name in stack)} {nanoseconds}\n"
+        for stack, microseconds in sorted(totals.items())
+        if stack and (nanoseconds := round(microseconds * 1e3)) > 0
+    )
+
+
+def _category(event: Event) -> str:
+    return str(event.get("cat", "")).lower()
+
+
+def _on_device(event: Event) -> bool:
+    details = {"kernel_details", "memcpy_details", "memset_details"}  # JAX has no categories
+    return _category(event) in DEVICE_CATEGORIES or not details.isdisjoint(event.get("args", ()))
+
+
+def _link(event: Event) -> str:
+    args = event.get("args", {})
+    keys = ("correlation", "correlation_id", "correlation id")
+    return next((str(args[key]) for key in keys if key in args), "")

@@ -1,0 +1,136 @@
+"""The start and end of every kernel, copy and fill, from NVIDIA's CUPTI library.
+
+The frameworks' profilers read the same records. Reading them here gives torch, JAX and Paddle
+one timer, without the seconds that those profilers take to start and to parse their traces.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import glob
+import os
+import struct
+import sys
+from collections.abc import Iterator
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
+from typing import Any, NamedTuple
+
+from .cuda import MARK
+from .options import Refused
+
+COPY, FILL, KERNEL = 1, 2, 10  # CUpti_ActivityKind; KERNEL is the kind that keeps concurrency
+FORCE_FLUSH = 1
+BUFFER_BYTES = 8 * 2**20
+COPY_NAMES = {1: "copy host to device", 2: "copy device to host", 8: "copy device to device"}
+
+# The leading fields of the records in cupti_activity.h. New versions only append to them.
+KERNEL_RECORD = struct.Struct("16xQQ16xI52xQ")  # start, end, stream, name
+COPY_RECORD = struct.Struct("4xB11xQQ8xI")  # direction, start, end, stream
+FILL_RECORD = struct.Struct("4xI8xQQ8xI")  # value, start, end, stream
+
+LEND = ctypes.CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
+RETURN = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
+
+
+class Activity(NamedTuple):
+    start_ns: int
+    end_ns: int
+    stream: int
+    name: str | None  # None for one of our own marks
+
+
+class Cupti:
+    def __init__(self) -> None:
+        self._library = _find_library()
+        self._libc = ctypes.CDLL(None)
+        self._libc.calloc.restype = c_void_p
+        self._returned: list[tuple[int, int]] = []
+        self._callbacks = LEND(self._lend), RETURN(self._take_back)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
+        try:
+            for kind in (KERNEL, COPY, FILL):
+                self._call("cuptiActivityEnable", kind)
+            yield
+        finally:
+            for kind in (KERNEL, COPY, FILL):
+                self._library.cuptiActivityDisable(kind)
+            # A buffer that CUPTI kept would come back at exit, into an interpreter that is gone.
+            with contextlib.suppress(Refused):
+                self.drain()
+
+    def drain(self) -> list[Activity]:
+        """What has run since the last drain, in order. Synchronise first."""
+        self._call("cuptiActivityFlushAll", FORCE_FLUSH)
+        found: list[Activity] = []
+        while self._returned:
+            address, size = self._returned.pop()
+            found.extend(self._parse(address, size))
+            self._libc.free(c_void_p(address))
+        dropped = c_size_t()
+        self._library.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
+        if dropped.value or any(not 0 < one.start_ns <= one.end_ns for one in found):
+            raise Refused("CUPTI lost records, as it does when device memory is short")
+        return sorted(found, key=lambda activity: activity.start_ns)
+
+    def _parse(self, address: int, size: int) -> Iterator[Activity]:
+        data, record = ctypes.string_at(address, size), c_void_p()
+        arguments = c_void_p(address), c_size_t(size), byref(record)
+        while size and self._library.cuptiActivityGetNextRecord(*arguments) == 0:
+            offset = (record.value or 0) - address
+            (kind,) = struct.unpack_from("I", data, offset)
+            if kind == KERNEL:
+                start, end, stream, name = KERNEL_RECORD.unpack_from(data, offset)
+                yield Activity(start, end, stream, _demangle(c_char_p(name).value or b"kernel"))
+            elif kind == COPY:
+                direction, start, end, stream = COPY_RECORD.unpack_from(data, offset)
+                yield Activity(start, end, stream, COPY_NAMES.get(direction, "copy"))
+            elif kind == FILL:
+                value, start, end, stream = FILL_RECORD.unpack_from(data, offset)
+                yield Activity(start, end, stream, None if value == MARK else "fill")
+
+    def _lend(self, address: Any, size: Any, most_records: Any) -> None:
+        address[0], size[0], most_records[0] = self._libc.calloc(BUFFER_BYTES, 1), BUFFER_BYTES, 0
+
+    def _take_back(self, context: int, stream: int, address: int, size: int, filled: int) -> None:
+        self._returned.append((address, filled))
+
+    def _call(self, function: str, *arguments: Any) -> None:
+        if status := getattr(self._library, function)(*arguments):
+            name = c_char_p()
+            self._library.cuptiGetResultString(status, byref(name))
+            raise Refused(f"{function} failed with {(name.value or b'%d' % status).decode()}")
+
+
+@functools.cache
+def load() -> Cupti:
+    """The one instance: CUPTI keeps pointers to its callbacks for good."""
+    return Cupti()
+
+
+def _find_library() -> ctypes.CDLL:
+    # The copy that the framework has loaded comes first: a process can hold only one.
+    with open("/proc/self/maps", errors="replace") as maps:
+        paths = [line[line.index("/") :].rstrip("\n") for line in maps if "/libcupti" in line]
+    for folder in sys.path:
+        paths += glob.glob(os.path.join(glob.escape(folder), "nvidia/*/lib/libcupti.so*"))
+    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    paths += [f"{toolkit}/{lib}/libcupti.so" for lib in ("lib64", "extras/CUPTI/lib64")]
+    for path in (*paths, "libcupti.so"):
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(path)
+    raise Refused("CUPTI was not found; install nvidia-cuda-cupti for the framework's CUDA version")
+
+
+@functools.cache
+def _demangle(symbol: bytes) -> str:
+    if symbol.startswith(b"_Z"):
+        with contextlib.suppress(OSError):
+            demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+            demangle.restype = c_char_p
+            symbol = demangle(symbol, None, None, byref(c_int())) or symbol
+    return symbol.decode(errors="replace")

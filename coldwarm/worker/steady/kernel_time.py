@@ -1,0 +1,87 @@
+"""Device time by the profiler: how long the GPU was busy with each call."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable
+from time import perf_counter
+
+from . import cupti
+from .cuda import Cuda, Handle
+from .cupti import Activity
+from .options import Refused
+from .samples import Samples
+from .subject import Subject
+
+
+class KernelTimer:
+    """Runs each call alone, after a mark, and gives it all that the GPU did until the next mark."""
+
+    def __init__(self, subject: Subject, cuda: Cuda) -> None:
+        self._subject = subject
+        self._cuda = cuda
+        self._cupti = cupti.load()
+        self.calls: list[list[Activity]] = []
+        self.host_s: list[float] = []  # of the same calls, which device time cannot exceed
+        self.elsewhere = False  # whether work ran on a stream other than the current one
+
+    def run(self, share: float) -> Samples:
+        subject = self._subject
+        with self._cupti.recording():
+            batch = subject.calls_in(subject.budget_s(share) / 10, most=32)
+            samples = subject.collect(self._take, batch, share)
+        if not any(self.calls):
+            raise Refused("the call ran nothing on the GPU")
+        return samples
+
+    @property
+    def launches(self) -> float:
+        return statistics.median(map(len, self.calls))
+
+    @property
+    def streams(self) -> int:
+        return max(len({activity.stream for activity in call}) for call in self.calls)
+
+    def by_name(self) -> tuple[dict[str, float], Counter[str]]:
+        """Seconds and launches of each kernel, over all calls."""
+        seconds: dict[str, float] = {}
+        launches: Counter[str] = Counter()
+        for call in self.calls:
+            for start_ns, end_ns, _, name in call:
+                seconds[str(name)] = seconds.get(str(name), 0.0) + (end_ns - start_ns) / 1e9
+                launches[str(name)] += 1
+        return seconds, launches
+
+    def _take(self, count: int) -> list[float]:
+        subject, cuda = self._subject, self._cuda
+        current = subject.framework.stream()
+        stream = cuda.side_stream if current is None else Handle(current)
+        batch = subject.feed.take(count)
+        subject.wait()
+        for inputs in batch:
+            cuda.mark(stream, flush=subject.options.l2 == "flushed")
+            cuda.synchronize()
+            began = perf_counter()
+            subject.wait(subject.call(inputs))
+            self.host_s.append(perf_counter() - began)
+
+        activities = self._cupti.drain()
+        marks = [index for index, activity in enumerate(activities) if activity.name is None]
+        if len(marks) != count:
+            raise Refused("CUPTI's records are incomplete; is another profiler running?")
+        ends = [*marks[1:], len(activities)]
+        calls = [activities[mark + 1 : end] for mark, end in zip(marks, ends, strict=True)]
+        self.calls += calls
+        marked = activities[marks[0]].stream
+        self.elsewhere |= any(activity.stream != marked for call in calls for activity in call)
+        return [busy_s(call) for call in calls]
+
+
+def busy_s(activities: Iterable[Activity]) -> float:
+    """The time in which at least one of them ran. They come in order of their starts."""
+    total_ns = covered_until = 0
+    for start_ns, end_ns, *_ in activities:
+        total_ns += max(0, end_ns - max(start_ns, covered_until))
+        covered_until = max(covered_until, end_ns)
+    return total_ns / 1e9

@@ -1,0 +1,84 @@
+"""Kernel tables, traces and stacks. Their calls are never part of a time that is reported."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from . import chrome_trace
+from .kernel_time import KernelTimer
+from .options import Refused
+from .subject import Subject
+
+
+def kernel_table(kernels: KernelTimer, top: int) -> dict[str, Any]:
+    return _table("kernels", *kernels.by_name(), len(kernels.calls), top)
+
+
+def operator_table(subject: Subject, top: int) -> dict[str, Any]:
+    calls = subject.calls_in(0.1, most=20)
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "trace.json")
+        _trace(subject, path, calls, detailed=False)
+        events = chrome_trace.read(path)
+    seconds: dict[str, float] = defaultdict(float)
+    launches: Counter[str] = Counter()
+    for frame in chrome_trace.nest(filter(subject.framework.is_operator, events)):
+        seconds[frame.stack[-1]] += max(frame.self_us, 0) / 1e6
+        launches[frame.stack[-1]] += 1
+    if not seconds:
+        raise Refused("the profiler saw no operator")
+    return _table("operators", seconds, launches, calls, top)
+
+
+def write_trace(subject: Subject, stem: str) -> list[str]:
+    """Write STEM.trace.json, and beside it the stacks of the host and of the device."""
+    os.makedirs(os.path.dirname(stem), exist_ok=True)
+    files = [f"{stem}.trace.json"]
+    _trace(subject, files[0], subject.calls_in(0.05, most=5), detailed=True)
+    stacks = chrome_trace.folded_stacks(chrome_trace.read(files[0]))
+    for side, text in zip(("host", "device"), stacks, strict=True):
+        if text:
+            files.append(f"{stem}.{side}.folded")
+            with open(files[-1], "w", encoding="utf-8") as file:
+                file.write(text)
+    return files
+
+
+def file_names(shapes: list[str]) -> dict[str, str]:
+    """A distinct name for each shape that is safe in a path."""
+    names = [re.sub(r"[^\w.-]+", "-", shape)[:60] for shape in shapes]
+    if len(set(names)) < len(names):
+        names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
+    return dict(zip(shapes, names, strict=True))
+
+
+def _trace(subject: Subject, path: str, calls: int, *, detailed: bool) -> None:
+    batch = subject.feed.take(calls)
+
+    def run() -> None:
+        for inputs in batch:
+            subject.wait(subject.call(inputs))
+
+    subject.wait()
+    subject.framework.write_trace(path, run, detailed=detailed)
+
+
+def _table(
+    kind: str, seconds: Mapping[str, float], launches: Mapping[str, int], calls: int, top: int
+) -> dict[str, Any]:
+    names = sorted(seconds, key=seconds.__getitem__, reverse=True)
+    return {
+        "kind": kind,
+        "top": [
+            {"name": name, "time_s": seconds[name] / calls, "launches": launches[name] / calls}
+            for name in names[:top]
+        ],
+        "total_s": sum(seconds.values()) / calls,
+        "distinct": len(names),
+        "calls": calls,
+    }

@@ -1,0 +1,52 @@
+"""Times per call, and the rules for when there are enough of them."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+TIGHT = 0.005  # the half-width of the median's 95% interval, as a share of it
+DRIFT = 0.10
+
+
+@dataclass
+class Samples:
+    values: list[float] = field(default_factory=list)
+    calls: int = 0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.values)
+
+    def quartiles(self) -> tuple[float, float]:
+        if len(self.values) == 1:
+            return self.values[0], self.values[0]
+        low, _, high = statistics.quantiles(self.values, method="inclusive")
+        return low, high
+
+    def tight(self) -> bool:
+        if len(self.values) < 10:
+            return False
+        low, high = self.quartiles()
+        return 1.57 * (high - low) / math.sqrt(len(self.values)) <= TIGHT * self.median
+
+    def drifting(self) -> bool | None:
+        """Whether the first third of the samples lies clear of the last. None if too few."""
+        third = len(self.values) // 3
+        if third < 2:
+            return None
+        ends = self.values[:third], self.values[-third:]
+        fast, slow = (Samples(end) for end in sorted(ends, key=statistics.median))
+        return slow.median > (1 + DRIFT) * fast.median and slow.quartiles()[0] > fast.quartiles()[1]
+
+    def spread(self) -> dict[str, Any]:
+        low, high = self.quartiles()
+        return {
+            "q1_s": low,
+            "q3_s": high,
+            "mean_s": statistics.fmean(self.values),
+            "samples": len(self.values),
+            "calls": self.calls,
+        }

@@ -1,0 +1,34 @@
+"""Forward and backward through a small language model. Every gradient is checked."""
+
+import coldwarm
+
+VOCABULARY, WIDTH = 1024, 256
+
+scenario = coldwarm.Scenario(shapes={f"tokens{count}": {"count": count} for count in (2048, 256)})
+
+
+@scenario.torch(compile={"dynamic": True})
+@scenario.torch(name="eager", compile=False)
+def train_step(ctx):
+    from torch import nn
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.LayerNorm(WIDTH)
+            self.gate, self.up = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(WIDTH, 4 * WIDTH)
+            self.down, self.head = nn.Linear(4 * WIDTH, WIDTH), nn.Linear(WIDTH, VOCABULARY)
+
+        def forward(self, x, labels):
+            normed = self.norm(x)
+            x = x + self.down(nn.functional.silu(self.gate(normed)) * self.up(normed))
+            # A sum: the gradients of a mean are so small that any tolerance would pass them.
+            return nn.functional.cross_entropy(self.head(x), labels, reduction="sum")
+
+    def inputs(count):
+        x = ctx.randn("x", count, WIDTH).requires_grad_()
+        return x, ctx.randint("labels", VOCABULARY, count)
+
+    return coldwarm.Workload(
+        Model().to(ctx.device), inputs, backward=True, tokens=lambda count: count
+    )
