@@ -1,6 +1,6 @@
 """The result file, format 1. Durations are seconds, and unknown is None, never 0."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -182,4 +182,10 @@ class Run(Struct, kw_only=True):
     git_commit: str | None = None
     labels: dict[str, str] = {}
     machine: Machine = field(default_factory=Machine)
+    nodes: dict[str, Machine] = {}  # by Result.node, where a run spans several machines
+    shard: str | None = None  # "2/4" is the second of four parts of a suite
+    merged_from: list[dict[str, Any]] = []  # each merged file's keys, but for its results
     results: list[Result] = []
+
+    def machine_of(self, result: Result) -> Machine:
+        return self.nodes.get(result.node or "", self.machine)

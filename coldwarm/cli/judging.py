@@ -1,0 +1,143 @@
+"""What the commands that read results have in common. Heavy imports wait until they are used."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from coldwarm.errors import BadInput
+
+if TYPE_CHECKING:
+    from coldwarm.judge.changes import Judgement
+    from coldwarm.judge.gate import Gate
+    from coldwarm.results.model import Run
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+REGRESSION = 3
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _percent(context: click.Context, option: click.Parameter, text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = -1
+    if not 0 < percent <= 1000:
+        raise click.BadParameter(f"{text!r} is no percentage above 0. Write it as in 5 or 12.5%.")
+    return percent / 100
+
+
+threshold_option = click.option(
+    "--threshold",
+    default="5",
+    show_default=True,
+    metavar="PERCENT",
+    callback=_percent,
+    help="The smallest change that counts.",
+)
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    show_default=True,
+    help="How to print the judgement.",
+)
+
+
+def history_options(function: F) -> F:
+    """The options of `open_store`."""
+    for option in (
+        click.option(
+            "--confirm",
+            type=click.IntRange(1, 10),
+            default=1,
+            show_default=True,
+            metavar="RUNS",
+            help="Runs that must show a slowdown; 2 rules out single spikes.",
+        ),
+        threshold_option,
+        click.option("--label", multiple=True, metavar="K=V", help="Only runs with this label."),
+        click.option("--run", metavar="ID", help="Take this run as the newest."),
+    ):
+        function = option(function)
+    return function
+
+
+def open_store(
+    path: Path, run: str | None, label: Sequence[str], threshold: float, confirm: int
+) -> Gate:
+    from coldwarm.judge import history
+    from coldwarm.judge.gate import Gate
+    from coldwarm.results import accepted, source
+
+    for pair in label:
+        if "=" not in pair:
+            raise BadInput(f"--label {pair} has no value. Write it as in --label branch=main.")
+    labels = {key: value for key, _, value in (pair.partition("=") for pair in label)}
+    gc.disable()  # a history is millions of objects without cycles, and each pass visits them all
+    past = history.build(source.scan(path, warn), labels, run)
+    return Gate(past, accepted.read_all(path, warn), threshold, confirm)
+
+
+def open_source(path: Path, **options: Any) -> tuple[Run, Gate | None]:
+    """The run in a file; or a store's newest run, with its history."""
+    from coldwarm.results import files
+
+    if not path.is_dir():
+        return files.read(path), None
+    gate = open_store(path, **options)
+    return files.read(gate.history.newest.stamp.path), gate
+
+
+def warn(message: str) -> None:
+    from coldwarm.report.words import plain
+
+    click.echo(plain(message), err=True)
+
+
+def show(judgement: Judgement, form: str, every_figure: bool) -> None:
+    if form == "json":
+        import msgspec
+
+        emit(msgspec.json.format(msgspec.json.encode(judgement), indent=1).decode() + "\n", None)
+    elif form == "markdown":
+        from coldwarm.report.exports.markdown import judgement_markdown
+
+        emit(judgement_markdown(judgement), None)
+    else:
+        from rich.console import Console
+
+        from coldwarm.report.judgement import render
+
+        render(Console(width=None if sys.stdout.isatty() else 100), judgement, every_figure)
+
+
+def emit(text: str, path: Path | None) -> None:
+    """As UTF-8 whatever the locale, to a file or to standard output."""
+    from coldwarm.results import files
+
+    data = text.encode("utf-8", "backslashreplace")
+    if path is None or str(path) == "-":
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    else:
+        files.write_bytes(data, path)
+
+
+def check_output(path: Path | None, *sources: Path) -> None:
+    from coldwarm.results import files
+
+    if path is None or str(path) == "-":
+        return
+    files.check_writable(path)
+    for source in sources:
+        kept = [source, *source.glob("*.json")] if source.is_dir() else [source]
+        if path.is_file() and any(each.is_file() and path.samefile(each) for each in kept):
+            raise BadInput(f"{path} is a result that this command reads. Choose another path.")

@@ -1,0 +1,60 @@
+"""coldwarm merge"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from coldwarm.cli import judging
+from coldwarm.errors import BadInput
+
+
+@click.command("merge", short_help="Join the shards of a run into one result.")
+@click.argument("parts", nargs=-1, required=True, type=judging.PATH)
+@click.option(
+    "--json", "-o", "--output", "output", type=judging.PATH, metavar="FILE", help="Write it here."
+)
+@click.option("--store", type=judging.PATH, metavar="DIR", help="Add it to this store.")
+def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> None:
+    """Join result files, or folders of them, into one run. By default it goes to standard output.
+
+    Each result keeps its samples and its machine. If a shard is missing, damaged or incomplete,
+    the rest is written as an incomplete run and the exit status is 1.
+
+    \b
+    Examples:
+      coldwarm run scenarios --shard 1/2 --json parts/1.json
+      coldwarm run scenarios --shard 2/2 --json parts/2.json
+      coldwarm merge parts/ --store nightly/
+    """
+    from coldwarm.results import files, merge, source
+    from coldwarm.results import store as stores
+
+    judging.check_output(output, *parts)
+    paths = [path for p in parts for path in (source.json_files(p) if p.is_dir() else [p])]
+    if not paths:
+        raise BadInput(f"There is no .json file in {parts[0]}. Did the shards run?")
+    documents, damage = [], []
+    for path in paths:
+        try:
+            documents.append(merge.read_part(path))
+        except files.Unreadable as error:
+            if path in parts:
+                raise
+            damage.append(f"Skipped: {error}")
+    if not documents:
+        raise BadInput(damage[0].removeprefix("Skipped: "))
+    merged, problems = merge.merge(documents)
+    merged["complete"] &= not damage
+    data = files.encode(merged)
+    if store:
+        stem = stores.file_stem(merged["started"], merged["run_id"])
+        judging.warn(f"Stored {stores.add_bytes(data, stem, store)}")
+    if output or not store:
+        judging.emit(data.decode(), output)
+    for problem in damage + problems:
+        judging.warn(problem)
+    if not merged["complete"]:
+        judging.warn("The merged run is incomplete.")
+        sys.exit(1)

@@ -1,0 +1,16 @@
+"""coldwarm schema"""
+
+import click
+
+
+@click.command("schema", short_help="Print the JSON Schema of a result file.")
+def command() -> None:
+    """Print the JSON Schema of a result file.
+
+    \b
+    Examples:
+      coldwarm schema > result.schema.json
+    """
+    from coldwarm.results import schema
+
+    click.echo(schema.text(), nl=False)

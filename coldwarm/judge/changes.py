@@ -1,0 +1,51 @@
+"""What `compare` and `check` conclude. This is also their JSON output."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# A size is "slower" when it grew. "broken" and "fixed" are for what needs no statistics.
+Outcome = Literal["slower", "faster", "same", "inconclusive", "broken", "fixed"]
+
+
+class Growth(Struct, kw_only=True):
+    """The phase, or the kind of work, that moved the most."""
+
+    name: str
+    before_s: float
+    after_s: float
+
+
+class Change(Struct, kw_only=True):
+    id: str
+    subject: str
+    title: str
+    outcome: Outcome
+    regression: bool = False
+    accepted: bool = False
+    unit: Literal["s", "bytes"] | None = None
+    before: float | None = None
+    after: float | None = None
+    ratio: float | None = None  # after / before
+    low: float | None = None  # the ratio's 95% interval
+    high: float | None = None
+    detail: str = ""
+    since: str | None = None  # when the first run that showed it started
+    since_run: str | None = None
+    runs: int = 1  # how many runs have shown it
+    phase: Growth | None = None
+    part: Growth | None = None
+    changed_with: list[str] = []
+
+
+class Judgement(Struct, kw_only=True):
+    run_id: str
+    started: str
+    against: str
+    changes: list[Change] = []
+    steps: list[Change] = []  # earlier in the history
+    notes: list[str] = []
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in (*self.changes, *self.steps) if change.regression]

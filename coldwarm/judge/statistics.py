@@ -1,0 +1,148 @@
+"""Intervals and tests. Values are logarithms, so that a difference is a ratio."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+LEAST_NOISE = 0.002  # sizes can repeat to the byte, and a test needs some spread
+_MOST_LENT = 30  # degrees of freedom
+
+
+class Estimate(NamedTuple):
+    """A difference, its standard error, and the degrees of freedom of that."""
+
+    difference: float
+    error: float
+    freedom: int
+
+    def margin(self, chance: float) -> float:
+        """What noise alone exceeds, in one direction, with this chance."""
+        return t_quantile(self.freedom, chance) * self.error if self.freedom else math.inf
+
+    def ratio_interval(self) -> tuple[float, float] | tuple[None, None]:
+        """95%, two-sided."""
+        if not self.freedom:
+            return None, None
+        margin = self.margin(0.025)
+        return ratio(self.difference - margin), ratio(self.difference + margin)
+
+    def p_value(self) -> float:
+        """One-sided, in the direction seen."""
+        from scipy.special import stdtr
+
+        return float(stdtr(self.freedom, -abs(self.difference) / self.error)) if self.freedom else 1
+
+
+def logs(values: Sequence[float], unit: str) -> Floats:
+    """An empty cache has size 0, which counts as one byte."""
+    least = 1.0 if unit == "bytes" else 1e-9
+    return np.log(np.maximum(np.asarray(values, dtype=np.float64), least))
+
+
+def ratio(difference: float) -> float:
+    return math.exp(min(difference, 700))
+
+
+@cache
+def t_quantile(freedom: int, chance: float) -> float:
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(freedom, chance))
+
+
+def two_samples(old: Floats, new: Floats) -> Estimate:
+    """Student's t: with three values a side, Welch's would have next to no freedom left."""
+    freedom = len(old) + len(new) - 2
+    squares = float(old.var() * len(old) + new.var() * len(new))
+    noise = max(math.sqrt(squares / max(freedom, 1)), LEAST_NOISE)
+    error = noise * math.sqrt(1 / len(old) + 1 / len(new))
+    return Estimate(float(new.mean() - old.mean()), error, freedom)
+
+
+def discoveries(p_values: Sequence[float], rate: float) -> list[bool]:
+    """Benjamini-Hochberg. When nothing has changed, any discovery has a chance of `rate`."""
+    ranked = enumerate(sorted(p_values), 1)
+    limit = max((p for rank, p in ranked if p <= rate * rank / len(p_values)), default=-1.0)
+    return [p <= limit for p in p_values]
+
+
+class Levels(NamedTuple):
+    """A least-squares fit of one level per group, flat or with a slope that all share."""
+
+    means: Floats
+    centres: Floats
+    counts: Ints
+    slope: float
+    spread: float  # the positions' sum of squares; infinite for a flat fit
+    residuals: Floats
+    freedom: int
+    noise: float
+
+    @property
+    def slope_t(self) -> float:
+        return self.slope * math.sqrt(self.spread) / self.noise if self.slope else 0.0
+
+    def next_value(self, position: int, value: float) -> Estimate:
+        """How far a new value lies from the last level: a prediction interval."""
+        ahead = position - float(self.centres[-1])
+        error = self.noise * math.sqrt(1 + 1 / self.counts[-1] + ahead**2 / self.spread)
+        return Estimate(value - float(self.means[-1]) - self.slope * ahead, error, self.freedom)
+
+    def step(self) -> Estimate:
+        """From the first of two levels to the second."""
+        apart = float(self.centres[1] - self.centres[0])
+        share = 1 / self.counts[0] + 1 / self.counts[1] + apart**2 / self.spread
+        difference = float(self.means[1] - self.means[0]) - self.slope * apart
+        return Estimate(difference, self.noise * math.sqrt(share), self.freedom)
+
+
+def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
+    """Empirical Bayes (Smyth, 2004): series with much the same noise sharpen each other's estimate.
+
+    Thirty runs fix one series' noise only to 13%, which costs both missed steps and false alarms.
+    The less alike the series are, the less they borrow.
+    """
+    from scipy.special import chdtri, digamma, polygamma
+
+    lenders = [fit for fit in fits if fit.freedom >= 4 and fit.noise > LEAST_NOISE]
+    if len(lenders) < 8:
+        return list(fits)
+    halves = np.array([fit.freedom for fit in lenders]) / 2
+    variances = 2 * np.log([fit.noise for fit in lenders]) - digamma(halves) + np.log(halves)
+    unlike = float(variances.var(ddof=1) - polygamma(1, halves).mean())
+    lent = int(2 / max(unlike, 2 / min(_MOST_LENT, halves.sum())))
+    typical = math.exp(float(variances.mean()))
+
+    def sharpened(fit: Levels) -> Levels:
+        squares = fit.freedom * fit.noise**2
+        if fit.freedom < 4 or not (
+            chdtri(fit.freedom, 0.9999) < squares / typical < chdtri(fit.freedom, 0.001)
+        ):
+            return fit  # it is plainly not one of them
+        noise = math.sqrt((squares + lent * typical) / (fit.freedom + lent))
+        return fit._replace(noise=noise, freedom=fit.freedom + lent)
+
+    return [sharpened(fit) for fit in fits]
+
+
+def fit_levels(positions: Ints, values: Floats, groups: Ints, sloped: bool) -> Levels:
+    """`groups` counts up from 0."""
+    counts = np.bincount(groups)
+    means = np.bincount(groups, values) / counts
+    centres = np.bincount(groups, positions) / counts
+    residuals, freedom = values - means[groups], len(values) - len(counts)
+    slope, spread = 0.0, math.inf
+    if sloped and freedom >= 3:
+        offsets = positions - centres[groups]
+        spread = float(offsets @ offsets)
+        slope = float(offsets @ residuals) / spread
+        residuals, freedom = residuals - slope * offsets, freedom - 1
+    noise = max(math.sqrt(float(residuals @ residuals) / max(freedom, 1)), LEAST_NOISE)
+    return Levels(means, centres, counts, slope, spread, residuals, freedom, noise)

@@ -1,0 +1,156 @@
+"""Change-point detection: split a history into levels, and tell steps from spikes and drift.
+
+Cuts are proposed generously, by binary segmentation and at large jumps, and then dropped until
+each one that is left is significant. A level too short to be believed is a spike.
+"""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coldwarm.judge.statistics import (
+    LEAST_NOISE,
+    Estimate,
+    Floats,
+    Ints,
+    Levels,
+    fit_levels,
+    t_quantile,
+)
+
+WINDOW = 30  # runs of recent history
+SHORTEST_LEVEL = 3
+MOST_SPIKES = 5  # in a window; more than that is the noise of the series
+_CUT_CHANCE = 5e-5
+_STEP_OVER_SLOPE = 3.0  # standard errors by which a step must beat a straight line
+
+
+class Step(NamedTuple):
+    position: int
+    before: float
+    estimate: Estimate
+    sharpness: float  # standard errors by which it beats a straight line
+    noise: float
+    known: bool  # somebody accepted it
+
+
+class Segments(NamedTuple):
+    values: Floats
+    kept: Ints  # the positions that are no spikes
+    steps: list[Step]
+
+    def spikes(self, first: int = 0) -> Ints:
+        spike = np.ones(len(self.values), dtype=bool)
+        spike[self.kept] = False
+        return first + np.flatnonzero(spike[first:])
+
+    def recent(self) -> Levels:
+        """The levels of the last WINDOW runs; the last one is what the next run should meet."""
+        positions = self.kept[-WINDOW:]
+        cuts = [step.position for step in self.steps if step.position > positions[0]]
+        if len(self.spikes(int(positions[0]))) > MOST_SPIKES:
+            positions = np.arange(positions[0], len(self.values))
+        groups = np.searchsorted(cuts, positions, side="right")
+        sloped = fit_levels(positions, self.values[positions], groups, sloped=True)
+        # A flat level lags behind a rise and invites false alarms, so a rise is believed sooner.
+        if not -3 < sloped.slope_t < 1.5:
+            return sloped
+        return fit_levels(positions, self.values[positions], groups, sloped=False)
+
+
+def segment(values: Floats, known: Collection[int] = ()) -> Segments:
+    """`known` are positions where a new level begins for certain."""
+    fixed = np.array(sorted(p for p in set(known) if 0 < p < len(values)), dtype=np.intp)
+    cuts = _prune(values, np.union1d(_propose(values), fixed), fixed)
+    if not len(cuts):
+        return Segments(values, np.arange(len(values)), [])
+    edges = np.concatenate(([0], cuts, [len(values)]))
+    lengths = np.diff(edges)
+    believed = (lengths >= SHORTEST_LEVEL) | np.isin(edges[:-1], fixed)
+    if not believed.any():
+        return Segments(values, np.arange(len(values)), [])
+    kept = np.flatnonzero(np.repeat(believed, lengths))
+    fixed = np.searchsorted(kept, fixed)
+    cuts = _prune(values[kept], np.cumsum(lengths[believed])[:-1], fixed)
+    return Segments(values, kept, _without_drift(values, kept, cuts.tolist(), set(fixed.tolist())))
+
+
+def _propose(values: Floats) -> Ints:
+    if len(values) < 4:
+        return np.array([], dtype=np.intp)
+    jumps = np.abs(np.diff(values))
+    # The median jump is blind to steps and spikes. For Gaussian noise it is 0.954 sigma.
+    noise = max(float(np.partition(jumps, len(jumps) // 2)[len(jumps) // 2]) / 0.954, 0.005)
+    cuts = (np.flatnonzero(jumps > 3 * math.sqrt(2) * noise) + 1).tolist()
+    sums = np.concatenate(([0.0], np.cumsum(values - values[0])))
+    spans = list(zip([0, *cuts], [*cuts, len(values)], strict=True))
+    while spans:
+        start, end = spans.pop()
+        if (length := end - start) < 2:
+            continue
+        left = np.arange(1, length)
+        excess = sums[start + 1 : end] - sums[start] - left * (sums[end] - sums[start]) / length
+        scores = excess**2 * length / (left * (length - left))
+        if scores[best := int(scores.argmax())] > (3.5 * noise) ** 2:
+            cuts.append(cut := start + best + 1)
+            spans += [(start, cut), (cut, end)]
+    return np.array(cuts, dtype=np.intp)
+
+
+def _prune(values: Floats, cuts: Ints, fixed: Ints) -> Ints:
+    """Drop the cuts that the noise explains; of two neighbours, the weaker first."""
+    while len(cuts):
+        starts = np.concatenate(([0], cuts))
+        lengths = np.diff(starts, append=len(values))
+        means = np.add.reduceat(values, starts) / lengths
+        residuals = values - np.repeat(means, lengths)
+        freedom = max(len(values) - len(starts), 1)
+        noise = max(math.sqrt(float(residuals @ residuals) / freedom), LEAST_NOISE)
+        scores = np.abs(np.diff(means)) / (noise * np.sqrt(1 / lengths[1:] + 1 / lengths[:-1]))
+        if len(fixed):
+            scores[np.isin(cuts, fixed)] = np.inf
+        weak = (scores < t_quantile(freedom, _CUT_CHANCE)) & _local_minima(scores)
+        if not weak.any():
+            break
+        cuts = cuts[~weak]
+    return cuts
+
+
+def _local_minima(scores: Floats) -> NDArray[np.bool_]:
+    padded = np.concatenate(([np.inf], scores, [np.inf]))
+    minima: NDArray[np.bool_] = (scores < padded[:-2]) & (scores <= padded[2:])
+    return minima
+
+
+def _without_drift(values: Floats, kept: Ints, cuts: list[int], fixed: set[int]) -> list[Step]:
+    """Segmentation turns a slope into stairs; a real step beats a line through both its sides."""
+    steps: list[Step] = []
+    start = 0
+    for cut, end in zip(cuts, [*cuts[1:], len(kept)], strict=False):
+        positions = kept[max(start, cut - WINDOW) : min(end, cut + WINDOW)]
+        groups = (positions >= kept[cut]).astype(np.intp)
+        flat = fit_levels(positions, values[positions], groups, sloped=False)
+        sloped = fit_levels(positions, values[positions], groups, sloped=True)
+        jump = sloped.step()
+        sharpness = jump.difference / jump.error * math.copysign(1, flat.step().difference)
+        if sharpness < _STEP_OVER_SLOPE and cut not in fixed:
+            continue
+        # On a slope, the two means would credit the step with the drift on both its sides.
+        fit = sloped if abs(sloped.slope_t) > 3 else flat
+        estimate = fit.step()
+        before = float(fit.means[0] + fit.slope * (kept[cut] - fit.centres[0]))
+        estimate = estimate._replace(error=estimate.error * _wander(fit.residuals))
+        steps.append(Step(int(kept[cut]), before, estimate, sharpness, fit.noise, cut in fixed))
+        start = cut
+    return steps
+
+
+def _wander(residuals: Floats) -> float:
+    """Nights that resemble their neighbours say less than independent ones would."""
+    squares = float(residuals @ residuals)
+    likeness = float(residuals[1:] @ residuals[:-1]) / squares if squares > 1e-12 else 0.0
+    likeness = min(max(likeness, 0.0), 0.9)
+    return math.sqrt((1 + likeness) / (1 - likeness))

@@ -1,0 +1,80 @@
+"""JUnit XML: a suite per scenario, a test case per result."""
+
+from xml.etree import ElementTree as xml
+
+from coldwarm.judge import metrics
+from coldwarm.judge.changes import Change, Judgement
+from coldwarm.report import words
+from coldwarm.report.words import plain
+from coldwarm.results.model import Result, Run
+
+_TAGS = {"error": "error", "timeout": "error", "wrong-output": "failure", "skipped": "skipped"}
+
+
+def junit(run: Run, judgement: Judgement | None = None, require_hit: bool = False) -> str:
+    regressions: dict[str, list[Change]] = {}
+    for change in judgement.regressions if judgement else []:
+        regressions.setdefault(change.id, []).append(change)
+    results = {result.id: result for result in run.results}
+    root = xml.Element("testsuites", name="coldwarm")
+    suites: dict[str, xml.Element] = {}
+    for result_id in {**results, **regressions}:
+        scenario, _, name = plain(result_id).partition("/")
+        if scenario not in suites:
+            stamp = plain(run.started.removesuffix("Z"))
+            suites[scenario] = xml.SubElement(root, "testsuite", name=scenario, timestamp=stamp)
+        case = xml.SubElement(
+            suites[scenario], "testcase", classname=scenario, name=name or scenario
+        )
+        result = results.get(result_id) or Result(id=result_id)
+        _fill(case, result, regressions.get(result_id, []), require_hit)
+    if not run.complete:
+        suite = suites[""] = xml.SubElement(root, "testsuite", name="coldwarm")
+        case = xml.SubElement(suite, "testcase", classname="coldwarm", name="complete", time="0")
+        xml.SubElement(case, "error", message="The run was interrupted, or lacks a shard.")
+    for element in (*suites.values(), root):
+        _count(element)
+    xml.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{xml.tostring(root, "unicode")}\n'
+
+
+def _fill(case: xml.Element, result: Result, regressions: list[Change], require_hit: bool) -> None:
+    starts = [start for sample in result.samples for start in (sample.cold, sample.warm) if start]
+    case.set("time", f"{sum(start.exit_s or start.ready_s or 0 for start in starts):.3f}")
+    findings = [f"{f.code}: {f.message} {f.advice}" for f in result.findings]
+    alarms = [
+        line
+        for _, group, changed_with in words.grouped(regressions)
+        for line in (
+            *(text for c in group for text in (words.sentence(c), words.cause(c)) if text),
+            *(f"with {difference}" for difference in changed_with),
+        )
+    ]
+    cache_off = any(finding.code == "cache-off" for finding in result.findings)
+    if alarms and result.status in ("ok", "skipped"):
+        _outcome(case, "failure", "regression", alarms[0], alarms)
+    elif result.status != "ok":
+        reason = result.reason or next(iter(findings), result.status)
+        _outcome(case, _TAGS[result.status], result.status, reason, reason.splitlines() + alarms)
+    elif require_hit and not result.eager and (result.verdict != "hit" or cache_off):
+        word = "cache-off" if cache_off else result.verdict or "unproven"
+        _outcome(case, "failure", word, f"A hit was required, and this is {word}.", findings)
+    figures = [
+        f"{metric.title}: {words.amount(value, metric.unit)}"
+        for metric, value in metrics.medians(result).items()
+    ]
+    lines = [f"verdict: {result.verdict or '-'}", *figures, *findings]
+    xml.SubElement(case, "system-out").text = "\n".join(map(plain, lines))
+
+
+def _outcome(case: xml.Element, tag: str, kind: str, message: str, lines: list[str]) -> None:
+    element = xml.SubElement(case, tag, message=plain(message), type=kind)
+    element.text = "\n".join(map(plain, lines))
+
+
+def _count(element: xml.Element) -> None:
+    cases = list(element.iter("testcase"))
+    element.set("tests", str(len(cases)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        element.set(attribute, str(sum(case.find(tag) is not None for case in cases)))
+    element.set("time", f"{sum(float(case.attrib['time']) for case in cases):.3f}")

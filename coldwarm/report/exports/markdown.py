@@ -1,0 +1,128 @@
+"""GitHub-flavoured Markdown, for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from coldwarm.judge import points
+from coldwarm.judge.changes import Change, Judgement
+from coldwarm.report import words
+from coldwarm.results.model import Result, Run, Times
+
+# Inline markup, HTML, entities, table cells, maths, emoji codes and what GitHub turns into links.
+_MARKUP = re.compile(r"[\\`*_\[\]<&|~$!]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+# GitHub finds mentions, issue numbers and addresses after it has read escapes. A word joiner,
+# which has no width, hides them.
+_MENTION = re.compile(r"[@#](?=\w)|:(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
+
+
+def markdown(run: Run, judgement: Judgement | None = None) -> str:
+    machine = points.machine_type(run.machine)
+    commit = f", commit {points.short_commit(run.git_commit)}" if run.git_commit else ""
+    blocks = [
+        f"## coldwarm, {escape(words.moment(run.started))}",
+        f"On {escape(machine + commit)}." + ("" if run.complete else " **The run is incomplete.**"),
+    ]
+    if judgement:
+        blocks += _changes(judgement)
+    header = ["result", "verdict", "compile + first run", "cache load + run", "speed-up"]
+    header += ["cold, spawn to result", "warm, spawn to result", "cache"]
+    blocks.append(_table(header, 2, map(_result_row, run.results)))
+    steady = [
+        (result.id, shape.name, *map(words.seconds, (shape.steady.wall_s, shape.steady.device_s)))
+        for result in run.results
+        for shape in result.shapes
+        if shape.steady
+    ]
+    if steady:
+        table = _table(("result", "shape", "wall time", "device time"), 2, steady)
+        blocks.append(_folded("Steady state, per call", table))
+    if findings := [line for result in run.results for line in _finding_lines(result)]:
+        blocks += ["### Findings", "\n".join(findings)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def judgement_markdown(judgement: Judgement) -> str:
+    blocks = _changes(judgement)
+    rows = [
+        (
+            change.id,
+            change.title,
+            words.outcome(change),
+            words.amount(change.before, change.unit),
+            words.amount(change.after, change.unit),
+            "-" if change.ratio is None else words.share(change.ratio),
+            words.interval(change) or "-",
+        )
+        for change in judgement.changes
+        if change.unit
+    ]
+    if rows:
+        header = ("result", "figure", "outcome", "before", "after", "change", "95% interval")
+        blocks.append(_folded("Every figure", _table(header, 3, rows)))
+    return "\n\n".join(blocks) + "\n"
+
+
+def escape(text: str) -> str:
+    hidden = _MENTION.sub("\\g<0>\u2060", words.plain(text))
+    return _MARKUP.sub(r"\\\g<0>", hidden)
+
+
+def _changes(judgement: Judgement) -> list[str]:
+    blocks = [
+        f"### {words.headline(judgement)}",
+        escape(f"Run {judgement.run_id} against {judgement.against}: {words.tally(judgement)}."),
+    ]
+    for title, changes in (("", judgement.regressions), ("Other changes:", words.news(judgement))):
+        if changes:
+            blocks += [title, "\n".join(_change_lines(changes))]
+    blocks += [f"Note: {escape(note)}" for note in judgement.notes]
+    return [block for block in blocks if block]
+
+
+def _change_lines(changes: Iterable[Change]) -> Iterable[str]:
+    for result_id, group, changed_with in words.grouped(changes):
+        yield f"- {_bold(result_id)}"
+        for change in group:
+            cause = words.cause(change)
+            text = words.sentence(change) + (f"; {cause}" if cause else "")
+            yield f"  - **{words.outcome(change)}**, {escape(text)}"
+        if changed_with:
+            yield f"  - with {escape('; '.join(changed_with))}"
+
+
+def _result_row(result: Result) -> Sequence[str]:
+    cold, warm = result.cold or Times(), result.warm or Times()
+    speedup = result.speedup
+    return (
+        result.id,
+        (result.verdict or "-") if result.status == "ok" else result.status,
+        words.seconds(cold.first_run_s),
+        words.seconds(warm.first_run_s),
+        f"{speedup.median:.2f}x ({speedup.low:.2f}-{speedup.high:.2f})" if speedup else "-",
+        words.seconds(cold.ready_s),
+        words.seconds(warm.ready_s),
+        words.size(result.cache_bytes),
+    )
+
+
+def _finding_lines(result: Result) -> Iterable[str]:
+    if result.reason:
+        yield f"- {_bold(result.id)}, {result.status}: {escape(result.reason)}"
+    for finding in result.findings:
+        text = escape(f"{finding.message} {finding.advice}")
+        yield f"- {_bold(result.id)}, `{finding.code}`: {text}"
+
+
+def _bold(text: str) -> str:
+    # Asterisks would not count as emphasis beside a space or some punctuation.
+    return f"<b>{escape(text)}</b>"
+
+
+def _table(header: Sequence[str], left: int, rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---"] * left + ["---:"] * (len(header) - left)
+    lines = (header, rule, *([escape(cell) for cell in row] for row in rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"

@@ -1,0 +1,44 @@
+"""CSV: one row per figure, and one for a result that has none."""
+
+import csv
+import io
+from collections.abc import Iterable
+
+from coldwarm.judge import metrics, points
+from coldwarm.report.words import plain
+from coldwarm.results.model import Run
+
+COLUMNS = (
+    *("started", "run_id", "git_commit", "machine", "labels", "id", "framework", "device"),
+    *("status", "verdict", "metric", "shape", "method", "unit", "value", "reason"),
+)
+
+
+def table(runs: Iterable[Run]) -> str:
+    """Runs come out in the order of their start, whatever order they come in."""
+    chunks = sorted((run.started, _rows(run)) for run in runs)
+    return ",".join(COLUMNS) + "\r\n" + "".join(chunk for _, chunk in chunks)
+
+
+def _rows(run: Run) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+    labels = " ".join(f"{key}={value}" for key, value in run.labels.items())
+    for result in run.results:
+        machine = points.machine_type(run.machine_of(result))
+        about = (run.started, run.run_id, run.git_commit, machine, labels, result.id)
+        cells = [_text(cell) for cell in (*about, result.framework, result.device)]
+        cells += [result.status, result.verdict or ""]
+        figures = metrics.medians(result) if result.status == "ok" else {}
+        for metric, value in figures.items():
+            how = (_text(metric.shape), _text(metric.how))
+            writer.writerow([*cells, metric.name, *how, metric.unit, value, ""])
+        if not figures:
+            writer.writerow([*cells, "", "", "", "", "", _text(result.reason)])
+    return out.getvalue()
+
+
+def _text(cell: str | None) -> str:
+    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    text = plain(cell or "")
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,163 @@
+"""Each series over time. A chart's x is the run's number and its y the figure itself, negated."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from coldwarm.judge import points
+from coldwarm.judge.changes import Change, Judgement
+from coldwarm.judge.gate import Gate
+from coldwarm.judge.history import Night, Series, Track
+from coldwarm.judge.metrics import Metric
+from coldwarm.report import words
+
+MOST_POINTS = 400  # in a line; beyond that, each stretch keeps its lowest and its highest
+MOST_EVENTS = 40
+_CHANGES_EVERY_RUN = ("commit", "label ", "host")
+
+
+@dataclass
+class Event:
+    x: int
+    day: str
+    kind: str  # the style of its mark
+    text: str
+
+
+@dataclass
+class Chart:
+    metric: Metric
+    newest: float
+    low: float
+    high: float
+    scale: float  # what 1 on the y axis stands for
+    lines: list[str]
+    end: str
+    marks: dict[str, str]  # paths by kind
+    regression: bool
+
+
+@dataclass
+class HistoryView:
+    id: str
+    machine: str
+    first: int
+    last: int
+    runs: int
+    regression: bool
+    current: bool
+    charts: list[Chart] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    earlier_events: int = 0
+
+
+def histories(gate: Gate, judgement: Judgement) -> list[HistoryView]:
+    numbers = {night: index for index, night in enumerate(gate.history.nights)}
+    views = []
+    for result_id, known in gate.history.series.items():
+        # Versions of one scenario share a chart, as separate lines.
+        places: dict[tuple[str, str | None], list[Series]] = {}
+        for series in known:
+            places.setdefault((series.like.machine, series.like.device), []).append(series)
+        for group in places.values():
+            alarms = [c for c in judgement.regressions if c.id == result_id and known[-1] in group]
+            views.append(_view(gate, group, numbers, alarms))
+    return sorted(views, key=lambda view: (not view.regression, not view.current))
+
+
+def _view(
+    gate: Gate, group: list[Series], numbers: dict[Night, int], alarms: list[Change]
+) -> HistoryView:
+    seen = sorted(
+        ((numbers[n], n, p) for s in group for n, p in zip(s.nights, s.points, strict=True)),
+        key=lambda each: each[0],
+    )
+    like = group[-1].like
+    view = HistoryView(
+        id=like.id,
+        machine=f"{like.device or 'unknown device'} on {like.machine}",
+        first=seen[0][0],
+        last=seen[-1][0],
+        runs=len(seen),
+        regression=bool(alarms),
+        current=seen[-1][1] is gate.history.newest,
+    )
+    shared = _shared_events(seen)
+    events = list(shared)
+    places = {(night.run.run_id, night.run.started): x for x, night, _ in seen}
+    for metric in dict.fromkeys(metric for series in reversed(group) for metric in series.tracks):
+        tracks = [(series, series.tracks[metric]) for series in group if metric in series.tracks]
+        own_alarms = [alarm for alarm in alarms if alarm.subject == metric.subject]
+        steps = [step for series, track in tracks for step in gate.steps(series, track)]
+        steps += [alarm for alarm in own_alarms if alarm not in steps]
+        own = [
+            Event(x, words.day(step.since), step.outcome, _step_text(step))
+            for step in steps
+            if (x := places.get((step.since_run or "", step.since or ""))) is not None
+        ]
+        events += own
+        view.charts.append(_chart(metric, tracks, numbers, shared + own, bool(own_alarms)))
+    events.sort(key=lambda event: -event.x)
+    view.events, view.earlier_events = events[:MOST_EVENTS], max(len(events) - MOST_EVENTS, 0)
+    return view
+
+
+def _shared_events(seen: list[tuple[int, Night, points.Point]]) -> list[Event]:
+    events = []
+    for (_, _, old), (x, night, new) in pairwise(seen):
+        day = words.day(night.run.started)
+        if (old.status, old.verdict) != (new.status, new.verdict):
+            before, after = (p.verdict if p.status == "ok" else p.status for p in (old, new))
+            good = new.status == "ok" and (new.verdict == "hit" or old.status != "ok")
+            events.append(Event(x, day, "fixed" if good else "broken", f"{before} -> {after}"))
+        if points.why_unlike(old, new):
+            events.append(Event(x, day, "version", "the scenario changed: a new series"))
+    measured = [each for each in seen if each[2].status == "ok"]
+    for (_, _, old), (x, night, new) in pairwise(measured):
+        if changed := points.differences(old.context, new.context, _CHANGES_EVERY_RUN):
+            events.append(Event(x, words.day(night.run.started), "version", "; ".join(changed)))
+    return events
+
+
+def _step_text(step: Change) -> str:
+    changed_with = step.changed_with and f"with {'; '.join(step.changed_with)}"
+    parts = (words.sentence(step, since=False), words.cause(step), changed_with)
+    return "; ".join(part for part in parts if part)
+
+
+def _chart(
+    metric: Metric,
+    tracks: list[tuple[Series, Track]],
+    numbers: dict[Night, int],
+    events: list[Event],
+    regression: bool,
+) -> Chart:
+    low = min(min(track.values) for _, track in tracks)
+    high = max(max(track.values) for _, track in tracks)
+    # A span of at least a fifth, so that a flat series looks flat.
+    middle = low / 2 + high / 2
+    low, high = min(low, 0.9 * middle), max(high, min(1.1 * middle, 1e300)) or 1
+    scale = 10.0 ** (math.floor(math.log10(max(high, 1e-12))) - 3)
+    lines = []
+    for series, track in tracks:
+        kept = _thinned(track.values)
+        nights, rows, values = series.nights, track.rows, track.values
+        lines.append(" ".join(f"{numbers[nights[rows[i]]]},{-values[i] / scale:.4g}" for i in kept))
+    marks: dict[str, str] = {}
+    for x, kind in dict.fromkeys((event.x, event.kind) for event in events):
+        marks[kind] = marks.get(kind, "") + f"M{x},{-high / scale:.4g}V{-low / scale:.4g}"
+    end = lines[-1].rpartition(" ")[2]
+    return Chart(metric, tracks[-1][1].values[-1], low, high, scale, lines, end, marks, regression)
+
+
+def _thinned(values: list[float]) -> list[int]:
+    if len(values) <= MOST_POINTS:
+        return list(range(len(values)))
+    width = math.ceil(2 * len(values) / MOST_POINTS)
+    whole = (len(values) - 1) // width * width
+    stretches = np.reshape(values[:whole], (-1, width))
+    starts = np.arange(0, whole, width)
+    extremes = np.union1d(starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))
+    return [*extremes.tolist(), *range(whole, len(values))]

@@ -1,0 +1,181 @@
+"""One run, arranged for the page."""
+
+from dataclasses import dataclass
+
+from coldwarm.report import words
+from coldwarm.results.findings import Finding
+from coldwarm.results.model import Result, Run, Shape, Times
+
+_COLOURS = 10
+_PHASE_ORDER = (
+    "interpreter_s",
+    "import_s",
+    "device_s",
+    "build_s",
+    "compile_call_s",
+    "first_call_s",
+)
+
+
+@dataclass
+class Piece:
+    name: str
+    seconds: float
+    percent: float
+    colour: int
+
+
+@dataclass
+class Bar:
+    label: str
+    total_s: float
+    splits: dict[str, list[Piece]]  # "phases" and "parts"
+
+
+@dataclass
+class Card:
+    name: str
+    result: Result
+    bars: list[Bar]
+    figures: list[tuple[str, str]]
+
+
+@dataclass
+class ShapeRow:
+    name: str
+    cells: list[Shape | None]  # one for each of ScenarioView.timed
+    longest_s: float
+
+
+@dataclass
+class ScenarioView:
+    name: str
+    cards: list[Card]
+    legends: dict[str, list[tuple[str, int]]]
+    timed: list[Card]
+    shapes: list[ShapeRow]
+    methods: list[str]
+
+
+@dataclass
+class DeploymentRow:
+    name: str
+    result: Result
+    ready_s: float | None
+    percent: float
+    facts: list[tuple[str, str]]
+
+
+@dataclass
+class Deployment:
+    kind: str  # "Drills" or "Routes"
+    of: str
+    rows: list[DeploymentRow]
+
+
+def scenarios(run: Run) -> list[ScenarioView]:
+    groups: dict[str, list[Result]] = {}
+    for result in run.results:
+        if "@" not in result.id:
+            groups.setdefault(result.id.partition("/")[0], []).append(result)
+    starts = [times for result in run.results for _, times in _starts(result)]
+    colours = {
+        "phases": _colours([*_PHASE_ORDER, *(key for times in starts for key in times.phases)]),
+        "parts": _colours([key for times in starts for key in times.parts]),
+    }
+    return [_scenario(name, results, colours) for name, results in groups.items()]
+
+
+def findings(run: Run) -> list[tuple[list[str], Finding]]:
+    """Each finding once, with the results that have it."""
+    found: dict[tuple[str, ...], tuple[list[str], Finding]] = {}
+    for result in run.results:
+        for finding in result.findings:
+            key = (finding.code, finding.message, finding.advice, *finding.lines)
+            found.setdefault(key, ([], finding))[0].append(result.id)
+    return list(found.values())
+
+
+def deployments(run: Run) -> list[Deployment]:
+    return []
+
+
+def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int]]) -> ScenarioView:
+    starts = [times for result in results for _, times in _starts(result)]
+    longest = max((times.ready_s or 0 for times in starts), default=0) or 1
+    cards = [
+        Card(
+            name=result.id.partition("/")[2] or result.id,
+            result=result,
+            bars=[_bar(label, times, longest, colours) for label, times in _starts(result)],
+            figures=_figures(result),
+        )
+        for result in results
+    ]
+    legends = {
+        split: [
+            (words.phase_name(key), colour)
+            for key, colour in table.items()
+            if any(getattr(times, split).get(key) for times in starts)
+        ]
+        for split, table in colours.items()
+    }
+    timed = [card for card in cards if card.result.shapes]
+    steadies = [shape.steady for card in timed for shape in card.result.shapes if shape.steady]
+    methods = {f"{s.method}, L2 {s.l2 or 'unknown'}" for s in steadies if s.device_s and s.method}
+    return ScenarioView(name, cards, legends, timed, _shape_rows(timed), sorted(methods))
+
+
+def _starts(result: Result) -> list[tuple[str, Times]]:
+    named = (("no cache", result.baseline), ("cold", result.cold), ("warm", result.warm))
+    return [(label, times) for label, times in named if times and times.ready_s is not None]
+
+
+def _colours(keys: list[str]) -> dict[str, int]:
+    return {key: index % _COLOURS for index, key in enumerate(dict.fromkeys(keys))}
+
+
+def _bar(label: str, times: Times, longest: float, colours: dict[str, dict[str, int]]) -> Bar:
+    total = times.ready_s or 0
+    splits = {}
+    for split, table in colours.items():
+        seconds = {key: s for key in table if (s := getattr(times, split).get(key, 0)) > 0}
+        # Medians need not add up to the median total, and the bar must end at that.
+        scale = 100 * total / longest / (sum(seconds.values()) or 1)
+        pieces = [Piece(words.phase_name(k), s, s * scale, table[k]) for k, s in seconds.items()]
+        splits[split] = pieces or [Piece("not split", total, 100 * total / longest, _COLOURS)]
+    return Bar(label, total, splits)
+
+
+def _figures(result: Result) -> list[tuple[str, str]]:
+    cold, warm = result.cold or Times(), result.warm or Times()
+    figures = []
+    if cold.first_run_s is not None and not result.eager:
+        figures.append(("compile + first run", words.seconds(cold.first_run_s)))
+    if warm.first_run_s is not None:
+        title = "first run" if result.eager else "cache load + run"
+        figures.append((title, words.seconds(warm.first_run_s)))
+    if (speedup := result.speedup) and not result.eager:
+        spread = f" ({speedup.low:.2f}-{speedup.high:.2f})" if speedup.low < speedup.high else ""
+        figures.append(("speed-up", f"{speedup.median:.2f}x{spread}"))
+    if result.cache_bytes:
+        figures.append(("cache", words.size(result.cache_bytes)))
+    for kind in ("host", "device"):
+        peaks = [getattr(times, f"peak_{kind}_bytes") for times in (cold, warm)]
+        if any(peaks):
+            figures.append((f"{kind} memory, cold / warm", " / ".join(map(words.size, peaks))))
+    if even := result.break_even:
+        calls = ("never" if n is None else f"{n:,}" for n in (even.cold_calls, even.warm_calls))
+        figures.append(("calls to beat eager, cold / warm", " / ".join(calls)))
+    return figures
+
+
+def _shape_rows(cards: list[Card]) -> list[ShapeRow]:
+    tables = [{shape.name: shape for shape in card.result.shapes} for card in cards]
+    rows = []
+    for name in dict.fromkeys(name for table in tables for name in table):
+        cells = [table.get(name) for table in tables]
+        steadies = [cell.steady for cell in cells if cell and cell.steady]
+        longest = max((max(s.wall_s or 0, s.device_s or 0) for s in steadies), default=0)
+        rows.append(ShapeRow(name, cells, longest or 1))
+    return rows

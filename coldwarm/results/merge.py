@@ -1,0 +1,116 @@
+"""Join the parts of a suite into one run. It works on plain JSON, so unknown keys survive."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from coldwarm.errors import BadInput
+from coldwarm.results import files, source
+from coldwarm.results.model import Run
+
+Document = dict[str, Any]
+
+
+def read_part(path: Path) -> Document:
+    data = files.read_bytes(path)
+    source.parse_time(files.decode(data, Run, path).started, path)
+    return files.decode(data, Document, path)
+
+
+def merge(parts: Sequence[Document]) -> tuple[Document, list[str]]:
+    """The merged run, and what is wrong with it."""
+    unique = [part for index, part in enumerate(parts) if part not in parts[:index]]
+    ordered = sorted(unique, key=lambda part: (_shard(part) or (0, 0), _time(part), part["run_id"]))
+    merged: Document = {}
+    for part in reversed(ordered):
+        merged |= part
+    headers = [header for part in ordered for header in _headers(part)]
+    problems = _missing_shards(headers)
+    nodes: dict[str, Document] = {}
+    one_machine = all(part.get("machine") == ordered[0].get("machine") for part in ordered)
+    results = [r for part in ordered for r in _placed_results(part, nodes, one_machine)]
+    _refuse_duplicates(results)
+    names = "\n".join(sorted(f"{header['started']} {header['run_id']}" for header in headers))
+    merged |= {
+        "run_id": hashlib.sha256(names.encode()).hexdigest()[:12],
+        "started": min(ordered, key=_time)["started"],
+        "complete": not problems and all(header.get("complete", True) for header in headers),
+        "wall_s": None,
+        "git_commit": _agreed([part.get("git_commit") for part in ordered], "git commit", problems),
+        "labels": _labels(ordered),
+        "nodes": nodes,
+        "shard": None,
+        "merged_from": headers,
+        "results": results,
+    }
+    return merged, problems
+
+
+def _time(part: Document) -> float:
+    return source.parse_time(part["started"], part["run_id"]).timestamp()
+
+
+def _shard(part: Document) -> tuple[int, int] | None:
+    found = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", str(part.get("shard")))
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def _headers(part: Document) -> list[Document]:
+    inner = [h for h in part.get("merged_from", []) if {"run_id", "started"} <= h.keys()]
+    return inner or [{key: value for key, value in part.items() if key != "results"}]
+
+
+def _missing_shards(headers: list[Document]) -> list[str]:
+    shards = {shard for header in headers if (shard := _shard(header))}
+    return [
+        f"Shard {', '.join(map(str, missing))} of {count} is missing."
+        for count in sorted({count for _, count in shards})
+        if (missing := [index for index in range(1, count + 1) if (index, count) not in shards])
+    ]
+
+
+def _placed_results(part: Document, nodes: dict[str, Document], alike: bool) -> list[Document]:
+    """Each result keeps the machine that measured it."""
+    results = []
+    for result in part.get("results", []):
+        node = result.get("node")
+        machine = part.get("nodes", {}).get(node)
+        if machine is None and not alike:
+            machine = part.get("machine", {})
+        if machine is not None:
+            name = stem = node or machine.get("hostname") or "node"
+            number = 1
+            while nodes.setdefault(name, machine) != machine:
+                number += 1
+                name = f"{stem} ({number})"
+            result = {**result, "node": name}
+        results.append(result)
+    return results
+
+
+def _refuse_duplicates(results: list[Document]) -> None:
+    seen = set()
+    for result in results:
+        if result["id"] in seen:
+            raise BadInput(
+                f"{result['id']} is in two of the files. Merge only the parts of one run; to keep "
+                "several runs, put their files in one folder, which makes a store."
+            )
+        seen.add(result["id"])
+
+
+def _agreed(values: list[str | None], what: str, problems: list[str]) -> str | None:
+    known = sorted({value for value in values if value})
+    if len(known) > 1:
+        problems.append(f"The parts differ in their {what}: {', '.join(known)}.")
+    return known[0] if len(known) == 1 else None
+
+
+def _labels(parts: Sequence[Document]) -> dict[str, str]:
+    values: dict[str, dict[str, None]] = {}
+    for part in parts:
+        for key, value in part.get("labels", {}).items():
+            values.setdefault(key, {})[value] = None
+    return {key: ", ".join(found) for key, found in values.items()}
