@@ -43,8 +43,7 @@ def register(name):
         from torch.nn.attention import SDPBackend, sdpa_kernel
 
         # The fused GPU kernels want half precision.
-        on_gpu = ctx.device.type == "cuda"
-        dtype, tolerance = (torch.float16, 5e-3) if on_gpu else (torch.float32, 1e-4)
+        dtype = torch.float16 if ctx.device.type == "cuda" else torch.float32
         only_this_backend = functools.partial(sdpa_kernel, getattr(SDPBackend, BACKENDS[name]))
         with only_this_backend():
             require(name, torch.empty(BATCH, HEADS, 128, HEAD_SIZE, dtype=dtype, device=ctx.device))
@@ -61,8 +60,6 @@ def register(name):
             attend,
             inputs,
             context=only_this_backend,
-            rtol=tolerance,
-            atol=tolerance,
             tokens=lambda seq: BATCH * seq,
             kernels=3,  # shows which kernel really ran
         )

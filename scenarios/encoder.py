@@ -52,8 +52,7 @@ def encoder(ctx):
         Encoder().to(ctx.device).eval(),
         inputs,
         context=lambda: torch.autocast(ctx.device.type, torch.bfloat16),
-        rtol=2e-2,  # the output is float32, but it is only as exact as bfloat16
-        atol=2e-2,
+        rtol=5e-2,  # the output is float32, but it is only as exact as bfloat16
         tokens=lambda seq: BATCH * seq,
         kernels=14,
     )

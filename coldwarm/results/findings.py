@@ -16,6 +16,7 @@ Code = Literal[
     "no-evidence",
     "compiled-in-builder",
     "settles-late",
+    "killed",
     "unchecked",
     "wrong-output",
     "recompiled",
@@ -23,6 +24,15 @@ Code = Literal[
     "graph-breaks",
     "no-bytecode",
     "launch-bound",
+    "not-timed",
+    "compiled-again",
+    "timers-disagree",
+    "gpu-throttled",
+    "gpu-shared",
+    "unsettled",
+    "warm-slower",
+    "warm-larger",
+    "autotuned-again",
 ]
 
 

@@ -13,6 +13,7 @@ Event = dict[str, Any]
 
 DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 NO_WORK_CATEGORIES = ("trace", "overhead", "gpu_user_annotation")
+WORKLOAD_CALL = re.compile(r"\bprogram\.py\W\d+\W* call$")
 
 
 @dataclass
@@ -54,8 +55,8 @@ def nest(events: Iterable[Event]) -> list[Frame]:
 
 
 def name_of(event: Event) -> str:
-    # Paddle appends each event's duration to its name.
-    return re.sub(r"\[[0-9.]+ [mun]?s\]$", "", str(event.get("name")))
+    # Paddle's durations and Python's addresses would keep equal frames apart.
+    return re.sub(r"\[[0-9.]+ [mun]?s\]$| at 0x[0-9a-f]+", "", str(event.get("name")))
 
 
 def folded_stacks(events: list[Event]) -> tuple[str, str]:
@@ -65,21 +66,23 @@ def folded_stacks(events: list[Event]) -> tuple[str, str]:
     """
     events = [event for event in events if _category(event) not in NO_WORK_CATEGORIES]
     host = nest(event for event in events if not _on_device(event))
-    launched_by = {_link(frame.event): _of_workload(frame.stack) for frame in host}
-    launched_by[""] = ()
+    _drop_own_frames(host)
+    launched_by = {_link(frame.event): frame.stack for frame in host if _link(frame.event)}
     device = [
         ((*launched_by.get(_link(event), ()), name_of(event)), event["dur"])
         for event in filter(_on_device, events)
     ]
-    return _fold((_of_workload(frame.stack), frame.self_us) for frame in host), _fold(device)
+    return _fold((frame.stack, frame.self_us) for frame in host), _fold(device)
 
 
-def _of_workload(stack: tuple[str, ...]) -> tuple[str, ...]:
-    """The stack without coldwarm's own frames; nothing, if it never reaches the workload."""
-    for depth, name in enumerate(stack):
-        if "program.py" in name and name.endswith(" call"):
-            return ("call", *stack[depth + 1 :])
-    return () if any("profiles.py" in name for name in stack) else stack
+def _drop_own_frames(frames: list[Frame]) -> None:
+    """In the thread that calls the workload, keep only what lies within those calls."""
+    calls = [frame for frame in frames if WORKLOAD_CALL.search(frame.stack[-1])]
+    names, threads = {call.stack[-1] for call in calls}, {call.event.get("tid") for call in calls}
+    for frame in frames:
+        if frame.event.get("tid") in threads:
+            depth = next((n for n, name in enumerate(frame.stack) if name in names), None)
+            frame.stack = () if depth is None else ("call", *frame.stack[depth + 1 :])
 
 
 def _fold(stacks: Iterable[tuple[tuple[str, ...], float]]) -> str:

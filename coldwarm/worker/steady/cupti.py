@@ -13,6 +13,7 @@ import glob
 import os
 import struct
 import sys
+import time
 from collections.abc import Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from typing import Any, NamedTuple
@@ -20,13 +21,15 @@ from typing import Any, NamedTuple
 from .cuda import MARK
 from .options import Refused
 
-COPY, FILL, KERNEL = 1, 2, 10  # CUpti_ActivityKind; KERNEL is the kind that keeps concurrency
+# CUpti_ActivityKind. KERNEL times a kernel by code that CUPTI adds to it. SERIAL_KERNEL runs one
+# kernel at a time, and times it from outside, as events do.
+COPY, FILL, SERIAL_KERNEL, KERNEL = 1, 2, 3, 10
 FORCE_FLUSH = 1
 BUFFER_BYTES = 8 * 2**20
 COPY_NAMES = {1: "copy host to device", 2: "copy device to host", 8: "copy device to device"}
 
 # The leading fields of the records in cupti_activity.h. New versions only append to them.
-KERNEL_RECORD = struct.Struct("16xQQ16xI52xQ")  # start, end, stream, name
+KERNEL_RECORD = struct.Struct("16xQQ16xI52xQ32xQ")  # start, end, stream, name, graph node
 COPY_RECORD = struct.Struct("4xB11xQQ8xI")  # direction, start, end, stream
 FILL_RECORD = struct.Struct("4xI8xQQ8xI")  # value, start, end, stream
 
@@ -39,6 +42,7 @@ class Activity(NamedTuple):
     end_ns: int
     stream: int
     name: str | None  # None for one of our own marks
+    from_graph: bool = False
 
 
 class Cupti:
@@ -47,17 +51,20 @@ class Cupti:
         self._libc = ctypes.CDLL(None)
         self._libc.calloc.restype = c_void_p
         self._returned: list[tuple[int, int]] = []
+        self._ns_per_tick = 1.0
         self._callbacks = LEND(self._lend), RETURN(self._take_back)
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, *, serial: bool = False) -> Iterator[None]:
+        kinds = SERIAL_KERNEL if serial else KERNEL, COPY, FILL
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
         try:
-            for kind in (KERNEL, COPY, FILL):
+            for kind in kinds:
                 self._call("cuptiActivityEnable", kind)
+            self._ns_per_tick = self._measure_clock()
             yield
         finally:
-            for kind in (KERNEL, COPY, FILL):
+            for kind in kinds:
                 self._library.cuptiActivityDisable(kind)
             # A buffer that CUPTI kept would come back at exit, into an interpreter that is gone.
             with contextlib.suppress(Refused):
@@ -75,7 +82,27 @@ class Cupti:
         self._library.cuptiActivityGetNumDroppedRecords(None, 0, byref(dropped))
         if dropped.value or any(not 0 < one.start_ns <= one.end_ns for one in found):
             raise Refused("CUPTI lost records, as it does when device memory is short")
+        if (scale := self._ns_per_tick) != 1:
+            found = [
+                one._replace(start_ns=int(one.start_ns * scale), end_ns=int(one.end_ns * scale))
+                for one in found
+            ]
         return sorted(found, key=lambda activity: activity.start_ns)
+
+    def _measure_clock(self) -> float:
+        """Once torch's profiler has run in a process, CUPTI counts CPU cycles, not nanoseconds."""
+
+        def reading() -> tuple[int, int, int]:
+            ticks, began = ctypes.c_uint64(), time.time_ns()
+            self._call("cuptiGetTimestamp", byref(ticks))
+            return time.time_ns() - began, began, ticks.value
+
+        _, first_ns, first_ticks = min(reading() for _ in range(5))
+        if abs(first_ticks - first_ns) < 1e9:
+            return 1.0
+        time.sleep(0.01)
+        _, last_ns, last_ticks = min(reading() for _ in range(5))
+        return (last_ns - first_ns) / (last_ticks - first_ticks)
 
     def _parse(self, address: int, size: int) -> Iterator[Activity]:
         data, record = ctypes.string_at(address, size), c_void_p()
@@ -83,9 +110,10 @@ class Cupti:
         while size and self._library.cuptiActivityGetNextRecord(*arguments) == 0:
             offset = (record.value or 0) - address
             (kind,) = struct.unpack_from("I", data, offset)
-            if kind == KERNEL:
-                start, end, stream, name = KERNEL_RECORD.unpack_from(data, offset)
-                yield Activity(start, end, stream, _demangle(c_char_p(name).value or b"kernel"))
+            if kind in (KERNEL, SERIAL_KERNEL):
+                start, end, stream, symbol, node = KERNEL_RECORD.unpack_from(data, offset)
+                name = _demangle(c_char_p(symbol).value or b"kernel")
+                yield Activity(start, end, stream, name, node != 0)
             elif kind == COPY:
                 direction, start, end, stream = COPY_RECORD.unpack_from(data, offset)
                 yield Activity(start, end, stream, COPY_NAMES.get(direction, "copy"))

@@ -6,16 +6,18 @@ import statistics
 from time import perf_counter
 
 from .cuda import Cuda
-from .event_time import EventTimer, NotHeld
-from .kernel_time import KernelTimer
+from .event_time import EventTimer
+from .kernel_time import KernelTimer, NoWork
 from .options import Refused, describe
 from .samples import Samples
 from .subject import Subject
 
 MAIN_SHARE, CHECK_SHARE, REPLAY_SHARE = 0.2, 0.1, 0.05  # of the time cap; wall time has half
 TOLERANCE = 0.05
-GAP_S = 2e-6  # events also count the pause before each kernel, and after the last
-ALL_STREAMS_S = 10e-6  # and the signals between streams
+PAUSE_S = 3e-6  # a timer outside the kernels also counts the pause before each, and one after
+ALL_STREAMS_S = 10e-6  # and events round several streams count the signals between them
+MOST_SERIAL_LAUNCHES = 1000  # beyond this, those pauses would excuse any difference
+INFLATED = 1.01
 BUSY = 0.8
 
 
@@ -24,48 +26,38 @@ class DeviceTime:
         self.subject = subject
         self.kernels: KernelTimer | None = None
         self._cuda = cuda
-        self._busy: Samples | None = None
-        self._held: Samples | None = None
+        self._samples: dict[str, Samples] = {}  # by method
         self._not_held: str | None = None
-        self._all_streams = False
+        self._idle = False
 
     def measure(self) -> None:
         """All but graphs. The profiler always runs: only it sees what ran, and on which streams."""
         subject, method = self.subject, self.subject.options.method
         with subject.attempt("profiler"):
             self._profile()
-        if method in ("auto", "profiler", "held-events", "graph"):
-            with subject.attempt("held-events"):
-                self._hold()
+        if self._idle:
+            return
+        self._hold()
+        if method in ("auto", "profiler") and self._not_held:
+            with subject.attempt("cross-check"):
+                self._profile_serially()
+        if known := [samples.median for samples in self._samples.values()]:
+            limit_s = BUSY * subject.found["wall_s"]
+            subject.found["launch_bound"] = min(known) < limit_s < subject.host_s
         with subject.attempt(method):
-            if method in ("auto", "profiler"):
-                self._report_profiler_or_events()
-            elif method == "held-events" and self._held:
-                self._report(method, self._held)
-            elif method == "held-events" and self._not_held:
-                raise Refused(self._not_held)
-            elif method in ("events", "loop"):
-                timer = self._event_timer()
-                run = timer.loop if method == "loop" else timer.per_call
-                self._report(method, run(MAIN_SHARE), timer.pool_size)
-        if known := [samples.median for samples in (self._busy, self._held) if samples]:
-            wall_s = subject.found["wall_s"]
-            subject.found["launch_bound"] = min(known) < BUSY * wall_s < subject.host_s
+            self._report_chosen()
 
     def wants_graph(self) -> bool:
-        return self.subject.options.method == "graph" or bool(
-            self.subject.found.get("launch_bound")
-        )
+        asked = self.subject.options.method == "graph"
+        return not self._idle and (asked or bool(self.subject.found.get("launch_bound")))
 
     def measure_graphs(self, earlier_failure: str | None) -> str | None:
         """Capture the call, if it looks safe. Returns why that failed, if it was tried and did."""
         subject, asked = self.subject, self.subject.options.method == "graph"
-        reason, failure = earlier_failure or self._not_held, None
-        if self.kernels and self.kernels.elsewhere and subject.framework.stream() is not None:
-            reason = "the call uses other streams, whose work a capture can miss"
+        failure = None
         try:
             subject.framework.graph_maker()
-            if reason:
+            if reason := earlier_failure or self._why_not_capture():
                 raise Refused(reason)
             if asked:
                 timer = self._event_timer()
@@ -83,9 +75,20 @@ class DeviceTime:
             subject.found["no_graph_replay"] = reason
         return failure
 
+    def _why_not_capture(self) -> str | None:
+        if self.kernels and self.kernels.replays_graphs:
+            return "the call already replays CUDA graphs"
+        if self.kernels and self.kernels.elsewhere:
+            return "the call uses other streams, whose work a capture can miss"
+        return self._not_held
+
     def _profile(self) -> None:
         kernels = KernelTimer(self.subject, self._cuda)
-        self._busy, self.kernels = kernels.run(MAIN_SHARE), kernels
+        try:
+            self._samples["profiler"], self.kernels = kernels.run(MAIN_SHARE), kernels
+        except NoWork:
+            self._idle = True
+            raise
         seconds, _ = kernels.by_name()
         self.subject.found.update(
             launches=kernels.launches,
@@ -94,56 +97,66 @@ class DeviceTime:
         )
 
     def _hold(self) -> None:
+        main = self.kernels is None or self.subject.options.method == "held-events"
         try:
-            self._held = self._event_timer().held(CHECK_SHARE if self._busy else MAIN_SHARE)
-        except NotHeld as error:
+            samples = self._event_timer().held(MAIN_SHARE if main else CHECK_SHARE)
+            self._samples["held-events"] = samples
+        except Refused as error:
             self._not_held = str(error)
+
+    def _profile_serially(self) -> None:
+        # Kernels on several streams may overlap, or even wait for each other.
+        kernels = self.kernels
+        if kernels and kernels.streams == 1 and kernels.launches <= MOST_SERIAL_LAUNCHES:
+            serial = KernelTimer(self.subject, self._cuda)
+            samples = serial.run(CHECK_SHARE, serial=True)
+            if serial.launches == kernels.launches:
+                self._samples["serial-profiler"] = samples
 
     def _event_timer(self) -> EventTimer:
         elsewhere = self.kernels is None or self.kernels.elsewhere
-        timer = EventTimer(self.subject, self._cuda, all_streams=elsewhere)
-        self._all_streams = timer.all_streams
-        return timer
+        return EventTimer(self.subject, self._cuda, all_streams=elsewhere)
 
-    def _report_profiler_or_events(self) -> None:
-        # Each can only overstate. Events add the pauses round each kernel; the profiler adds
-        # code to every block, which slows a kernel that has very many. So auto takes the lower.
-        busy, held, found = self._busy, self._held, self.subject.found
-        events_win = held and (busy is None or held.median < busy.median)
-        if held and events_win and self.subject.options.method == "auto":
-            self._report("held-events", held)
-        elif busy and self.kernels:
-            self._report("profiler", busy)
-            if held:
-                found["check"] = self._check("held-events", held.median, held.median, busy.median)
-            else:
-                host_s = statistics.median(self.kernels.host_s)
-                found["check"] = {
-                    "method": "host",
-                    "device_s": host_s,
-                    "agrees": busy.median <= (1 + TOLERANCE) * host_s,
-                    "upper_bound": True,
-                }
+    def _report_chosen(self) -> None:
+        method, samples = self.subject.options.method, self._samples
+        if method == "auto" and samples:
+            # Each can only overstate: the others by the pauses round each kernel, the profiler
+            # by the code that it adds to every block. So take another where it is clearly lower.
+            handicap = {name: 1 if name == "profiler" else INFLATED for name in samples}
+            method = min(samples, key=lambda name: samples[name].median * handicap[name])
+        if method in samples:
+            self._report(method, samples[method])
+        elif method == "held-events":
+            raise Refused(self._not_held)
+        elif method in ("events", "loop"):
+            timer = self._event_timer()
+            run = timer.loop if method == "loop" else timer.per_call
+            self._report(method, run(MAIN_SHARE), timer.pool_size)
 
     def _report(self, method: str, samples: Samples, pool_size: int | None = None) -> None:
-        found = self.subject.found
-        found.update(
+        self.subject.found.update(
             device_s=samples.median,
             device=samples.spread(),
             method=method,
             l2=self.subject.options.l2,
             pool=pool_size,
+            check=self._check(method, samples.median),
         )
-        if method != "profiler" and self._busy:
-            busy_s = self._busy.median
-            found["check"] = self._check("profiler", busy_s, samples.median, busy_s)
 
-    def _check(
-        self, method: str, device_s: float, events_s: float, busy_s: float
-    ) -> dict[str, object]:
-        pauses_s = GAP_S * (self.subject.found["launches"] + 1) + ALL_STREAMS_S * self._all_streams
-        agrees = (1 - TOLERANCE) * busy_s - 1e-6 <= events_s <= (1 + TOLERANCE) * busy_s + pauses_s
-        return {"method": method, "device_s": device_s, "agrees": agrees}
+    def _check(self, method: str, device_s: float) -> dict[str, object] | None:
+        if self.kernels is None:
+            return None
+        busy_s = self._samples["profiler"].median
+        others = [name for name in self._samples if name != method]
+        if not others:
+            host_s = statistics.median(self.kernels.host_s)
+            agrees = busy_s <= (1 + TOLERANCE) * host_s
+            return {"method": "host", "device_s": host_s, "agrees": agrees, "upper_bound": True}
+        second_s = self._samples[others[0]].median  # the profiler's, unless that is the first
+        outside_s = second_s if method == "profiler" else device_s
+        pauses_s = PAUSE_S * (self.kernels.launches + 1) + ALL_STREAMS_S * self.kernels.elsewhere
+        agrees = (1 - TOLERANCE) * busy_s - 1e-6 <= outside_s <= (1 + TOLERANCE) * busy_s + pauses_s
+        return {"method": others[0], "device_s": second_s, "agrees": agrees}
 
     def _replay_wall_s(self) -> float:
         """Wall time as it would be if each call were one replay of a graph."""

@@ -18,10 +18,6 @@ LONGEST_HOLD_S = 0.05
 LARGEST_POOL = 256
 
 
-class NotHeld(Refused):
-    """The device got to a call before the host had finished queueing it."""
-
-
 class EventTimer:
     def __init__(self, subject: Subject, cuda: Cuda, *, all_streams: bool) -> None:
         """With `all_streams` the events bracket the work of every stream, at some cost."""
@@ -38,6 +34,7 @@ class EventTimer:
     def per_call(self, share: float) -> Samples:
         """An event pair for each call. It includes any wait for the host."""
         subject = self._subject
+        self._need_stream()
 
         def take(count: int) -> list[float]:
             return [self._time(subject.call, inputs) for inputs in subject.feed.take(count)]
@@ -47,9 +44,10 @@ class EventTimer:
     def held(self, share: float) -> Samples:
         """The same, with the whole call queued behind a stall, so that the host is left out."""
         subject = self._subject
+        self._need_stream()
         hold_s = 1.5 * subject.launch_s + 3e-4
         if hold_s > LONGEST_HOLD_S:
-            raise NotHeld("the call keeps the host for too long to be queued in advance")
+            raise Refused("the call keeps the host for too long to be queued in advance")
 
         def held_call() -> float:
             for patience in (1, 2, 4):  # the host may have been interrupted
@@ -57,18 +55,20 @@ class EventTimer:
                 elapsed_s = self._time(subject.call, inputs, hold_s=patience * hold_s)
                 if self._was_held:
                     return elapsed_s
-            raise NotHeld("the call waits for the device, or overfills its launch queue")
+            raise Refused("the call waits for the device, or overfills its launch queue")
 
         return subject.collect(lambda _: [held_call()], 1, share)
 
     def loop(self, share: float) -> Samples:
         """One event pair round a loop over pooled inputs and outputs."""
-        subject, pool = self._subject, self._pool()
-        length = self._loop_length(pool, subject.options.calls or self._calls_in_a_loop(share))
+        subject = self._subject
+        pool, length = self._pool(subject.options.calls or self._calls_in_a_loop(share))
 
         def take(count: int) -> list[float]:
+            if subject.feed.changes:  # they may have been consumed, so replace them
+                pool.clear()
+                pool.extend(subject.feed.take(count))
             batch = [pool[index % len(pool)] for index in range(count)]
-            batch = subject.feed.take(count) if subject.feed.changes else batch
             return [self._time(self._call_each, batch) / count]
 
         take(length)  # lets the allocator grow to hold the outputs
@@ -76,9 +76,9 @@ class EventTimer:
 
     def graph(self, share: float) -> Samples:
         """That loop, captured once and replayed."""
-        subject, capture, pool = self._subject, self._subject.framework.graph_maker(), self._pool()
-        wanted = subject.options.calls or max(len(pool), self._calls_in_a_loop(share))
-        length = self._loop_length(pool, min(wanted, LARGEST_POOL))
+        subject, capture = self._subject, self._subject.framework.graph_maker()
+        wanted = subject.options.calls or self._calls_in_a_loop(share)
+        pool, length = self._pool(min(wanted, LARGEST_POOL))
         replays: dict[int, Callable[[], object]] = {}
 
         def take(count: int) -> list[float]:
@@ -96,22 +96,26 @@ class EventTimer:
     def _calls_in_a_loop(self, share: float) -> int:
         return self._subject.calls_in(self._subject.budget_s(share) / 5)
 
-    def _pool(self) -> list[Inputs]:
-        """Enough copies of the inputs that L2 has lost each before its turn comes again."""
-        subject, size = self._subject, 1
-        call_bytes = max(subject.feed.size_bytes + subject.output_bytes, 1)
-        if self._flush or subject.feed.changes:
-            enough = math.ceil(self._cuda.flush_bytes / call_bytes) + 1
-            size = max(1, min(enough, LARGEST_POOL, subject.options.pool_bytes // call_bytes))
-        self.pool_size = size
-        return [subject.feed.take(1)[0], *(subject.feed.copy() for _ in range(size - 1))]
+    def _need_stream(self) -> None:
+        # Events round all streams would also wait for the runtime's own host callbacks. In JAX
+        # those add 100 us or more, which only a long loop can absorb.
+        if self._subject.framework.stream() is None:
+            raise Refused(f"{self._subject.framework.adapter.name} does not give out its stream")
 
-    def _loop_length(self, pool: list[Inputs], wanted: int) -> int:
-        # A pool too small to clear L2 is gone through only once after each flush.
-        subject = self._subject
-        pool_bytes = len(pool) * (subject.feed.size_bytes + subject.output_bytes)
-        once = subject.feed.changes or (self._flush and pool_bytes < self._cuda.flush_bytes)
-        return min(wanted, len(pool)) if once else wanted
+    def _pool(self, length: int) -> tuple[list[Inputs], int]:
+        """Copies of the inputs for a loop of `length` calls, and how long that loop may be."""
+        feed, size = self._subject.feed, 1
+        call_bytes = max(feed.size_bytes + self._subject.output_bytes, 1)
+        # With this many, L2 has lost each copy before its turn comes again.
+        enough = math.ceil(self._cuda.flush_bytes / call_bytes) + 1
+        if self._flush or feed.changes:
+            room = self._subject.options.pool_bytes // call_bytes
+            size = max(1, min(length if feed.changes else enough, length, LARGEST_POOL, room))
+        # A smaller pool is gone through only once after each flush.
+        if feed.changes or (self._flush and size * call_bytes < self._cuda.flush_bytes):
+            length = min(length, size)
+        self.pool_size = size
+        return [*feed.take(1), *(feed.copy() for _ in range(size - 1))], length
 
     def _call_each(self, batch: Iterable[Inputs]) -> Any:
         subject = self._subject

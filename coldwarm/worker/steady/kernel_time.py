@@ -15,6 +15,10 @@ from .samples import Samples
 from .subject import Subject
 
 
+class NoWork(Refused):
+    """There is nothing for any device timer to measure."""
+
+
 class KernelTimer:
     """Runs each call alone, after a mark, and gives it all that the GPU did until the next mark."""
 
@@ -26,14 +30,18 @@ class KernelTimer:
         self.host_s: list[float] = []  # of the same calls, which device time cannot exceed
         self.elsewhere = False  # whether work ran on a stream other than the current one
 
-    def run(self, share: float) -> Samples:
+    def run(self, share: float, *, serial: bool = False) -> Samples:
         subject = self._subject
-        with self._cupti.recording():
-            batch = subject.calls_in(subject.budget_s(share) / 10, most=32)
+        with self._cupti.recording(serial=serial):
+            batch = subject.calls_in(subject.budget_s(share) / 10, most=64)
             samples = subject.collect(self._take, batch, share)
         if not any(self.calls):
-            raise Refused("the call ran nothing on the GPU")
+            raise NoWork("the call ran nothing on the GPU")
         return samples
+
+    @property
+    def replays_graphs(self) -> bool:
+        return any(activity.from_graph for activity in self.calls[-1])
 
     @property
     def launches(self) -> float:
@@ -48,7 +56,7 @@ class KernelTimer:
         seconds: dict[str, float] = {}
         launches: Counter[str] = Counter()
         for call in self.calls:
-            for start_ns, end_ns, _, name in call:
+            for start_ns, end_ns, _, name, _ in call:
                 seconds[str(name)] = seconds.get(str(name), 0.0) + (end_ns - start_ns) / 1e9
                 launches[str(name)] += 1
         return seconds, launches
@@ -57,7 +65,7 @@ class KernelTimer:
         subject, cuda = self._subject, self._cuda
         current = subject.framework.stream()
         stream = cuda.side_stream if current is None else Handle(current)
-        batch = subject.feed.take(count)
+        batch, compiles = subject.feed.take(count), subject.compile_count()
         subject.wait()
         for inputs in batch:
             cuda.mark(stream, flush=subject.options.l2 == "flushed")
@@ -67,6 +75,8 @@ class KernelTimer:
             self.host_s.append(perf_counter() - began)
 
         activities = self._cupti.drain()
+        if subject.compile_count() != compiles:
+            return []  # an autotuner's trials are not the call's kernels
         marks = [index for index, activity in enumerate(activities) if activity.name is None]
         if len(marks) != count:
             raise Refused("CUPTI's records are incomplete; is another profiler running?")

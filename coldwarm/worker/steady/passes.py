@@ -47,9 +47,9 @@ class Passes:
             if self._cuda:
                 stack.callback(self._cuda.close)
                 self._device_times(self._cuda)
-            if profile_name:
-                self._profiles(profile_name)
             self._graphs()
+            if profile_name:  # last: a framework's profiler slows every later launch
+                self._profiles(profile_name)
         for subject in self._subjects:
             subject.found["refusals"] = list(
                 dict.fromkeys(self._refusals + subject.found["refusals"])

@@ -35,15 +35,16 @@ class Subject:
         self.options = options
         self.framework = framework
         self.call = program.call
+        self.compile_count = compile_count
         self.on_gpu = program.adapter.on_gpu
         self.found: dict[str, Any] = {"window_s": 0.0, "refusals": []}
         self.call_s = 0.0  # about what one call takes, to size batches by
         self.launch_s = 0.0  # about what the host needs to queue one, on an idle device
-        self.host_s = 0.0  # the same within a batch
+        self.tail_s = 0.0  # and how long the device is busy after that
+        self.host_s = 0.0  # what the host needs for each call of a batch
         self.output_bytes = 0
         self._program = program
         self._cuda = cuda
-        self._compile_count = compile_count
         self._feed: Feed | None = None
         self._changes_inputs: bool | None = None
 
@@ -95,10 +96,10 @@ class Subject:
 
     def unless_compiling(self, take: Take, count: int) -> list[float] | None:
         """The samples of `count` calls; None, and a note, if something compiled among them."""
-        before, began = self._compile_count(), perf_counter()
+        before, began = self.compile_count(), perf_counter()
         values = take(count)
         spent = perf_counter() - began
-        if self._compile_count() == before:
+        if self.compile_count() == before:
             return values
         self.found["compiling_s"] = self.found.get("compiling_s", 0.0) + spent
         return None

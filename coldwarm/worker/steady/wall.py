@@ -6,7 +6,7 @@ import statistics
 from time import perf_counter
 
 from .options import Refused
-from .subject import MOST_COMPILES, Subject
+from .subject import FEWEST_SAMPLES, MOST_COMPILES, Subject
 
 SETTLED = 0.05
 LONG_CALL_S = 0.05  # long enough that one call is a fair sample
@@ -19,12 +19,10 @@ def measure(subject: Subject) -> None:
     found = subject.found
     found["warmup_calls"] = _warm_up(subject, timer, early, warmup_share)
 
-    # On a GPU each batch pays for one synchronise, so batches are few and long.
-    batch_s = subject.budget_s(wall_share) / (8 if subject.on_gpu else 40)
-    samples = subject.collect(timer, subject.calls_in(batch_s), wall_share)
+    samples = subject.collect(timer, _batch_size(subject, wall_share), wall_share)
     if samples.drifting() and subject.options.calls is None and subject.options.warmup is None:
         found["warmup_calls"] += samples.calls
-        samples = subject.collect(timer, subject.calls_in(batch_s), wall_share)
+        samples = subject.collect(timer, _batch_size(subject, wall_share), wall_share)
     drifting = samples.drifting()
     subject.call_s = samples.median
     subject.host_s = statistics.median(timer.host_s[-len(samples.values) :])
@@ -33,6 +31,16 @@ def measure(subject: Subject) -> None:
         wall=samples.spread(),
         settled=None if drifting is None else not drifting,
     )
+
+
+def _batch_size(subject: Subject, share: float) -> int:
+    if not subject.on_gpu or subject.options.sync_each:
+        return subject.calls_in(subject.budget_s(share) / 40)
+    # Host and device overlap, except at the two ends of a batch. Keep those within 1% of it, as
+    # far as the time cap allows.
+    ends_s = min(subject.launch_s, subject.tail_s)
+    wanted_s = max(subject.budget_s(share) / 8, 100 * ends_s)
+    return subject.calls_in(min(wanted_s, subject.budget_s(share) / FEWEST_SAMPLES))
 
 
 class BatchTimer:
@@ -85,6 +93,7 @@ def _early_calls(subject: Subject) -> list[float]:
         feed.compare()
     subject.unless_compiling(one_call, 1)
     subject.call_s, subject.launch_s = min(times), min(launches)
+    subject.tail_s = min(times[0] - launches[0], times[1] - launches[1])
     subject.found.update(second_call_s=times[0], third_call_s=times[1], changes_inputs=feed.changes)
     return times
 

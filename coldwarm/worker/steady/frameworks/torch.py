@@ -12,6 +12,8 @@ import torch
 
 from .base import Framework
 
+SMALL_BYTES = 16 * 2**20  # copying these to the host is quicker than loading a kernel for them
+
 
 class Torch(Framework):
     _capture_stream: Any = None
@@ -35,11 +37,11 @@ class Torch(Framework):
         if tensor.shape != earlier_copy.shape:
             return True
         # By value, since a hand-written kernel does not advance a tensor's version counter.
-        now, before = (
-            one.detach().to_dense().contiguous().view(-1).view(torch.uint8)
-            for one in (tensor, earlier_copy)
-        )
-        return not torch.equal(now, before)
+        now, before = (one.detach().to_dense() for one in (tensor, earlier_copy))
+        if self.size_bytes(now) <= SMALL_BYTES:
+            now, before = now.cpu(), before.cpu()
+        as_bytes = (one.contiguous().view(-1).view(torch.uint8) for one in (now, before))
+        return not torch.equal(*as_bytes)
 
     def overwrite(self, tensor: Any, source: Any) -> None:
         with torch.no_grad():

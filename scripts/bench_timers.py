@@ -1,0 +1,239 @@
+#!/usr/bin/env python3
+"""coldwarm's timers beside the usual ones, on one GPU. Prints the tables of docs/steady-state.md.
+
+    python scripts/bench_timers.py [PART...]
+
+It needs torch and Triton, and JAX for one part. Each part runs in a process of its own. The exit
+status is 1 if a target is missed.
+"""
+
+import os
+import runpy
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+import coldwarm  # noqa: E402
+from coldwarm.worker import adapters, steady  # noqa: E402
+from coldwarm.worker.program import Program  # noqa: E402
+
+METHODS = ("profiler", "held-events", "events", "loop", "graph")
+
+
+def measure_scenario(scenario, **options):
+    """Steady state of a scenario's first implementation, as a start of `coldwarm run` takes it."""
+    implementation = scenario.implementations[0]
+    adapter = adapters.load(implementation.framework)
+    adapter.select_device("cuda:0")
+    program = Program(scenario, implementation, adapter)
+    program.compile()
+    with program.mode():
+        for shape in program.shapes:
+            adapter.synchronize(program.call(program.inputs(shape)))
+        return steady.measure(program, options, compile_count=lambda: 0, profile_name=None)
+
+
+def measure(fn, *inputs, framework="torch", **options):
+    scenario = coldwarm.Scenario()
+    getattr(scenario, framework)(lambda ctx: (fn, inputs), compile=False)
+    found = measure_scenario(scenario, **options)["default"]
+    for problem in filter(None, [found.get("error"), *found["refusals"]]):
+        print("refused:", problem, file=sys.stderr)
+    return found
+
+
+def usual_timers(call):
+    """In seconds. Take them before coldwarm's, so that they never meet its profiler."""
+    from torch.utils.benchmark import Timer
+    from triton.testing import do_bench, do_bench_cudagraph
+
+    return [
+        do_bench(call, return_mode="median") / 1e3,
+        do_bench_cudagraph(call, rep=2, return_mode="median") / 1e3,
+        Timer("call()", globals={"call": call}).blocked_autorange().median,
+    ]
+
+
+def row(*cells):
+    """A row of a Markdown table. Floats are seconds, and are shown as microseconds."""
+    texts = (f"{c * 1e6:.2f}" if isinstance(c, float) else "-" if c is None else c for c in cells)
+    print("|", " | ".join(map(str, texts)), "|", flush=True)
+
+
+def header(title, *columns):
+    print(f"\n{title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def waiting_kernel():
+    """A function that makes one warp wait for a given number of nanoseconds."""
+    import triton
+    import triton.language as tl
+    from triton.language.extra.cuda import globaltimer
+
+    @triton.jit(do_not_specialize=["nanoseconds"])
+    def wait(nanoseconds):
+        now = globaltimer()
+        deadline = now + nanoseconds.to(tl.int64)
+        while now < deadline:
+            now = globaltimer()
+
+    return lambda nanoseconds: wait[(1,)](nanoseconds, num_warps=1)
+
+
+def known():
+    import torch
+
+    wait = waiting_kernel()
+
+    def workload(true_us, host_us):
+        def call():
+            until = time.perf_counter() + host_us / 1e6
+            while time.perf_counter() < until:
+                pass
+            wait(true_us * 1000)
+
+        return call
+
+    cases = [(true_us, host_us) for host_us in (0, 150) for true_us in (2, 10, 100, 1000)]
+    usual = [usual_timers(workload(*case)) for case in cases]
+    header(
+        f"Kernels of known duration, in us. {torch.cuda.get_device_name()}",
+        *("true", "host work", "coldwarm device", "its check", "coldwarm wall"),
+        *("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`"),
+    )
+    met = True
+    for (true_us, host_us), others in zip(cases, usual, strict=True):
+        found = measure(workload(true_us, host_us))
+        check_s = found.get("check", {}).get("device_s")
+        row(true_us, host_us, found["device_s"], check_s, found["wall_s"], *others)
+        met &= abs(found["device_s"] * 1e6 - true_us) <= max(1, true_us / 100)
+    return met
+
+
+def reference_once():
+    scenario = runpy.run_path(str(ROOT / "scenarios" / "rmsnorm.py"))["scenario"]
+    for name, found in measure_scenario(scenario).items():
+        print(name, found["device_s"], found["window_s"], found.get("setup_s", 0))
+    return True
+
+
+def repeat():
+    runs = {}
+    for _ in range(5):
+        for line in run_part("reference_once", stdout=subprocess.PIPE).stdout.splitlines():
+            name, *figures = line.split()
+            runs.setdefault(name, []).append([float(figure) for figure in figures])
+    header(
+        "The reference layer in five processes",
+        *("shape", "device time, us", "highest over lowest", "longest window", "set-up"),
+    )
+    met = bool(runs)
+    for name, figures in runs.items():
+        device, window, setup = zip(*figures, strict=True)
+        gap = max(device) / min(device) - 1
+        times = ", ".join(f"{seconds * 1e6:.2f}" for seconds in device)
+        once = f"{statistics.median(setup):.2f} s" if any(setup) else None
+        row(name, times, f"{gap:.1%}", f"{max(window):.2f} s", once)
+        met &= len(device) == 5 and gap <= 0.02 and max(window) < 0.3
+    return met
+
+
+def sizes():
+    import torch
+
+    torch.set_grad_enabled(False)
+    layer = torch.compile(torch.nn.RMSNorm(768, eps=1e-6).cuda(), dynamic=True)
+    inputs = [torch.randn(1, rows, 768, device="cuda") for rows in (128, 2048, 16384, 131072)]
+    usual = [usual_timers(lambda x=x: layer(x)) for x in inputs]
+    header(
+        "Compiled RMSNorm without dropout, in us",
+        *("rows", "auto", *METHODS, "auto, L2 kept"),
+        *("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`"),
+    )
+    for x, others in zip(inputs, usual, strict=True):
+        times = [measure(layer, x, method=name).get("device_s") for name in ("auto", *METHODS)]
+        row(x.shape[1], *times, measure(layer, x, l2="kept").get("device_s"), *others)
+    return True
+
+
+def blocks():
+    """The same bytes in fewer and fewer blocks. Does the profiler misread, or slow the kernel?"""
+    import torch
+    import triton
+    import triton.language as tl
+
+    from coldwarm.worker.steady import cupti
+
+    @triton.jit
+    def scale(x, y, BLOCK: tl.constexpr):
+        places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(y + places, 2 * tl.load(x + places))
+
+    x = torch.randn(131072 * 768, device="cuda")
+    y = torch.empty_like(x)
+    header(
+        "One pass over 403 MB, in us",
+        *("blocks", "events", "events, with the profiler on", "profiler", "auto"),
+    )
+    for block in (256, 512, 1024, 4096):
+
+        def call(block=block):
+            scale[(x.numel() // block,)](x, y, block)
+
+        alone = triton.testing.do_bench(call, return_mode="median") / 1e3
+        with cupti.load().recording():
+            profiled = triton.testing.do_bench(call, return_mode="median") / 1e3
+        times = [measure(call, method=name)["device_s"] for name in ("profiler", "auto")]
+        row(x.numel() // block, alone, profiled, *times)
+    return True
+
+
+def frameworks():
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+    import torch
+    from jax.experimental.buffer_callback import buffer_callback
+
+    wait = waiting_kernel()
+    wait(1)
+    header("One kernel launched from torch and from JAX, in us", "kernel", "torch", "JAX")
+    for true_us in (2, 10, 100, 1000):
+
+        def on_stream_of_xla(context, output, nanoseconds=true_us * 1000):
+            with torch.cuda.stream(torch.cuda.ExternalStream(context.stream)):
+                wait(nanoseconds)
+
+        from_jax = jax.jit(buffer_callback(on_stream_of_xla, jax.ShapeDtypeStruct((1,), "int32")))
+        times = measure(wait, true_us * 1000), measure(from_jax, framework="jax")
+        row(f"waits {true_us} us", *(found.get("device_s") for found in times))
+    return True
+
+
+PARTS = {part.__name__: part for part in (known, repeat, sizes, blocks, frameworks, reference_once)}
+
+
+def run_part(name, **settings):
+    # One compile thread: Inductor's pool would keep the host busy while it starts.
+    env = {**os.environ, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    return subprocess.run([sys.executable, __file__, name], env=env, text=True, **settings)
+
+
+def main(names):
+    if not PARTS.keys() >= set(names):
+        sys.exit(f"{__doc__}\nParts: {', '.join(PARTS)}")
+    if len(names) == 1:
+        return 0 if PARTS[names[0]]() else 1
+    missed = [name for name in names or list(PARTS)[:-1] if run_part(name).returncode]
+    print(f"\nMissed or failed: {', '.join(missed)}" if missed else "\nEvery target was met.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
