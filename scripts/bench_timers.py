@@ -7,6 +7,7 @@ It needs torch and Triton, and JAX for one part. Each part runs in a process of 
 status is 1 if a target is missed.
 """
 
+import functools
 import os
 import runpy
 import statistics
@@ -23,6 +24,7 @@ from coldwarm.worker import adapters, steady  # noqa: E402
 from coldwarm.worker.program import Program  # noqa: E402
 
 METHODS = ("profiler", "held-events", "events", "loop", "graph")
+USUAL = ("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`")
 
 
 def measure_scenario(scenario, **options):
@@ -106,7 +108,7 @@ def known():
     header(
         f"Kernels of known duration, in us. {torch.cuda.get_device_name()}",
         *("true", "host work", "coldwarm device", "its check", "coldwarm wall"),
-        *("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`"),
+        *USUAL,
     )
     met = True
     for (true_us, host_us), others in zip(cases, usual, strict=True):
@@ -145,21 +147,42 @@ def repeat():
     return met
 
 
+def torch_profiler_s(call):
+    import torch
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(20):
+            call()
+        torch.cuda.synchronize()
+    return sum(event.self_device_time_total for event in profile.key_averages()) / 20 / 1e6
+
+
 def sizes():
     import torch
 
     torch.set_grad_enabled(False)
-    layer = torch.compile(torch.nn.RMSNorm(768, eps=1e-6).cuda(), dynamic=True)
-    inputs = [torch.randn(1, rows, 768, device="cuda") for rows in (128, 2048, 16384, 131072)]
-    usual = [usual_timers(lambda x=x: layer(x)) for x in inputs]
-    header(
-        "Compiled RMSNorm without dropout, in us",
-        *("rows", "auto", *METHODS, "auto, L2 kept"),
-        *("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`"),
-    )
-    for x, others in zip(inputs, usual, strict=True):
-        times = [measure(layer, x, method=name).get("device_s") for name in ("auto", *METHODS)]
-        row(x.shape[1], *times, measure(layer, x, l2="kept").get("device_s"), *others)
+    weight = torch.randn(768, device="cuda")
+
+    @torch.compile(dynamic=True)
+    def layer(x):
+        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6) * weight
+
+    inputs = {rows: torch.randn(1, rows, 768, device="cuda") for rows in (2048, 128, 16384, 131072)}
+    calls = {rows: functools.partial(layer, x) for rows, x in inputs.items()}
+    usual = {rows: usual_timers(call) for rows, call in calls.items()}
+    figures = {}
+    for rows, x in inputs.items():
+        figures[rows] = {
+            f"`--method {name}`": measure(layer, x, method=name).get("device_s")
+            for name in ("auto", *METHODS)
+        }
+        figures[rows]["`--l2 kept`"] = measure(layer, x, l2="kept").get("device_s")
+        figures[rows].update(zip(USUAL, usual[rows], strict=True))
+    for rows, call in calls.items():
+        figures[rows]["`torch.profiler`"] = torch_profiler_s(call)
+    header("Compiled RMSNorm without dropout, in us", "rows", *sorted(inputs))
+    for timer in figures[128]:
+        row(timer, *(figures[rows][timer] for rows in sorted(inputs)))
     return True
 
 
@@ -180,9 +203,9 @@ def blocks():
     y = torch.empty_like(x)
     header(
         "One pass over 403 MB, in us",
-        *("blocks", "events", "events, with the profiler on", "profiler", "auto"),
+        *("blocks", "`do_bench`", "`do_bench`, with CUPTI on", "`--method profiler`", "default"),
     )
-    for block in (256, 512, 1024, 4096):
+    for block in (128, 256, 512, 1024, 4096):
 
         def call(block=block):
             scale[(x.numel() // block,)](x, y, block)

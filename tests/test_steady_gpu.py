@@ -81,6 +81,11 @@ def torch_cases(folder):
         wait(duration)
         duration.add_(10)
 
+    def asks_the_stream(duration):  # does not wait, and still breaks a capture
+        behind_host_work(duration)
+        torch.rand(4, device="cuda")
+        torch.cuda.current_stream().query()
+
     def floats():
         return torch.randn(2**21, device="cuda")
 
@@ -105,8 +110,13 @@ def torch_cases(folder):
                 measure(torch.neg, floats, l2=l2, method=method, workload=sized),
             )
     yield "capped", measure(torch.neg, floats, method="graph", pool_mb=40)
+    graph, duration = torch.cuda.CUDAGraph(), us(20)()
+    with torch.cuda.graph(graph):
+        wait(duration)
+    yield "own graph", measure(lambda: (time.sleep(100 * US), graph.replay()))
     yield "profiles", measure(lambda x: x.sin().cos().sin(), floats, kernels=True, trace=folder)
     yield "after a trace", measure(wait, us(500))
+    yield "bad capture", measure(asks_the_stream, us(10), kernels=True)
 
 
 def jax_cases(folder):
@@ -121,6 +131,7 @@ def jax_cases(folder):
     yield "jax", case(workload={"bytes": 2**29})
     yield "jax, donated", case({"donate_argnums": 0})
     yield "jax, loop", case(method="loop")
+    yield "jax, events", case(method="events")
     yield "jax, refusals", case(method="graph", stream="own")
     yield "jax, profiles", case(kernels=True, trace=folder)
 
@@ -196,7 +207,7 @@ def test_a_synchronise_after_each_call_shows_in_the_loop(cases):
 def test_a_call_that_synchronises_is_timed_without_its_host_work(cases):
     found = cases["synchronises"]
     assert found.device_s == pytest.approx(200 * US, rel=0.05)
-    assert found.check.upper_bound and found.check.agrees
+    assert (found.check.method, found.check.agrees) == ("serial-profiler", True)
     assert found.graph_replay_s is None and "waits for the device" in found.no_graph_replay
     refused = cases["synchronises, graph"]
     assert refused.device_s is None and "waits for the device" in refused.refusals[0]
@@ -238,12 +249,26 @@ def test_profiles_name_the_kernels_and_the_stacks_that_launched_them(cases):
 
 
 def test_an_earlier_profiler_does_not_spoil_the_time(cases):
-    assert cases["after a trace"].device_s == pytest.approx(500 * US, rel=0.05)
+    found = cases["after a trace"]
+    assert (found.method, found.check.agrees) == ("profiler", True)
+    assert found.device_s == pytest.approx(500 * US, rel=0.01)
+
+
+def test_a_call_that_replays_its_own_graph_is_timed_and_not_captured(cases):
+    found = cases["own graph"]
+    assert found.device_s == pytest.approx(20 * US, abs=2 * US) and found.check.agrees
+    assert found.no_graph_replay == "the call already replays CUDA graphs"
+
+
+def test_a_failed_capture_costs_only_the_replay_figure(cases):
+    found = cases["bad capture"]
+    assert found.no_graph_replay.startswith("capturing the call failed")
+    assert found.device_s and found.profile and found.error is None
 
 
 def test_jax_moves_memory_at_about_the_speed_of_a_copy(jax_results):
     plain = jax_results["jax"]
-    assert plain.check.agrees
+    assert (plain.check.method, plain.check.agrees) == ("serial-profiler", True)
     for name in ("jax", "jax, donated", "jax, loop"):
         rate = plain.bytes / jax_results[name].device_s
         assert 0.7 < rate / plain.copy_bytes_per_second < 1.2
@@ -254,6 +279,7 @@ def test_jax_refuses_what_it_cannot_do(jax_results):
     found = jax_results["jax, refusals"]
     assert (found.device_s, found.stream) == (None, "default")
     assert [text.partition(":")[0] for text in found.refusals] == ["own stream", "graph"]
+    assert jax_results["jax, events"].refusals == ["events: jax does not give out its stream"]
 
 
 def test_jax_has_kernel_tables_and_traces(jax_results):

@@ -51,7 +51,7 @@ def write_trace(subject: Subject, stem: str) -> list[str]:
 
 def file_names(shapes: list[str]) -> dict[str, str]:
     """A distinct name for each shape that is safe in a path."""
-    names = [re.sub(r"[^\w.-]+", "-", shape)[:60] for shape in shapes]
+    names = [re.sub(r"[^\w.-]+", "-", shape, flags=re.ASCII)[:60] for shape in shapes]
     if len(set(names)) < len(names):
         names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
     return dict(zip(shapes, names, strict=True))
