@@ -41,6 +41,7 @@ class Call(Struct, kw_only=True):
     name: str
     first_call_s: Seconds | None = None
     recompiled: bool | None = None
+    verdict: Verdict | None = None  # in a warm start
     layers: dict[str, Layer] = {}
     steady: Steady | None = None
 
@@ -114,6 +115,14 @@ class BreakEven(Struct, kw_only=True):
     warm_calls: int | None = None
 
 
+class Saving(Struct, kw_only=True):
+    """The largest part of a warm start that can be removed."""
+
+    part: str
+    saves_s: Seconds
+    advice: str
+
+
 class Check(Struct, kw_only=True):
     """One comparison of outputs. `against` is "cold", "eager" or another result's id."""
 
@@ -137,6 +146,7 @@ class Result(Struct, kw_only=True):
     baseline: Times | None = None
     speedup: Ratio | None = None  # of first_run_s; for a command, of ready_s
     break_even: BreakEven | None = None
+    saving: Saving | None = None
     cache_bytes: int | None = None
     rests_on: list[str] = []  # of "counters", "files" and "child processes"
     checks: list[Check] = []

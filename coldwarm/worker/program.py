@@ -28,6 +28,7 @@ class Program:
         context = Context(adapter.device, implementation.params, self.seed, adapter.to_tensor)
         self.workload = _as_workload(implementation.builder(context), implementation)
         self.fn = self.workload.fn
+        self.came_compiled = adapter.is_compiled(self.fn)
 
     def compile(self) -> None:
         """Replace `fn` with its compiled form."""

@@ -71,7 +71,9 @@ class Adapter:
         return array
 
     def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
-        raise TypeError("plain Python has no compiler of its own: give compile= a function or False")
+        raise TypeError(
+            "plain Python has no compiler of its own: give compile= a function or False"
+        )
 
     def is_compiled(self, fn: Any) -> bool:
         return False

@@ -1,0 +1,88 @@
+"""The command line. Each command is a module here, imported only when it is needed."""
+
+import errno
+import importlib
+import os
+import sys
+
+import click
+
+from coldwarm import __version__
+from coldwarm.errors import ColdwarmError, suggest
+
+COMMANDS = {
+    "run": "Measure scenarios: cold start, warm start and steady state.",
+    "exec": "Measure any unchanged command.",
+    "rehearse": "Try a cache against what deployment does to it.",
+    "routes": "Rank the ways to start warm.",
+    "compare": "Compare two results.",
+    "check": "Judge a store's newest run against its history.",
+    "report": "Write an HTML page.",
+    "export": "Write results in another tool's format.",
+    "merge": "Join the result files of shards.",
+    "schema": "Print the JSON Schema of result files.",
+    "list": "Show what would run.",
+    "doctor": "Show what this machine can measure, and what would spoil it.",
+}
+EXAMPLES = """\b
+Examples:
+  coldwarm run rmsnorm                      the bundled reference layer
+  coldwarm run model.py --runs 5 --json result.json
+  coldwarm exec -- python serve.py          any command, unchanged
+  coldwarm doctor
+
+Exit status: 0 measured; 1 a failure, a timeout or a wrong output; 2 bad usage or input;
+3 a gate failed; 130 interrupted.
+"""
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS)}")
+        found: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return found
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=Commands,
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="coldwarm", message="%(prog)s %(version)s")
+def group() -> None:
+    """Cold against warm starts of compiled models, with every cache hit proven."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # cron's locale may not hold a user's names
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(group.main(prog_name="coldwarm", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except ColdwarmError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error)
+        where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str) else ""
+        cure = " Free some space, or point TMPDIR at a larger disk." if full else ""
+        _fail(f"{'The disk is full' if full else error.strerror or error}{where}.{cure}", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"Error: {message}", err=True)
+    sys.exit(status)

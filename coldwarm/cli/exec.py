@@ -1,0 +1,36 @@
+from typing import Any
+
+import click
+
+from coldwarm.cli import options
+
+EXAMPLES = """\b
+Examples:
+  coldwarm exec -- python infer.py
+  coldwarm exec --ready-port 8000 -- python serve.py
+  coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
+  coldwarm exec -- python old.py ::: python new.py
+  coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
+"""
+
+
+@click.command("exec", epilog=EXAMPLES, context_settings={"allow_interspersed_args": False})
+@click.argument("words", nargs=-1, metavar="-- COMMAND...")
+@options.using(options.COMMAND, options.MEASURING, options.SAMPLING)
+def command(words: tuple[str, ...], **params: Any) -> int:
+    """Measure an unchanged command, with empty compile caches and then with filled ones.
+
+    Separate several commands with :::. In a command and in a variable, {cache} stands for a
+    folder that is empty in the cold start and kept for the warm one.
+    """
+    from coldwarm.cli.session import conduct
+    from coldwarm.measure.commands import command_jobs
+    from coldwarm.measure.runner import Runner
+    from coldwarm.report import terminal
+
+    how = options.take_command(params)
+    if params["python"]:
+        raise click.UsageError("--python is for scenarios; a command names its own interpreter.")
+    settings = options.to_settings(params)
+    jobs = command_jobs(words, settings, **how)
+    return conduct(settings, lambda bench: Runner(bench, jobs), terminal.show)

@@ -1,0 +1,34 @@
+from typing import Any
+
+import click
+
+from coldwarm.cli import options
+
+EXAMPLES = """\b
+Examples:
+  coldwarm list                  the bundled scenarios
+  coldwarm list scenarios/ --only 'torch*'
+"""
+
+
+@click.command("list", epilog=EXAMPLES)
+@click.argument("scenarios", nargs=-1, metavar="[SCENARIO]...")
+@options.using(options.PLANNING)
+def command(scenarios: tuple[str, ...], **params: Any) -> None:
+    """Show the implementations that `run` would measure, without measuring."""
+    from coldwarm.measure.launch import Bench
+    from coldwarm.measure.plan import Planner, bundled, scenario_files
+    from coldwarm.measure.workspace import workspace
+    from coldwarm.report import layout
+
+    settings = options.to_settings(params)
+    files = scenario_files(scenarios) if scenarios else list(bundled().values())
+    with workspace() as folder:
+        jobs = Planner(Bench(folder, settings)).jobs(files, with_opt_in=True)
+    table = layout.table("id", "framework", "shapes", "state", left=4)
+    for job in jobs:
+        state = "eager" if job.eager else "compiled"
+        state += ", only with --only" if job.opt_in and not job.asked_for else ""
+        state = f"skipped: {job.skipped}" if job.skipped else state
+        layout.add_row(table, job.id, job.framework, ", ".join(job.scenario.shapes), state)
+    layout.console().print(table)

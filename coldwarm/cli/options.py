@@ -1,0 +1,129 @@
+"""The options that the measuring commands share. Unset ones leave the settings file's value."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from coldwarm.cli import steady_options
+
+if TYPE_CHECKING:
+    from coldwarm.settings import Settings
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value[1:]:
+            raise click.BadParameter(f"{value!r} is not of the form {option.metavar}.")
+    return dict(value.split("=", 1) for value in values)
+
+
+def pair_option(flag: str, metavar: str, text: str) -> Any:
+    return click.option(flag, multiple=True, metavar=metavar, callback=pairs, help=text)
+
+
+def _count(flag: str, text: str) -> Any:
+    return click.option(flag, type=click.IntRange(1), metavar="N", help=text)
+
+
+def _flag(flag: str, text: str) -> Any:
+    return click.option(flag, is_flag=True, default=None, help=text)
+
+
+PLANNING = [
+    click.option("--only", multiple=True, metavar="GLOB", help="Only these implementations."),
+    pair_option("--python", "FRAMEWORK=PATH", "The interpreter that has that framework."),
+    pair_option("--env", "K=V", "Set a variable in every start."),
+    click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="Settings. Default: the nearest coldwarm.toml, or [tool.coldwarm] in pyproject.toml.",
+    ),
+]
+MEASURING = [
+    _count("--runs", "Samples; each is a cold start and a warm one. Default: 3."),
+    *PLANNING,
+    click.option("--device", metavar="NAME", help="auto (a GPU if there is one), cpu or cuda:N."),
+    click.option(
+        "--cache-var", multiple=True, metavar="NAME", help="A variable that moves a cache of yours."
+    ),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="For each start. Default: 900.",
+    ),
+    click.option("--json", metavar="FILE", help="Write the result file."),
+    click.option("--store", metavar="DIR", help="Add the result to a store."),
+    pair_option("--label", "K=V", "Record a label with the run."),
+    _flag("--require-hit", "Exit with 3 unless every compiled implementation hits."),
+    click.option("--keep", metavar="DIR", help="Keep sandboxes and logs there."),
+    click.option(
+        "--lock",
+        type=click.Choice(["machine", "device", "none"]),
+        help="What no other run may time on meanwhile. Default: machine.",
+    ),
+    click.option(
+        "--lock-timeout",
+        type=click.FloatRange(0),
+        metavar="SECONDS",
+        help="Give up waiting for the lock. Default: never.",
+    ),
+    click.option(
+        "--explain/--no-explain",
+        default=None,
+        help="Explain a changed key in extra, untimed starts (the default), or do not.",
+    ),
+]
+SAMPLING = [
+    _count("--warm-runs", "Warm starts in each sample. Default: 1."),
+    _flag("--baseline", "Add a start with the disk caches off."),
+]
+COMMAND = [
+    click.option("--name", "names", multiple=True, metavar="NAME", help="One for each command."),
+    click.option(
+        "--variant",
+        "variants",
+        multiple=True,
+        metavar="NAME:K=V",
+        help="Measure under this setting too. Repeat a NAME to set more; NAME alone sets nothing.",
+    ),
+    click.option(
+        "--ready-when", metavar="REGEX", help="Stop the clock at this line of a server's output."
+    ),
+    click.option(
+        "--ready-port",
+        type=click.IntRange(1, 65535),
+        metavar="PORT",
+        help="Stop the clock when this loopback port accepts a connection.",
+    ),
+]
+
+
+def using(*groups: Iterable[Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for option in reversed([option for group in groups for option in group]):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def take_command(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: params.pop(name) for name in ("names", "variants", "ready_when", "ready_port")}
+
+
+def to_settings(params: dict[str, Any]) -> "Settings":
+    from coldwarm import settings
+
+    config, steady = params.pop("config"), steady_options.take(params)
+    given = {
+        name.replace("_", "-"): list(value) if isinstance(value, tuple) else value
+        for name, value in {**params, "steady": steady}.items()
+        if value is not None and value != () and value != {}
+    }
+    return settings.load(given, config)

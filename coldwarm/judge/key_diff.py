@@ -1,0 +1,98 @@
+"""Why two starts gave one function different cache keys."""
+
+import difflib
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from coldwarm.judge.events import Lookup
+from coldwarm.judge.evidence import Evidence
+
+MOST_COMPONENTS = 3
+MOST_LINES = 4  # of each value
+LINE_WIDTH = 88
+
+
+class Change(NamedTuple):
+    layer: str
+    name: str | None
+    components: list[str]
+    lines: list[str]
+
+
+def changed_pairs(first: Evidence, second: Evidence) -> list[tuple[Lookup | None, Lookup]]:
+    """Each miss of `second` whose key is new, with the lookup of `first` that it replaces."""
+    known = {lookup.key for lookup in first.lookups}
+    asked = {lookup.key for lookup in second.lookups}
+    unused = defaultdict(list)
+    for lookup in first.covered_lookups():
+        if lookup.key and lookup.key not in asked:
+            unused[lookup.layer].append(lookup)
+    pairs: list[tuple[Lookup | None, Lookup]] = []
+    for lookup in second.covered_lookups():
+        if lookup.outcome == "miss" and lookup.key and lookup.key not in known:
+            known.add(lookup.key)
+            candidates = unused[lookup.layer]
+            named = (old for old in candidates if old.name == lookup.name)
+            old = next(named, candidates[0] if candidates else None)
+            if old:
+                candidates.remove(old)
+            pairs.append((old, lookup))
+    return pairs
+
+
+def changes(first: Evidence, second: Evidence) -> list[Change]:
+    """One change for each function, from the layer that tells it best."""
+    found: dict[str | None, Change] = {}
+    for old, new in changed_pairs(first, second):
+        if old is None or not old.components or not new.components:
+            continue
+        # By hash: a value's text may hold an address that differs in every process.
+        names = [
+            name
+            for name in {**old.components, **new.components}
+            if old.components.get(name, ("",))[0] != new.components.get(name, ("",))[0]
+        ]
+        lines = []
+        for name in names[:MOST_COMPONENTS]:
+            values = [side.components.get(name, ("", "(absent)"))[1] for side in (old, new)]
+            lines += [f"{name}:", *differing_lines(*values)]
+        if names and (new.name not in found or new.layer == "fx_graph"):
+            found[new.name] = Change(new.layer, new.name, names, lines)
+    return list(found.values())
+
+
+def differing_lines(old: str, new: str) -> list[str]:
+    """The lines that differ, marked - and +, each cut down to where it differs."""
+    if old == new:
+        return ["  (both print the same, but hash differently)"]
+    before, after = _lines(old), _lines(new)
+    if before == after:
+        before, after = [repr(old)], [repr(new)]
+    removed, added = [], []
+    for tag, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        if tag != "equal":
+            removed += before[i:j]
+            added += after[k:m]
+    shown = []
+    for sign, lines, others in (("-", removed, added), ("+", added, removed)):
+        for index, line in enumerate(lines[:MOST_LINES]):
+            shown.append(f"{sign} {_cut(line, others[index] if index < len(others) else '')}")
+        if len(lines) > MOST_LINES:
+            shown.append(f"{sign} ... and {len(lines) - MOST_LINES} more lines")
+    return shown
+
+
+def _lines(value: str) -> list[str]:
+    # torch appends "x = None" to a graph's lines, to free memory.
+    lines = (re.sub(r";  (\w+ = )+None$", "", line).strip() for line in value.splitlines())
+    return [line for line in lines if line]
+
+
+def _cut(line: str, other: str) -> str:
+    if len(line) <= LINE_WIDTH:
+        return line
+    shared = next((i for i, (a, b) in enumerate(zip(line, other, strict=False)) if a != b), 0)
+    start = max(shared - LINE_WIDTH // 3, 0)
+    end = start + LINE_WIDTH - 6
+    return ("..." if start else "") + line[start:end] + ("..." if end < len(line) else "")

@@ -1,0 +1,147 @@
+"""From samples to a result's medians, shapes and ratios."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+
+from coldwarm.judge import steady, verdict
+from coldwarm.results.model import (
+    BreakEven,
+    FirstCall,
+    Ratio,
+    Result,
+    Sample,
+    Saving,
+    Shape,
+    Start,
+    Times,
+)
+
+CURES = {
+    "bytecode": "Compile the bytecode when the image is built: python -m compileall.",
+    "compiler_imports": "An ahead-of-time package needs no compiler: see `coldwarm routes`.",
+    "tracing": "The cache holds no traced graphs; an ahead-of-time package does: see "
+    "`coldwarm routes`.",
+    "cache_load": "An ahead-of-time package needs no keys and no lookups: see `coldwarm routes`.",
+    "toolchain": "torch probes the toolchain in every start. Keep its temp folder with the cache; "
+    "on a known CPU, TORCHINDUCTOR_VEC_ISA_OK=1 skips the probes.",
+    "compile": "Some kernels are compiled again: see the findings.",
+    "autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1.",
+}
+WORTH_SAYING_S = 0.05
+
+
+def median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
+
+
+def median_bytes(values: Iterable[int | None]) -> int | None:
+    middle = median(values)
+    return None if middle is None else round(middle)
+
+
+def times(starts: Iterable[Start | None]) -> Times | None:
+    """Phases and parts are those of the median start, so that they add up to its `ready_s`."""
+    ready = [start for start in starts if start and start.ready_s is not None]
+    if not ready:
+        return None
+    ready.sort(key=lambda start: start.ready_s or 0)
+    middle = ready[(len(ready) - 1) // 2 : len(ready) // 2 + 1]
+    return Times(
+        first_run_s=median(start.first_run_s for start in ready),
+        ready_s=median(start.ready_s for start in ready),
+        exit_s=median(start.exit_s for start in ready),
+        phases=_mean([start.phases for start in middle]),
+        parts=_mean([start.parts for start in middle]),
+        peak_host_bytes=median_bytes(start.peak_host_bytes for start in ready),
+        peak_device_bytes=median_bytes(start.peak_device_bytes for start in ready),
+    )
+
+
+def _mean(splits: list[dict[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for split in splits for name in split)
+    return {name: statistics.fmean(split.get(name, 0) for split in splits) for name in names}
+
+
+def summarize(result: Result) -> None:
+    """Fill in all that follows from `result.samples`."""
+    samples = result.samples
+    result.cold = times(sample.cold for sample in samples)
+    result.warm = times(sample.warm for sample in samples)
+    result.baseline = times(sample.baseline for sample in samples)
+    result.verdict = verdict.worst(sample.verdict for sample in samples)
+    result.cache_bytes = median_bytes(sample.cache_bytes for sample in samples)
+    result.speedup = _speedup(samples)
+    result.shapes = _shapes(samples)
+
+
+def _speedup(samples: Sequence[Sample]) -> Ratio | None:
+    pairs = [
+        (
+            sample.cold.first_run_s or sample.cold.ready_s,
+            sample.warm.first_run_s or sample.warm.ready_s,
+        )
+        for sample in samples
+        if sample.cold and sample.warm
+    ]
+    ratios = [cold / warm for cold, warm in pairs if cold and warm]
+    if not ratios:
+        return None
+    return Ratio(median=statistics.median(ratios), low=min(ratios), high=max(ratios))
+
+
+def _shapes(samples: Sequence[Sample]) -> list[Shape]:
+    cold = [call for sample in samples if sample.cold for call in sample.cold.shapes]
+    warm = [call for sample in samples if sample.warm for call in sample.warm.shapes]
+    shapes = []
+    for name in dict.fromkeys(call.name for call in cold + warm):
+        colds, warms = ([call for call in calls if call.name == name] for calls in (cold, warm))
+        shapes.append(
+            Shape(
+                name=name,
+                recompiled=any(call.recompiled for call in warms) if warms else None,
+                verdict=verdict.worst(call.verdict for call in warms),
+                cold=FirstCall(first_call_s=median(call.first_call_s for call in colds)),
+                warm=FirstCall(first_call_s=median(call.first_call_s for call in warms)),
+                steady=steady.summarize([call.steady for call in warms if call.steady]),
+                cold_steady=steady.summarize([call.steady for call in colds if call.steady]),
+            )
+        )
+    return shapes
+
+
+def break_even(result: Result, eager: Result) -> BreakEven | None:
+    """On the first shape, by wall time: the first call, and then steady state."""
+    ours, theirs = _steady_wall_s(result), _steady_wall_s(eager)
+    if ours is None or theirs is None or result.device != eager.device:
+        return None
+
+    def calls(compiled: Times | None, plain: Times | None) -> int | None:
+        assert compiled and plain and compiled.first_run_s and plain.first_run_s
+        debt = compiled.first_run_s - plain.first_run_s
+        if ours >= theirs:
+            return None
+        return 1 + max(math.ceil(debt / (theirs - ours)), 0)
+
+    return BreakEven(
+        against=eager.id,
+        cold_calls=calls(result.cold, eager.cold),
+        warm_calls=calls(result.warm, eager.warm),
+    )
+
+
+def _steady_wall_s(result: Result) -> float | None:
+    first = result.shapes[0].steady if result.shapes and result.status == "ok" else None
+    return first.wall_s if first else None
+
+
+def largest_saving(result: Result) -> Saving | None:
+    """The largest part of the warm start that is the compiler's, or missing bytecode."""
+    if not result.warm or result.eager:
+        return None
+    removable = {part: result.warm.parts.get(f"{part}_s", 0.0) for part in CURES}
+    part = max(removable, key=lambda name: removable[name])
+    if removable[part] < WORTH_SAYING_S:
+        return None
+    return Saving(part=part, saves_s=removable[part], advice=CURES[part])

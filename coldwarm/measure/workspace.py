@@ -1,0 +1,125 @@
+"""The folder of one run: its sandboxes, and a copy of the package for the measured processes."""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from coldwarm.errors import ColdwarmError
+
+PREFIX = "coldwarm-run-"
+OWNER_LOCK = "owner.lock"
+PACKAGE = Path(__file__).parents[1]
+WORKER_SCRIPT = """\
+from coldwarm.worker.entry import main
+
+if __name__ == "__main__":
+    main()
+"""
+# Inductor and CINN paste paths into shell commands unquoted.
+SAFE_PATH = re.compile(r"[A-Za-z0-9_./-]+")
+
+
+def temp_root() -> Path:
+    """The user's temp folder, or the system's where compilers could not cope with its name."""
+    for candidate in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"):
+        path = os.path.realpath(candidate) if candidate else ""
+        usable = SAFE_PATH.fullmatch(path) and os.path.isdir(path)
+        if usable and os.access(path, os.W_OK | os.X_OK):
+            return Path(path)
+    raise ColdwarmError("No temp folder can be written. Set TMPDIR to one with a plain name.")
+
+
+def bytecode_folder() -> Path:
+    """Kept between runs."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home).absolute() / "coldwarm" / "bytecode"
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.library = root / "lib"  # goes on PYTHONPATH
+        self._numbers = iter(range(1, 10**9))
+        skipped = shutil.ignore_patterns("__pycache__", "bundled", "report")
+        shutil.copytree(
+            PACKAGE, self.library / "coldwarm", ignore=skipped, copy_function=shutil.copy
+        )
+        shutil.copy(PACKAGE / "worker" / "sitecustomize.py", self.library)
+        (self.library / "coldwarm_worker.py").write_text(WORKER_SCRIPT)
+        self.records_reads = self._records_reads()
+
+    def new_folder(self) -> Path:
+        folder = self.root / str(next(self._numbers))
+        folder.mkdir()
+        return folder
+
+    def _records_reads(self) -> bool:
+        probe = self.root / "read-probe"
+        probe.write_bytes(b"x")
+        os.utime(probe, (1, probe.stat().st_mtime))
+        probe.read_bytes()
+        return probe.stat().st_atime > 1
+
+
+@contextlib.contextmanager
+def workspace() -> Iterator[Workspace]:
+    parent = temp_root()
+    sweep(parent)
+    root = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    try:
+        # The lock takes its name only once it is held, so no sweep can come between.
+        with FileLock(root / "new.lock"):
+            os.link(root / "new.lock", root / OWNER_LOCK)
+            try:
+                yield Workspace(root)
+            finally:
+                _empty(root)
+    finally:
+        remove(root)
+
+
+def sweep(parent: Path) -> None:
+    """Remove what killed runs have left: our own folders, whose owner's lock is free."""
+    for root in parent.glob(PREFIX + "*"):
+        with contextlib.suppress(OSError, Timeout):
+            if root.is_symlink() or root.stat().st_uid != os.getuid():
+                continue
+            if not (root / OWNER_LOCK).exists():
+                _remove_if_abandoned_at_birth(root)
+                continue
+            with FileLock(root / OWNER_LOCK, timeout=0):
+                _empty(root)
+            remove(root)
+
+
+def _remove_if_abandoned_at_birth(root: Path) -> None:
+    if time.time() - root.stat().st_mtime > 60 and set(os.listdir(root)) <= {"new.lock"}:
+        remove(root)
+
+
+def _empty(root: Path) -> None:
+    """The lock goes last, so that a kill during this still leaves a folder to sweep."""
+    remove(bytecode_folder() / root.relative_to("/"))
+    for entry in root.iterdir():
+        if entry.is_dir():
+            remove(entry)
+
+
+def remove(folder: Path) -> None:
+    """Remove a folder of ours, also where a program has made parts of it read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists() and not folder.is_symlink():
+        for parent, names, _ in os.walk(folder):
+            for path in [parent, *(os.path.join(parent, name) for name in names)]:
+                if not os.path.islink(path):
+                    with contextlib.suppress(OSError):
+                        os.chmod(path, stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)

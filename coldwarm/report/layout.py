@@ -1,0 +1,68 @@
+"""Tables and paragraphs for the terminal, in which users' text stays text."""
+
+import sys
+import textwrap
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from coldwarm.report.words import plain
+
+WIDTH = 100
+STYLES = {
+    "hit": "green",
+    "ok": "green",
+    "partial": "yellow",
+    "unproven": "yellow",
+    "warn": "yellow",
+    "miss": "red",
+    "error": "red",
+    "timeout": "red",
+    "wrong-output": "red",
+    "skipped": "dim",
+    "absent": "dim",
+}
+
+
+def console() -> Console:
+    plain_console = Console(markup=False, highlight=False, emoji=False)
+    plain_console.width = min(plain_console.width, WIDTH) if sys.stdout.isatty() else WIDTH
+    return plain_console
+
+
+def table(*headers: str, left: int = 1) -> Table:
+    """The first `left` columns hold text, and the others figures."""
+    new = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for index, header in enumerate(headers):
+        new.add_column(
+            Text("\n".join(map(plain, header.split("\n")))),
+            justify="left" if index < left else "right",
+            overflow="fold",
+        )
+    return new
+
+
+def add_row(target: Table, *cells: str | tuple[str, ...]) -> None:
+    """A tuple is a cell of several lines."""
+    lines = [(cell,) if isinstance(cell, str) else cell for cell in cells]
+    target.add_row(*(Text("\n".join(map(plain, c)), STYLES.get(c[0], "")) for c in lines))
+
+
+def heading(out: Console, text: str) -> None:
+    out.print()
+    out.print(Text(plain(text), "bold"))
+
+
+def paragraph(out: Console, text: str, indent: int = 0, hang: int = 0) -> None:
+    """Wrapped between words only, so that paths and commands can be copied."""
+    wrapped = textwrap.fill(
+        plain(text),
+        out.width,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hang),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    out.print(wrapped, soft_wrap=True)

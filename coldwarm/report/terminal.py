@@ -1,0 +1,174 @@
+"""The results of `run` and `exec` in the terminal."""
+
+import itertools
+
+from rich.console import Console
+
+from coldwarm.report import layout, steady, terminal_detail
+from coldwarm.report.words import count, plain, seconds, size
+from coldwarm.results.model import Result, Run, Times
+
+
+def show(run: Run) -> None:
+    out = layout.console()
+    for index, (name, group) in enumerate(itertools.groupby(run.results, key=scenario_of)):
+        results = list(group)
+        if index:
+            out.print()
+        layout.paragraph(out, title(name, results, run))
+        out.print()
+        (_command_table if results[0].command else _scenario_table)(out, results)
+        findings(out, results)
+        terminal_detail.show(out, [result for result in results if result.warm])
+        steady.render(out, results)
+
+
+def scenario_of(result: Result) -> str:
+    return result.id.partition("/")[0]
+
+
+def title(name: str, results: list[Result], run: Run) -> str:
+    machine = run.machine
+    devices = {result.device for result in results if result.device}
+    places = []
+    if devices - {"cpu"}:
+        places.append(machine.gpus[0].name if machine.gpus else "a GPU")
+    if "cpu" in devices or not devices:
+        places.append(f"{machine.cpu or 'the CPU'} ({count(machine.cores or 0, 'core')})")
+    versions = {
+        k: v for r in results for k, v in r.versions.items() if k == r.framework != "python"
+    }
+    samples = max(len(result.samples) for result in results)
+    parts = [f"{name} on {' and '.join(places)}", *(f"{k} {v}" for k, v in versions.items())]
+    if samples:
+        parts.append(f"medians of {samples} samples" if samples > 1 else "1 sample")
+    return ", ".join(parts) + ("" if run.complete else " (not complete)")
+
+
+def _name(result: Result, results: list[Result]) -> str:
+    mixed = len({each.device for each in results if each.device}) > 1
+    name = terminal_detail.name_of(result)
+    return f"{name} (cpu)" if mixed and result.device == "cpu" else name
+
+
+def _scenario_table(out: Console, results: list[Result]) -> None:
+    table = layout.table(
+        "",
+        "verdict",
+        "compile +\nfirst run",
+        "cache load\n+ run",
+        "speed-up\n(range)",
+        "spawn to\nresult",
+        "cache\nsize",
+        "steady\nstate",
+        "beats eager\nafter calls",
+        left=2,
+    )
+    for result in results:
+        cold, warm = result.cold or Times(), result.warm or Times()
+        layout.add_row(
+            table,
+            _name(result, results),
+            outcome(result),
+            seconds(cold.first_run_s),
+            seconds(warm.first_run_s),
+            _speedup(result),
+            _pair(seconds(cold.ready_s), seconds(warm.ready_s)),
+            size(result.cache_bytes),
+            _steady(result),
+            _break_even(result),
+        )
+    out.print(table)
+
+
+def _command_table(out: Console, results: list[Result]) -> None:
+    table = layout.table(
+        "",
+        "verdict",
+        "cold: spawn\nto ready",
+        "warm: spawn\nto ready",
+        "speed-up\n(range)",
+        "cache\nsize",
+        left=2,
+    )
+    for result in results:
+        layout.add_row(
+            table,
+            terminal_detail.name_of(result),
+            outcome(result),
+            *(seconds(times and times.ready_s) for times in (result.cold, result.warm)),
+            _speedup(result),
+            size(result.cache_bytes),
+        )
+    out.print(table)
+
+
+def outcome(result: Result) -> str:
+    return (result.verdict or "-") if result.status == "ok" else result.status
+
+
+def _pair(cold: str, warm: str) -> tuple[str, ...]:
+    return ("-",) if cold == warm == "-" else (f"{cold} cold", f"{warm} warm")
+
+
+def _speedup(result: Result) -> tuple[str, ...]:
+    """None is shown where no cache is behind it."""
+    ratio = result.speedup
+    if ratio is None or result.verdict == "none":
+        return ("-",)
+    digits = 0 if ratio.median >= 100 else 1
+    spread = f"({ratio.low:.{digits}f}-{ratio.high:.{digits}f})"
+    return (f"{ratio.median:.{digits}f}x", *([spread] if len(result.samples) > 1 else []))
+
+
+def _steady(result: Result) -> tuple[str, ...]:
+    first = result.shapes[0].steady if result.shapes else None
+    if first is None or first.wall_s is None:
+        return ("-",)
+    if first.device_s is None:
+        return (seconds(first.wall_s),)
+    return f"{seconds(first.wall_s)} wall", f"{seconds(first.device_s)}  GPU"
+
+
+def _break_even(result: Result) -> tuple[str, ...]:
+    if result.break_even is None:
+        return ("-",)
+    calls = result.break_even.cold_calls, result.break_even.warm_calls
+    if calls == (None, None):
+        return ("never",)
+    return _pair(*map(_roughly, calls))
+
+
+def _roughly(calls: int | None) -> str:
+    """Two digits: the figure is a quotient of two differences."""
+    if calls is None:
+        return "never"
+    rounded = float(f"{calls:.2g}")
+    for suffix, scale in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if rounded >= 10 * scale or (rounded >= scale and suffix != "k"):
+            return f"{rounded / scale:g}{suffix}"
+    return f"{rounded:g}"
+
+
+def findings(out: Console, results: list[Result]) -> None:
+    """What several results share word for word is said once."""
+    said: dict[tuple[str, ...], list[str]] = {}
+    for result in results:
+        name = terminal_detail.name_of(result)
+        explained = result.status == "wrong-output" and result.findings
+        if result.reason and not explained:
+            said.setdefault((result.status, result.reason, ""), []).append(name)
+        if result.note:
+            said.setdefault(("note", result.note, ""), []).append(name)
+        for each in result.findings:
+            said.setdefault((each.code, each.message, each.advice, *each.lines), []).append(name)
+    if said:
+        layout.heading(out, "Findings")
+    advised = set()
+    for (code, message, advice, *lines), names in said.items():
+        layout.paragraph(out, f"{', '.join(names)} [{code}] {message}", indent=2, hang=2)
+        for line in lines:
+            out.print("      " + plain(line), soft_wrap=True)
+        if advice and advice not in advised:
+            layout.paragraph(out, f"-> {advice}", indent=4, hang=3)
+        advised.add(advice)

@@ -1,0 +1,153 @@
+"""What follows the findings: the proof, the shapes, and where the seconds go."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from coldwarm.judge.parts import PARTS
+from coldwarm.judge.wording import counted, layer_name, listed
+from coldwarm.report import layout
+from coldwarm.report.words import phase_name, seconds, size
+from coldwarm.results.model import Layer, Result, Sample, Start, Times
+
+PART_NAMES = {
+    "compiler_imports": "the compiler's imports",
+    "bytecode": "missing bytecode",
+    "build": "builder and inputs",
+    "toolchain": "toolchain probes, headers",
+    "compile": "kernel compiles",
+    "autotune": "autotuning",
+    "program": "the program's own work",
+}
+RESULTS_A_TABLE = 4
+
+
+def name_of(result: Result) -> str:
+    return result.id.partition("/")[2]
+
+
+def part_name(part: str) -> str:
+    return PART_NAMES.get(part, phase_name(part))
+
+
+def show(out: Console, results: list[Result]) -> None:
+    if not results:
+        return
+    layout.heading(out, "Proof")
+    for result in results:
+        layout.paragraph(out, f"{name_of(result)}: {' '.join(_proof(result))}", indent=2, hang=2)
+        for line in _processes(result):
+            layout.paragraph(out, line, indent=4, hang=2)
+    _shapes(out, [result for result in results if len(result.shapes) > 1])
+    layout.heading(out, "Where a start goes, in seconds")
+    for first in range(0, len(results), RESULTS_A_TABLE):
+        _parts(out, results[first : first + RESULTS_A_TABLE])
+    for result in results:
+        if saving := result.saving:
+            text = (
+                f"{name_of(result)}: the largest part that a warm start can lose is "
+                f"{part_name(saving.part)}, {seconds(saving.saves_s)}. {saving.advice}"
+            )
+            layout.paragraph(out, text, indent=2, hang=2)
+
+
+def _shown_sample(result: Result) -> Sample:
+    """One that has the result's verdict."""
+    whole = [sample for sample in result.samples if sample.warm]
+    return next((sample for sample in whole if sample.verdict == result.verdict), whole[0])
+
+
+def _proof(result: Result) -> Iterator[str]:
+    sample = _shown_sample(result)
+    if any(start and start.layers for start in (sample.cold, sample.warm)):
+        yield f"cold: {activity(sample.cold)}. Warm: {activity(sample.warm)}."
+        if "counters" not in result.rests_on:
+            yield "There were no counters, so the verdict rests on files and child processes."
+    else:
+        yield "no cache lookup, no cache file and no compiler in either start."
+    for number, (start, verdict) in enumerate(
+        zip(sample.later_warm, sample.later_verdicts, strict=False), 2
+    ):
+        yield f"Warm start {number}: {verdict}, {seconds(start.first_run_s or start.ready_s)}."
+    if result.baseline and result.cold:
+        off, cold = (t.first_run_s or t.ready_s for t in (result.baseline, result.cold))
+        yield f"With the disk cache off: {seconds(off)}, against {seconds(cold)} when filling it."
+    if same := [check.against for check in result.checks if check.outcome == "same"]:
+        yield f"Output matches {listed(same)}."
+
+
+def activity(start: Start | None) -> str:
+    return _layers(start.layers if start else {})
+
+
+def _layers(layers: dict[str, Layer]) -> str:
+    told = [(layer_name(name), _deeds(layer)) for name, layer in layers.items()]
+    return "; ".join(f"{name} {deeds}" for name, deeds in told if deeds) or "nothing"
+
+
+def _deeds(layer: Layer) -> str:
+    deeds = [
+        counted(number, *nouns)
+        for number, *nouns in (
+            (layer.hits, "hit"),
+            (layer.misses, "miss", "misses"),
+            (layer.bypasses, "bypass", "bypasses"),
+            (layer.builds, "build"),
+        )
+        if number
+    ]
+    if layer.hits is None and layer.files_read and not layer.toolchain:
+        deeds.insert(0, f"{layer.files_read} loaded")
+    if layer.files_written and not deeds:
+        deeds.append(f"{layer.files_written} written")
+    large = f" ({size(layer.bytes_written)})" if layer.bytes_written >= 10**7 else ""
+    return ", ".join(deeds) + (large if deeds else "")
+
+
+def _processes(result: Result) -> list[str]:
+    warm = _shown_sample(result).warm
+    lines = {each.label: _layers(each.layers) for each in (warm.processes if warm else [])}
+    differ = len(set(lines.values())) > 1
+    return [f"warm, {label}: {text}" for label, text in lines.items()] if differ else []
+
+
+def _shapes(out: Console, results: list[Result]) -> None:
+    results = [result for result in results if result.verdict != "none"]
+    if not results:
+        return
+    layout.heading(out, "First call of each shape")
+    table = layout.table("", "shape", "graph", "disk cache", "cold", "warm", "steady", left=4)
+    for result in results:
+        for index, shape in enumerate(result.shapes):
+            layout.add_row(
+                table,
+                "" if index else name_of(result),
+                shape.name,
+                "first" if not index else "recompiled" if shape.recompiled else "reused",
+                "-" if shape.verdict in (None, "none") else str(shape.verdict),
+                seconds(shape.cold.first_call_s),
+                seconds(shape.warm.first_call_s),
+                seconds(shape.steady.wall_s if shape.steady else None),
+            )
+    out.print(table)
+
+
+def _parts(out: Console, results: list[Result]) -> None:
+    """Code that compiles nothing is the floor, and needs only one column."""
+    columns: dict[str, Times] = {}
+    for result in results:
+        assert result.warm
+        if result.verdict != "none" and result.cold:
+            columns[f"{name_of(result)}\ncold"] = result.cold
+        columns[f"{name_of(result)}\nwarm"] = result.warm
+    table = layout.table("", *columns)
+    for part in PARTS:
+        values = [times.parts.get(f"{part}_s", 0.0) for times in columns.values()]
+        if max(values) >= 0.005:
+            layout.add_row(table, part_name(part), *(f"{v:.2f}" if v else "" for v in values))
+    layout.add_row(table, "spawn to result", *(f"{t.ready_s:.2f}" for t in columns.values()))
+    layout.add_row(table, "peak host memory", *(size(t.peak_host_bytes) for t in columns.values()))
+    if any(times.peak_device_bytes for times in columns.values()):
+        peaks = (size(times.peak_device_bytes) for times in columns.values())
+        layout.add_row(table, "peak device memory", *peaks)
+    out.print(table)

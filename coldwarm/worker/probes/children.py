@@ -1,0 +1,30 @@
+"""Child processes, for those that end before the keeper's next look."""
+
+from __future__ import annotations
+
+import os
+
+from . import log
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def watch(subprocess: Any) -> None:
+    log.observe(subprocess.Popen, "_execute_child", after=_spawned, optional=True)
+
+
+def _spawned(call: log.Call) -> None:
+    if call.error is None:
+        args = call["args"]
+        words = [args] if isinstance(args, str | bytes | os.PathLike) else args
+        argv = [os.fsdecode(word) for word in words]
+        log.emit(
+            "child",
+            child=call["self"].pid,
+            argv=argv[0].split() if call["shell"] else argv,
+            cwd=os.path.abspath(call["cwd"] or "."),
+            search_path=(call["env"] or os.environ).get("PATH"),
+            helper=bool(set(log.inside()) - {"imports", "device"}),
+        )

@@ -1,0 +1,76 @@
+"""Numba's function cache."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from . import log
+
+_compiling = threading.local()
+
+
+def watch_cache(caching: Any) -> None:
+    log.observe(caching.Cache, "load_overload", part="cache_load", after=_looked_up)
+    log.observe(caching.IndexDataCacheFile, "save", after=_saved)
+    log.note("watching", name="numba")
+
+
+def watch_dispatcher(module: Any) -> None:
+    def began(call: log.Call) -> None:
+        _compiling.depth = getattr(_compiling, "depth", 0) + 1
+
+    def ended(call: log.Call) -> None:
+        _compiling.depth -= 1
+        # A function compiled inside another is stored as part of that one.
+        if _compiling.depth == 0 and call.error is None:
+            dispatcher = call["self"]
+            if type(dispatcher._cache).__name__ == "NullCache" and dispatcher._cache_misses:
+                _report_uncached(dispatcher)
+
+    log.observe(module.Dispatcher, "compile", part="compile", before=began, after=ended)
+
+
+_reported: dict[int, int] = {}
+
+
+def _report_uncached(dispatcher: Any) -> None:
+    compiles = sum(dispatcher._cache_misses.values())
+    if compiles != _reported.get(id(dispatcher)):
+        _reported[id(dispatcher)] = compiles
+        name = _name(dispatcher.py_func)
+        log.lookup("numba", "miss", name=name, key=name, unstored="numba-uncached")
+
+
+def _name(function: Any) -> str:
+    return f"{function.__module__}.{function.__qualname__}"
+
+
+def _key(index: Any, entry: Any) -> str:
+    return f"{index._index_name} {index._source_stamp} {entry}"
+
+
+def _looked_up(call: log.Call) -> None:
+    cache = call["self"]
+    entry = cache._index_key(call["sig"], call["target_context"].codegen())
+    values = {
+        "the source file's stamp": cache._cache_file._source_stamp,
+        "the signature": entry[0],
+        "the target": entry[1],
+        "the hashes of its bytecode and its closure": entry[2],
+        "the index file": cache._cache_file._index_name,
+    }
+    log.lookup(
+        "numba",
+        "miss" if call.result is None else "hit",
+        name=_name(cache._py_func),
+        key=_key(cache._cache_file, entry),
+        unstored="numba-uncachable",
+        components={k: (str(v), str(v)) for k, v in values.items()} if log.DETAIL else {},
+    )
+    log.folder("numba", cache._cache_path.rpartition("/")[0])
+
+
+def _saved(call: log.Call) -> None:
+    if call.error is None:
+        log.emit("stored", key=_key(call["self"], call["key"]))

@@ -1,0 +1,213 @@
+"""torch.compile: Dynamo, AOTAutograd, Inductor, and C++ extensions.
+
+Counts come from `torch._dynamo.utils.counters`. Keys and reasons come from the events that torch
+reports to its own trace logger whether or not a trace is taken.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from . import log
+
+COUNTERS = {
+    ("dynamo_cache", "dynamo_cache_hit"): ("dynamo", "hit"),
+    ("dynamo_cache", "dynamo_cache_miss"): ("dynamo", "miss"),
+    ("aot_autograd", "autograd_cache_hit"): ("aot_autograd", "hit"),
+    ("aot_autograd", "autograd_cache_miss"): ("aot_autograd", "miss"),
+    ("aot_autograd", "autograd_cache_bypass"): ("aot_autograd", "bypass"),
+    ("inductor", "fxgraph_cache_hit"): ("fx_graph", "hit"),
+    ("inductor", "fxgraph_cache_miss"): ("fx_graph", "miss"),
+    ("inductor", "fxgraph_cache_bypass"): ("fx_graph", "bypass"),
+}
+EVENT_LAYERS = {"autograd": "aot_autograd", "fx_graph": "fx_graph"}
+
+# Only timers that book one kind of work are used; the others belong to the one around them.
+TIMER_PARTS = {
+    "AOTAutogradCache.inductor_load": "cache_load",
+    "inductor_codecache_torch_key": "cache_load",
+    "fx_codegen_and_compile": "compile",
+    "compile_fx.<locals>.bw_compiler": "compile",
+    "CachingAutotuner.benchmark_all_configs": "autotune",
+    "CachingAutotuner.coordinate_descent_tuning": "autotune",
+}
+BENCHMARKS = (".benchmark_gpu", ".benchmark_cpu")
+COMPILER_ERRORS = {"BackendCompilerFailed", "InductorError", "TritonMissing"}
+
+_counters: Any = {}
+_seen: dict[tuple[str, str], int] = {}
+_details: dict[tuple[str, str], list[dict[str, Any]]] = {}
+_frames: list[str] = []
+_timers: list[tuple[str, float | None]] = []
+_guard: list[str] = []
+
+
+def watch_events(utils: Any) -> None:
+    global _counters
+    _counters = utils.counters
+    log.flush_on_request(_flush)
+    log.note("watching", name="inductor")
+    logger = utils.ChromiumEventLogger
+    log.observe(logger, "log_event_start", before=_timer_started, optional=True)
+    log.observe(logger, "log_event_end", after=_timer_ended, optional=True)
+    log.observe(logger, "log_instant_event", before=_cache_event, optional=True)
+
+
+def hide_probes(trace_rules: Any) -> None:
+    """Keep Dynamo from tracing a wrapper of ours that compiled code happens to call."""
+    if hasattr(trace_rules, "add"):
+        trace_rules.add(__package__)
+
+
+def watch_frames(convert_frame: Any) -> None:
+    log.observe(convert_frame, "_compile", part="tracing", before=_frame_began, after=_frame_ended)
+    for name, listener in (
+        ("get_and_maybe_log_recompilation_reasons", _guard_failed),
+        ("exceeds_recompile_limit", _limit_checked),
+    ):
+        log.observe(convert_frame, name, after=listener, optional=True)
+
+
+def watch_autograd_cache(module: Any) -> None:
+    log.observe(module.AOTAutogradCache, "try_load", part="cache_load", optional=True)
+    if log.DETAIL:
+        module.log.setLevel("DEBUG")  # some versions list a key's components only for the log
+
+
+def watch_code_cache(codecache: Any) -> None:
+    for name in ("prepare_key", "load_with_key"):
+        log.observe(codecache.FxGraphCache, name, part="cache_load", optional=True)
+    log.observe(codecache, "_precompile_header", part="toolchain", optional=True)
+    log.observe(codecache.CppCodeCache, "_load_library", after=_kernel_loaded, optional=True)
+
+
+def watch_cpu_probes(module: Any) -> None:
+    log.observe(module.VecISA, "check_build", part="toolchain", optional=True)
+
+
+def watch_extensions(module: Any) -> None:
+    def loaded(call: log.Call) -> None:
+        log.folder("torch_extensions", call["path"])
+        path = os.path.join(call["path"], call["module_name"] + module.LIB_EXT)
+        log.emit("load", path=os.path.realpath(path))
+
+    log.observe(module, "_import_module_from_library", after=loaded, optional=True)
+    log.observe(module, "_jit_compile", part="cache_load", optional=True)
+
+
+def _kernel_loaded(call: log.Call) -> None:
+    if call.error is None:
+        log.emit("load", path=os.path.realpath(call["path"]))
+
+
+def _timer_part(name: str) -> str | None:
+    tuning = name.endswith((*BENCHMARKS, "_template_autotuning"))
+    return "autotune" if tuning else TIMER_PARTS.get(name)
+
+
+def _timer_started(call: log.Call) -> None:
+    name = call["event_name"]
+    if name == "aot_trace_joint_graph":
+        for details in _details.get(("aot_autograd", "miss"), []):
+            details["unstored"] = "backward"
+    if name.endswith(BENCHMARKS) and not any(n.endswith(BENCHMARKS) for n, _ in _timers):
+        log.note("autotune")
+    if part := _timer_part(name):
+        _timers.append((name, log.enter(part)))
+
+
+def _timer_ended(call: log.Call) -> None:
+    if _timers and _timers[-1][0] == call["event_name"]:
+        log.leave(_timers.pop()[1])
+    if not _frames and not _timers:
+        _flush()  # a backward pass or an exported program compiles outside any frame
+
+
+def _cache_event(call: log.Call) -> None:
+    owner, _, state = call["event_name"].partition("_cache_")
+    if owner not in EVENT_LAYERS:
+        return
+    layer, info = EVENT_LAYERS[owner], call["metadata"] or {}
+    if state == "disabled":
+        log.lookup(layer, "off", name=_frames[-1] if _frames else None)
+        return
+    details = {"key": info.get("key"), "reason": info.get("cache_bypass_reason")}
+    if info.get("cache_status_detailed") == "guard_miss":
+        details["reason"] = f"its guards rule it out: {info.get('cache_status_guard_expr')}"
+    if log.DETAIL:
+        details["components"] = _components(info.get("components") or [])
+    _details.setdefault((layer, state), []).append(details)
+
+
+def _components(lines: list[str]) -> dict[str, tuple[str, str]]:
+    """Split torch's "[hash] name: value" lines."""
+    components = {}
+    for line in lines:
+        digest, _, rest = line.partition("] ")
+        name, _, value = rest.partition(": ")
+        components[name] = (digest, value)
+    return components
+
+
+def _frame_began(call: log.Call) -> None:
+    _flush()  # the program may have cleared the counters
+    code = call["code"]
+    _frames.append(f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})")
+    _guard.clear()
+
+
+def _frame_ended(call: log.Call) -> None:
+    # With suppress_errors the frame then runs eager, and its lookups led to nothing.
+    failed = any(kind.__name__ in COMPILER_ERRORS for kind in type(call.error).__mro__)
+    if failed:
+        log.note("compile-error", name=_frames[-1], text=str(call.error).strip().split("\n")[0])
+    elif _guard:
+        log.note("recompile", name=_frames[-1], text=_guard[0])
+    _flush(discard=failed)
+    _frames.pop()
+
+
+def _guard_failed(call: log.Call) -> None:
+    if call.result and not _guard:
+        reason = str(call.result[0]).strip().split("\n")[0]
+        _guard.append(reason.partition(": ")[2].split("  #")[0].strip() or reason)
+
+
+def _limit_checked(call: log.Call) -> None:
+    if call.result and call.result[0]:
+        log.note("recompile-limit", name=_frames[-1], text=_guard.pop() if _guard else "")
+
+
+def _increase(group: str, counter: str) -> int:
+    value = _counters.get(group, {}).get(counter, 0)
+    before, _seen[group, counter] = _seen.get((group, counter), 0), value
+    return int(value - before if value >= before else value)
+
+
+def _flush(discard: bool = False) -> None:
+    name = _frames[-1] if _frames else None
+    # A hit in the outer cache loads its inner graph without an event of its own.
+    outer = [{"key": hit["key"]} for hit in _details.get(("aot_autograd", "hit"), [])]
+    for counter, (layer, outcome) in COUNTERS.items():
+        for _ in range(_increase(*counter)):
+            waiting = _details.get((layer, outcome))
+            details = waiting.pop(0) if waiting else outer[0] if outer and outcome == "hit" else {}
+            if layer == "dynamo" and outcome == "miss":
+                details = {"unstored": "precompile"}
+            if not discard:
+                log.lookup(layer, outcome, name=name, **details)
+                _report_folder()
+    _details.clear()
+    for _ in range(_increase("stats", "unique_graphs")):
+        log.note("graph", name=name)
+    for reason in list(_counters.get("graph_break", ())):
+        for _ in range(_increase("graph_break", reason)):
+            log.note("graph-break", name=name, text=reason.strip().split("\n")[0])
+
+
+def _report_folder() -> None:
+    config = sys.modules.get("torch._inductor.config")
+    if not getattr(config, "force_disable_caches", False):  # that takes a new folder each time
+        log.folder("inductor", os.environ.get("TORCHINDUCTOR_CACHE_DIR"))

@@ -1,0 +1,64 @@
+"""Triton's kernel cache, its autotuner and its helper libraries."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+from . import log
+
+_kernel = threading.local()
+
+
+def watch_compiler(compiler: Any) -> None:
+    def began(call: log.Call) -> None:
+        _kernel.manager, _kernel.compiled, _kernel.began = None, False, log.now()
+
+    def opened(call: log.Call) -> None:
+        _kernel.manager = call.result
+
+    def lowered(call: log.Call) -> None:
+        _kernel.compiled = True
+
+    def ended(call: log.Call) -> None:
+        if call.error is not None:
+            return
+        manager, source = _kernel.manager, call["src"]
+        off = compiler.knobs.compilation.always_compile
+        outcome = "off" if off else "miss" if _kernel.compiled else "hit"
+        details = {"components": _components(source, call.result)} if log.DETAIL else {}
+        log.lookup("triton", outcome, name=call.result.name, key=manager.key, **details)
+        log.emit("span", part="compile" if _kernel.compiled else "cache_load", began=_kernel.began)
+        folder = getattr(manager, "cache_dir", None)
+        log.folder("triton", os.path.dirname(folder) if folder else "remote://cache-manager")
+
+    log.observe(compiler, "compile", before=began, after=ended)
+    log.observe(compiler, "get_cache_manager", after=opened)
+    for source in (compiler.ASTSource, compiler.IRSource):
+        log.observe(source, "make_ir", before=lowered)
+    log.note("watching", name="triton")
+
+
+def _components(source: Any, kernel: Any) -> dict[str, tuple[str, str]]:
+    function = getattr(source, "fn", None)
+    values = {
+        "source": getattr(function, "src", ""),
+        "global values": {k[0]: v[0] for k, v in getattr(function, "used_global_vals", {}).items()},
+        "signature": getattr(source, "signature", ""),
+        "constants": getattr(source, "constants", ""),
+        "specialisation": getattr(source, "attrs", ""),
+        **{k: v for k, v in kernel.metadata._asdict().items() if k != "hash"},
+    }
+    return {name: (str(value), str(value)) for name, value in values.items()}
+
+
+def watch_autotuner(module: Any) -> None:
+    def benchmarked(call: log.Call) -> None:
+        log.note("autotune")
+
+    log.observe(module.Autotuner, "_bench", part="autotune", after=benchmarked, optional=True)
+
+
+def watch_helpers(build: Any) -> None:
+    log.observe(build, "compile_module_from_src", part="toolchain", optional=True)
