@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
 from coldwarm.results.steady import Steady
 
@@ -157,6 +158,8 @@ class Result(Struct, kw_only=True):
     versions: dict[str, str] = {}  # Python, frameworks, CUDA
     env: dict[str, str | None] = {}  # changes only; None is a variable that was removed
     node: str | None = None  # the host, where a run spans several
+    drill: Drill | None = None
+    route: Route | None = None
     shapes: list[Shape] = []
     samples: list[Sample] = []
 
