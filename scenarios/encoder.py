@@ -4,7 +4,7 @@ import coldwarm
 
 VOCABULARY, WIDTH, HEADS, LAYERS, BATCH = 8192, 384, 6, 4, 2
 
-scenario = coldwarm.Scenario(shapes={"long": {"seq": 512}, "short": {"seq": 16}})
+scenario = coldwarm.Scenario(shapes={"long": {"seq": 256}, "short": {"seq": 16}})
 
 
 @scenario.torch(compile={"dynamic": True})

@@ -22,10 +22,8 @@ def workload(layer, inputs, **more):
 
 @scenario.torch(compile={"dynamic": True})
 @scenario.torch(name="eager", compile=False)
-@scenario.torch(
-    name="reduce-overhead", compile={"dynamic": True, "mode": "reduce-overhead"}, opt_in=True
-)
-@scenario.torch(name="max-autotune", compile={"dynamic": True, "mode": "max-autotune"}, opt_in=True)
+@scenario.torch(name="reduce-overhead", compile={"mode": "reduce-overhead"}, opt_in=True)
+@scenario.torch(name="max-autotune", compile={"mode": "max-autotune"}, opt_in=True)
 def torch_rmsnorm(ctx):
     import torch
 

@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -150,6 +151,7 @@ def repeat():
 def torch_profiler_s(call):
     import torch
 
+    warnings.filterwarnings("ignore", ".*Profiler clears events")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(20):
             call()
@@ -186,38 +188,6 @@ def sizes():
     return True
 
 
-def blocks():
-    """The same bytes in fewer and fewer blocks. Does the profiler misread, or slow the kernel?"""
-    import torch
-    import triton
-    import triton.language as tl
-
-    from coldwarm.worker.steady import cupti
-
-    @triton.jit
-    def scale(x, y, BLOCK: tl.constexpr):
-        places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-        tl.store(y + places, 2 * tl.load(x + places))
-
-    x = torch.randn(131072 * 768, device="cuda")
-    y = torch.empty_like(x)
-    header(
-        "One pass over 403 MB, in us",
-        *("blocks", "`do_bench`", "`do_bench`, with CUPTI on", "`--method profiler`", "default"),
-    )
-    for block in (128, 256, 512, 1024, 4096):
-
-        def call(block=block):
-            scale[(x.numel() // block,)](x, y, block)
-
-        alone = triton.testing.do_bench(call, return_mode="median") / 1e3
-        with cupti.load().recording():
-            profiled = triton.testing.do_bench(call, return_mode="median") / 1e3
-        times = [measure(call, method=name)["device_s"] for name in ("profiler", "auto")]
-        row(x.numel() // block, alone, profiled, *times)
-    return True
-
-
 def frameworks():
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
@@ -239,7 +209,7 @@ def frameworks():
     return True
 
 
-PARTS = {part.__name__: part for part in (known, repeat, sizes, blocks, frameworks, reference_once)}
+PARTS = {part.__name__: part for part in (known, repeat, sizes, frameworks, reference_once)}
 
 
 def run_part(name, **settings):

@@ -67,7 +67,7 @@ def _timers_disagree(shapes: Shapes) -> Finding | None:
     if check.method == "profiler" and check.device_s < (steady.device_s or 0):
         advice = "This method also counts the time in which the GPU waits. --method auto does not."
     elif check.method == "profiler":
-        advice = "Trust the lower: the profiler slows a kernel that has very many short blocks."
+        advice = "The profiler reads high, so trust the lower. Measure again on an idle GPU."
     else:
         advice = "Measure again on an idle GPU, and compare with --method graph or --method loop."
     return Finding(

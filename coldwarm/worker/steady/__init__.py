@@ -24,7 +24,7 @@ def measure(
     """Each shape's figures, as `results.steady.Steady` reads them.
 
     Call it inside `program.mode()`, after each shape's first call, and as the last use of the
-    device: a graph capture that fails can leave the framework unfit for more.
+    device: a failed capture or a profiler can leave the framework unfit for more timing.
     """
     settings = Options.from_table(options)
     if not settings.enabled:

@@ -120,8 +120,8 @@ class DeviceTime:
     def _report_chosen(self) -> None:
         method, samples = self.subject.options.method, self._samples
         if method == "auto" and samples:
-            # Each can only overstate: the others by the pauses round each kernel, the profiler
-            # by the code that it adds to every block. So take another where it is clearly lower.
+            # Each can only overstate. The others always do, by the pauses round each kernel, so
+            # one that is clearly lower all the same shows that the profiler was disturbed.
             handicap = {name: 1 if name == "profiler" else INFLATED for name in samples}
             method = min(samples, key=lambda name: samples[name].median * handicap[name])
         if method in samples:
