@@ -51,7 +51,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
                 raise ValueError(f"{name!r} cannot be the name of an environment variable")
 
 
-def load(options: Mapping[str, Any], config: Path | None = None) -> Settings:
+def load(options: Mapping[str, Any], config: Path | None = None, **defaults: Any) -> Settings:
     """Lay `options` (kebab-case keys, as in the file) over the nearest settings file."""
     path = config or _nearest_file(Path.cwd())
     stored = _read(path) if path else {}
@@ -60,7 +60,7 @@ def load(options: Mapping[str, Any], config: Path | None = None) -> Settings:
         _anchor_paths(stored, path.absolute().parent)
     for key, value in options.items():
         stored[key] = {**stored.get(key, {}), **value} if isinstance(value, dict) else value
-    return _convert(stored, "")
+    return _convert(defaults | stored, "")
 
 
 def _nearest_file(start: Path) -> Path | None:

@@ -117,7 +117,8 @@ def take_command(params: dict[str, Any]) -> dict[str, Any]:
     return {name: params.pop(name) for name in ("names", "variants", "ready_when", "ready_port")}
 
 
-def to_settings(params: dict[str, Any]) -> "Settings":
+def to_settings(params: dict[str, Any], **defaults: Any) -> "Settings":
+    """`defaults` are a command's own, for what neither the options nor the file set."""
     from coldwarm import settings
 
     config, steady = params.pop("config"), steady_options.take(params)
@@ -126,4 +127,4 @@ def to_settings(params: dict[str, Any]) -> "Settings":
         for name, value in {**params, "steady": steady}.items()
         if value is not None and value != () and value != {}
     }
-    return settings.load(given, config)
+    return settings.load(given, config, **defaults)

@@ -32,6 +32,8 @@ class Cache:
     framework: str | None = None
     off: Variables = field(default_factory=dict)  # set for --baseline
     touched_on_hit: bool = False
+    documented: bool = True  # its owner's docs tell users to keep this folder
+    portable: Mapping[str, str] = field(default_factory=dict)  # takes its path out of its keys
 
     def rule_for(self, path: str) -> Rule:
         for rule in self.rules:
@@ -79,6 +81,7 @@ CACHES = (
     Cache(
         "tmp",  # torch keeps its precompiled header here, wherever its cache is
         move={"TMPDIR": "{}"},
+        documented=False,
         move_if_set={"TEMP": "{}", "TMP": "{}"},
         rules=(
             Rule(
@@ -109,6 +112,7 @@ CACHES = (
     Cache(
         "cuda",
         move={"CUDA_CACHE_PATH": "{}"},
+        documented=False,
         rules=(Rule(r"/", "cuda_driver", "driver"),),
         switches=("CUDA_CACHE_DISABLE", "CUDA_FORCE_PTX_JIT"),
         off={"CUDA_CACHE_DISABLE": "1"},
@@ -126,6 +130,7 @@ CACHES = (
             "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
         },
         framework="jax",
+        portable={"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none"},
         off={"JAX_ENABLE_COMPILATION_CACHE": "false"},
     ),
     Cache(
@@ -150,6 +155,7 @@ CACHES = (
     Cache(
         "jiterator",
         move={"PYTORCH_KERNEL_CACHE_PATH": "{}"},
+        documented=False,
         rules=(Rule("", "jiterator", "driver"),),
         switches=("USE_PYTORCH_KERNEL_CACHE",),
         off={"USE_PYTORCH_KERNEL_CACHE": "0"},
@@ -250,6 +256,7 @@ CACHES = (
     Cache(
         "comgr",
         move={"AMD_COMGR_CACHE_DIR": "{}"},
+        documented=False,
         rules=(Rule(r"^llvmcache-", "comgr", "driver"),),
     ),
 )

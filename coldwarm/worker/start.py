@@ -14,7 +14,10 @@ from .program import Inputs, Program
 
 
 def main(request: dict[str, Any]) -> None:
-    program, implementation = build(request)
+    run(*build(request), request)
+
+
+def run(program: Program, implementation: Implementation, request: dict[str, Any]) -> None:
     shapes = list(program.shapes)
     inputs = prepare_call(program, shapes[0])
     with program.mode():
