@@ -75,7 +75,8 @@ def command(
         judging.show(judgement, form, every_figure)
     if judgement.regressions:
         if form == "text" and any(change.since_run for change in judgement.regressions):
-            words = ["coldwarm", "check", str(store), *_repeated(options), "--accept"]
+            words = ["coldwarm", "check", str(store), *_repeated(options)]
+            words += ["--run", judgement.run_id, "--accept"]
             click.echo(f"If this is intended: {shlex.join(words)}")
         sys.exit(judging.REGRESSION)
 
@@ -101,4 +102,4 @@ def _repeated(options: dict[str, Any]) -> list[str]:
     words = [word for pair in options["label"] for word in ("--label", pair)]
     if options["threshold"] != 0.05:
         words += ["--threshold", f"{options['threshold'] * 100:g}"]
-    return words + (["--run", options["run"]] if options["run"] else [])
+    return words

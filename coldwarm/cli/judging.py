@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -64,7 +65,7 @@ def history_options(function: F) -> F:
         ),
         threshold_option,
         click.option("--label", multiple=True, metavar="K=V", help="Only runs with this label."),
-        click.option("--run", metavar="ID", help="Take this run as the newest."),
+        click.option("--run", metavar="ID|FILE", help="Take this run as the newest."),
     ):
         function = option(function)
     return function
@@ -75,12 +76,14 @@ def open_store(
 ) -> Gate:
     from coldwarm.judge import history
     from coldwarm.judge.gate import Gate
-    from coldwarm.results import accepted, source
+    from coldwarm.results import accepted, files, source
 
     for pair in label:
         if "=" not in pair:
             raise BadInput(f"--label {pair} has no value. Write it as in --label branch=main.")
     labels = {key: value for key, _, value in (pair.partition("=") for pair in label)}
+    if run and os.path.isfile(run):
+        run = files.read(Path(run)).run_id
     gc.disable()  # a history is millions of objects without cycles, and each pass visits them all
     past = history.build(source.scan(path, warn), labels, run)
     return Gate(past, accepted.read_all(path, warn), threshold, confirm)

@@ -10,22 +10,25 @@ Examples:
   coldwarm run scenarios/ --runs 5 --json result.json
   coldwarm run model.py --only 'torch*' --env TORCHINDUCTOR_MAX_AUTOTUNE=1
   coldwarm run rmsnorm --python paddle=~/envs/paddle/bin/python --require-hit
+  coldwarm run scenarios/ --shard 2/4 --json parts/2.json
 """
 
 
 @click.command("run", epilog=EXAMPLES)
 @click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...")
 @options.using(options.MEASURING, options.SAMPLING, steady_options.OPTIONS)
-def command(scenarios: tuple[str, ...], **params: Any) -> int:
+@click.option("--shard", metavar="I/N", help="Only part I of N of the scenarios; see `merge`.")
+@click.option("--ray", metavar="ADDRESS", help="Spread the scenarios over this Ray cluster.")
+def command(scenarios: tuple[str, ...], shard: str | None, ray: str | None, **params: Any) -> int:
     """Measure scenarios in fresh processes, with empty compile caches and then with filled ones.
 
     SCENARIO is a file, a folder of them, or the name of a bundled one (see `coldwarm list`).
     """
-    from coldwarm.cli.session import conduct
-    from coldwarm.measure.plan import Planner, scenario_files
-    from coldwarm.measure.runner import Runner
-    from coldwarm.report import terminal
+    from coldwarm.cli import spread
+    from coldwarm.measure.plan import scenario_files
 
     settings = options.to_settings(params)
     files = scenario_files(scenarios)
-    return conduct(settings, lambda bench: Runner(bench, Planner(bench).jobs(files)), terminal.show)
+    return (
+        spread.on_ray(ray, files, settings, shard) if ray else spread.here(files, settings, shard)
+    )

@@ -8,8 +8,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from coldwarm import __version__
 from coldwarm.cli.steady_options import trace_folder
@@ -29,10 +31,18 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 SAVING_SHARE = 0.02  # of the run's time, at most, goes into rewriting the result file
 
 
-def conduct(settings: Settings, plan: Callable[[Bench], Work], show: Callable[[Run], None]) -> int:
-    """Do the work that `plan` makes, store and show its results, and return the exit status."""
+def conduct(
+    settings: Settings,
+    plan: Callable[[Bench], Work],
+    show: Callable[[Run], None],
+    **about: Any,
+) -> int:
+    """Do the work that `plan` makes, store and show its results, and return the exit status.
+
+    `about` are further fields of the run.
+    """
     _check_outputs(settings)
-    run = _new_run(settings)
+    run = replace(_new_run(settings), **about)
     work: Work | None = None
     failure: Exception | None = None
     interrupted = False

@@ -15,9 +15,7 @@ FALSE_ALARMS = 0.05  # the share of comparisons of equal code that may alarm
 
 def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) -> Judgement:
     """`force` judges figures from another machine type or a changed scenario too."""
-    judgement = Judgement(
-        run_id=new.run_id, started=new.started, against=f"run {old.run_id} of {old.started}"
-    )
+    judgement = Judgement(run_id=new.run_id, started=new.started, against=f"run {old.run_id}")
     judgement.notes += [
         f"Run {run.run_id} is incomplete." for run in (old, new) if not run.complete
     ]

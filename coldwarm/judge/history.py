@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from coldwarm.errors import BadInput
 from coldwarm.judge import points, statistics
 from coldwarm.judge.metrics import Metric
@@ -77,8 +79,8 @@ def build(
     nights: dict[tuple[str, str], Night] = {}
     for stamp, run in runs:
         if (labels or {}).items() <= run.labels.items():
-            night = Night(stamp, run, {r.id: points.point(run, r) for r in run.results})
-            run.results = []
+            found = {result.id: points.point(run, result) for result in run.results}
+            night = Night(stamp, replace(run, results=[]), found)
             nights[run.run_id, run.started] = night  # a copied file is the same run
     if not nights:
         wanted = ", ".join(f"{key}={value}" for key, value in (labels or {}).items())

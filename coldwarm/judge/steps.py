@@ -24,6 +24,9 @@ from coldwarm.judge.statistics import (
 WINDOW = 30  # runs of recent history
 SHORTEST_LEVEL = 3
 MOST_SPIKES = 5  # in a window; more than that is the noise of the series
+# In a series' first nights t's tails are so wide that they would hide a doubling. A change of
+# this size and this many standard errors counts all the same.
+GROSS_SIZE, GROSS_ERRORS = math.log(1.5), 10
 _CUT_CHANCE = 5e-5
 _STEP_OVER_SLOPE = 3.0  # standard errors by which a step must beat a straight line
 
@@ -109,10 +112,12 @@ def _prune(values: Floats, cuts: Ints, fixed: Ints) -> Ints:
         residuals = values - np.repeat(means, lengths)
         freedom = max(len(values) - len(starts), 1)
         noise = max(math.sqrt(float(residuals @ residuals) / freedom), LEAST_NOISE)
-        scores = np.abs(np.diff(means)) / (noise * np.sqrt(1 / lengths[1:] + 1 / lengths[:-1]))
+        sizes = np.abs(np.diff(means))
+        scores = sizes / (noise * np.sqrt(1 / lengths[1:] + 1 / lengths[:-1]))
+        gross = (sizes > GROSS_SIZE) & (scores > GROSS_ERRORS)
         if len(fixed):
             scores[np.isin(cuts, fixed)] = np.inf
-        weak = (scores < t_quantile(freedom, _CUT_CHANCE)) & _local_minima(scores)
+        weak = (scores < t_quantile(freedom, _CUT_CHANCE)) & ~gross & _local_minima(scores)
         if not weak.any():
             break
         cuts = cuts[~weak]

@@ -98,9 +98,9 @@ class TrackJudge:
         return ratio(size) if self._matters(float(self.levels.means[-1]), size) else None
 
     def _limit(self, estimate: Estimate) -> float:
-        """In a series' first nights t's tails are so wide that they would hide a doubling."""
-        gross = max(math.log(1.5 if estimate.freedom > 1 else 2), 10 * estimate.error)
-        return min(estimate.margin(self.rules.chance), gross if self.last < 10 else math.inf)
+        size = steps.GROSS_SIZE if estimate.freedom > 1 else math.log(2)
+        gross = max(size, steps.GROSS_ERRORS * estimate.error)
+        return min(estimate.margin(self.rules.chance), gross)
 
     def _matters(self, before: float, size: float) -> bool:
         moved = abs(ratio(before + size) - ratio(before))

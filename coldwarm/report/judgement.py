@@ -26,13 +26,10 @@ def render(console: Console, judgement: Judgement, every_figure: bool) -> None:
         _section(console, "Earlier steps", steps)
     for note in judgement.notes:
         _line(console, note)
-    _line(
-        console,
-        f"{words.headline(judgement)}: run {judgement.run_id} of "
-        f"{words.moment(judgement.started)}, against {judgement.against}.",
-        "bold red" if judgement.regressions else "bold green",
-    )
-    _line(console, f"In this run: {words.tally(judgement)}.")
+    style = "bold red" if judgement.regressions else "bold green"
+    _line(console, f"{words.headline(judgement)}.", style)
+    _line(console, f"Judged run {judgement.run_id} against {judgement.against}:")
+    _line(console, f"{words.tally(judgement)}.")
     reasons = (c.detail for c in judgement.changes if c.outcome == "inconclusive")
     for reason in list(dict.fromkeys(reasons))[:4]:
         _line(console, f"Inconclusive: {reason}.", "dim")
