@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+from made_runs import cli, result, run
+
+from coldwarm.judge.comparison import compare
+from coldwarm.results import files
+from coldwarm.results.model import Machine, Result
+
+
+def outcomes(old, new, **options):
+    return {change.subject: change.outcome for change in compare(old, new, **options).changes}
+
+
+def test_each_figure_is_faster_slower_same_or_inconclusive():
+    old = run(0, result())
+    assert set(outcomes(old, run(1, result(warm=2.02))).values()) == {"same"}
+    both = outcomes(old, run(1, result(cold=4, warm=3)))
+    assert (both["cold.first_run_s"], both["warm.first_run_s"]) == ("faster", "slower")
+    noisy = run(1, result(warm=2.3, spread=(0.7, 1, 1.3)))
+    assert set(outcomes(old, noisy).values()) == {"inconclusive"}
+    single = outcomes(run(0, result(spread=[1])), run(1, result(warm=3, spread=[1])))
+    assert set(single.values()) == {"inconclusive"}
+    assert outcomes(old, run(1, result(warm=2.3)), threshold=0.2)["warm.first_run_s"] == "same"
+
+
+def test_equal_code_rarely_alarms_and_its_intervals_hold_the_truth():
+    rng = np.random.default_rng(0)
+
+    def suite():
+        entries = []
+        for n in range(10):
+            spread = np.exp(rng.normal(0, 0.05, 3))
+            middle = float(np.median(spread))
+            entries.append(result(f"s/{n}", 6 * middle, 2 * middle, (spread / middle).tolist()))
+        return run(0, *entries)
+
+    judgements = [compare(suite(), suite()) for _ in range(200)]
+    assert sum(bool(judgement.regressions) for judgement in judgements) <= 12
+    changes = [change for judgement in judgements for change in judgement.changes]
+    assert 0.935 < np.mean([change.low < 1 < change.high for change in changes]) < 0.965
+
+
+def test_a_lost_hit_output_or_result_is_a_regression_and_an_old_failure_is_not():
+    broken = Result(id="a/broken", status="error", reason="boom")
+    old = run(0, result("a/miss"), result("a/wrong"), result("a/gone"), broken)
+    new = run(1, result("a/miss", verdict="miss"), result("a/wrong", status="wrong-output"), broken)
+    assert {change.id: change.detail for change in compare(old, new).regressions} == {
+        "a/miss": "hit -> miss",
+        "a/wrong": "ok -> wrong-output",
+        "a/gone": "measured -> vanished: the new run does not have it",
+    }
+    assert not compare(new, old).regressions
+
+
+def test_another_machine_is_judged_only_by_force():
+    old, new = run(0, result()), run(1, result(warm=4), machine=Machine(cpu="B chip"))
+    assert set(outcomes(old, new).values()) == {"inconclusive"}
+    assert "another machine type" in compare(old, new).notes[0]
+    assert compare(old, new, force=True).regressions
+
+
+def test_the_command(tmp_path):
+    files.write(run(0, result(versions={"torch": "2.12"})), old := tmp_path / "old.json")
+    files.write(run(1, result(warm=3, versions={"torch": "2.13"})), new := tmp_path / "new.json")
+    done = cli("compare", old, new)
+    assert done.returncode == 3 and max(map(len, done.stdout.splitlines())) <= 100
+    for text in ("2.00 s -> 3.00 s, +50%", "first call 1.90 s -> 2.90 s", "torch 2.12 -> 2.13"):
+        assert text in done.stdout
+    back = cli("compare", new, old, "--format", "json")
+    assert back.returncode == 0
+    assert {change["outcome"] for change in json.loads(back.stdout)["changes"]} == {
+        "same",
+        "faster",
+    }
+    missing = cli("compare", old, tmp_path / "none.json")
+    assert (missing.returncode, missing.stderr.count("\n")) == (2, 1)

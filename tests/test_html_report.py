@@ -1,0 +1,121 @@
+"""The page, in a real browser."""
+
+import shutil
+
+import pytest
+from made_runs import HOSTILE, KEPT_FILE, cli, day, fill, hostile_result, result, run
+
+from coldwarm.report import words
+from coldwarm.results import files
+from coldwarm.results.model import Result
+
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
+    if not (program := next(filter(None, found), None)):
+        pytest.skip("Chromium is not installed")
+    with api.sync_playwright() as playwright:
+        started = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield started
+        started.close()
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a source's page offline. Any request, script error or dialog fails the test."""
+    trouble = []
+
+    def open_page(source, **options):
+        done = cli("report", source, "--html", path := tmp_path / "page.html")
+        assert done.returncode == 0, done.stderr
+        page = browser.new_context(offline=True, **options).new_page()
+        page.on("request", lambda r: r.url == path.as_uri() or trouble.append(r.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, trouble.append)
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        context.close()
+    assert trouble == []
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    def night(number):
+        versions = {"torch": "2.12" if number < 12 else "2.13"}
+        torch = result(warm=2 if number < 12 else 3, versions=versions)
+        failed = Result(id="layer/jax", status="error", reason=HOSTILE)
+        jax = failed if number == 19 else result("layer/jax")
+        return run(number, torch, jax, hostile_result(), labels={HOSTILE: HOSTILE})
+
+    return fill(tmp_path_factory.mktemp("store"), map(night, range(20)))
+
+
+def test_bars_are_as_long_as_the_starts_that_they_show(show):
+    page, kept = show(KEPT_FILE), files.read(KEPT_FILE)
+    torch = next(each for each in kept.results if each.id == "rmsnorm/torch")
+    card = page.locator(".scenario .result", has=page.get_by_role("heading", name="torch"))
+    for split in ("phases", "parts"):
+        cold, warm = (
+            sum(piece.bounding_box()["width"] for piece in bar.locator("i").all())
+            for bar in card.locator(f".bar.{split}").all()
+        )
+        assert cold / warm == pytest.approx(torch.cold.ready_s / torch.warm.ready_s, rel=0.02)
+        page.get_by_label("kinds of work").check()
+    text = page.inner_text("main")
+    assert words.seconds(torch.cold.first_run_s) in text
+    assert all(words.seconds(shape.steady.wall_s) in text for shape in torch.shapes)
+    assert all(f.advice in text for each in kept.results for f in each.findings)
+
+
+def test_a_store_shows_its_alarms_steps_and_version_changes(show, store):
+    page = show(store)
+    assert "3 regressions in 2 results" in page.inner_text("#check")
+    series = page.locator(".series", has_text="layer/torch")
+    assert f"{day(12)}\ntorch 2.12 -> 2.13" in series.locator(".events").inner_text()
+    chart = series.locator("figure", has_text="cache load + run").element_handle()
+    chart.scroll_into_view_if_needed()
+    box, mark = (chart.query_selector(part).bounding_box() for part in ("svg", "path.slower"))
+    middle = mark["x"] + mark["width"] / 2
+    assert (middle - box["x"]) / box["width"] == pytest.approx(12 / 19, abs=0.01)
+    for night, value in ((11, "2 s"), (12, "3 s")):
+        page.mouse.move(box["x"] + box["width"] * night / 19, box["y"] + 10)
+        assert chart.query_selector("figcaption").inner_text() == f"{day(night)} 02:00 UTC\n{value}"
+    page.get_by_label("Filter by name").fill("JAX")
+    assert page.locator(".series:visible h4").all_inner_texts() == ["layer/jax"]
+
+
+def test_names_stay_text(show, store):
+    page = show(store)
+    assert page.locator("script").count() == 1 and page.locator("img").count() == 0
+    assert words.plain(HOSTILE) in page.inner_text("#findings")
+
+
+CONTRAST = """() => {
+  const light = (colour) => colour.match(/\\d+/g).slice(0, 3)
+    .map((value, i) => (value / 255) ** 2.2 * [0.2126, 0.7152, 0.0722][i]).reduce((a, b) => a + b);
+  const panel = light(getComputedStyle(document.querySelector(".panel")).backgroundColor) + 0.05;
+  const texts = [...document.querySelectorAll(".panel :is(p, b, dt, h3, small, .badge)")]
+    .map((element) => light(getComputedStyle(element).color) + 0.05);
+  return [panel, Math.min(...texts.map((text) => Math.max(text / panel, panel / text)))];
+}"""
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_it_fits_a_phone_and_can_be_read(show, store, scheme):
+    for source in (store, KEPT_FILE):
+        page = show(source, viewport={"width": 360, "height": 740}, color_scheme=scheme)
+        page.evaluate("document.querySelectorAll('details').forEach((d) => d.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        lightness, contrast = page.evaluate(CONTRAST)
+        assert (lightness < 0.5) == (scheme == "dark") and contrast >= 4.5
