@@ -1,6 +1,7 @@
 """Run one command under the keeper."""
 
 import json
+import select
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -100,6 +101,10 @@ class Process:
 
     def running(self) -> bool:
         return self._keeper.poll() is None
+
+    def reported(self) -> bool:
+        """Whether the start is over. A long report keeps the keeper running until it is read."""
+        return bool(select.select([self._reports], [], [], 0)[0])
 
     def wait(self) -> Report:
         answer = self._reports.read()
