@@ -107,7 +107,7 @@ class Evidence:
     def stored(self, lookup: events.Lookup) -> bool:
         """Whether the entry that this lookup missed is on disk now."""
         if lookup.key is None:
-            return any(file.layer == lookup.layer for file in self.written)
+            return any(f.layer == lookup.layer and f.role != "inert" for f in self.written)
         return lookup.key in self.stored_keys or lookup.key in self._names_on_disk
 
     def covered_lookups(self) -> list[events.Lookup]:

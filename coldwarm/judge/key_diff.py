@@ -79,7 +79,7 @@ def differing_lines(old: str, new: str) -> list[str]:
         for index, line in enumerate(lines[:MOST_LINES]):
             shown.append(f"{sign} {_cut(line, others[index] if index < len(others) else '')}")
         if len(lines) > MOST_LINES:
-            shown.append(f"{sign} ... and {len(lines) - MOST_LINES} more lines")
+            shown.append(f"{sign} ... and {len(lines) - MOST_LINES} more")
     return shown
 
 

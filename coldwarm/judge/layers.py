@@ -32,7 +32,7 @@ def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[s
             layer = layer_of(file.layer, file.role)
             layer.files_written += 1
             layer.bytes_written += file.size
-    used = {file.path: file for file in _in(windows, _reads(evidence) + evidence.loaded)}
+    used = {file.path: file for file in _in(windows, _used(evidence))}
     for file in used.values():
         layer = layer_of(file.layer, file.role)
         layer.files_read = (layer.files_read or 0) + 1
@@ -59,12 +59,9 @@ def count_lookups(evidence: Evidence, lookups: Iterable[Lookup]) -> dict[str, La
     return layers
 
 
-def _reads(evidence: Evidence) -> list[File]:
-    return [
-        file
-        for file in evidence.read or []
-        if file.role != "inert" and file.layer not in LOADS_ARE_REPORTED
-    ]
+def _used(evidence: Evidence) -> list[File]:
+    read = [file for file in evidence.read or [] if file.layer not in LOADS_ARE_REPORTED]
+    return [file for file in read + evidence.loaded if file.role != "inert"]
 
 
 def _in(windows: Sequence[Window], files: list[File]) -> list[File]:

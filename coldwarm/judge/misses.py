@@ -9,7 +9,7 @@ from typing import NamedTuple
 from coldwarm.judge import key_diff, verdict
 from coldwarm.judge.events import Lookup
 from coldwarm.judge.evidence import Evidence
-from coldwarm.judge.wording import counted, layers_named, listed
+from coldwarm.judge.wording import caches_named, counted, layers_named, listed
 from coldwarm.results.findings import Finding
 
 NEVER_STORED = {
@@ -104,10 +104,12 @@ def _bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
         )
         groups[next(known, UNKNOWN_BYPASS)].append(lookup)
     for (cause, advice), group in groups.items():
-        reasons = [each.reason.strip().split("\n")[0][:300] for each in group if each.reason]
+        reasons = [
+            each.reason.strip().split("\n")[0][:300].rstrip(". ") for each in group if each.reason
+        ]
         yield Finding(
             code="bypassed",
-            message=f"{_subject(group)} was bypassed for {_functions(group)}: {cause}. "
+            message=f"{_functions(group)} bypassed {_caches(group)}: {cause}. "
             f'The reason given: "{listed(reasons, 2, "none")}".',
             advice=advice,
         )
@@ -122,8 +124,7 @@ def _never_stored(lookups: list[Lookup]) -> Iterator[Finding]:
         detail = f" ({group[-1].reason})" if group[-1].reason else ""
         yield Finding(
             code="never-stored",
-            message=f"{_subject(group)} never got an entry for {_functions(group)}: "
-            f"{cause}{detail}.",
+            message=f"{_functions(group)} was never stored in {_caches(group)}: {cause}{detail}.",
             advice=advice,
         )
 
@@ -142,7 +143,7 @@ def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
         advice = "Read the warm start's log, with --keep DIR."
     return Finding(
         code="not-loaded",
-        message=f"{_subject(group)} had stored {_functions(group)} under the same key, "
+        message=f"{_functions(group)} was stored in {_caches(group)} under the same key, "
         f"but the warm start could not use it: {cause}.",
         advice=advice,
     )
@@ -158,15 +159,15 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
             "the key. Sort the set, or set PYTHONHASHSEED=0 wherever the cache is filled and used."
         )
     reused = verdict.work(warm).loaded - {each.layer for each in group}
-    spared = f" It still loaded from the {layers_named(sorted(reused))} cache." if reused else ""
+    spared = f" It still loaded from {caches_named(sorted(reused))}." if reused else ""
     if why and why.changes:
         first, *others = why.changes
         same = [each for each in group if each.name == first.name] or group
         more = f" So did the key of {listed(each.name for each in others)}." if others else ""
         yield Finding(
             code="key-changed",
-            message=f"The key of {first.name or 'a function'} in the "
-            f"{layers_named(each.layer for each in same)} cache changed between starts, in "
+            message=f"The key of {first.name or 'a function'} in "
+            f"{_caches(same)} changed between starts, in "
             f"{listed(first.components)}.{more}{spared}",
             advice=advice,
             lines=first.lines,
@@ -182,7 +183,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
         advice = advice if why.hash_seed_cures else "Look for input that varies by process."
     yield Finding(
         code="key-changed",
-        message=f"{_subject(group)} had no entry for {_functions(group)}: {cause}.{spared}",
+        message=f"{_functions(group)} had no entry in {_caches(group)}: {cause}.{spared}",
         advice=advice,
     )
 
@@ -219,8 +220,8 @@ def rebuilt(warm: Evidence, explained: bool) -> Iterator[Finding]:
     )
 
 
-def _subject(group: list[Lookup]) -> str:
-    return f"The {layers_named(each.layer for each in group)} cache"
+def _caches(group: list[Lookup]) -> str:
+    return caches_named(each.layer for each in group)
 
 
 def _functions(group: list[Lookup]) -> str:

@@ -39,5 +39,10 @@ def layers_named(layers: Iterable[str]) -> str:
     return listed(map(layer_name, layers))
 
 
+def caches_named(layers: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(layers))
+    return f"the {layers_named(distinct)} cache{'s' if len(distinct) > 1 else ''}"
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 HIDDEN = "<hidden>"
 SECRET_NAME = re.compile(
-    r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|COOKIE|APIKEY)(?![A-Z])"
+    r"((?<!TIK)TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|COOKIE|APIKEY)(?![A-Z])"
     r"|(^|[_-])(AUTH|AUTHORIZATION|PASS|PAT|DSN|WEBHOOK)($|[_-])|(^|[_-])KEY($|[_-](?!TAG))",
     re.IGNORECASE,
 )

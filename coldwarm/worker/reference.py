@@ -38,5 +38,6 @@ def main(request: dict[str, Any]) -> None:
         log.emit("answer", values={"checks": checks.run(program, outputs, request, draws)})
     if request.get("prime"):
         adapter.prime()
+    adapter.hurry_exit()
     if request.get("bytecode"):
         cost_s(request["bytecode"])

@@ -57,6 +57,7 @@ def run(program: Program, implementation: Implementation, request: dict[str, Any
                 profile_name=request.get("profile_name"),
             )
         log.emit("answer", values={"steady": figures})
+    program.adapter.hurry_exit()
 
 
 def build(request: dict[str, Any]) -> tuple[Program, Implementation]:

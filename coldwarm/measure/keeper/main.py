@@ -14,12 +14,13 @@ from typing import Any
 
 from .compilers import Compilers
 from .stream import Stream
-from .tree import ask_to_stop, descendants, parents, send
+from .tree import ask_to_stop, descendants, parents, read_proc, send
 
 PR_SET_CHILD_SUBREAPER = 36
 TICK_S = 0.01
 IDLE_SHARE = 100  # pause this many times as long as a look at the processes took
 LINGER_S = 2.0
+IDLE_POOL = b"/_inductor/compile_worker/"
 
 
 def port_is_open(port: int) -> bool:
@@ -108,7 +109,16 @@ class Keeper:
                 self._stop_server()
                 break
             self._wait(min(next_look, deadline) - now)
-        if not self._all_ended(LINGER_S):
+        self._let_stragglers_finish()
+
+    def _let_stragglers_finish(self) -> None:
+        """A process that outlives the command may still be writing a cache; an idle pool is not."""
+        deadline = time.monotonic() + LINGER_S
+        while not (self.childless or self.abandoned) and time.monotonic() < deadline:
+            left = descendants(os.getpid(), parents())
+            send([pid for pid in left if IDLE_POOL in read_proc(pid, "cmdline")], signal.SIGKILL)
+            self._all_ended(10 * TICK_S)
+        if not self.childless:
             send(descendants(os.getpid(), parents()), signal.SIGTERM)
             self._all_ended(LINGER_S)
 

@@ -97,5 +97,8 @@ class Adapter:
     def peak_device_bytes(self) -> int | None:
         return None
 
+    def hurry_exit(self) -> None:
+        """Skip waits at exit that neither write a cache nor could show a crash."""
+
     def prime(self) -> None:
         """Load what a compile will load, so that no timed start finds the page cache cold."""

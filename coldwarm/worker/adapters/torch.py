@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -115,6 +116,12 @@ class TorchAdapter(Adapter):
 
     def peak_device_bytes(self) -> int | None:
         return int(torch.cuda.max_memory_allocated()) if self.on_gpu else None
+
+    def hurry_exit(self) -> None:
+        # Inductor waits seconds for its idle compile workers to leave; the keeper ends them.
+        for pool in getattr(sys.modules.get("torch._inductor.async_compile"), "_pool_set", ()):
+            if hasattr(pool, "process") and not getattr(pool, "pending_futures", True):
+                pool.process.wait = lambda timeout=None: 0
 
     def prime(self) -> None:
         # Best effort: a timed start that still had to read from disk is repeated anyway.

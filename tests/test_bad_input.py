@@ -1,0 +1,86 @@
+"""Bad input gets one clear line, before anything is measured."""
+
+import pytest
+
+HEAD = "import coldwarm\nscenario = coldwarm.Scenario()\n"
+BUILDER = "def build(ctx):\n    return abs, 1\n"
+
+
+def assert_refused(outcome, *words):
+    assert outcome.code == 2, outcome
+    line = outcome.stderr.strip().splitlines()[-1]
+    assert all(word in line for word in words), outcome
+    assert "start 1" not in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("x = 1\ndef broken(:\n", ["bad.py:2", "SyntaxError"]),
+        ("import coldwarm\n\nraise KeyError('gone')\n", ["bad.py:3", "KeyError: 'gone'"]),
+        ("import nothing_of_that_name\n", ["bad.py:1", "nothing_of_that_name"]),
+        ("import sys\nsys.exit(0)\n", ["bad.py:2", "SystemExit"]),
+        ("x = 1\n", ["bad.py", "coldwarm.Scenario()"]),
+        (HEAD, ["no implementation"]),
+        (HEAD + "@scenario.python(complie=False)\n" + BUILDER, ["bad.py:3", "'compile'?"]),
+        (HEAD + "@scenario.python(name='a/b')\n" + BUILDER, ["bad.py:3", "'a/b'"]),
+        (HEAD + "@scenario.python\n@scenario.python\n" + BUILDER, ["two implementations"]),
+        ("import coldwarm\ncoldwarm.Scenario(shapes=[1])\n", ["bad.py:2", "shapes="]),
+    ],
+)
+def test_a_broken_scenario_names_its_file_and_line(coldwarm, text, words):
+    assert_refused(coldwarm("run", coldwarm.write("bad.py", text)), *words)
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["rnu"], ["'run'?"]),
+        (["run", "rmsnrom"], ["'rmsnorm'?"]),
+        (["run", "tiny.py", "--only", "faek"], ["'fake'?"]),
+        (["run", "tiny.py", "--device", "tpu"], ["'tpu'", "cuda:N"]),
+        (["run", "tiny.py", "--device", "cuda:63"], ["cuda:63", "--device cpu"]),
+        (["run", "tiny.py", "--python", "troch=python"], ["'torch'?"]),
+        (["run", "tiny.py", "--python", "python=/no/such"], ["/no/such"]),
+        (["run", "tiny.py", "--python", "python=/bin/false"], ["does not work as Python"]),
+        (["run", "tiny.py", "--env", "NOVALUE"], ["K=V"]),
+        (["run", "tiny.py", "--runs", "0"], ["--runs"]),
+        (["run", "tiny.py", "--json", "tiny.py/r.json"], ["tiny.py/r.json"]),
+        (["run", "tiny.py", "--keep", "tiny.py/kept"], ["--keep"]),
+        (["run", "tiny.py", "other/tiny.py"], ["'tiny/fake'"]),
+        (["exec"], ["Give a command"]),
+        (["exec", "--", "no-such-program"], ["no-such-program"]),
+        (["exec", "--", "tiny.py"], ["python tiny.py"]),
+        (["exec", "--ready-when", "(", "--", "true"], ["no regular expression"]),
+        (["exec", "--variant", "A=1", "--", "true"], ["NAME:K=V"]),
+        (["exec", "--name", "a@b", "--", "true"], ["'a@b'"]),
+    ],
+)
+def test_a_bad_command_line_names_the_cause(coldwarm, args, words):
+    coldwarm.fake_scenario(), coldwarm.fake_scenario("other/tiny.py")
+    assert_refused(coldwarm(*args), *words)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("coldwarm.toml", "rnus = 2", ["coldwarm.toml", "'runs'?"]),
+        ("coldwarm.toml", "runs = 'many'", ["runs", "int"]),
+        ("coldwarm.toml", "runs = = 2", ["line 1"]),
+        ("pyproject.toml", "[tool.coldwarm.steady]\nmethd = 'x'", ["'method'?"]),
+    ],
+)
+def test_a_bad_setting_names_its_file(coldwarm, name, text, words):
+    coldwarm.write(name, text)
+    assert_refused(coldwarm("run", coldwarm.fake_scenario()), *words)
+
+
+def test_a_bad_builder_is_a_result_and_the_rest_goes_on(coldwarm):
+    text = coldwarm.fake_scenario().read_text()
+    text += "\n@scenario.python(name='wrong', compile=False)\ndef wrong(ctx):\n    return 1, 2, 3\n"
+    text += "\n@scenario.python(name='raises', compile=False)\ndef raises(ctx):\n    1 / 0\n"
+    outcome = coldwarm("run", coldwarm.write("some.py", text), "--runs", "1", "--no-steady")
+    assert (outcome.code, outcome["fake"]["verdict"]) == (1, "hit")
+    assert "returned (int, int, int); return (callable, inputs)" in outcome["wrong"]["reason"]
+    assert f"some.py:{text.count(chr(10))}: ZeroDivisionError" in outcome["raises"]["reason"]
+    assert outcome["raises"]["status"] == "error" and outcome["raises"]["cold"] is None

@@ -1,0 +1,280 @@
+"""Each kind of miss, in unchanged programs on the real frameworks."""
+
+import importlib.util
+
+import pytest
+from test_frameworks import LEAN
+
+
+def measure(coldwarm, program, *options, env=None):
+    coldwarm.write("app.py", program)
+    env = {"PYTHONHASHSEED": None, **(env or {})}
+    outcome = coldwarm("exec", "--runs", "1", *options, "--", "python", "app.py", env=env)
+    assert outcome.code == 0, outcome
+    findings = outcome.findings()
+    findings.pop("no-bytecode", None)
+    return outcome.result, findings
+
+
+MANY_FAULTS = """
+import time, torch
+
+STARTED = time.time()
+def stamped(x):
+    return x.tanh() * STARTED
+torch.compile(stamped)(torch.ones(8))
+
+def opaque(x):
+    return x.exp()
+torch.compiler.allow_in_graph(opaque)
+def wrapped(x):
+    return opaque(x)
+torch.compile(wrapped)(torch.ones(8))
+
+def trainable(x):
+    return x.view(2, 4) @ x.view(4, 2)
+torch.compile(trainable)(torch.ones(8, requires_grad=True))
+
+torch._dynamo.config.recompile_limit = 2
+def fickle(x, mode):
+    return x + len(mode)
+for mode in ("a", "bb", "ccc"):
+    torch.compile(fickle, backend="eager")(torch.ones(8), mode)
+
+def broken(x):
+    x = x + 1
+    print("between")
+    return x + 1
+torch.compile(broken, backend="eager")(torch.ones(8))
+"""
+
+
+@pytest.fixture(scope="module")
+def many_faults(shared_coldwarm):
+    return measure(shared_coldwarm, MANY_FAULTS, *LEAN)
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("key-changed", ["stamped (app.py:5)", "in gm"]),
+        ("bypassed", ["wrapped", "AOTAutograd", "allow_in_graph", "opaque"]),
+        ("never-stored", ["trainable", "backward pass"]),
+        ("recompiled", ["fickle", "mode == 'a'"]),
+        ("recompile-limit", ["fickle", "runs eager"]),
+        ("graph-breaks", ["1 graph break in broken"]),
+    ],
+)
+def test_torch_faults_are_told_apart_in_one_program(many_faults, code, words):
+    result, findings = many_faults
+    assert (result["verdict"], len(findings)) == ("partial", 6)
+    assert all(word in findings[code]["message"] for word in words), findings[code]
+
+
+def test_a_changed_key_shows_only_the_lines_that_differ(many_faults):
+    title, removed, added = many_faults[1]["key-changed"]["lines"]
+    assert (title, removed[0], added[0]) == ("gm:", "-", "+")
+    assert "mul" in removed and removed[1:] != added[1:]
+
+
+CALL = "torch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("setup", "env", "verdict", "code", "words"),
+    [
+        (
+            "config.cuda.cutlass_dir = str(os.getpid())",
+            {},
+            "partial",
+            "key-changed",
+            "cutlass_dir",
+        ),
+        (
+            "config.joint_custom_pre_pass = lambda graph: None",
+            {},
+            "partial",
+            "bypassed",
+            "custom pass",
+        ),
+        ("", {"TORCH_CACHING_PRECOMPILE": "1"}, "partial", "never-stored", "precompile"),
+        ("os.environ['TORCHINDUCTOR_CACHE_DIR'] = 'mine'", {}, "unproven", "not-cold", "/mine"),
+        (
+            "os.environ['TORCHINDUCTOR_CACHE_DIR'] = tempfile.mkdtemp()",
+            {},
+            "miss",
+            "not-loaded",
+            "a new folder in each start",
+        ),
+    ],
+    ids=["setting", "custom-pass", "precompile", "own-folder", "new-folder"],
+)
+def test_torch_settings_that_spoil_the_cache(coldwarm, setup, env, verdict, code, words):
+    program = f"import os, tempfile, torch\nfrom torch._inductor import config\n{setup}\n{CALL}"
+    result, findings = measure(coldwarm, program, *LEAN, env=env)
+    assert (result["verdict"], list(findings)) == (verdict, [code])
+    assert words in findings[code]["message"]
+
+
+@pytest.mark.sweep
+def test_a_counted_hit_that_rebuilds_its_kernel_is_partial(coldwarm):
+    drop = (
+        "for so in pathlib.Path(os.environ['TORCHINDUCTOR_CACHE_DIR']).rglob('*.so'): so.unlink()"
+    )
+    result, findings = measure(coldwarm, f"import os, pathlib, torch\n{drop}\n{CALL}", *LEAN)
+    assert (result["verdict"], list(findings)) == ("partial", ["rebuilt"])
+    assert "counters say hit" in findings["rebuilt"]["message"]
+
+
+@pytest.mark.sweep
+def test_torchrun_ranks_hit_and_raise_no_finding(coldwarm):
+    coldwarm.write("app.py", f"import torch\n{CALL}")
+    torchrun = (
+        "python",
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    )
+    outcome = coldwarm("exec", "--runs", "1", *LEAN, "--", *torchrun, "app.py")
+    assert (outcome.result["verdict"], set(outcome.findings()) - {"no-bytecode"}) == ("hit", set())
+    labels = [each["label"] for each in outcome.result["samples"][0]["warm"]["processes"]]
+    assert labels == ["app.py (rank 0)", "app.py (rank 1)"]
+
+
+@pytest.mark.sweep
+def test_a_torch_extension_hits(coldwarm):
+    coldwarm.write("add.cpp", 'extern "C" int add(int a, int b) { return a + b; }')
+    load = "from torch.utils.cpp_extension import load\n"
+    load += "load('add', ['add.cpp'], is_python_module=False)"
+    result, findings = measure(coldwarm, load, env={"TORCH_NO_COMPILER_WRAPPER": "1"})
+    assert (result["verdict"], findings) == ("hit", {})
+    assert result["samples"][0]["warm"]["layers"]["torch_extension"]["files_read"] == 1
+
+
+JAX = "import os, jax, numpy\nx = numpy.ones(8, 'f')\n"
+STORING = {"JAX_COMPILATION_CACHE_DIR": "theirs", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+
+
+def test_jax_hits_only_where_it_was_given_a_folder(coldwarm):
+    program = JAX + "jax.jit(jax.numpy.tanh)(x)"
+    result, findings = measure(coldwarm, program, env=STORING)
+    assert (result["verdict"], findings) == ("hit", {})
+    assert not (coldwarm.folder / "theirs").exists()
+    slow = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "100", "JAX_COMPILATION_CACHE_DIR": None}
+    result, findings = measure(coldwarm, program, env=slow)
+    assert (result["verdict"], list(findings)) == ("miss", ["cache-off", "never-stored"])
+    assert "threshold of 100 s" in findings["never-stored"]["message"]
+
+
+def test_a_jax_module_that_follows_the_hash_seed(coldwarm):
+    program = JAX + "def shifted(x):\n    return x + hash('a') % 10**6\njax.jit(shifted)(x)"
+    result, findings = measure(coldwarm, program, env=STORING)
+    finding = findings["key-changed"]
+    assert (result["verdict"], finding["lines"][0], len(finding["lines"])) == (
+        "miss",
+        "computation:",
+        3,
+    )
+    assert "jit_shifted" in finding["message"] and "PYTHONHASHSEED cures" in finding["advice"]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("program", "verdict", "code", "words"),
+    [
+        (
+            "jax.jit(abs, compiler_options={'xla_cpu_parallel_codegen_split_count': "
+            "os.getpid()})(x)",
+            "miss",
+            "key-changed",
+            "xla_cpu_parallel_codegen_split_count",
+        ),
+        (
+            "jax.jit(abs)(x)\njax.jit(lambda x: jax.debug.callback(id, x))(x)",
+            "partial",
+            "never-stored",
+            "host callback",
+        ),
+        (
+            "jax.config.update('jax_compilation_cache_dir', 'mine')\njax.jit(abs)(x)",
+            "unproven",
+            "not-cold",
+            "/mine",
+        ),
+        (
+            "jax.config.update('jax_enable_compilation_cache', False)\njax.jit(abs)(x)",
+            "miss",
+            "cache-off",
+            "switched off",
+        ),
+    ],
+    ids=["option", "callback", "own-folder", "off"],
+)
+def test_jax_settings_that_spoil_the_cache(coldwarm, program, verdict, code, words):
+    result, findings = measure(coldwarm, JAX + program, env=STORING)
+    assert (result["verdict"], list(findings)) == (verdict, [code])
+    assert words in " ".join([findings[code]["message"], *findings[code]["lines"]])
+
+
+NUMBA = """
+import numba, numpy
+
+@numba.njit
+def inner(x):
+    return x.sum()
+
+@numba.njit(cache=True)
+def outer(x):
+    return inner(x) + 1
+
+outer(numpy.ones(4))
+"""
+
+
+def test_numba(coldwarm):
+    result, findings = measure(coldwarm, NUMBA)
+    assert (result["verdict"], findings) == ("hit", {})
+    assert not list(coldwarm.folder.rglob("*.nbi"))
+
+
+@pytest.mark.sweep
+def test_numba_faults(coldwarm):
+    program = NUMBA + "inner(numpy.ones(4, 'f'))\nimport os; open(__file__, 'a').write('#')"
+    result, findings = measure(coldwarm, program)
+    assert (result["verdict"], list(findings)) == ("miss", ["never-stored", "key-changed"])
+    assert "__main__.inner" in findings["never-stored"]["message"]
+    assert "source file's stamp" in findings["key-changed"]["message"]
+
+
+TRITON = """
+import os, torch, triton, triton.language as tl
+
+@triton.jit
+def fill(out, VALUE: tl.constexpr):
+    tl.store(out + tl.arange(0, 8), VALUE)
+
+fill[(1,)](torch.empty(8, device="cuda"), VALUE=%s)
+"""
+CUPY = """
+import os, cupy
+cupy.ElementwiseKernel("float32 x", "float32 y", f"y = x + {%s}", "shift")(cupy.ones(8, "f"))
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("library", "program"), [("triton", TRITON), ("cupy", CUPY)], ids=["triton", "cupy"]
+)
+@pytest.mark.parametrize("value", ["7", "os.getpid()"])
+def test_gpu_kernel_caches(coldwarm, library, program, value):
+    if not importlib.util.find_spec(library):
+        pytest.skip(f"needs {library}")
+    result, findings = measure(coldwarm, program % value)
+    warm = result["samples"][0]["warm"]["layers"][library]
+    if value == "7":
+        assert (result["verdict"], findings, warm["misses"]) == ("hit", {}, 0) and warm["hits"]
+    else:
+        assert (list(findings), warm["misses"]) == (["key-changed"], 1)
+        assert any(line.startswith("+") for line in findings["key-changed"]["lines"])

@@ -1,0 +1,46 @@
+"""The wheel, outside the checkout."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from coldwarm import __version__
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_runs_a_bundled_scenario_by_name(coldwarm):
+    build = [
+        sys.executable,
+        "-m",
+        "build",
+        "--wheel",
+        "--no-isolation",
+        "-o",
+        coldwarm.folder,
+        ROOT,
+    ]
+    subprocess.run(build, check=True, capture_output=True)
+    (wheel,) = coldwarm.folder.glob("*.whl")
+    site = coldwarm.folder / "site"
+    zipfile.ZipFile(wheel).extractall(site)
+    assert {path.name for path in (site / "coldwarm" / "bundled").iterdir()} == {
+        path.name for path in (ROOT / "scenarios").glob("*.py")
+    }
+    (site / "coldwarm" / "bundled" / "noop.py").rename(site / "coldwarm" / "bundled" / "moved.py")
+    outcome = coldwarm(
+        "run", "moved", "--only=jax", "--runs=1", "--no-steady", env={"PYTHONPATH": site}
+    )
+    assert (outcome.code, outcome.result["verdict"]) == (0, "hit"), outcome
+
+
+def test_help_has_examples_and_loads_nothing_heavy(coldwarm):
+    from coldwarm.cli import COMMANDS
+
+    assert coldwarm("--version").stdout == f"coldwarm {__version__}\n"
+    for words in [[], *([name] for name in COMMANDS)]:
+        outcome = coldwarm(*words, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert outcome.code == 0 and "Example" in outcome.stdout, outcome
+        imported = {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()}
+        assert "click" in imported and not imported & {"rich", "numpy", "scipy", "psutil"}

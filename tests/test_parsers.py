@@ -1,0 +1,112 @@
+"""The small readers and writers of the core."""
+
+import json
+import math
+import os
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coldwarm.judge.key_diff import LINE_WIDTH, differing_lines
+from coldwarm.measure import redact
+from coldwarm.measure.builds import compilation
+from coldwarm.measure.gather import read_events
+from coldwarm.measure.keeper import stream
+from coldwarm.worker.probes import log
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=10,
+)
+
+
+@given(VALUES)
+def test_the_hook_writes_json_on_one_line(value):
+    text = log._json(value)
+    assert json.loads(text) == value and "\n" not in text
+
+
+def test_the_hook_writes_what_json_cannot_hold():
+    assert json.loads(log._json([math.nan, -math.inf, "a\udcff"])) == [None, None, "a?"]
+
+
+def test_a_damaged_event_blinds_and_one_cut_by_a_kill_does_not(tmp_path):
+    path = tmp_path / "events"
+    path.write_text('{"event":"mark","name":"a"}\n{"event":"lookup"}\n{"event":"ma')
+    mark, damaged = read_events(path)
+    assert (mark.name, damaged.kind) == ("a", "blind")
+
+
+@pytest.mark.parametrize(
+    ("command", "built"),
+    [
+        ("g++ /k/a.main.cpp -shared -include /k/h.h -o /k/a.so", ("/k/a.main.cpp", "/k/a.so")),
+        ("/usr/bin/x86_64-linux-gnu-gcc-12 -c a.c", ("/cwd/a.c", None)),
+        ("g++ -x c++-header h.h -o h.h.gch", ("/cwd/h.h", "/cwd/h.h.gch")),
+        ("ptxas --gpu-name=sm_90a /t/k.ptx -o /t/k.o", ("/t/k.ptx", "/t/k.o")),
+        ("nvcc -c ../k.cu -o k.o", ("/k.cu", "/cwd/k.o")),
+        ("g++ --version", None),
+        ("g++ -v", None),
+        ("g++ -E -P h.h -o h.i", None),
+        ("gcc a.o b.o -o program.c", None),
+        ("gcc -Wl,-t -o /t/x -lcuda", None),
+        ("gcc -x c - -o /dev/null", None),
+        ("which nvcc", None),
+        ("cat g++ a.c", None),
+    ],
+)
+def test_what_counts_as_a_build(command, built):
+    assert compilation(shlex.split(command), "/cwd") == built
+
+
+@given(st.lists(st.text()), st.sampled_from(["--version", "-E"]))
+def test_asking_is_never_a_build(words, flag):
+    assert compilation(["g++", *words, flag, "a.c"], "/") is None
+
+
+@given(st.binary(max_size=300), st.binary(max_size=300), st.integers(1, 50))
+def test_a_ready_line_is_found_however_output_is_cut(before, after, size):
+    output = before + b"\nserver up\r\n" + after
+    reader = stream.Stream(os.devnull, "^server up$", digest=False)
+    assert any(reader.feed(output[i : i + size]) for i in range(0, len(output), size))
+
+
+LINES = st.lists(st.text("abc ", min_size=1).map(lambda text: f"<{text}>"), max_size=30)
+
+
+@given(LINES, LINES, st.integers(0, 400))
+def test_a_diff_is_cut_down_to_what_differs(head, tail, padding):
+    old, new = (
+        "\n".join([*head, "p" * padding + word + "q" * padding, *tail]) for word in ("OLD", "NEW")
+    )
+    removed, added = differing_lines(old, new)
+    assert removed.startswith("-") and "OLD" in removed and "NEW" in added
+    assert len(removed) <= LINE_WIDTH + 2
+
+
+@given(st.text("abcXYZ0189_", min_size=8).map("zq{}".format))
+def test_secrets_are_hidden_wherever_they_stand(secret):
+    shown = [
+        redact.variable("AWS_SECRET_ACCESS_KEY", secret),
+        redact.variable("db_password", secret),
+        redact.variable("CACHE", f"redis://user:{secret}@host/0"),
+        redact.variable("FLAGS", f"--fast --token={secret}"),
+        redact.text(f"401 for {secret}", {"WANDB_API_KEY": secret}),
+        *redact.command(["serve", "--api-key", secret, f"HF_TOKEN={secret}"], {}),
+    ]
+    assert secret not in " ".join(shown)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["TORCH_COMPILE_CACHE_KEY_TAG", "TOKENIZERS_PARALLELISM", "TIKTOKEN_CACHE_DIR", "MAX_TOKENS"],
+)
+def test_settings_that_only_sound_secret_are_shown(name):
+    assert redact.variable(name, "value") == "value"

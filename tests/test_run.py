@@ -1,0 +1,291 @@
+"""`coldwarm run` on the fake compiler: real processes, real files, and quick."""
+
+import json
+import os
+import sys
+import venv
+from pathlib import Path
+
+import numpy
+import pytest
+
+QUICK = ("--runs", "1", "--no-steady")
+FAKE_ONLY = (*QUICK, "--only", "fake")
+
+
+@pytest.fixture(scope="module")
+def full(shared_coldwarm):
+    log = shared_coldwarm.folder / "order.log"
+    scenario = shared_coldwarm.fake_scenario()
+    outcome = shared_coldwarm(
+        *("run", scenario, "--runs", "2", "--baseline", "--warm-runs", "2", "--keep", "kept"),
+        *("--env", f"FAKE_LOG={log}", "--label", "team=kernels", "--max-time", "0.02"),
+    )
+    assert outcome.code == 0, outcome
+    return outcome
+
+
+def test_a_hit_is_proven_by_counters_and_files(full):
+    result = full["fake"]
+    assert (result["id"], result["status"], result["verdict"]) == ("tiny/fake", "ok", "hit")
+    assert result["findings"] == []
+    for sample in result["samples"]:
+        cold, warm = sample["cold"]["layers"], sample["warm"]["layers"]
+        assert (cold["fake"]["misses"], cold["fake"]["stored"], cold["fake"]["hits"]) == (2, 2, 0)
+        assert (warm["fake"]["misses"], warm["fake"]["hits"]) == (0, 2)
+        assert (cold["own"]["files_written"], warm["own"]["files_written"]) == (2, 0)
+        assert sample["cache_bytes"] == cold["own"]["bytes_written"] > 0
+
+
+def test_eager_code_has_no_verdict_to_earn(full):
+    assert (full["eager"]["verdict"], full["eager"]["findings"]) == ("none", [])
+
+
+def test_the_clock_holds_the_compile_and_adds_up(full):
+    for sample in full["fake"]["samples"]:
+        assert sample["cold"]["first_run_s"] >= 0.05  # what the fake compiler sleeps
+        assert sample["cold"]["parts"]["compile_s"] >= 0.05
+        assert "compile_s" not in sample["warm"]["parts"]
+        for start in (sample["cold"], sample["warm"]):
+            phases = start["phases"]
+            assert phases["compile_call_s"] + phases["first_call_s"] == pytest.approx(
+                start["first_run_s"]
+            )
+    for times in (full["fake"]["cold"], full["fake"]["warm"], full["fake"]["samples"][0]["cold"]):
+        assert sum(times["phases"].values()) == pytest.approx(times["ready_s"])
+        assert sum(times["parts"].values()) == pytest.approx(times["ready_s"])
+        assert times["peak_host_bytes"] > 10**6
+        assert times["peak_device_bytes"] is None
+
+
+def test_each_shape_says_whether_it_recompiled_and_hit(full):
+    shapes = full["fake"]["shapes"]
+    assert [(s["name"], s["recompiled"], s["verdict"]) for s in shapes] == [
+        ("long", False, "hit"),
+        ("short", True, "hit"),
+    ]
+    assert all(s["cold"]["first_call_s"] >= 0.05 and s["steady"]["wall_s"] > 0 for s in shapes)
+    assert full["fake"]["break_even"]["against"] == "tiny/eager"
+
+
+def test_baseline_and_later_warm_starts_are_recorded(full):
+    for sample in full["fake"]["samples"]:
+        assert sample["later_verdicts"] == ["hit"]
+        assert sample["baseline"]["layers"]["fake"]["misses"] == 2
+    assert full["fake"]["baseline"]["first_run_s"] >= 0.05
+
+
+def test_samples_are_interleaved(full):
+    steps = [line.partition("] ")[2] for line in full.stderr.splitlines() if "cold start" in line]
+    assert list(dict.fromkeys(steps)) == [
+        f"tiny/{name}: cold start {number} of 2" for number in (1, 2) for name in ("fake", "eager")
+    ]
+
+
+def test_the_output_fits_and_the_file_has_the_fixed_keys(full):
+    assert max(map(len, full.stdout.splitlines())) <= 100
+    assert "compile +" in full.stdout and "cache load" in full.stdout
+    assert (full.run["format"], full.run["complete"]) == (1, True)
+    assert full.run["labels"] == {"team": "kernels"}
+    assert full.run["machine"]["cores"] == len(os.sched_getaffinity(0))
+
+
+def test_keep_holds_sandboxes_and_logs_and_nothing_else_stays(full, shared_coldwarm):
+    kept = shared_coldwarm.folder / "kept" / full.run["run_id"] / "tiny-fake-2"
+    assert len(list(kept.glob("c/own/*.kernel"))) == 2
+    assert (kept / "logs" / "warm.stderr").exists()
+    assert list(shared_coldwarm.temp.iterdir()) == []
+
+
+def test_cold_and_warm_see_the_same_world_and_the_users_things_stay(coldwarm):
+    theirs = coldwarm.write("their cache/entry", "mine").parent
+    scenario = coldwarm.write(
+        "world.py",
+        """
+        import json, os, sys, coldwarm
+        seen = {"env": dict(os.environ), "argv": sys.argv, "cwd": os.getcwd(),
+                "numpy": "numpy" in sys.modules}
+        scenario = coldwarm.Scenario()
+
+        @scenario.python(compile=False, env={"A": "scenario", "B": "scenario"})
+        def build(ctx):
+            with open("seen.jsonl", "a") as file:
+                print(json.dumps(seen), file=file)
+            return abs, -1
+        """,
+    )
+    inherited = {
+        "TORCHINDUCTOR_CACHE_DIR": theirs,
+        "TRITON_CACHE_DIR": theirs,
+        "TORCHINDUCTOR_REDIS_URL": "redis://me:hunter2222@cache",
+        "TORCHDYNAMO_DISABLE": "1",
+        "HF_HOME": "/downloads",
+        "UNRELATED": "not-recorded",
+        "PYTHONHASHSEED": None,
+    }
+    asked = ("--env", "B=flag", "--env", "HF_TOKEN=s3cret-value", "--env", "U=ftp://a:pw12345@b")
+    outcome = coldwarm("run", scenario, *QUICK, *asked, env=inherited)
+    *_, cold, warm = map(json.loads, (coldwarm.folder / "seen.jsonl").read_text().splitlines())
+    assert cold == warm and not cold["numpy"]
+    env = cold["env"]
+    assert (env["A"], env["B"], env["HF_HOME"]) == ("scenario", "flag", "/downloads")
+    assert env["HOME"] == os.environ["HOME"]
+    assert not {"TORCHINDUCTOR_REDIS_URL", "TORCHDYNAMO_DISABLE", "PYTHONHASHSEED"} & set(env)
+    for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TMPDIR", "CUDA_CACHE_PATH"):
+        assert env[name].startswith(f"{coldwarm.temp}/coldwarm-run-")
+    assert [path.read_text() for path in theirs.iterdir()] == ["mine"]
+
+    recorded = outcome.result["env"]
+    assert (recorded["TORCHDYNAMO_DISABLE"], recorded["B"]) == (None, "flag")
+    assert recorded["TMPDIR"] == "{sandbox}/tmp"
+    for secret in ("hunter2222", "s3cret-value", "pw12345", "not-recorded"):
+        assert secret not in outcome.path.read_text() + outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("env", "verdict", "code", "words"),
+    [
+        ("FAKE_SALT=pid", "miss", "key-changed", "in salt"),
+        ("FAKE_FAULT=unstored", "miss", "never-stored", "double"),
+        ("FAKE_FAULT=bypass", "miss", "bypassed", "it was told to"),
+    ],
+)
+def test_a_miss_is_explained_and_fails_the_gate(coldwarm, env, verdict, code, words):
+    outcome = coldwarm("run", coldwarm.fake_scenario(), *FAKE_ONLY, "--env", env, "--require-hit")
+    assert (outcome.code, outcome.result["verdict"]) == (3, verdict)
+    assert list(outcome.findings()) == [code]
+    assert words in outcome.findings()[code]["message"]
+    assert outcome.stderr.count("explaining") == (2 if code == "key-changed" else 0)
+
+
+def test_a_key_that_follows_the_hash_seed_says_so(coldwarm):
+    scenario = coldwarm.fake_scenario()
+    args = ("run", scenario, *FAKE_ONLY, "--env", "FAKE_SALT=hash")
+    finding = coldwarm(*args, env={"PYTHONHASHSEED": None}).findings()["key-changed"]
+    assert "PYTHONHASHSEED cures it" in finding["advice"]
+    assert [line[:8] for line in finding["lines"]] == ["salt:", "- salt =", "+ salt ="]
+    assert coldwarm(*args, env={"PYTHONHASHSEED": "7"}).result["verdict"] == "hit"
+
+
+def test_no_explain_makes_no_extra_start(coldwarm):
+    outcome = coldwarm(
+        "run", coldwarm.fake_scenario(), *FAKE_ONLY, "--env", "FAKE_SALT=pid", "--no-explain"
+    )
+    assert "explaining" not in outcome.stderr
+    assert "--no-explain" in outcome.findings()["key-changed"]["advice"]
+
+
+def test_a_cache_pointed_out_of_the_sandbox_is_not_cold(coldwarm):
+    outcome = coldwarm(
+        "run", coldwarm.fake_scenario(), *FAKE_ONLY, "--env", "TORCHINDUCTOR_CACHE_DIR=/elsewhere"
+    )
+    assert outcome.result["verdict"] == "unproven"
+    assert "/elsewhere" in outcome.findings()["not-cold"]["message"]
+
+
+def test_a_compiler_that_does_nothing_is_compiler_off(coldwarm):
+    scenario = coldwarm.write(
+        "idle.py",
+        """
+        import coldwarm
+        scenario = coldwarm.Scenario()
+
+        @scenario.python(compile=lambda function: function)
+        def build(ctx):
+            return abs, ctx.randn("x", 4)
+        """,
+    )
+    outcome = coldwarm("run", scenario, *QUICK, "--require-hit")
+    assert (outcome.code, outcome.result["verdict"]) == (3, "none")
+    assert list(outcome.findings()) == ["compiler-off"]
+
+
+def test_settings_come_from_a_file_and_flags_win(coldwarm):
+    scenario = coldwarm.fake_scenario()
+    text = 'runs = 2\nonly = "fake"\n[env]\nA = 1\nB = "file"\n[steady]\nenabled = false\n'
+    (coldwarm.folder / "coldwarm.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    result = coldwarm("run", scenario, "--env", "B=flag").result
+    assert len(result["samples"]) == 2 and result["shapes"][0]["steady"] is None
+    assert (result["env"]["A"], result["env"]["B"]) == ("1", "flag")
+
+
+def test_scenarios_work_as_people_save_them(coldwarm):
+    folder = coldwarm.folder / "mes modèles [b]"
+    coldwarm.write(f"{folder.name}/sibling.py", "SIZE = 64")
+    text = coldwarm.fake_scenario().read_text().replace('"n": 64', '"n": sibling.SIZE')
+    text = f"import sibling  # é\n{text}".replace("\n", "\r\n")
+    (folder / "café [red]x.py").write_bytes(text.encode("utf-8-sig"))
+    spaced = coldwarm.folder / "temp folder"
+    spaced.mkdir()
+    outcome = coldwarm("run", folder, *FAKE_ONLY, env={"TMPDIR": spaced}, cwd="/")
+    assert (outcome.result["id"], outcome.result["verdict"]) == ("café [red]x/fake", "hit")
+    assert "café [red]x on" in outcome.stdout
+
+
+@pytest.fixture
+def bare_python(tmp_path):
+    """An interpreter without coldwarm or a framework, to which a test adds what it needs."""
+    venv.create(tmp_path / "bare")
+    (packages,) = (tmp_path / "bare").glob("lib/*/site-packages")
+    return tmp_path / "bare" / "bin" / "python", packages
+
+
+def test_another_interpreter_needs_nothing_of_ours(coldwarm, bare_python):
+    python, packages = bare_python
+    for folder in Path(numpy.__file__).parents[1].glob("numpy*"):
+        (packages / folder.name).symlink_to(folder)
+    fake = Path(__file__).parent / "fake"
+    (packages / "fakec.py").symlink_to(fake / "fakec.py")
+    outcome = coldwarm(
+        *("run", coldwarm.fake_scenario(), "--runs", "1", "--only", "fake"),
+        *("--python", f"python={python}"),
+        env={"PYTHONPATH": str(Path(__file__).parents[1]) if not _installed() else None},
+    )
+    assert outcome.result["verdict"] == "hit", outcome
+
+
+def _installed():
+    return (Path(sys.executable).parent / "coldwarm").exists()
+
+
+def test_a_missing_framework_is_a_skipped_row_with_its_cure(coldwarm, bare_python):
+    python, _ = bare_python
+    text = coldwarm.fake_scenario().read_text().replace("@scenario", "@scenario.jax\n@scenario", 1)
+    scenario = coldwarm.write("both.py", text)
+    args = ("run", scenario, *QUICK, "--python", f"jax={python}")
+    outcome = coldwarm(*args)
+    assert (outcome.code, outcome["jax"]["status"], outcome["fake"]["verdict"]) == (
+        0,
+        "skipped",
+        "hit",
+    )
+    assert f"{python} -m pip install jax" in outcome["jax"]["reason"]
+    assert coldwarm(*args, "--require-hit").code == 3  # --python asked for it
+    alone = coldwarm(*args, "--only", "jax")
+    assert alone.code == 1 and "Nothing could be measured" in alone.stderr
+
+
+def test_missing_bytecode_is_supplied_kept_and_priced(coldwarm):
+    body = "".join(f"def f{i}(x):\n    return [x + {i} for _ in range(x)]\n" for i in range(15000))
+    coldwarm.write("heavy.py", body)
+    scenario = coldwarm.write(
+        "user.py",
+        coldwarm.fake_scenario().read_text().replace("import fakec", "import fakec, heavy"),
+    )
+    env = {"PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": coldwarm.folder / "home"}
+    env["PYTHONPYCACHEPREFIX"] = None
+    for _ in range(2):
+        outcome = coldwarm("run", scenario, *FAKE_ONLY, env=env)
+        assert "coldwarm supplied it" in outcome.findings()["no-bytecode"]["message"]
+        assert outcome.result["warm"]["parts"].get("bytecode_s") is None
+    assert list((coldwarm.folder / "home" / "coldwarm").rglob("heavy.*.pyc"))
+    assert not list(coldwarm.folder.glob("__pycache__"))
+
+
+def test_list_shows_what_would_run(coldwarm):
+    outcome = coldwarm("list", coldwarm.fake_scenario())
+    rows = [line.split() for line in outcome.stdout.splitlines()[2:]]
+    assert rows == [
+        ["tiny/fake", "python", "long,", "short", "compiled"],
+        ["tiny/eager", "python", "long,", "short", "eager"],
+    ]

@@ -1,0 +1,120 @@
+"""Properties of the verdict rules and of the split of a start's time."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coldwarm.judge import events, findings, parts, verdict
+from coldwarm.judge.evidence import Build, Evidence, File
+
+KEYS = st.sets(st.sampled_from("abcdef"))
+
+
+def start(hits=(), misses=(), bypasses=0, stored=(), builds=(), took=1.0):
+    outcomes = [("hit", key) for key in hits] + [("miss", key) for key in misses]
+    outcomes += [("bypass", None)] * bypasses
+    return Evidence(
+        is_command=True,
+        ready=took,
+        lookups=[events.Lookup(layer="graph", outcome=o, key=key) for o, key in outcomes],
+        stored_keys=set(stored),
+        builds=[Build(role, role, "g++", "a.cpp", None, False, 0, 0) for role in builds],
+        read=[],
+    )
+
+
+@st.composite
+def samples(draw):
+    compiled, hits = draw(KEYS), draw(KEYS)
+    stored = draw(KEYS) & compiled
+    cold = start(misses=compiled, stored=stored, took=draw(st.floats(0.1, 99)))
+    warm = start(
+        hits=hits,
+        misses=draw(KEYS) - hits,
+        bypasses=draw(st.integers(0, 1)),
+        builds=draw(st.lists(st.sampled_from(["program", "toolchain"]), max_size=2)),
+        took=draw(st.floats(0.1, 99)),
+    )
+    return cold, warm
+
+
+@given(samples())
+def test_a_hit_is_exactly_stored_then_loaded_with_nothing_else(sample):
+    cold, warm = sample
+    clean = {lookup.outcome for lookup in warm.lookups} == {"hit"} and not warm.builds
+    assert (verdict.judge(cold, warm) == "hit") == (clean and bool(cold.stored_keys))
+
+
+@given(samples(), st.floats(0.001, 1000))
+def test_speed_is_no_evidence(sample, took):
+    cold, warm = sample
+    before = verdict.judge(cold, warm)
+    warm.ready = took
+    assert verdict.judge(cold, warm) == before
+
+
+@given(samples())
+def test_reusing_the_toolchain_earns_nothing(sample):
+    cold, warm = sample
+    before = verdict.judge(cold, warm)
+    header = File("tmp/a.gch", "tmp", "cpp_header", "toolchain", False, 9, 0)
+    cold.written.append(header), warm.read.append(header)
+    assert verdict.judge(cold, warm) == before
+
+
+@given(samples())
+def test_whatever_is_no_hit_has_a_finding_and_a_hit_has_none(sample):
+    found = verdict.judge(*sample)
+    codes = [finding.code for finding in findings.for_sample(findings.Case(*sample, found))]
+    assert bool(codes) == (found not in ("hit", "none"))
+
+
+@given(samples(), st.sampled_from(["outside", "foreign", "blind"]))
+def test_a_cold_start_that_is_not_cold_or_not_seen_proves_nothing(sample, flaw):
+    cold, warm = sample
+    if flaw == "outside":
+        cold.outside["jax"] = "/elsewhere"
+    elif flaw == "foreign":
+        cold.lookups.append(events.Lookup(layer="graph", outcome="hit", key="z"))
+    else:
+        warm.notes.append(events.Note(kind="blind", name="torch"))
+    assert verdict.judge(cold, warm) == "unproven"
+
+
+def test_a_hit_on_what_the_same_start_compiled_is_no_credit():
+    cold = start(misses="a", hits="a", stored="a")
+    assert verdict.judge(cold, start(hits="aa")) == "hit"
+    assert verdict.judge(cold, start(misses="b", hits="b")) == "miss"
+
+
+def test_entries_that_no_counter_saw_are_unproven_where_counters_were_expected():
+    entry = File("inductor/fxgraph/a/b", "inductor", "fx_graph", "program", True, 9, 0)
+    cold, warm = start(), start()
+    cold.written.append(entry), warm.read.append(entry)
+    assert verdict.judge(cold, warm) == "hit"  # no hook ran, so files are all there is
+    cold, warm = start(), start()
+    for evidence in (cold, warm):
+        evidence.notes.append(events.Note(kind="watching", name="inductor"))
+    cold.written.append(entry), warm.read.append(entry)
+    assert verdict.judge(cold, warm) == "unproven"
+
+
+def test_the_worst_sample_decides():
+    assert verdict.worst(["hit", "partial", None, "hit"]) == "partial"
+    assert verdict.worst(["hit", "none"]) == "unproven"
+    assert verdict.worst([None]) is None
+
+
+SPANS = st.lists(st.tuples(st.integers(-3, 23), st.integers(0, 9), st.sampled_from("xyz")))
+
+
+@given(SPANS.filter(lambda spans: len({began for began, *_ in spans}) == len(spans)))
+def test_each_moment_goes_to_the_work_that_began_last(spans):
+    background = [parts.Interval(0, 8, "first"), parts.Interval(8, 20, "second")]
+    work = [parts.Interval(began, began + length, part) for began, length, part in spans]
+    expected = {}
+    for moment in range(20):
+        active = sorted(each for each in work if each.began <= moment < each.ended)
+        part = active[-1].part if active else "first" if moment < 8 else "second"
+        expected[part] = expected.get(part, 0) + 1
+    assert parts.attribute(background, work) == pytest.approx(expected)
