@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from coldwarm.cli import options, steady_options
+
+ROUTES = ("folder", "everything", "bundle", "precompile", "aot", "aot-direct", "eager")
+EXAMPLES = """\b
+Routes:
+  folder      the documented cache folder alone
+  everything  all that the cold start wrote, its temp folder too
+  bundle      torch.compiler.save_cache_artifacts()
+  precompile  everything, filled under TORCH_CACHING_PRECOMPILE=1
+  aot         an AOTInductor package and its public loader; JAX's serialized executables
+  aot-direct  the same package and torch's private loader
+  eager       no compiler: the floor, which is always measured
+
+\b
+Examples:
+  coldwarm routes rmsnorm --only torch
+  coldwarm routes model.py --save artifacts/
+  coldwarm routes model.py --route folder --route aot --runs 5 --json routes.json
+"""
+
+
+@click.command("routes", epilog=EXAMPLES)
+@click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...")
+@click.option(
+    "--route",
+    "names",
+    multiple=True,
+    type=click.Choice(ROUTES),
+    metavar="NAME",
+    help="Only these routes.",
+)
+@click.option(
+    "--save",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Save each winner's artifact and recipe in a new folder there.",
+)
+@options.using(options.MEASURING, steady_options.OPTIONS)
+def command(
+    scenarios: tuple[str, ...], names: tuple[str, ...], save: Path | None, **params: Any
+) -> int:
+    """Build each way of shipping compiled work, start from it in an empty sandbox, and rank them.
+
+    Each route is built once; --runs is the number of starts from it.
+    """
+    from coldwarm.cli.session import conduct
+    from coldwarm.measure.deployment.routing import Routing
+    from coldwarm.measure.plan import Planner, scenario_files
+    from coldwarm.report.terminal_deployment import show_routes
+
+    settings = options.to_settings(params)
+    files = scenario_files(scenarios)
+    return conduct(
+        settings, lambda bench: Routing(bench, Planner(bench).jobs(files), names, save), show_routes
+    )

@@ -1,0 +1,182 @@
+"""The results of `rehearse` and `routes` in the terminal."""
+
+import itertools
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from coldwarm.report import layout, terminal
+from coldwarm.report.words import plain, seconds, size
+from coldwarm.results.deployment import Drill
+from coldwarm.results.model import Result, Run, Times
+
+
+def _groups(out: Console, run: Run) -> Iterator[list[Result]]:
+    """Each implementation's results, under its title."""
+    by_job = itertools.groupby(run.results, key=lambda result: result.id.partition("@")[0])
+    for index, (name, group) in enumerate(by_job):
+        results = list(group)
+        if index:
+            out.print()
+        if len(results) == 1 and not results[0].samples:
+            layout.paragraph(out, f"{name} [{results[0].status}] {results[0].reason}", hang=2)
+            continue
+        layout.paragraph(out, terminal.title(name, results, run))
+        out.print()
+        yield results
+
+
+def _times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
+
+
+def _output(result: Result) -> str:
+    outcomes = {check.outcome for check in result.checks}
+    return "WRONG" if "different" in outcomes else "right" if "same" in outcomes else "-"
+
+
+def show_drills(run: Run) -> None:
+    out = layout.console()
+    for first, *drilled in _groups(out, run):
+        table = layout.table(
+            "",
+            "what happened",
+            "verdict",
+            "output",
+            "spawn to\nresult",
+            "against\nplain warm",
+            "next start",
+            left=4,
+        )
+        cold, warm = first.cold or Times(), first.warm or Times()
+        layout.add_row(table, "cold", "", "", "", seconds(cold.ready_s))
+        happened = terminal.outcome(first)
+        verdict = first.verdict or "-"
+        layout.add_row(
+            table, "plain warm", happened, verdict, _output(first), seconds(warm.ready_s)
+        )
+        for result in drilled:
+            assert result.drill
+            layout.add_row(
+                table,
+                result.drill.name,
+                result.drill.outcome or result.status,
+                result.verdict or "-",
+                _output(result),
+                seconds(result.warm.ready_s if result.warm else None),
+                _times(result.drill.cost),
+                _healing(result.drill.heals),
+            )
+        out.print(table)
+        terminal.findings(out, [first])
+        _stories(out, drilled)
+
+
+def _healing(heals: bool | None) -> str:
+    return "-" if heals is None else "heals" if heals else "does not heal"
+
+
+def _stories(out: Console, results: list[Result]) -> None:
+    skipped: dict[str, list[str]] = {}
+    for result in results:
+        assert result.drill
+        if result.status == "skipped":
+            skipped.setdefault(result.reason or "", []).append(result.drill.name)
+        else:
+            _story(out, result.drill, result.reason)
+    if skipped:
+        layout.heading(out, "Skipped")
+    for reason, names in skipped.items():
+        layout.paragraph(out, f"{', '.join(names)}: {reason}", indent=2, hang=2)
+
+
+def _story(out: Console, drill: Drill, reason: str | None) -> None:
+    layout.heading(out, drill.name)
+    layout.paragraph(out, drill.summary or reason or "", indent=2)
+    for trial in drill.trials if len(drill.trials) > 1 else ():
+        facts = [trial.outcome, *([seconds(trial.ready_s)] if trial.ready_s else [])]
+        facts += [] if trial.heals is None else [_healing(trial.heals)]
+        text = f"- {trial.label}: {', '.join(facts)}. {trial.detail}"
+        layout.paragraph(out, text, indent=2, hang=2)
+    if drill.advice:
+        layout.paragraph(out, f"-> {drill.advice}", indent=2, hang=3)
+
+
+def show_routes(run: Run) -> None:
+    out = layout.console()
+    for results in _groups(out, run):
+        results.sort(key=_place)
+        _route_table(out, results)
+        terminal.findings(out, results)
+        ranked = [result for result in results if result.route and result.route.rank]
+        if ranked:
+            _winner(out, ranked)
+
+
+def _place(result: Result) -> tuple[bool, bool, int]:
+    rank = result.route.rank if result.route else None
+    return not result.eager, result.status == "skipped", rank or 1000
+
+
+def _route_table(out: Console, results: list[Result]) -> None:
+    table = layout.table(
+        "",
+        "verdict",
+        "output",
+        "shapes",
+        "spawn to\nresult",
+        "against\neager",
+        "load +\nrun",
+        "build",
+        "size",
+        "steady\nstate",
+        left=4,
+    )
+    for result in results:
+        route, warm = result.route, result.warm or Times()
+        assert route
+        steady = result.shapes[0].steady if result.shapes else None
+        layout.add_row(
+            table,
+            f"{route.rank or ' '} {route.name}",
+            "floor" if result.eager and result.status == "ok" else terminal.outcome(result),
+            _output(result),
+            route.covers.partition(":")[0] or "-",
+            seconds(warm.ready_s),
+            _times(route.against_eager),
+            seconds(warm.first_run_s),
+            seconds(route.build_s),
+            size(route.size_bytes),
+            seconds(steady.wall_s if steady else None),
+        )
+    out.print(table)
+
+
+def _ready_times(result: Result) -> list[float]:
+    return [each.warm.ready_s for each in result.samples if each.warm and each.warm.ready_s]
+
+
+def _winner(out: Console, ranked: list[Result]) -> None:
+    route, best = ranked[0].route, _ready_times(ranked[0])
+    assert route
+    layout.heading(out, f"Fastest: {route.name}")
+    close = [
+        other.route.name
+        for other in ranked[1:]
+        if other.route and min(_ready_times(other)) <= max(max(best), 1.05 * min(best))
+    ]
+    notes = [f"The starts do not tell it from {', '.join(close)}."] if close else []
+    if " of " in route.covers:
+        notes.append(f"Of the shapes it serves only {route.covers}.")
+    if route.private_api:
+        notes.append(f"It uses private API, which may change: {', '.join(route.private_api)}.")
+    if route.recipe:
+        notes.append(
+            f"The artifact and this recipe are in {route.saved}"
+            if route.saved
+            else "Add --save DIR to keep the artifact."
+        )
+    layout.paragraph(out, " ".join(notes), indent=2)
+    out.print()
+    for line in (route.recipe or "").splitlines():
+        out.print(f"    {plain(line)}".rstrip(), soft_wrap=True)

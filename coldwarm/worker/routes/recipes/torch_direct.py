@@ -1,0 +1,19 @@
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree  # PRIVATE API
+
+
+def load(folder: str) -> Any:
+    """The compiled model, with its weights. It checks neither its inputs nor the hardware."""
+    open_package = torch._C._aoti.AOTIModelPackageLoader  # PRIVATE API
+    package = open_package(f"{folder}/model.pt2", "model", False, 1, -1)
+    takes, returns = map(pytree.treespec_loads, package.get_call_spec())
+    keywords = takes.child(1).context
+
+    def model(*args: Any, **kwargs: Any) -> Any:
+        leaves = pytree.tree_leaves((args, [kwargs[name] for name in keywords]))
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        return pytree.tree_unflatten(package.boxed_run(tensors), returns)
+
+    return model
