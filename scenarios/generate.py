@@ -35,7 +35,7 @@ def load_model(dtype):
     try:
         import transformers
     except ModuleNotFoundError:
-        raise coldwarm.Skip("it needs transformers: pip install 'coldwarm[models]'") from None
+        raise coldwarm.Skip("it needs transformers: pip install transformers") from None
 
     models, name = transformers.AutoModelForCausalLM, os.environ.get("GENERATE_MODEL")
     settings = {"dtype": dtype, "attn_implementation": "sdpa"}

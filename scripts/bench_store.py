@@ -145,9 +145,7 @@ def alarms(trials: int) -> None:
         ("2% noise on a 1% random walk", lambda: noise(0.02) + noise(0.01).cumsum(0), 1.25, 1),
         ("heavy tails (t, 4 df)", lambda: rng.standard_t(4, (31, SERIES, 1)) * 0.021, 1.25, 1),
     ]
-    print(
-        f"{'30 nights of 50 series':34}{'trials':>7}{'step':>6}{'caught':>8}{'false':>8}  --confirm 2"
-    )
+    print("30 nights of 50 series             trials  step  caught   false  --confirm 2")
     for name, draw, step, fewer in cases:
         caught = false = confirmed = 0
         count = trials // fewer

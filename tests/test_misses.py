@@ -1,5 +1,6 @@
 """Each kind of miss, in unchanged programs on the real frameworks."""
 
+import importlib.metadata
 import importlib.util
 
 import pytest
@@ -168,6 +169,13 @@ def test_jax_hits_only_where_it_was_given_a_folder(coldwarm):
     assert "threshold of 100 s" in findings["never-stored"]["message"]
 
 
+def test_a_default_folder_in_the_program_is_no_cache_off(coldwarm):
+    program = "import os\nos.environ.setdefault('JAX_COMPILATION_CACHE_DIR', 'mine')\n"
+    env = STORING | {"JAX_COMPILATION_CACHE_DIR": None}
+    result, findings = measure(coldwarm, program + JAX + "jax.jit(abs)(x)", env=env)
+    assert (result["verdict"], findings) == ("hit", {})
+
+
 def test_a_jax_module_that_follows_the_hash_seed(coldwarm):
     program = JAX + "def shifted(x):\n    return x + hash('a') % 10**6\njax.jit(shifted)(x)"
     result, findings = measure(coldwarm, program, env=STORING)
@@ -213,6 +221,8 @@ def test_a_jax_module_that_follows_the_hash_seed(coldwarm):
     ids=["option", "callback", "own-folder", "off"],
 )
 def test_jax_settings_that_spoil_the_cache(coldwarm, program, verdict, code, words):
+    if words == "host callback" and not importlib.metadata.version("jax").startswith("0.10."):
+        pytest.skip("later versions of JAX store such a function")
     result, findings = measure(coldwarm, JAX + program, env=STORING)
     assert (result["verdict"], list(findings)) == (verdict, [code])
     assert words in " ".join([findings[code]["message"], *findings[code]["lines"]])

@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from coldwarm.judge.steady import findings, summarize
+from coldwarm.judge.steady import findings
+from coldwarm.judge.steady_summary import summarize
 from coldwarm.report.steady import render
 from coldwarm.results.model import Call, Result, Sample, Shape, Start
 from coldwarm.results.steady import CrossCheck, GpuState, Kernel, Profile, Spread, Steady

@@ -40,12 +40,14 @@ def command(
 
 def _text(source: Path, form: str, require_hit: bool, options: dict[str, Any]) -> str:
     from coldwarm.report.exports import junit, markdown, prometheus, table, trackers
-    from coldwarm.results import files
+    from coldwarm.results.source import scan
 
     run, gate = judging.open_source(source, **options)
     match form:
         case "csv" if gate:
-            return table.table(files.read(night.stamp.path) for night in gate.history.nights)
+            chosen = {night.stamp.path for night in gate.history.nights}
+            runs = scan(source, lambda _: None)  # damage has been named already
+            return table.table(each for stamp, each in runs if stamp.path in chosen)
         case "csv":
             return table.table([run])
         case "markdown":

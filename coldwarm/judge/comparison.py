@@ -20,10 +20,10 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
         f"Run {run.run_id} is incomplete." for run in (old, new) if not run.complete
     ]
     olds, news = ({result.id: result for result in run.results} for run in (old, new))
+    old_points, new_points = points.points_of(old), points.points_of(new)
     tests: list[tuple[Change, Metric, Estimate, Point, Point]] = []
     for result_id in {**olds, **news}:
-        before = points.point(old, olds[result_id]) if result_id in olds else None
-        after = points.point(new, news[result_id]) if result_id in news else None
+        before, after = old_points.get(result_id), new_points.get(result_id)
         judgement.changes += _facts(result_id, before, after)
         if before is None:
             judgement.notes.append(f"{result_id} is new.")
@@ -46,7 +46,7 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
         _decide(change, metric, estimate, significant, threshold)
         if change.outcome in ("slower", "faster"):
             change.phase, change.part = points.growth(metric, [before], [after], change.regression)
-            change.changed_with = points.differences(before.context, after.context)
+            change.changed_with = points.differences(before, after)
     return judgement
 
 
@@ -110,9 +110,7 @@ def _facts(result_id: str, before: Point | None, after: Point | None) -> list[Ch
                 outcome="broken" if worse or failed else "fixed",
                 regression=worse,
                 detail=gate.describe(old, new),
-                changed_with=points.differences_despite_failure(before, after)
-                if before and after
-                else [],
+                changed_with=points.differences(before, after) if before and after else [],
             )
         )
     return changes

@@ -76,6 +76,9 @@ class Gate:
         series, point = known[-1], known[-1].points[-1]
         if len(series.points) == 1 and len(known) > 1 and point.status != "skipped":
             judgement.notes.append(_new_series(known[-2], series))
+        recent = series.points[-WINDOW - 1 :]
+        if point.status == "ok" and all(earlier.facts is point.facts for earlier in recent):
+            return
         for subject in point.facts:
             if subject != points.MEASURED:
                 seen = [
@@ -180,9 +183,9 @@ def accept(judgement: Judgement, globs: Sequence[str], note: str) -> Acceptance:
 
 def _changed_with(old: points.Point | None, new: points.Point | None, night: Night) -> list[str]:
     if old and new:
-        return points.differences_despite_failure(old, new)
+        return points.differences(old, new)
     commit = points.short_commit(night.run.git_commit)
-    before = dict(old.context).get("commit") if old else None
+    before = old.context[-1].get("commit") if old else None
     return [f"commit {before} -> {commit}"] if before and commit and before != commit else []
 
 

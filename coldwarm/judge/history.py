@@ -79,8 +79,7 @@ def build(
     nights: dict[tuple[str, str], Night] = {}
     for stamp, run in runs:
         if (labels or {}).items() <= run.labels.items():
-            found = {result.id: points.point(run, result) for result in run.results}
-            night = Night(stamp, replace(run, results=[]), found)
+            night = Night(stamp, replace(run, results=[]), points.points_of(run))
             nights[run.run_id, run.started] = night  # a copied file is the same run
     if not nights:
         wanted = ", ".join(f"{key}={value}" for key, value in (labels or {}).items())

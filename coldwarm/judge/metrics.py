@@ -94,9 +94,14 @@ def _of_start(state: State, times: Times | None) -> dict[Metric, float | None]:
 def _of_steady(shape: str, steady: Steady | None) -> dict[Metric, float | None]:
     if steady is None:
         return {}
-    sync = ", a synchronise after each call" if steady.sync_each else ""
-    how = f"{steady.method or 'unknown method'}, L2 {steady.l2 or 'unknown'}{sync}"
-    return {
-        _metric("steady.wall_s", shape, sync.removeprefix(", ")): steady.wall_s,
-        _metric("steady.device_s", shape, how): steady.device_s,
-    }
+    wall, device = _steady_metrics(shape, steady.method, steady.l2, steady.sync_each)
+    return {wall: steady.wall_s, device: steady.device_s}
+
+
+@cache
+def _steady_metrics(
+    shape: str, method: str | None, l2: str | None, sync_each: bool
+) -> tuple[Metric, Metric]:
+    sync = ", a synchronise after each call" if sync_each else ""
+    how = f"{method or 'unknown method'}, L2 {l2 or 'unknown'}{sync}"
+    return Metric("steady.wall_s", shape, sync[2:]), Metric("steady.device_s", shape, how)

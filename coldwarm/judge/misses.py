@@ -192,7 +192,8 @@ def rebuilt(warm: Evidence, explained: bool) -> Iterator[Finding]:
     """Work that no counter shows. `explained` says that a counted miss accounts for kernels."""
     done = verdict.work(warm)
     uncounted = done.compiled - {each.layer for each in warm.covered_lookups()}
-    again = done.toolchain_built | (set() if explained else uncounted)
+    by_driver = {file.layer for file in warm.covered_writes() if file.role == "driver"}
+    again = done.toolchain_built - by_driver if explained else done.toolchain_built | uncounted
     if not again or not done.any:
         return
     builds = [build for build in warm.covered_builds() if build.layer in again]
@@ -225,4 +226,4 @@ def _caches(group: list[Lookup]) -> str:
 
 
 def _functions(group: list[Lookup]) -> str:
-    return listed(each.name for each in group)
+    return listed((each.name for each in group), nothing="A function")

@@ -1,12 +1,12 @@
 """One result boiled down to what a comparison needs, and what differs between two."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from statistics import median
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from coldwarm.judge import metrics
 from coldwarm.judge.changes import Growth
@@ -19,9 +19,11 @@ MEASURED = "measured"
 _STATUS_LEVELS = {"ok": 0, "error": 1, "timeout": 1, "wrong-output": 2}
 _VERDICT_LEVELS = {"hit": 0, "partial": 1, "miss": 2, "none": 2, "unproven": 2}
 _GRAVE_FINDINGS = ("compiler-off", "cache-off", "recompile-limit")
+_CAUSES = {"key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt", "not-cold"}
+_CAUSES |= {"no-evidence", *_GRAVE_FINDINGS}
 _FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
 
-Context = tuple[tuple[str, str], ...]
+Context = tuple[dict[str, str], ...]  # tables that many points share
 
 
 class Fact(NamedTuple):
@@ -47,24 +49,29 @@ class Point(Struct, gc=False):
     warm: Times | None
 
 
-_fact = cache(Fact)
-
-
-def point(run: Run, result: Result) -> Point:
-    machine = run.machine_of(result)
-    return Point(
-        id=result.id,
-        status=result.status,
-        verdict=result.verdict,
-        machine=_shared(machine_type(machine)),
-        device=result.device and result.device.partition(":")[0],
-        source_hash=result.source_hash,
-        values=metrics.medians(result) if result.status == "ok" else {},
-        facts=_facts(result),
-        context=_shared_context(tuple(_context(run, result, machine))),
-        cold=result.cold,
-        warm=result.warm,
-    )
+def points_of(run: Run) -> dict[str, Point]:
+    """A long history holds the same few facts and flags thousands of times, so they are shared."""
+    machines: dict[str | None, tuple[str, dict[str, str]]] = {}
+    found = {}
+    for result in run.results:
+        if result.node not in machines:
+            machine = run.machine_of(result)
+            machines[result.node] = machine_type(machine), _about_run(run, machine)
+        kind, about_run = machines[result.node]
+        found[result.id] = Point(
+            id=result.id,
+            status=result.status,
+            verdict=result.verdict,
+            machine=kind,
+            device=result.device and result.device.partition(":")[0],
+            source_hash=result.source_hash,
+            values=metrics.medians(result) if result.status == "ok" else {},
+            facts=_facts(result),
+            context=(_about_result(json.encode((result.versions, result.env))), about_run),
+            cold=result.cold,
+            warm=result.warm,
+        )
+    return found
 
 
 def machine_type(machine: Machine) -> str:
@@ -86,27 +93,19 @@ def why_unlike(old: Point, new: Point) -> str | None:
     return None
 
 
-def differences(old: Context, new: Context, skip: Sequence[str] = ()) -> list[str]:
-    if old is new:
-        return []
-    before, after = dict(old), dict(new)
+def differences(old: Point, new: Point, skip: tuple[str, ...] = ()) -> list[str]:
+    """What else changed between two points, but for names that begin with one of `skip`."""
+    # A start that failed may not have reported its versions or flags, which is no change in them.
+    measured = old.status == new.status == "ok"
     return [
         f"{name} {before.get(name, '(unset)')} -> {after.get(name, '(unset)')}"
+        for before, after in zip(old.context, new.context, strict=True)
+        if before is not after and (measured or (before and after))
         for name in {**after, **before}
-        if before.get(name) != after.get(name) and not name.startswith(tuple(skip))
+        if before.get(name) != after.get(name)
+        and not name.startswith(skip)
+        and (measured or (name in before and name in after) or name.startswith(("flag ", "label ")))
     ]
-
-
-def differences_despite_failure(old: Point, new: Point) -> list[str]:
-    """A start that failed may not have reported its versions, which is no change in them."""
-    if old.status == new.status == "ok":
-        return differences(old.context, new.context)
-    both = dict(old.context).keys() & dict(new.context).keys()
-    before, after = (
-        tuple((k, v) for k, v in point.context if k in both or k.startswith(("flag ", "label ")))
-        for point in (old, new)
-    )
-    return differences(before, after)
 
 
 def short_commit(commit: str | None) -> str | None:
@@ -152,53 +151,61 @@ def _facts(result: Result) -> dict[str, Fact]:
     if result.status == "skipped":
         return {MEASURED: Fact("result", 1, "skipped", reason)}
     said: dict[str, str] = {f.code: f.message for f in reversed(result.findings)}
-    why = reason or said.get("wrong-output", "")
+    causes = (finding.message for finding in result.findings if finding.code in _CAUSES)
+    return _shared_facts(
+        result.status,
+        reason or said.get("wrong-output", ""),
+        result.verdict,
+        "" if result.verdict == "hit" else next(causes, ""),
+        tuple(map(said.get, _GRAVE_FINDINGS)),
+        tuple([(s.name, s.recompiled, s.steady and (s.steady.error or "")) for s in result.shapes]),
+    )
+
+
+@cache
+def _shared_facts(
+    status: Status,
+    reason: str,
+    verdict: Verdict | None,
+    cause: str,
+    grave: tuple[str | None, ...],
+    shapes: tuple[tuple[str, bool | None, str | None], ...],
+) -> dict[str, Fact]:
     facts = {
-        MEASURED: _fact("result", 0, "measured"),
-        STATUS: _fact("status", _STATUS_LEVELS[result.status], result.status, why),
+        MEASURED: Fact("result", 0, "measured"),
+        STATUS: Fact("status", _STATUS_LEVELS[status], status, reason),
     }
-    if result.status in ("error", "timeout"):
+    if status in ("error", "timeout"):
         return facts
-    if result.verdict:
-        level = _VERDICT_LEVELS[result.verdict]
-        why = result.findings[0].message if level and result.findings else ""
-        facts["verdict"] = _fact("verdict", level, result.verdict, why)
-    for code in _GRAVE_FINDINGS:
-        word = "found" if code in said else "absent"
-        facts[code] = _fact(code, int(code in said), word, said.get(code, ""))
-    for shape in result.shapes:
-        if shape.recompiled is not None:
-            word = "recompiles" if shape.recompiled else "no recompile"
-            fact = _fact(f"shape {shape.name}", int(shape.recompiled), word)
-            facts[_shared(f"recompiled[{shape.name}]")] = fact
-        if shape.steady:
-            error = shape.steady.error or ""
-            title = f"steady state, {shape.name}"
-            fact = _fact(title, int(bool(error)), "error" if error else "ok", error)
-            facts[_shared(f"steady[{shape.name}]")] = fact
+    if verdict:
+        facts["verdict"] = Fact("verdict", _VERDICT_LEVELS[verdict], verdict, cause)
+    for code, message in zip(_GRAVE_FINDINGS, grave, strict=True):
+        found = message is not None
+        facts[code] = Fact(code, int(found), "found" if found else "absent", message or "")
+    for name, recompiled, error in shapes:
+        if recompiled is not None:
+            word = "recompiles" if recompiled else "no recompile"
+            facts[f"recompiled[{name}]"] = Fact(f"shape {name}", int(recompiled), word)
+        if error is not None:
+            word = "error" if error else "ok"
+            facts[f"steady[{name}]"] = Fact(f"steady state, {name}", int(bool(error)), word, error)
     return facts
 
 
-def _context(run: Run, result: Result, machine: Machine) -> Iterable[tuple[str, str]]:
+@cache
+def _about_result(encoded: bytes) -> dict[str, str]:
+    versions, env = json.decode(encoded)
+    return {**versions, **{f"flag {k}": "(removed)" if v is None else v for k, v in env.items()}}
+
+
+def _about_run(run: Run, machine: Machine) -> dict[str, str]:
     named = {
-        **result.versions,
         **machine.compilers,
         "driver": machine.driver,
         "system": machine.os,
         "coldwarm": run.coldwarm,
-        **{f"flag {k}": "(removed)" if v is None else v for k, v in result.env.items()},
         "commit": short_commit(run.git_commit),
         "host": machine.hostname,
         **{f"label {key}": value for key, value in run.labels.items()},
     }
-    return ((name, value) for name, value in named.items() if value is not None)
-
-
-@cache
-def _shared(text: str) -> str:
-    return text
-
-
-@cache
-def _shared_context(context: Context) -> Context:
-    return context
+    return {name: value for name, value in named.items() if value is not None}

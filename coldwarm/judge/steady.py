@@ -4,12 +4,11 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 
-from coldwarm.judge.steady_summary import known, summarize, worst_state
+from coldwarm.judge.steady_summary import known, worst_state
+from coldwarm.judge.wording import seconds
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Start
 from coldwarm.results.steady import Steady
-
-__all__ = ["findings", "summarize"]
 
 Shapes = dict[str, Steady]
 
@@ -53,7 +52,7 @@ def _compiled_again(shapes: Shapes) -> Finding | None:
     return Finding(
         code="compiled-again",
         message=f"Calls after the first compiled again on {_on(spent, shapes)}. They took "
-        f"{_time(sum(spent.values()))}, which the steady-state figures leave out.",
+        f"{seconds(sum(spent.values()))}, which the steady-state figures leave out.",
         advice="Look for a value that changes between calls, such as a counter. "
         "TORCH_LOGS=recompiles or JAX_EXPLAIN_CACHE_MISSES=1 names it.",
     )
@@ -73,8 +72,8 @@ def _timers_disagree(shapes: Shapes) -> Finding | None:
     return Finding(
         code="timers-disagree",
         message=f"Two timers disagree on {_on([each[0] for each in apart], shapes)}. For {name}, "
-        f"{steady.method} gives {_time(steady.device_s)} and {check.method} "
-        f"{_time(check.device_s)}.",
+        f"{steady.method} gives {seconds(steady.device_s)} and {check.method} "
+        f"{seconds(check.device_s)}.",
         advice=advice,
     )
 
@@ -117,13 +116,13 @@ def _launch_bound(shapes: Shapes) -> Finding | None:
         busy_s = min(steady.check.device_s, busy_s or math.inf)
     message = (
         f"The host is the limit on {_on(names, shapes)}. For {names[0]} a call takes "
-        f"{_time(steady.wall_s)}" + (f", and its kernels {_time(busy_s)}" if busy_s else "")
+        f"{seconds(steady.wall_s)}" + (f", and its kernels {seconds(busy_s)}" if busy_s else "")
     )
     advice = "Faster kernels would not help. Give each call more work"
     if steady.graph_replay_s is None:
         message += f". Graph replay was not timed: {steady.no_graph_replay or 'it was not tried'}."
         return Finding(code="launch-bound", message=message, advice=f"{advice}, or fewer launches.")
-    message += f"; replayed as a CUDA graph it takes {_time(steady.graph_replay_s)}."
+    message += f"; replayed as a CUDA graph it takes {seconds(steady.graph_replay_s)}."
     return Finding(code="launch-bound", message=message, advice=f"{advice}, or capture it.")
 
 
@@ -153,7 +152,7 @@ def _warm_against_cold(result: Result) -> Iterator[Finding]:
             return []
         before, after = statistics.median(cold), statistics.median(warm)
         if kind != "memory":
-            return [f"{what}: {_time(after)} against {_time(before)}"]
+            return [f"{what}: {seconds(after)} against {seconds(before)}"]
         enough = after - before >= LEAST_BYTES
         return [f"{what}: {after / 1e6:.0f} MB against {before / 1e6:.0f} MB"] if enough else []
 
@@ -234,11 +233,3 @@ def _of(result: Result, side: str, shape: str) -> list[Steady]:
 def _on(names: Iterable[str], every: Iterable[str]) -> str:
     some = list(names)
     return "every shape" if len(some) == len(list(every)) > 1 else ", ".join(some)
-
-
-def _time(seconds: float | None) -> str:
-    if seconds is None:
-        return "no time"
-    units = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6))
-    unit, scale = next((each for each in units if seconds >= 0.9995 * each[1]), units[-1])
-    return f"{seconds / scale:.3g} {unit}"

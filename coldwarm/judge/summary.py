@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
-from coldwarm.judge import steady, verdict
+from coldwarm.judge import verdict
+from coldwarm.judge.steady_summary import summarize as summarize_steady
 from coldwarm.results.model import (
     BreakEven,
     FirstCall,
@@ -104,8 +105,8 @@ def _shapes(samples: Sequence[Sample]) -> list[Shape]:
                 verdict=verdict.worst(call.verdict for call in warms),
                 cold=FirstCall(first_call_s=median(call.first_call_s for call in colds)),
                 warm=FirstCall(first_call_s=median(call.first_call_s for call in warms)),
-                steady=steady.summarize([call.steady for call in warms if call.steady]),
-                cold_steady=steady.summarize([call.steady for call in colds if call.steady]),
+                steady=summarize_steady([call.steady for call in warms if call.steady]),
+                cold_steady=summarize_steady([call.steady for call in colds if call.steady]),
             )
         )
     return shapes

@@ -149,7 +149,7 @@ class TrackJudge:
         change.outcome = "slower" if grew else "faster"
         change.since, change.since_run, change.runs = run.started, run.run_id, self.last - since + 1
         change.phase, change.part = points.growth(self.track.metric, old, new, grew)
-        change.changed_with = points.differences(old[-1].context, new[0].context)
+        change.changed_with = points.differences(old[-1], new[0])
 
     def _blank(self, outcome: Outcome) -> Change:
         metric = self.track.metric

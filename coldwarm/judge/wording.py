@@ -1,4 +1,4 @@
-"""Names and lists, as findings word them."""
+"""Names, lists and amounts, as findings and tables word them."""
 
 from collections.abc import Iterable
 
@@ -46,3 +46,23 @@ def caches_named(layers: Iterable[str]) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def seconds(value: float | None) -> str:
+    return _scaled(value, (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9)))
+
+
+def size(value: float | None) -> str:
+    if value is not None and value < 1000:
+        return f"{value:.0f} B"
+    return _scaled(value, (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)))
+
+
+def _scaled(value: float | None, units: tuple[tuple[str, float], ...]) -> str:
+    if value is None:
+        return "-"
+    if value == 0:
+        return f"0 {units[0][0]}"
+    name, scale = next((unit for unit in units if abs(value) >= 0.9995 * unit[1]), units[-1])
+    scaled = value / scale
+    return f"{scaled:.{0 if abs(scaled) >= 99.95 else 1 if abs(scaled) >= 9.995 else 2}f} {name}"

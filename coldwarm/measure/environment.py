@@ -4,6 +4,7 @@ import fnmatch
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from coldwarm.measure import redact
 from coldwarm.measure.caches import OWN, Cache, Variables
@@ -25,10 +26,7 @@ def moves(sandbox: Sandbox) -> Changes:
     changes: Changes = {}
     places = _places()
     for cache in sandbox.caches.values():
-        folder = str(sandbox.root / cache.name)
-        already_set = {k: v for k, v in cache.move_if_set.items() if k in os.environ}
-        for name, value in {**cache.move, **already_set}.items():
-            changes[name] = value and value.format(folder)
+        changes |= moved_to(cache, sandbox.root / cache.name)
         for pattern, value in cache.detach.items():
             names = fnmatch.filter(os.environ, pattern) if value is None else [pattern]
             changes.update(dict.fromkeys(names, value))
@@ -36,6 +34,11 @@ def moves(sandbox: Sandbox) -> Changes:
             if name not in os.environ and (path := template.format(**places)):
                 changes[name] = path
     return changes
+
+
+def moved_to(cache: Cache, folder: Path) -> Changes:
+    already_set = {k: v for k, v in cache.move_if_set.items() if k in os.environ}
+    return {k: v and v.format(folder) for k, v in {**cache.move, **already_set}.items()}
 
 
 def _places() -> dict[str, str]:

@@ -50,7 +50,8 @@ class Sorter:
 
     def changes(self, before: Snapshot, after: Snapshot) -> tuple[list[File], list[File]]:
         """The files written, and the unchanged ones that were read."""
-        written, read = [], []
+        written: list[File] = []
+        read: list[File] = []
         for path, now in after.items():
             was = before.get(path)
             if was and was[:3] == now[:3]:

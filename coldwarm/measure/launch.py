@@ -18,7 +18,7 @@ from coldwarm.measure.gather import gather
 from coldwarm.measure.jobs import CommandJob, Interpreter, Job, ScenarioJob
 from coldwarm.measure.process import Process, Report
 from coldwarm.measure.sandbox import Sandbox, Snapshot
-from coldwarm.measure.workspace import Workspace, remove
+from coldwarm.measure.workspace import Workspace, copy_file, remove
 from coldwarm.settings import Settings
 
 NEARLY_FULL_BYTES = 1 << 20
@@ -46,13 +46,8 @@ class Bench:
             if self.keep and name:
                 kept = self.keep / re.sub(r"[^\w.@-]+", "-", name)[:200]
                 kept = kept.with_name(f"{kept.name}-{folder.name}") if kept.exists() else kept
-                shutil.move(folder, kept, copy_function=_copy_regular)
+                shutil.move(folder, kept, copy_function=copy_file)
             remove(folder)
-
-
-def _copy_regular(source: str, target: str) -> None:
-    if os.path.isfile(source):  # sockets and pipes cannot be copied
-        shutil.copy2(source, target)
 
 
 def changes_for(job: Job, sandbox: Sandbox, settings: Settings) -> environment.Changes:

@@ -99,9 +99,6 @@ class Process:
         """Have every process of the start killed with SIGKILL."""
         self._requests.close()
 
-    def running(self) -> bool:
-        return self._keeper.poll() is None
-
     def reported(self) -> bool:
         """Whether the start is over. A long report keeps the keeper running until it is read."""
         return bool(select.select([self._reports], [], [], 0)[0])

@@ -44,15 +44,7 @@ class Runner:
             for measurement in group:
                 if measurement.reference:
                     measurement.reference.outputs.unlink(missing_ok=True)
-        self._refuse_absent_device()
-
-    def _refuse_absent_device(self) -> None:
-        tried = [each for each in self.measurements if each.result().status != "skipped"]
-        if tried and all(each.no_device for each in tried):
-            raise BadInput(
-                f"{tried[0].result().reason}. Check nvidia-smi and the framework's build, "
-                "or use --device cpu."
-            )
+        refuse_absent_device(self.measurements)
 
     def results(self) -> list[Result]:
         results = {each.job: each.result() for each in self.measurements}
@@ -62,6 +54,15 @@ class Runner:
             if floor:
                 result.break_even = summary.break_even(result, results[floor])
         return list(results.values())
+
+
+def refuse_absent_device(measurements: Sequence[Measurement]) -> None:
+    tried = [each for each in measurements if each.result().status != "skipped"]
+    if tried and all(each.no_device for each in tried):
+        raise BadInput(
+            f"{tried[0].result().reason}. Check nvidia-smi and the framework's build, "
+            "or use --device cpu."
+        )
 
 
 def _scenario(measurement: Measurement) -> str:

@@ -113,6 +113,11 @@ def _empty(root: Path) -> None:
             remove(entry)
 
 
+def copy_file(source: str, target: str) -> None:
+    if os.path.isfile(source):  # sockets and pipes cannot be copied
+        shutil.copy2(source, target)
+
+
 def remove(folder: Path) -> None:
     """Remove a folder of ours, also where a program has made parts of it read-only."""
     shutil.rmtree(folder, ignore_errors=True)

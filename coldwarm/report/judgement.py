@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from coldwarm.judge.changes import Change, Judgement
 from coldwarm.report import words
+from coldwarm.report.layout import TrimmedTable
 
 RECENT_STEPS = 10
 
@@ -38,7 +38,7 @@ def render(console: Console, judgement: Judgement, every_figure: bool) -> None:
 def _figures(console: Console, changes: list[Change]) -> None:
     if not changes:
         return
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = TrimmedTable(box=None, pad_edge=False, header_style="bold")
     table.add_column("", overflow="fold")
     for name in ("before", "after", "change", "95% interval"):
         table.add_column(name, justify="right", no_wrap=True)

@@ -4,7 +4,8 @@ import sys
 import textwrap
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -32,9 +33,20 @@ def console() -> Console:
     return plain_console
 
 
+class TrimmedTable(Table):
+    """Its lines end without blanks, so that they can be pasted into a review or a diff."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        rendered = super().__rich_console__(console, options)
+        for line in Segment.split_lines(part for part in rendered if isinstance(part, Segment)):
+            text = Text.assemble(*((part.text, part.style or "") for part in line), no_wrap=True)
+            text.rstrip()
+            yield text
+
+
 def table(*headers: str, left: int = 1) -> Table:
     """The first `left` columns hold text, and the others figures."""
-    new = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    new = TrimmedTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for index, header in enumerate(headers):
         new.add_column(
             Text("\n".join(map(plain, header.split("\n")))),

@@ -10,10 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from coldwarm.report import words
+from coldwarm.report.layout import WIDTH, TrimmedTable
 from coldwarm.results.model import Result
 from coldwarm.results.steady import Profile, Spread, Steady
 
-WIDTH = 100
 METHODS = {
     "profiler": "kernel time by the profiler",
     "serial-profiler": "kernel time by the profiler, one kernel at a time",
@@ -156,13 +156,13 @@ def _print_profile(console: Console, title: str, profile: Profile) -> None:
             f"{kernel.time_s / profile.total_s:.1%}" if profile.total_s else "-",
             f"{round(kernel.launches, 1):g}",
         )
-    total = f"total of {words.count(profile.distinct, profile.kind.removesuffix('s'))}"
+    total = f"total of {words.counted(profile.distinct, profile.kind.removesuffix('s'))}"
     table.add_row(total, words.seconds(profile.total_s), style="bold")
     _print(console, table)
 
 
 def _table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    return TrimmedTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
 
 
 def _print(console: Console, what: str | Table, style: str = "") -> None:

@@ -5,7 +5,7 @@ import itertools
 from rich.console import Console
 
 from coldwarm.report import layout, steady, terminal_detail
-from coldwarm.report.words import count, plain, seconds, size
+from coldwarm.report.words import counted, plain, seconds, size
 from coldwarm.results.model import Result, Run, Times
 
 
@@ -31,10 +31,11 @@ def title(name: str, results: list[Result], run: Run) -> str:
     machine = run.machine
     devices = {result.device for result in results if result.device}
     places = []
-    if devices - {"cpu"}:
+    # A command chooses its device unseen, so all that it could have used are named.
+    if devices - {"cpu"} or (machine.gpus and not devices):
         places.append(machine.gpus[0].name if machine.gpus else "a GPU")
     if "cpu" in devices or not devices:
-        places.append(f"{machine.cpu or 'the CPU'} ({count(machine.cores or 0, 'core')})")
+        places.append(f"{machine.cpu or 'the CPU'} ({counted(machine.cores or 0, 'core')})")
     versions = {
         k: v for r in results for k, v in r.versions.items() if k == r.framework != "python"
     }
@@ -96,7 +97,7 @@ def _command_table(out: Console, results: list[Result]) -> None:
             table,
             terminal_detail.name_of(result),
             outcome(result),
-            *(seconds(times and times.ready_s) for times in (result.cold, result.warm)),
+            *(seconds((times or Times()).ready_s) for times in (result.cold, result.warm)),
             _speedup(result),
             size(result.cache_bytes),
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from coldwarm.report import layout, terminal
-from coldwarm.report.words import plain, seconds, size
+from coldwarm.report.words import healing, output, plain, route_order, seconds, size, times
 from coldwarm.results.deployment import Drill
 from coldwarm.results.model import Result, Run, Times
 
@@ -26,15 +26,6 @@ def _groups(out: Console, run: Run) -> Iterator[list[Result]]:
         yield results
 
 
-def _times(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
-
-
-def _output(result: Result) -> str:
-    outcomes = {check.outcome for check in result.checks}
-    return "WRONG" if "different" in outcomes else "right" if "same" in outcomes else "-"
-
-
 def show_drills(run: Run) -> None:
     out = layout.console()
     for first, *drilled in _groups(out, run):
@@ -52,9 +43,7 @@ def show_drills(run: Run) -> None:
         layout.add_row(table, "cold", "", "", "", seconds(cold.ready_s))
         happened = terminal.outcome(first)
         verdict = first.verdict or "-"
-        layout.add_row(
-            table, "plain warm", happened, verdict, _output(first), seconds(warm.ready_s)
-        )
+        layout.add_row(table, "plain warm", happened, verdict, output(first), seconds(warm.ready_s))
         for result in drilled:
             assert result.drill
             layout.add_row(
@@ -62,18 +51,14 @@ def show_drills(run: Run) -> None:
                 result.drill.name,
                 result.drill.outcome or result.status,
                 result.verdict or "-",
-                _output(result),
+                output(result),
                 seconds(result.warm.ready_s if result.warm else None),
-                _times(result.drill.cost),
-                _healing(result.drill.heals),
+                times(result.drill.cost),
+                healing(result.drill.heals),
             )
         out.print(table)
         terminal.findings(out, [first])
         _stories(out, drilled)
-
-
-def _healing(heals: bool | None) -> str:
-    return "-" if heals is None else "heals" if heals else "does not heal"
 
 
 def _stories(out: Console, results: list[Result]) -> None:
@@ -95,7 +80,7 @@ def _story(out: Console, drill: Drill, reason: str | None) -> None:
     layout.paragraph(out, drill.summary or reason or "", indent=2)
     for trial in drill.trials if len(drill.trials) > 1 else ():
         facts = [trial.outcome, *([seconds(trial.ready_s)] if trial.ready_s else [])]
-        facts += [] if trial.heals is None else [_healing(trial.heals)]
+        facts += [] if trial.heals is None else [healing(trial.heals)]
         text = f"- {trial.label}: {', '.join(facts)}. {trial.detail}"
         layout.paragraph(out, text, indent=2, hang=2)
     if drill.advice:
@@ -105,17 +90,12 @@ def _story(out: Console, drill: Drill, reason: str | None) -> None:
 def show_routes(run: Run) -> None:
     out = layout.console()
     for results in _groups(out, run):
-        results.sort(key=_place)
+        results.sort(key=route_order)
         _route_table(out, results)
         terminal.findings(out, results)
         ranked = [result for result in results if result.route and result.route.rank]
         if ranked:
             _winner(out, ranked)
-
-
-def _place(result: Result) -> tuple[bool, bool, int]:
-    rank = result.route.rank if result.route else None
-    return not result.eager, result.status == "skipped", rank or 1000
 
 
 def _route_table(out: Console, results: list[Result]) -> None:
@@ -140,10 +120,10 @@ def _route_table(out: Console, results: list[Result]) -> None:
             table,
             f"{route.rank or ' '} {route.name}",
             "floor" if result.eager and result.status == "ok" else terminal.outcome(result),
-            _output(result),
+            output(result),
             route.covers.partition(":")[0] or "-",
             seconds(warm.ready_s),
-            _times(route.against_eager),
+            times(route.against_eager),
             seconds(warm.first_run_s),
             seconds(route.build_s),
             size(route.size_bytes),

@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from coldwarm.judge.changes import Change, Growth, Judgement
+from coldwarm.judge.wording import counted as counted
+from coldwarm.judge.wording import seconds as seconds
+from coldwarm.judge.wording import size as size
+from coldwarm.results.model import Result
 
 # Control characters, line separators, lone surrogates and what reorders text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -13,16 +17,6 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def plain(text: str) -> str:
     """One line that no terminal, XML parser or label reader takes for anything but text."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def seconds(value: float | None) -> str:
-    return _scaled(value, (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9)))
-
-
-def size(value: float | None) -> str:
-    if value is not None and value < 1000:
-        return f"{value:.0f} B"
-    return _scaled(value, (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)))
 
 
 def amount(value: float | None, unit: str | None) -> str:
@@ -47,8 +41,22 @@ def phase_name(key: str) -> str:
     return key.removesuffix("_s").replace("_", " ")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+def times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
+
+
+def output(result: Result) -> str:
+    outcomes = {check.outcome for check in result.checks}
+    return "WRONG" if "different" in outcomes else "right" if "same" in outcomes else "-"
+
+
+def healing(heals: bool | None) -> str:
+    return "-" if heals is None else "heals" if heals else "does not heal"
+
+
+def route_order(result: Result) -> tuple[bool, bool, int]:
+    rank = result.route.rank if result.route else None
+    return not result.eager, result.status == "skipped", rank or 1000
 
 
 def outcome(change: Change) -> str:
@@ -92,7 +100,7 @@ def headline(judgement: Judgement) -> str:
     if not regressions:
         return "No regression"
     results = len({change.id for change in regressions})
-    return f"{count(len(regressions), 'regression')} in {count(results, 'result')}"
+    return f"{counted(len(regressions), 'regression')} in {counted(results, 'result')}"
 
 
 def tally(judgement: Judgement) -> str:
@@ -122,13 +130,3 @@ def grouped(changes: Iterable[Change]) -> list[tuple[str, list[Change], list[str
 
 def _growth(growth: Growth) -> str:
     return f"{phase_name(growth.name)} {seconds(growth.before_s)} -> {seconds(growth.after_s)}"
-
-
-def _scaled(value: float | None, units: tuple[tuple[str, float], ...]) -> str:
-    if value is None:
-        return "-"
-    if value == 0:
-        return f"0 {units[0][0]}"
-    name, scale = next((unit for unit in units if abs(value) >= 0.9995 * unit[1]), units[-1])
-    scaled = value / scale
-    return f"{scaled:.{0 if abs(scaled) >= 99.95 else 1 if abs(scaled) >= 9.995 else 2}f} {name}"

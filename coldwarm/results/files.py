@@ -20,6 +20,8 @@ MAX_DEPTH = 32
 
 T = TypeVar("T")
 
+_LARGE = 2**18
+_TOO_DEEP = f"it nests deeper than the limit of {MAX_DEPTH} levels"
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
@@ -44,8 +46,12 @@ def write(run: Run, path: Path) -> None:
     write_bytes(encode(run), path)
 
 
-def read_bytes(path: Path) -> bytes:
-    """The JSON in a file, known to be within the limits."""
+def read_bytes(path: Path, skim: bool = False) -> bytes:
+    """The JSON in a file, known to be within the limits.
+
+    Counting levels takes longer than skipping them, so `skim` leaves a large file to the decoder,
+    whose own limit is higher.
+    """
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -61,8 +67,8 @@ def read_bytes(path: Path) -> bytes:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise Unreadable(f"{path} is UTF-16 text. Save it as UTF-8.")
     data = data.removeprefix(codecs.BOM_UTF8)
-    if _too_deep(data):
-        raise _damaged(path, f"it nests deeper than the limit of {MAX_DEPTH} levels")
+    if not (skim and len(data) > _LARGE) and _too_deep(data):
+        raise _damaged(path, _TOO_DEEP)
     return data
 
 
@@ -70,7 +76,9 @@ def decode(data: bytes, view: type[T], path: Path) -> T:
     """Decode a result file as `view`, a type that holds the keys which the caller needs."""
     try:
         value = msgspec.json.decode(data, type=view)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise _damaged(path, _TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if isinstance(error, msgspec.ValidationError):
             _check_format(_declared_format(data), path)
         raise _damaged(path, str(error) if data.strip() else "it is empty") from None
@@ -165,7 +173,7 @@ def _too_deep(data: bytes) -> bool:
     brackets = b"".join(marks.split(b'"')[::2])
     for _ in range(MAX_DEPTH):
         brackets = brackets.replace(b"[]", b"")  # the innermost level
-    return b"[]" in brackets or len(brackets) > MAX_DEPTH
+    return b"[]" in brackets or b"[" * (MAX_DEPTH + 1) in brackets
 
 
 def _declared_format(data: bytes) -> int:

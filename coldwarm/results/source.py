@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +11,19 @@ from msgspec import field
 
 from coldwarm.errors import BadInput
 from coldwarm.results import files
-from coldwarm.results.model import Result, Run, Sample
+from coldwarm.results.model import Result, Run, Sample, Shape
+from coldwarm.results.steady import Steady
 
 Warn = Callable[[str], None]
 
 
+# Under names that no file uses, the decoder skips these fields: nine tenths of a file's bytes.
+class _SummaryShape(Shape, kw_only=True):
+    cold_steady: Steady | None = field(default=None, name="cold_steady, not read")
+
+
 class _Summary(Result, kw_only=True):
-    # Under a name that no file uses, the decoder skips the samples: most of a file's bytes.
+    shapes: list[_SummaryShape] = field(default=[])  # type: ignore[assignment]
     samples: list[Sample] = field(default=[], name="samples, not read")
 
 
@@ -33,23 +40,37 @@ class Stamp(NamedTuple):
 
 
 def scan(source: Path, warn: Warn) -> Iterator[tuple[Stamp, Run]]:
-    """Every readable run, without its samples, in no order. Only a store skips damage."""
+    """Every readable run, in no order, most without their samples. Only a store skips damage."""
     if not os.path.isdir(source):
         yield _summary(source)
         return
-    found = False
+    latest: tuple[Stamp, Run] | None = None
+    found = 0
     for path in json_files(source):
-        try:
+        with _skipping_damage(warn):
             if not path.is_file():
                 raise files.Unreadable(f"{path} is not a file.")
-            summary = _summary(path)
-        except files.Unreadable as error:
-            warn(f"Skipped: {error}")
-        else:
-            found = True
-            yield summary
+            earlier = _summary(path)
+            if latest is None or latest[0] < earlier[0]:
+                latest, earlier = earlier, latest or earlier
+            if earlier is not latest:
+                found += 1
+                yield earlier
+    if latest:
+        with _skipping_damage(warn):
+            # Commands go on to use its samples, so damage there has to be found now.
+            yield latest[0], files.read(latest[0].path)
+            found += 1
     if not found:
         raise BadInput(f"{source} holds no result. Fill it: coldwarm run SCENARIO --store {source}")
+
+
+@contextmanager
+def _skipping_damage(warn: Warn) -> Iterator[None]:
+    try:
+        yield
+    except files.Unreadable as error:
+        warn(f"Skipped: {error}")
 
 
 def newest(source: Path, warn: Warn) -> Run:
@@ -78,5 +99,5 @@ def parse_time(started: str, where: object) -> datetime:
 
 
 def _summary(path: Path) -> tuple[Stamp, Run]:
-    run = files.decode(files.read_bytes(path), _SummaryRun, path)
+    run = files.decode(files.read_bytes(path, skim=True), _SummaryRun, path)
     return Stamp(parse_time(run.started, path), path.stat().st_mtime_ns, path), run

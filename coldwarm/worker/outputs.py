@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .adapters import Adapter
+from .adapters.base import Adapter
 
 
 class Tensor(NamedTuple):

@@ -84,9 +84,7 @@ def _cache_variables(winner: Shipment, sandbox: Sandbox, place: Path) -> dict[st
     found: dict[str, str | None] = {}
     for cache in sandbox.caches.values():
         if cache.name in winner.caches:
-            already_set = {k: v for k, v in cache.move_if_set.items() if k in os.environ}
-            moves = {**cache.move, **already_set}
-            found |= {k: v and v.format(place / cache.name) for k, v in moves.items()}
+            found |= environment.moved_to(cache, place / cache.name)
         if cache.framework == winner.job.framework:
             found |= cache.on
     return {name: value for name, value in found.items() if value is not None}

@@ -9,10 +9,11 @@ from coldwarm.measure.deployment import drills, stash
 from coldwarm.measure.deployment.change import Change, CodeFolder
 from coldwarm.measure.deployment.command_output import CommandOutput
 from coldwarm.measure.deployment.drills import DRILLS, CannotRun, Ground
-from coldwarm.measure.deployment.routing import compiled_only, refuse_absent_device
+from coldwarm.measure.deployment.routing import compiled_only
 from coldwarm.measure.deployment.stage import Stage
 from coldwarm.measure.jobs import Job, ScenarioJob
 from coldwarm.measure.launch import Bench
+from coldwarm.measure.runner import refuse_absent_device
 from coldwarm.measure.sandbox import Sandbox
 from coldwarm.measure.workspace import remove
 from coldwarm.results.deployment import Drill

@@ -12,6 +12,7 @@ from coldwarm.measure.deployment.route_table import BUILD_ENV, WAYS
 from coldwarm.measure.deployment.stage import Stage
 from coldwarm.measure.jobs import Job, ScenarioJob
 from coldwarm.measure.launch import Bench
+from coldwarm.measure.runner import refuse_absent_device
 from coldwarm.measure.sandbox import Sandbox
 from coldwarm.measure.workspace import remove
 from coldwarm.results.model import Result
@@ -38,12 +39,6 @@ def compiled_only(jobs: Sequence[Job]) -> list[Job]:
     if not compiled:
         raise BadInput("Eager code has nothing to ship. Choose an implementation that compiles.")
     return compiled
-
-
-def refuse_absent_device(stages: Sequence[Stage]) -> None:
-    tried = [stage for stage in stages if stage.result().status != "skipped"]
-    if tried and all(stage.no_device for stage in tried):
-        raise BadInput(f"{tried[0].result().reason}. Check nvidia-smi, or use --device cpu.")
 
 
 class Race:

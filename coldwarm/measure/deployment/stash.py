@@ -7,17 +7,12 @@ from pathlib import Path
 
 from coldwarm.judge.evidence import Evidence
 from coldwarm.measure.sandbox import Sandbox
-from coldwarm.measure.workspace import remove
+from coldwarm.measure.workspace import copy_file, remove
 
 
 def copy(source: Path, target: Path) -> None:
     """With times, on which some caches rest."""
-    shutil.copytree(source, target, symlinks=True, copy_function=_copy_file, dirs_exist_ok=True)
-
-
-def _copy_file(source: str, target: str) -> None:
-    if os.path.isfile(source):  # sockets and pipes cannot be copied
-        shutil.copy2(source, target)
+    shutil.copytree(source, target, symlinks=True, copy_function=copy_file, dirs_exist_ok=True)
 
 
 def empty(sandbox: Sandbox) -> None:

@@ -116,7 +116,7 @@ def _shared_events(seen: list[tuple[int, Night, points.Point]]) -> list[Event]:
             events.append(Event(x, day, "version", "the scenario changed: a new series"))
     measured = [each for each in seen if each[2].status == "ok"]
     for (_, _, old), (x, night, new) in pairwise(measured):
-        if changed := points.differences(old.context, new.context, _CHANGES_EVERY_RUN):
+        if changed := points.differences(old, new, _CHANGES_EVERY_RUN):
             events.append(Event(x, words.day(night.run.started), "version", "; ".join(changed)))
     return events
 

@@ -97,7 +97,46 @@ def findings(run: Run) -> list[tuple[list[str], Finding]]:
 
 
 def deployments(run: Run) -> list[Deployment]:
-    return []
+    groups: dict[tuple[str, str], list[Result]] = {}
+    for result in run.results:
+        if about := result.drill or result.route:
+            groups.setdefault(("Drills" if result.drill else "Routes", about.of), []).append(result)
+    views = []
+    for (kind, of), results in groups.items():
+        if kind == "Routes":
+            results.sort(key=words.route_order)
+        times = [result.warm.ready_s if result.warm else None for result in results]
+        longest = max(filter(None, times), default=1)
+        rows = [
+            DeploymentRow(
+                name=result.id.partition("@")[2],
+                result=result,
+                ready_s=ready_s,
+                percent=100 * (ready_s or 0) / longest,
+                facts=[(name, text) for name, text in _facts(result).items() if text != "-"],
+            )
+            for result, ready_s in zip(results, times, strict=True)
+        ]
+        views.append(Deployment(kind, of, rows))
+    return views
+
+
+def _facts(result: Result) -> dict[str, str]:
+    facts: dict[str, str] = {}
+    if drill := result.drill:
+        facts["what happened"] = drill.outcome or "-"
+        facts["against a plain warm start"] = words.times(drill.cost)
+        facts["the next start"] = words.healing(drill.heals)
+    if route := result.route:
+        steady = result.shapes[0].steady if result.shapes else None
+        facts["rank"] = str(route.rank or "-")
+        facts["against eager"] = words.times(route.against_eager)
+        facts["build"] = words.seconds(route.build_s)
+        facts["size"] = words.size(route.size_bytes)
+        facts["steady state"] = words.seconds(steady.wall_s if steady else None)
+        facts["shapes"] = route.covers or "-"
+        facts["private API"] = ", ".join(route.private_api) or "-"
+    return facts | {"output": words.output(result)}
 
 
 def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int]]) -> ScenarioView:

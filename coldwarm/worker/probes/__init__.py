@@ -48,6 +48,7 @@ def install() -> None:
     _announce()
     os.register_at_fork(after_in_child=_announce)
     _watch_imports()
+    log.observe(type(os.environ), "setdefault", before=_default_given, optional=True)
     atexit.register(log.flush)
     for name in WATCHED.keys() & sys.modules.keys():
         _attach(name)
@@ -56,6 +57,12 @@ def install() -> None:
 def _announce() -> None:
     log.open_parts.clear()
     log.emit("process", ppid=os.getppid(), argv=sys.orig_argv, rank=os.environ.get("RANK"))
+
+
+def _default_given(call: log.Call) -> None:
+    """The sandbox's value hides this default, which would give JAX a cache in deployment."""
+    if call["key"] == "JAX_COMPILATION_CACHE_DIR":
+        log.note("folder-given", name="jax")
 
 
 def _attach(module: str) -> None:

@@ -1,0 +1,301 @@
+#!/usr/bin/env python3
+"""coldwarm's own error and cost, beside its peers. Prints the figures of docs/method.md.
+
+    python scripts/bench_self.py [PART...] [--rounds N]
+
+It uses the GPU where there is one. Run nothing beside it.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from scipy.special import stdtrit
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+from coldwarm.measure.launch import Bench  # noqa: E402
+from coldwarm.measure.plan import Planner  # noqa: E402
+from coldwarm.measure.runner import Runner  # noqa: E402
+from coldwarm.measure.workspace import workspace  # noqa: E402
+from coldwarm.settings import Settings  # noqa: E402
+
+LAYER = """
+def make(weight):
+    class RMSNorm(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(weight)
+
+        def forward(self, x):
+            y = x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6) * self.weight
+            return y * (torch.rand_like(y) > 0.1) / 0.9
+
+    return RMSNorm().eval()
+"""
+SCENARIO = f"""
+import torch, coldwarm
+{LAYER}
+scenario = coldwarm.Scenario()
+
+@scenario.torch(compile={{"dynamic": True}})
+def build(ctx):
+    layer, x = make(ctx.randn("weight", 768)), ctx.randn("x", 1, 2048, 768)
+    return coldwarm.Workload(layer, x, compare="dropout")
+"""
+BARE = f"""
+import time, numpy, torch
+{LAYER}
+device = "cuda" if torch.cuda.is_available() else "cpu"
+wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+
+def randn(*shape):
+    values = numpy.random.default_rng(0).standard_normal(shape, "float32")
+    return torch.from_numpy(values).to(device, copy=True)
+
+layer, x = make(randn(768)), randn(1, 2048, 768)
+torch.manual_seed(2024)
+wait()
+with torch.no_grad():
+    began = time.monotonic()
+    torch.compile(layer, dynamic=True)(x)
+    wait()
+    print(began, time.monotonic())
+"""
+FAKE = """
+import coldwarm, fakec
+scenario = coldwarm.Scenario()
+
+def build(ctx):
+    return abs, ctx.randn("x", 100_000)
+
+for number in range({count}):
+    scenario.python(build, name=f"n{{number}}", compile=fakec.compile, env={env})
+"""
+CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TMPDIR", "TRITON_HOME", "CUDA_CACHE_PATH")
+COLDWARM = [sys.executable, "-m", "coldwarm"]
+
+
+def write(name, text):
+    Path(name).write_text(text)
+    return Path(name).absolute()
+
+
+def cache_env(folder):
+    return {**os.environ, **{name: f"{folder}/{name}" for name in CACHE_VARIABLES}}
+
+
+def bare_start(env):
+    """What a hand-written loop does: run the script, and read its clock."""
+    os.makedirs(env["TMPDIR"], exist_ok=True)
+    spawned = time.monotonic()
+    printed = subprocess.check_output([sys.executable, "bare.py"], env=env)
+    began, ended = map(float, printed.split())
+    exit_s = time.monotonic() - spawned
+    return {"first_run_s": ended - began, "ready_s": ended - spawned, "exit_s": exit_s}
+
+
+def bare_sample():
+    with tempfile.TemporaryDirectory() as folder:
+        return {state: bare_start(cache_env(folder)) for state in ("cold", "warm")}
+
+
+def hyperfine_sample():
+    def mean_s(folder, *options):
+        words = ["hyperfine", "-N", "--runs=1", "--style=none", "--export-json=h.json", *options]
+        command = shlex.join([sys.executable, "bare.py"])
+        subprocess.run([*words, command], env=cache_env(folder), check=True)
+        return json.loads(Path("h.json").read_text())["results"][0]["mean"]
+
+    with tempfile.TemporaryDirectory() as folder:
+        empty = f"sh -c 'rm -rf {folder}/* && mkdir {folder}/TMPDIR'"
+        return {"cold": mean_s(folder, f"--prepare={empty}"), "warm": mean_s(folder)}
+
+
+def difference(ours, theirs):
+    """The mean difference of pairs, with its 95% interval."""
+    gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
+    gap, base = statistics.fmean(gaps), statistics.fmean(theirs)
+    margin = stdtrit(len(gaps) - 1, 0.975) * statistics.stdev(gaps) / len(gaps) ** 0.5
+    return (
+        f"{base + gap:.4g} s against {base:.4g} s: {gap * 1e3:+.1f} ms, {gap / base:+.1%} "
+        f"({(gap - margin) / base:+.1%} to {(gap + margin) / base:+.1%})"
+    )
+
+
+def say(figure, value):
+    print(f"| {figure} | {value} |", flush=True)
+
+
+def accuracy(rounds):
+    """In each round: a sample by coldwarm, one by the bare script, and on a CPU by hyperfine."""
+    write("bare.py", BARE)
+    bare, hyper, loop_s, own_s = [], [], [], []
+    with workspace() as folder:
+        bench = Bench(folder, Settings(runs=rounds))
+        began = time.monotonic()
+        runner = Runner(bench, Planner(bench).jobs([write("layer.py", SCENARIO)]))
+        for _ in runner.steps():
+            own_s.append(time.monotonic() - began)
+            began = time.monotonic()
+            bare.append(bare_sample())
+            loop_s.append(time.monotonic() - began)
+            if shutil.which("hyperfine") and runner.results()[0].device == "cpu":
+                hyper.append(hyperfine_sample())
+            began = time.monotonic()
+        (result,) = runner.results()
+    assert (result.status, result.verdict) == ("ok", "hit"), result.reason
+    for state in ("cold", "warm"):
+        ours = [getattr(sample, state) for sample in result.samples]
+        for key in ("first_run_s", "ready_s"):
+            pairs = [getattr(start, key) for start in ours], [each[state][key] for each in bare]
+            say(
+                f"{state} `{key}` against the bare script's, on {result.device}", difference(*pairs)
+            )
+        if hyper:
+            pairs = [each[state] for each in hyper], [each[state]["ready_s"] for each in bare]
+            say(f"hyperfine's {state} time against the bare script's result", difference(*pairs))
+    own, loop, count = sum(own_s[:5]), sum(loop_s[:5]), min(rounds, 5)
+    say(f"{count} samples against the loop", f"{own:.1f} s against {loop:.1f} s: {own / loop:.2f}x")
+
+
+def overhead(rounds):
+    """A whole run at 5 samples, and what its parent and its keeper use meanwhile."""
+    command = [*COLDWARM, "run", write("layer.py", SCENARIO), "--runs=5", "--json=r.json"]
+    began = time.monotonic()
+    parent = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    peak, busy_s, watched_s = 0, 0.0, 0.0
+    while parent.poll() is None:
+        try:
+            ours = [parent, *parent.children()]
+            before, since = cpu_s(ours), time.monotonic()
+            time.sleep(0.5)
+            peak = max(peak, sum(process.memory_info().rss for process in ours))
+            if len(ours) > 1:  # a keeper that is still there has watched one start throughout
+                busy_s += cpu_s(ours) - before
+                watched_s += time.monotonic() - since
+        except psutil.Error:
+            continue
+    wall_s = time.monotonic() - began
+    (result,) = json.loads(Path("r.json").read_text())["results"]
+    starts = [sample[state] for sample in result["samples"] for state in ("cold", "warm")]
+    windows = [s["steady"]["window_s"] for start in starts for s in start["shapes"] if s["steady"]]
+    useful_s = sum(start["ready_s"] for start in starts) + sum(windows)
+    after_s = sum(start["exit_s"] for start in starts) - useful_s
+    say(
+        "a whole run against its starts and windows",
+        f"{wall_s:.1f} s against {useful_s:.1f} s: {wall_s / useful_s:.2f}x; checks and exits "
+        f"{after_s:.1f} s, the first process and the rest {wall_s - useful_s - after_s:.1f} s",
+    )
+    say("the parent and its keeper", f"{peak / 1e6:.0f} MB, {busy_s / watched_s:.1%} of a core")
+
+
+def cpu_s(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def timed(*command, env=None):
+    began = time.monotonic()
+    subprocess.run(command, env=env, check=True, capture_output=True)
+    return time.monotonic() - began
+
+
+def alternate(rounds, measure, one, other):
+    """Both orders in turn, so that neither always follows the other."""
+    ones, others = [], []
+    for number in range(rounds):
+        for times, setting in [(ones, one), (others, other)][:: 1 if number % 2 else -1]:
+            times.append(measure(setting))
+    return ones, others
+
+
+def hook(rounds):
+    write("bare.py", BARE)
+    with workspace() as folder, tempfile.TemporaryDirectory() as caches:
+        plain = cache_env(caches)
+        hooked = plain | {"PYTHONPATH": str(folder.library)}
+        hooked["COLDWARM_EVENTS"] = str(write("events", ""))
+        bare_start(hooked)
+        pairs = alternate(200, lambda env: timed(sys.executable, "-c", "", env=env), hooked, plain)
+        say("the hook, in an empty Python process", difference(*pairs))
+        pairs = alternate(4 * rounds, lambda env: bare_start(env)["ready_s"], hooked, plain)
+        say("the hook, in a warm torch start", difference(*pairs))
+
+
+def startup(rounds):
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": os.path.abspath("b")}
+    help_s = statistics.median(timed(*COLDWARM, "--help", env=env) for _ in range(21))
+    say("`coldwarm --help`", f"{help_s * 1e3:.0f} ms")
+    clocked = "import time; t = time.monotonic(); import coldwarm; print(time.monotonic() - t)"
+    times = [subprocess.check_output([sys.executable, "-c", clocked], env=env) for _ in range(21)]
+    say("`import coldwarm`", f"{statistics.median(map(float, times)) * 1e3:.1f} ms")
+
+
+def fake_scenario(count, **env):
+    return write("fake.py", FAKE.format(count=count, env={"FAKE_CACHE": "{cache}", **env}))
+
+
+def twins(rounds):
+    """One implementation under two names, in one run, judged by `compare`."""
+    different = 0
+    for _ in range(20):
+        timed(*COLDWARM, "run", fake_scenario(2, FAKE_COMPILE_S="0.2"), "--json=both.json")
+        run = json.loads(Path("both.json").read_text())
+        for name, result in zip(("a.json", "b.json"), run["results"], strict=True):
+            write(name, json.dumps(run | {"results": [result | {"id": "fake/one"}]}))
+        compare = [*COLDWARM, "compare", "a.json", "b.json", "--format=json"]
+        changes = json.loads(subprocess.run(compare, capture_output=True).stdout)["changes"]
+        assert changes
+        different += any(each["outcome"] not in ("same", "inconclusive") for each in changes)
+    say("an A/A test", f"called different in {different} of 20 trials")
+
+
+def scale(rounds):
+    def files_s(count):
+        """Less the command's own time, of which the first start's is taken to be a cold one's."""
+        fill = (
+            f"cd {{cache}}; if [ -e 1 ]; then cat *; else seq {count} | split -l1 -a6; touch 1; fi"
+        )
+        wall_s = timed(*COLDWARM, "exec", "--runs=1", "--json=r.json", "--", "sh", "-c", fill)
+        (result,) = json.loads(Path("r.json").read_text())["results"]
+        return wall_s - 2 * result["cold"]["exit_s"] - result["warm"]["exit_s"]
+
+    def suite_s(count):
+        scenario = fake_scenario(count, FAKE_COMPILE_S="0")
+        return timed(*COLDWARM, "run", scenario, "--runs=1", "--no-steady", "--json=r.json")
+
+    for what, cost_s, count in (("files", files_s, 100_000), ("implementations", suite_s, 500)):
+        few, many = cost_s(count // 10), cost_s(count)
+        say(
+            f"{count:,} {what} against a tenth",
+            f"{many:.1f} s against {few:.1f} s: {many / few:.1f}x",
+        )
+
+
+PARTS = {part.__name__: part for part in (accuracy, overhead, hook, startup, twins, scale)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument(
+        "--rounds", type=int, default=8, help="of accuracy; hook takes 4 times as many"
+    )
+    arguments = parser.parse_args()
+    if arguments.rounds < 2 or not PARTS.keys() >= set(arguments.parts):
+        parser.error(f"give 2 rounds or more, and parts from: {', '.join(PARTS)}")
+    paths = [ROOT, ROOT / "tests" / "fake", *filter(None, [os.environ.get("PYTHONPATH")])]
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for part in arguments.parts or PARTS:
+            PARTS[part](arguments.rounds)

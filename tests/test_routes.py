@@ -1,0 +1,90 @@
+"""Routes, and their recipes, which must work where coldwarm is absent."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from test_frameworks import LEAN
+
+LAYER = """
+import coldwarm
+scenario = coldwarm.Scenario(shapes={"long": {"rows": 64}, "short": {"rows": 16}})
+
+@scenario.torch(compile={"dynamic": True})
+@scenario.jax
+def build(ctx):
+    return lambda x: x * 2 + 1, lambda rows: ctx.randn("x", rows, 8)
+"""
+WITHOUT_COLDWARM = "import sys; sys.modules['coldwarm'] = None\n"
+
+
+def by_route(outcome):
+    assert outcome.code == 0, outcome
+    return {result["route"]["name"]: result for result in outcome.run["results"]}
+
+
+def routes(coldwarm, scenario, *names, options=()):
+    chosen = [word for name in names for word in ("--route", name)]
+    common = ("--runs=1", "--max-time=0.05", "--save=saved")
+    return coldwarm("routes", scenario, *chosen, *common, *options)
+
+
+def follow_recipe(coldwarm, winner, use):
+    saved = coldwarm.folder / winner["route"]["saved"]
+    assert (saved / "recipe.py").read_text() == winner["route"]["recipe"]
+    program = WITHOUT_COLDWARM + winner["route"]["recipe"] + use
+    env = {**os.environ, "TMPDIR": str(coldwarm.temp), "CXX": "/bin/false"}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(coldwarm):
+    outcome = routes(coldwarm, coldwarm.fake_scenario())
+    found = by_route(outcome)
+    assert {name for name, result in found.items() if result["status"] == "skipped"} == {
+        *("bundle", "precompile", "aot", "aot-direct")
+    }
+    assert "Only torch" in found["bundle"]["reason"]
+    first, second = sorted((found["folder"], found["everything"]), key=lambda r: r["route"]["rank"])
+    assert first["warm"]["ready_s"] <= second["warm"]["ready_s"]
+    assert (found["eager"]["route"]["rank"], second["route"]["recipe"]) == (None, None)
+    assert (first["verdict"], first["route"]["covers"]) == ("hit", "all 2")
+
+    use = "python -c 'import fakec; fakec.build(\"double\", (64,))'"
+    script = f". {first['route']['saved']}/recipe.sh && FAKE_LOG=log {use}"
+    subprocess.run(["sh", "-c", script], env=coldwarm.env, cwd=coldwarm.folder, check=True)
+    assert (coldwarm.folder / "log").read_text().startswith("begin hit")
+
+    again = routes(coldwarm, coldwarm.fake_scenario())
+    assert again.code == 2 and "exists already" in again.stderr
+
+
+def test_jax_executables_start_without_a_compile(coldwarm):
+    outcome = routes(coldwarm, coldwarm.write("layer.py", LAYER), "aot", options=["--only=jax"])
+    aot = by_route(outcome)["aot"]
+    assert (aot["verdict"], aot["route"]["rank"], aot["route"]["covers"]) == ("hit", 1, "all 2")
+    assert [check["outcome"] for check in aot["checks"]] == ["same"]
+    use = "import numpy; print(model(numpy.ones((16, 8), 'f')).sum())"
+    assert follow_recipe(coldwarm, aot, use) == "384.0"
+
+
+@pytest.mark.sweep
+def test_the_direct_loader_needs_no_compiler_and_is_marked_private(coldwarm):
+    scenario = coldwarm.write("layer.py", LAYER)
+    options = ["--only=torch", "--device=cpu", *LEAN]
+    outcome = routes(coldwarm, scenario, "aot-direct", "bundle", options=options)
+    found = by_route(outcome)
+    direct, bundle = found["aot-direct"], found["bundle"]
+    assert (direct["verdict"], direct["route"]["covers"]) == ("hit", "all 2")
+    assert (bundle["verdict"], bundle["findings"][0]["code"]) == ("partial", "rebuilt")
+    assert "PRIVATE API" in outcome.stdout
+    assert follow_recipe(coldwarm, direct, "print(model(torch.ones(5, 8)).sum().item())") == "120.0"
+
+
+@pytest.mark.sweep
+def test_a_model_that_cannot_take_a_route_is_skipped_with_the_reason(coldwarm):
+    outcome = routes(coldwarm, "train_step", "aot")
+    aot = by_route(outcome)["aot"]
+    assert aot["status"] == "skipped" and "no backward pass" in aot["reason"]
