@@ -47,6 +47,9 @@ def broken(x):
     print("between")
     return x + 1
 torch.compile(broken, backend="eager")(torch.ones(8))
+
+from torch._inductor.runtime.benchmarking import benchmarker
+benchmarker.benchmark_cpu(int, warmup=1, rep=1)
 """
 
 
@@ -64,11 +67,12 @@ def many_faults(shared_coldwarm):
         ("recompiled", ["fickle", "mode == 'a'"]),
         ("recompile-limit", ["fickle", "runs eager"]),
         ("graph-breaks", ["1 graph break in broken"]),
+        ("autotuned-again", ["again: 1, against 1"]),
     ],
 )
 def test_torch_faults_are_told_apart_in_one_program(many_faults, code, words):
     result, findings = many_faults
-    assert (result["verdict"], len(findings)) == ("partial", 6)
+    assert (result["verdict"], len(findings)) == ("partial", 7)
     assert all(word in findings[code]["message"] for word in words), findings[code]
 
 
@@ -116,6 +120,19 @@ def test_torch_settings_that_spoil_the_cache(coldwarm, setup, env, verdict, code
     result, findings = measure(coldwarm, program, *LEAN, env=env)
     assert (result["verdict"], list(findings)) == (verdict, [code])
     assert words in findings[code]["message"]
+
+
+@pytest.mark.sweep
+def test_a_trace_that_torch_throws_away_is_named_and_its_cure_works(coldwarm):
+    program = """
+    import os, torch, torch._dynamo
+    torch._dynamo.config.specialize_float = "CURED" in os.environ
+    torch.compile(torch.nn.LayerNorm(8), dynamic=True)(torch.ones(4, 8)).sum().backward()
+    """
+    result, findings = measure(coldwarm, program, *LEAN)
+    assert (result["verdict"], list(findings)) == ("partial", ["never-stored"])
+    assert "specialize_float" in findings["never-stored"]["advice"]
+    assert measure(coldwarm, program, *LEAN, env={"CURED": "1"})[0]["verdict"] == "hit"
 
 
 @pytest.mark.sweep

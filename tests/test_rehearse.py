@@ -174,6 +174,7 @@ def test_another_vector_width_hits_with_wrong_numbers(coldwarm):
     if describe().cpu_vector != "avx512f":
         pytest.skip("needs a CPU with both AVX-512 and AVX2")
     narrower = ("--warm-env", "ATEN_CPU_CAPABILITY=avx2")
-    outcome = coldwarm("rehearse", "rmsnorm", *ON_CPU, *only("changed"), *narrower)
+    scenario = coldwarm.write("op.py", CUSTOM_OP % 1)
+    outcome = coldwarm("rehearse", scenario, *ON_CPU, *only("changed"), *narrower)
     assert drill(outcome, "changed")["status"] == "wrong-output", outcome
     assert "The cache hit, yet the output is wrong" in outcome.stdout

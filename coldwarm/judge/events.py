@@ -38,6 +38,7 @@ class Lookup(Event):
     key: str | None = None
     reason: str | None = None
     unstored: str | None = None  # the cause, should this entry turn out not to be stored
+    candidate: bool = False  # a setting that a search for the fastest one came to try
     components: dict[str, tuple[str, str]] = {}  # of the key: a hash and a readable value
 
 

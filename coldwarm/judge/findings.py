@@ -37,7 +37,8 @@ def for_sample(case: Case) -> list[Finding]:
         missed = list(misses.findings(case.cold, case.warm, case.explanation))
         explained = any(each.outcome != "hit" for each in case.warm.covered_lookups())
         found += [*missed, *misses.rebuilt(case.warm, explained)]
-        if not any(each.code in ("cache-off", "rebuilt") for each in found) and not missed:
+        searched = any(each.candidate for each in case.warm.covered_lookups())  # autotuned-again
+        if not (missed or searched or any(f.code in ("cache-off", "rebuilt") for f in found)):
             found += _unexplained(case)
     if case.verdict == "unproven" and not any(each.code == "not-cold" for each in found):
         found.append(_no_evidence(case))

@@ -22,7 +22,7 @@ class Change(NamedTuple):
 
 def changed_pairs(first: Evidence, second: Evidence) -> list[tuple[Lookup | None, Lookup]]:
     """Each miss of `second` whose key is new, with the lookup of `first` that it replaces."""
-    known = {lookup.key for lookup in first.lookups}
+    known = {None, *(lookup.key for lookup in first.lookups)}
     asked = {lookup.key for lookup in second.lookups}
     unused = defaultdict(list)
     for lookup in first.covered_lookups():
@@ -30,7 +30,7 @@ def changed_pairs(first: Evidence, second: Evidence) -> list[tuple[Lookup | None
             unused[lookup.layer].append(lookup)
     pairs: list[tuple[Lookup | None, Lookup]] = []
     for lookup in second.covered_lookups():
-        if lookup.outcome == "miss" and lookup.key and lookup.key not in known:
+        if lookup.outcome == "miss" and lookup.key not in known and not lookup.candidate:
             known.add(lookup.key)
             candidates = unused[lookup.layer]
             named = (old for old in candidates if old.name == lookup.name)

@@ -31,6 +31,16 @@ NEVER_STORED = {
         "gradients were on, and torch saves the entry only after a backward pass, which never ran",
         "For inference, call it under torch.no_grad(); for training, run backward() once.",
     ),
+    "restart": (
+        "torch throws its first trace away and starts over, in every start, as it does to fix "
+        "the value of a Python float under dynamic=True",
+        "Set torch._dynamo.config.specialize_float = True, or mark only the sizes that vary, "
+        "with torch._dynamo.mark_dynamic.",
+    ),
+    "save-failed": (
+        "torch tried to save the entry, and could not serialise or write it",
+        "Its warning in the cold start's log names the object at fault: see --keep DIR.",
+    ),
     "precompile": (
         "precompile is on, but its entries are written only by a save, and none was made",
         "Call torch.compiler.save_cache_artifacts() after the first run, or unset "
@@ -88,7 +98,7 @@ def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) ->
         if each.outcome == "miss" and (each.layer, each.key) in earlier
     ]
     lost = [old for old, _ in repeated if not cold.stored(old)]
-    yield from _never_stored(lost)
+    yield from _never_stored(cold, lost)
     if refused := [new for old, new in repeated if old.key and cold.stored(old)]:
         yield _not_loaded(cold, warm, refused)
     # An unsaved precompile also gives every graph a random key.
@@ -115,10 +125,11 @@ def _bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
         )
 
 
-def _never_stored(lookups: list[Lookup]) -> Iterator[Finding]:
+def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
+    tried = {note.name for note in cold.notes if note.kind == "saving"}
     groups = defaultdict(list)
     for lookup in lookups:
-        groups[lookup.unstored].append(lookup)
+        groups["save-failed" if lookup.key in tried else lookup.unstored].append(lookup)
     for kind, group in groups.items():
         cause, advice = NEVER_STORED.get(kind or "", UNKNOWN_NEVER_STORED)
         detail = f" ({group[-1].reason})" if group[-1].reason else ""

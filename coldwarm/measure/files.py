@@ -9,7 +9,7 @@ from coldwarm.measure.caches import Cache, Rule
 from coldwarm.measure.sandbox import Sandbox, Snapshot
 
 CPU_PROBES = Rule("", "cpu_probes", "toolchain")
-CPU_PROBE_MARK = b"__avx_chk_kernel"
+CPU_PROBE_MARK = b"_chk_kernel"  # as in __avx_chk_kernel and __amx_chk_kernel
 # A warm CINN start reads these beside an entry's library, and aborts if one is missing.
 CINN_ENTRY = ("cinn_cache.meta", "cinn_cuda_kernel.meta", "cinn_cuda_kernel.fatbin")
 

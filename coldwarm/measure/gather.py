@@ -115,6 +115,8 @@ def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None
     inside = found.output and sandbox.relative(found.output)
     if os.path.basename(found.source) in TRITON_HELPERS:
         layer, role = "triton_helpers", "toolchain"
+    elif "/triton/backends/" in seen.argv[0]:
+        layer = "triton"
     elif inside and (rule := sorter.rule(inside)[1]).role in ("program", "toolchain"):
         layer, role = rule.layer, rule.role
     program = os.path.basename(seen.argv[0])

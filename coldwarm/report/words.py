@@ -47,7 +47,9 @@ def times(ratio: float | None) -> str:
 
 def output(result: Result) -> str:
     outcomes = {check.outcome for check in result.checks}
-    return "WRONG" if "different" in outcomes else "right" if "same" in outcomes else "-"
+    if "different" in outcomes:
+        return "WRONG"
+    return "right" if "same" in outcomes and result.status == "ok" else "-"
 
 
 def healing(heals: bool | None) -> str:

@@ -69,7 +69,8 @@ class Shipment:
     def take(self, built: Built) -> None:
         evidence = built.evidence
         self.built, self.caches = built, built.caches[self.way.ships]
-        if evidence.status == "skipped":
+        # Some versions of torch raise where precompile cannot save a model, and others only log.
+        if evidence.status == "skipped" or (self.way.build == "precompile" and evidence.failure):
             self.stage.skip(f"It cannot be built: {(evidence.error or '').rstrip('.')}.")
         elif evidence.error:
             self.stage.enter(Sample(cold=record(evidence)), {"building": evidence}, [])
@@ -117,6 +118,7 @@ class Shipment:
     def result(self) -> Result:
         result = self.stage.result()
         result.eager, result.saving = self.way.build is None, None
+        result.findings = [each for each in result.findings if each.code != "launch-bound"]
         if result.warm:
             self.route.covers = routes.coverage(result, self.job.scenario.shapes)
         result.route = self.route

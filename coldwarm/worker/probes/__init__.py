@@ -22,6 +22,7 @@ WATCHED = {
     "subprocess": "children.watch",
     "torch._dynamo.utils": "torch.watch_events",
     "torch._dynamo.convert_frame": "torch.watch_frames",
+    "torch._dynamo.exc": "torch.watch_restarts",
     "torch._dynamo.trace_rules": "torch.hide_probes",
     "torch._functorch._aot_autograd.autograd_cache": "torch.watch_autograd_cache",
     "torch._inductor.codecache": "torch.watch_code_cache",

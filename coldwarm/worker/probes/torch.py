@@ -70,8 +70,21 @@ def watch_frames(convert_frame: Any) -> None:
         log.observe(convert_frame, name, after=listener, optional=True)
 
 
+def watch_restarts(exceptions: Any) -> None:
+    def restarted(call: log.Call) -> None:
+        for details in _details.get(("aot_autograd", "miss"), []):
+            details["unstored"] = "restart"
+
+    if restart := getattr(exceptions, "RestartAnalysis", None):
+        log.observe(restart, "__init__", after=restarted, optional=True)
+
+
 def watch_autograd_cache(module: Any) -> None:
+    def saving(call: log.Call) -> None:
+        log.note("saving", name=call["key"])
+
     log.observe(module.AOTAutogradCache, "try_load", part="cache_load", optional=True)
+    log.observe(module.AOTAutogradCache, "save", before=saving, optional=True)
     if log.DETAIL:
         module.log.setLevel("DEBUG")  # some versions list a key's components only for the log
 
@@ -103,17 +116,14 @@ def _kernel_loaded(call: log.Call) -> None:
 
 
 def _timer_part(name: str) -> str | None:
-    tuning = name.endswith((*BENCHMARKS, "_template_autotuning"))
-    return "autotune" if tuning else TIMER_PARTS.get(name)
+    return "autotune" if name.endswith("_template_autotuning") else TIMER_PARTS.get(name)
 
 
 def _timer_started(call: log.Call) -> None:
     name = call["event_name"]
     if name == "aot_trace_joint_graph":
         for details in _details.get(("aot_autograd", "miss"), []):
-            details["unstored"] = "backward"
-    if name.endswith(BENCHMARKS) and not any(n.endswith(BENCHMARKS) for n, _ in _timers):
-        log.note("autotune")
+            details.setdefault("unstored", "backward")
     if part := _timer_part(name):
         _timers.append((name, log.enter(part)))
 
@@ -190,8 +200,8 @@ def _flush(discard: bool = False) -> None:
     name = _frames[-1] if _frames else None
     # A hit in the outer cache loads its inner graph without an event of its own.
     outer = [{"key": hit["key"]} for hit in _details.get(("aot_autograd", "hit"), [])]
-    for counter, (layer, outcome) in COUNTERS.items():
-        for _ in range(_increase(*counter)):
+    for place, (layer, outcome) in COUNTERS.items():
+        for _ in range(_increase(*place)):
             waiting = _details.get((layer, outcome))
             details = waiting.pop(0) if waiting else outer[0] if outer and outcome == "hit" else {}
             if layer == "dynamo" and outcome == "miss":
@@ -202,6 +212,9 @@ def _flush(discard: bool = False) -> None:
     _details.clear()
     for _ in range(_increase("stats", "unique_graphs")):
         log.note("graph", name=name)
+    for counter in [each for each in _counters.get("inductor", ()) if each.endswith(BENCHMARKS)]:
+        for _ in range(_increase("inductor", counter)):
+            log.note("autotune")
     for reason in list(_counters.get("graph_break", ())):
         for _ in range(_increase("graph_break", reason)):
             log.note("graph-break", name=name, text=reason.strip().split("\n")[0])

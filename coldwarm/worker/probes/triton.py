@@ -28,7 +28,10 @@ def watch_compiler(compiler: Any) -> None:
         off = compiler.knobs.compilation.always_compile
         outcome = "off" if off else "miss" if _kernel.compiled else "hit"
         details = {"components": _components(source, call.result)} if log.DETAIL else {}
-        log.lookup("triton", outcome, name=call.result.name, key=manager.key, **details)
+        name = call.result.name
+        # Inductor's search takes another path each time, so its new keys are no changed ones.
+        candidate = name.startswith("triton_") and "autotune" in log.inside()
+        log.lookup("triton", outcome, name=name, key=manager.key, candidate=candidate, **details)
         log.emit("span", part="compile" if _kernel.compiled else "cache_load", began=_kernel.began)
         folder = getattr(manager, "cache_dir", None)
         log.folder("triton", os.path.dirname(folder) if folder else "remote://cache-manager")
