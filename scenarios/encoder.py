@@ -7,7 +7,7 @@ VOCABULARY, WIDTH, HEADS, LAYERS, BATCH = 8192, 384, 6, 4, 2
 scenario = coldwarm.Scenario(shapes={"long": {"seq": 256}, "short": {"seq": 16}})
 
 
-@scenario.torch(compile={"dynamic": True})
+@scenario.torch
 @scenario.torch(name="eager", compile=False)
 def encoder(ctx):
     import torch

@@ -7,7 +7,15 @@ VOCABULARY, WIDTH = 1024, 256
 scenario = coldwarm.Scenario(shapes={f"tokens{count}": {"count": count} for count in (2048, 256)})
 
 
-@scenario.torch(compile={"dynamic": True})
+def one_graph_for_all_sizes(model):
+    import torch._dynamo
+
+    # Otherwise LayerNorm's epsilon makes torch throw a trace away, and miss, in every start.
+    torch._dynamo.config.specialize_float = True
+    return torch.compile(model, dynamic=True)
+
+
+@scenario.torch(compile=one_graph_for_all_sizes)
 @scenario.torch(name="eager", compile=False)
 def train_step(ctx):
     from torch import nn

@@ -134,6 +134,9 @@ scenario.torch(name="spoiled", compile=spoil)(train_step)
 @pytest.mark.parametrize(("scenario", "name", "verdict", "kernel"), ON_A_GPU)
 def test_on_a_gpu(coldwarm, scenario, name, verdict, kernel):
     outcome = run(coldwarm, scenario, name, options=("--runs", 1), device="cuda")
+    if name == "max-autotune" and "autotuned-again" in outcome.findings():
+        verdict = outcome.result["verdict"]  # torch 2.11 searches again, and may try new kernels
+        assert verdict in ("hit", "partial") and "key-changed" not in outcome.findings()
     assert_measured(outcome.result, verdict)
     steady = outcome.result["shapes"][0]["steady"]
     assert steady["device_s"] > 0 and steady["check"]

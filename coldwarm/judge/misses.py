@@ -135,7 +135,7 @@ def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
         detail = f" ({group[-1].reason})" if group[-1].reason else ""
         yield Finding(
             code="never-stored",
-            message=f"{_functions(group)} was never stored in {_caches(group)}: {cause}{detail}.",
+            message=f"{_were(group)} never stored in {_caches(group)}: {cause}{detail}.",
             advice=advice,
         )
 
@@ -154,7 +154,7 @@ def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
         advice = "Read the warm start's log, with --keep DIR."
     return Finding(
         code="not-loaded",
-        message=f"{_functions(group)} was stored in {_caches(group)} under the same key, "
+        message=f"{_were(group)} stored in {_caches(group)} under the same key, "
         f"but the warm start could not use it: {cause}.",
         advice=advice,
     )
@@ -234,6 +234,11 @@ def rebuilt(warm: Evidence, explained: bool) -> Iterator[Finding]:
 
 def _caches(group: list[Lookup]) -> str:
     return caches_named(each.layer for each in group)
+
+
+def _were(group: list[Lookup]) -> str:
+    several = len({each.name for each in group if each.name}) > 1
+    return f"{_functions(group)} {'were' if several else 'was'}"
 
 
 def _functions(group: list[Lookup]) -> str:

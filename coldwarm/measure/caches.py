@@ -227,6 +227,7 @@ CACHES = (
             "SGLANG_DIFFUSION_CACHE_ROOT": "{}/diffusion",
             "SGLANG_DG_CACHE_DIR": "{}/deep_gemm",
         },
+        move_if_set={"SGLANG_JIT_CACHE_DIR": "{}/jit", "SGLANG_CUTE_AOT_CACHE_DIR": "{}/cute"},
     ),
     Cache(
         "flashinfer",
