@@ -7,6 +7,7 @@ It uses the GPU where there is one. Run nothing beside it.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shlex
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import namedtuple
 from pathlib import Path
 
 import psutil
@@ -83,6 +85,8 @@ for number in range({count}):
     scenario.python(build, name=f"n{{number}}", compile=fakec.compile, env={env})
 """
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TMPDIR", "TRITON_HOME", "CUDA_CACHE_PATH")
+STATES = ("cold", "warm")
+Round = namedtuple("Round", "sample own_s bare hyperfine")
 COLDWARM = [sys.executable, "-m", "coldwarm"]
 
 
@@ -107,7 +111,7 @@ def bare_start(env):
 
 def bare_sample():
     with tempfile.TemporaryDirectory() as folder:
-        return {state: bare_start(cache_env(folder)) for state in ("cold", "warm")}
+        return {state: bare_start(cache_env(folder)) for state in STATES}
 
 
 def hyperfine_sample():
@@ -138,65 +142,62 @@ def say(figure, value):
 
 
 def accuracy(rounds):
-    """In each round: a sample by coldwarm, one by the bare script, and on a CPU by hyperfine."""
+    """In each round: a sample by coldwarm, one by the bare script, and on a CPU by hyperfine.
+
+    Ctrl-C reports the rounds that are whole.
+    """
     write("bare.py", BARE)
-    bare, hyper, loop_s, own_s = [], [], [], []
-    with workspace() as folder:
+    done = []
+    with workspace() as folder, contextlib.suppress(KeyboardInterrupt):
         bench = Bench(folder, Settings(runs=rounds))
         began = time.monotonic()
         runner = Runner(bench, Planner(bench).jobs([write("layer.py", SCENARIO)]))
         for _ in runner.steps():
-            own_s.append(time.monotonic() - began)
+            (result,) = runner.results()
+            assert (result.status, result.verdict) == ("ok", "hit"), result.reason
+            own_s, bare = time.monotonic() - began, bare_sample()
+            beside = shutil.which("hyperfine") and result.device == "cpu"
+            done.append(Round(result.samples[-1], own_s, bare, beside and hyperfine_sample()))
             began = time.monotonic()
-            bare.append(bare_sample())
-            loop_s.append(time.monotonic() - began)
-            if shutil.which("hyperfine") and runner.results()[0].device == "cpu":
-                hyper.append(hyperfine_sample())
-            began = time.monotonic()
-        (result,) = runner.results()
-    assert (result.status, result.verdict) == ("ok", "hit"), result.reason
-    for state in ("cold", "warm"):
-        ours = [getattr(sample, state) for sample in result.samples]
+    say("rounds", f"{len(done)}, on {result.device}")
+    for state in STATES:
         for key in ("first_run_s", "ready_s"):
-            pairs = [getattr(start, key) for start in ours], [each[state][key] for each in bare]
-            say(
-                f"{state} `{key}` against the bare script's, on {result.device}", difference(*pairs)
-            )
-        if hyper:
-            pairs = [each[state] for each in hyper], [each[state]["ready_s"] for each in bare]
-            say(f"hyperfine's {state} time against the bare script's result", difference(*pairs))
-    own, loop, count = sum(own_s[:5]), sum(loop_s[:5]), min(rounds, 5)
-    say(f"{count} samples against the loop", f"{own:.1f} s against {loop:.1f} s: {own / loop:.2f}x")
+            ours = [getattr(getattr(each.sample, state), key) for each in done]
+            theirs = [each.bare[state][key] for each in done]
+            say(f"{state} `{key}` against the bare script's", difference(ours, theirs))
+        if beside:
+            whole = [each.hyperfine[state] for each in done]
+            say(f"hyperfine's {state} time against that `ready_s`", difference(whole, theirs))
+    wall_times(done[:5])
 
 
-def overhead(rounds):
-    """A whole run at 5 samples, and what its parent and its keeper use meanwhile."""
-    command = [*COLDWARM, "run", write("layer.py", SCENARIO), "--runs=5", "--json=r.json"]
-    began = time.monotonic()
-    parent = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def wall_times(done):
+    own_s = sum(each.own_s for each in done)
+    loop_s = sum(each.bare[state]["exit_s"] for each in done for state in STATES)
+    starts = [getattr(each.sample, state) for each in done for state in STATES]
+    windows = [call.steady.window_s for start in starts for call in start.shapes if call.steady]
+    useful_s = sum(start.ready_s for start in starts) + sum(windows)
+    after_s = sum(start.exit_s for start in starts) - useful_s
+    say(f"{len(done)} samples", f"{own_s:.1f} s, of which checks and exits {after_s:.1f} s")
+    say("against their starts and windows", f"{useful_s:.1f} s: {own_s / useful_s:.2f}x")
+    say("against the hand-written loop", f"{loop_s:.1f} s: {own_s / loop_s:.2f}x")
+
+
+def parent(rounds):
+    """What the parent and its keeper use while a start is timed."""
+    command = [*COLDWARM, "run", write("layer.py", SCENARIO), "--runs=1"]
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     peak, busy_s, watched_s = 0, 0.0, 0.0
-    while parent.poll() is None:
-        try:
-            ours = [parent, *parent.children()]
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            ours = [process, *process.children()]
             before, since = cpu_s(ours), time.monotonic()
             time.sleep(0.5)
-            peak = max(peak, sum(process.memory_info().rss for process in ours))
+            peak = max(peak, sum(each.memory_info().rss for each in ours))
             if len(ours) > 1:  # a keeper that is still there has watched one start throughout
                 busy_s += cpu_s(ours) - before
                 watched_s += time.monotonic() - since
-        except psutil.Error:
-            continue
-    wall_s = time.monotonic() - began
-    (result,) = json.loads(Path("r.json").read_text())["results"]
-    starts = [sample[state] for sample in result["samples"] for state in ("cold", "warm")]
-    windows = [s["steady"]["window_s"] for start in starts for s in start["shapes"] if s["steady"]]
-    useful_s = sum(start["ready_s"] for start in starts) + sum(windows)
-    after_s = sum(start["exit_s"] for start in starts) - useful_s
-    say(
-        "a whole run against its starts and windows",
-        f"{wall_s:.1f} s against {useful_s:.1f} s: {wall_s / useful_s:.2f}x; checks and exits "
-        f"{after_s:.1f} s, the first process and the rest {wall_s - useful_s - after_s:.1f} s",
-    )
+    assert process.returncode == 0
     say("the parent and its keeper", f"{peak / 1e6:.0f} MB, {busy_s / watched_s:.1%} of a core")
 
 
@@ -282,7 +283,7 @@ def scale(rounds):
         )
 
 
-PARTS = {part.__name__: part for part in (accuracy, overhead, hook, startup, twins, scale)}
+PARTS = {part.__name__: part for part in (accuracy, parent, hook, startup, twins, scale)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

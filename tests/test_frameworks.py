@@ -126,6 +126,29 @@ def test_torch_that_is_silently_off(coldwarm, name, verdict, code):
     assert set(outcome.findings()) - {"no-bytecode"} == {code}
 
 
+STUCK_POOL = """
+import os, signal, coldwarm
+scenario = coldwarm.Scenario()
+
+def with_a_pool_that_never_gets_ready(function):
+    from torch._inductor.async_compile import AsyncCompile
+
+    os.kill(AsyncCompile.process_pool().process.pid, signal.SIGSTOP)
+    assert not AsyncCompile.use_process_pool()
+    return function
+
+@scenario.torch(compile=with_a_pool_that_never_gets_ready, env={"TORCHINDUCTOR_COMPILE_THREADS": 2})
+def build(ctx):
+    return abs, ctx.randn("x", 4)
+"""
+
+
+@pytest.mark.sweep
+def test_a_start_does_not_wait_for_a_compile_pool_that_has_no_work(coldwarm):
+    outcome = coldwarm("run", coldwarm.write("pool.py", STUCK_POOL), *QUICK, "--timeout=45")
+    assert outcome.result["status"] == "ok", outcome
+
+
 def test_doctor_names_each_framework(coldwarm):
     outcome = coldwarm("doctor", env={"PYTHONHASHSEED": "0"})
     rows = {tuple(line.split()[:2]) for line in outcome.stdout.splitlines()}

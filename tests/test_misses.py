@@ -90,11 +90,11 @@ CALL = "torch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
     ("setup", "env", "verdict", "code", "words"),
     [
         (
-            "config.cuda.cutlass_dir = str(os.getpid())",
+            "config.unbacked_symint_fallback = os.getpid()",
             {},
             "partial",
             "key-changed",
-            "cutlass_dir",
+            "unbacked_symint_fallback",
         ),
         (
             "config.joint_custom_pre_pass = lambda graph: None",
@@ -264,6 +264,27 @@ def test_numba(coldwarm):
     result, findings = measure(coldwarm, NUMBA)
     assert (result["verdict"], findings) == ("hit", {})
     assert not list(coldwarm.folder.rglob("*.nbi"))
+
+
+@pytest.mark.sweep
+def test_numba_ufuncs_and_callbacks_without_a_cache_spoil_a_hit(coldwarm):
+    more = """
+@numba.vectorize(["f8(f8)"])
+def ufunc(x):
+    return x
+
+@numba.cfunc("f8(f8)")
+def callback(x):
+    return x
+
+@numba.vectorize(["f8(f8)"], cache=True)
+def kept(x):
+    return x
+"""
+    result, findings = measure(coldwarm, NUMBA + more)
+    assert (result["verdict"], list(findings)) == ("partial", ["never-stored"])
+    assert findings["never-stored"]["message"].startswith("__main__.ufunc and __main__.callback w")
+    assert "routes" not in (result["saving"] or {"advice": ""})["advice"]
 
 
 @pytest.mark.sweep

@@ -108,5 +108,6 @@ def test_a_triton_kernel_that_tunes_itself_in_every_start_is_found(coldwarm):
             return call, ctx.randn("x", 256)
         """,
     )
-    outcome = coldwarm("run", scenario, "--runs", 1, "--device", "cuda")
+    forgetful = ("--env", "TRITON_CACHE_AUTOTUNING=0")  # Triton's default, which `run` overrides
+    outcome = coldwarm("run", scenario, "--runs", 1, "--device", "cuda", *forgetful)
     assert outcome.code == 0 and "autotuned-again" in outcome.findings(), outcome

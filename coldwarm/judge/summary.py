@@ -29,6 +29,7 @@ CURES = {
     "compile": "Some kernels are compiled again: see the findings.",
     "autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1.",
 }
+PACKAGED_LAYERS = {"dynamo", "aot_autograd", "fx_graph", "xla"}  # `routes` can do without these
 WORTH_SAYING_S = 0.05
 
 
@@ -141,7 +142,9 @@ def largest_saving(result: Result) -> Saving | None:
     """The largest part of the warm start that is the compiler's, or missing bytecode."""
     if not result.warm or result.eager:
         return None
-    removable = {part: result.warm.parts.get(f"{part}_s", 0.0) for part in CURES}
+    layers = {name for sample in result.samples if sample.warm for name in sample.warm.layers}
+    curable = [part for part in CURES if "routes" not in CURES[part] or layers & PACKAGED_LAYERS]
+    removable = {part: result.warm.parts.get(f"{part}_s", 0.0) for part in curable}
     part = max(removable, key=lambda name: removable[name])
     if removable[part] < WORTH_SAYING_S:
         return None

@@ -22,6 +22,7 @@ CCACHE_OUTCOMES: dict[str, events.Outcome] = {
     "disabled": "off",
 }
 TRITON_HELPERS = ("cuda_utils.c", "hip_utils.c", "__triton_launcher.c")
+TRITON_ASSEMBLERS = ("/triton/backends/", "/torch/bin/ptxas")
 
 _decoder = msgspec.json.Decoder(events.AnyEvent)
 
@@ -115,7 +116,7 @@ def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None
     inside = found.output and sandbox.relative(found.output)
     if os.path.basename(found.source) in TRITON_HELPERS:
         layer, role = "triton_helpers", "toolchain"
-    elif "/triton/backends/" in seen.argv[0]:
+    elif any(place in seen.argv[0] for place in TRITON_ASSEMBLERS):
         layer = "triton"
     elif inside and (rule := sorter.rule(inside)[1]).role in ("program", "toolchain"):
         layer, role = rule.layer, rule.role

@@ -45,7 +45,7 @@ def show(out: Console, results: list[Result]) -> None:
     for result in results:
         if saving := result.saving:
             text = (
-                f"{name_of(result)}: the largest part that a warm start can lose is "
+                f"{name_of(result)}: the largest removable part of a warm start is "
                 f"{part_name(saving.part)}, {seconds(saving.saves_s)}. {saving.advice}"
             )
             layout.paragraph(out, text, indent=2, hang=2)

@@ -119,8 +119,12 @@ class TorchAdapter(Adapter):
 
     def hurry_exit(self) -> None:
         # Inductor waits seconds for its idle compile workers to leave; the keeper ends them.
-        for pool in getattr(sys.modules.get("torch._inductor.async_compile"), "_pool_set", ()):
-            if hasattr(pool, "process") and not getattr(pool, "pending_futures", True):
+        module = sys.modules.get("torch._inductor.async_compile")
+        # A warm start ends before the pool has even answered the job that asks if it is ready.
+        no_work = getattr(getattr(module, "AsyncCompile", None), "_ready_future", None)
+        for pool in getattr(module, "_pool_set", ()):
+            jobs = getattr(pool, "pending_futures", None)
+            if hasattr(pool, "process") and jobs is not None and set(jobs.values()) <= {no_work}:
                 pool.process.wait = lambda timeout=None: 0
 
     def prime(self) -> None:

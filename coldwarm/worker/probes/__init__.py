@@ -34,6 +34,8 @@ WATCHED = {
     "jax._src.compiler": "jax.watch",
     "jax._src.xla_bridge": "jax.watch_backends",
     "numba.core.dispatcher": "numba.watch_dispatcher",
+    "numba.np.ufunc.ufuncbuilder": "numba.watch_ufuncs",
+    "numba.core.ccallback": "numba.watch_callbacks",
     "numba.core.caching": "numba.watch_cache",
     "cupy.cuda.compiler": "cupy.watch",
     "paddle": "paddle.watch",

@@ -17,6 +17,18 @@ def watch_cache(caching: Any) -> None:
 
 
 def watch_dispatcher(module: Any) -> None:
+    _watch_compiles(module.Dispatcher, "compile")
+
+
+def watch_ufuncs(module: Any) -> None:
+    _watch_compiles(module.UFuncDispatcher, "_compile_core")
+
+
+def watch_callbacks(module: Any) -> None:
+    _watch_compiles(module.CFunc, "compile")
+
+
+def _watch_compiles(owner: Any, name: str) -> None:
     def began(call: log.Call) -> None:
         _compiling.depth = getattr(_compiling, "depth", 0) + 1
 
@@ -24,22 +36,25 @@ def watch_dispatcher(module: Any) -> None:
         _compiling.depth -= 1
         # A function compiled inside another is stored as part of that one.
         if _compiling.depth == 0 and call.error is None:
-            dispatcher = call["self"]
-            if type(dispatcher._cache).__name__ == "NullCache" and dispatcher._cache_misses:
-                _report_uncached(dispatcher)
+            _report_if_uncached(call["self"])
 
-    log.observe(module.Dispatcher, "compile", part="compile", before=began, after=ended)
+    log.observe(owner, name, part="compile", before=began, after=ended)
 
 
 _reported: dict[int, int] = {}
 
 
-def _report_uncached(dispatcher: Any) -> None:
-    compiles = sum(dispatcher._cache_misses.values())
-    if compiles != _reported.get(id(dispatcher)):
-        _reported[id(dispatcher)] = compiles
-        name = _name(dispatcher.py_func)
-        log.lookup("numba", "miss", name=name, key=name, unstored="numba-uncached")
+def _report_if_uncached(compiler: Any) -> None:
+    cache = getattr(compiler, "_cache", None) or compiler.cache
+    if type(cache).__name__ != "NullCache":
+        return
+    if hasattr(compiler, "_cache_misses"):  # a dispatcher is also asked for what it has in memory
+        compiles = sum(compiler._cache_misses.values())
+        if compiles == _reported.get(id(compiler), 0):
+            return
+        _reported[id(compiler)] = compiles
+    name = _name(getattr(compiler, "py_func", None) or compiler._pyfunc)
+    log.lookup("numba", "miss", name=name, key=name, unstored="numba-uncached")
 
 
 def _name(function: Any) -> str:
