@@ -1,0 +1,82 @@
+"""The manual: its examples run, its links hold, and its lists are whole."""
+
+import re
+import shlex
+import subprocess
+import sys
+from typing import get_args
+
+import click
+import msgspec
+import pytest
+from made_runs import ROOT
+
+from coldwarm.cli import COMMANDS, group
+from coldwarm.measure.caches import CACHES
+from coldwarm.results.findings import Code
+from coldwarm.settings import Settings
+from coldwarm.steady_settings import Method
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
+
+
+def commands(text):
+    lines = text.replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("coldwarm ")]
+
+
+WITH_EXAMPLES = [p for p in PAGES if any(k == "sh" and commands(text) for k, text in blocks(p))]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
+def test_examples_use_options_that_exist(page):
+    for name, *words in commands("".join(text for kind, text in blocks(page) if kind == "sh")):
+        command = group.get_command(click.Context(group), name)
+        assert command.make_context(name, words).command is command
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
+def test_examples_run(coldwarm, page):
+    """A block that begins with a file's name in a comment is that file."""
+    for kind, text in blocks(page):
+        if named := re.match(r"# (\w+\.(py|toml))\n", text):
+            coldwarm.write(named[1], text)
+        for words in commands(text) if kind == "sh" else ():
+            done = subprocess.run(
+                [sys.executable, "-m", "coldwarm", *words],
+                cwd=coldwarm.folder,
+                env=coldwarm.env,
+                capture_output=True,
+                text=True,
+            )
+            assert done.returncode == 0, (words, done.stdout, done.stderr)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        if heading:
+            assert re.search(rf"^#+ {heading.replace('-', ' ')}$", path.read_text(), re.I | re.M)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("verdicts.md", get_args(Code)),
+        ("caches.md", [cache.name for cache in CACHES]),
+        ("commands.md", [field.encode_name for field in msgspec.structs.fields(Settings)]),
+        ("commands.md", list(COMMANDS)),
+        ("steady-state.md", get_args(Method)),
+        ("scenarios.md", [path.stem for path in (ROOT / "scenarios").glob("*.py")]),
+    ],
+)
+def test_lists_are_whole(page, names):
+    text = PAGES[page].read_text()
+    assert [name for name in names if not re.search(rf"`{name}[` ]", text)] == []
