@@ -60,6 +60,7 @@ class Measurement:
 
     def take_sample(self, number: int) -> None:
         if not self._sample(number, may_discard=number == 1):
+            self.bench.progress(f"{self.job.id}: discarded, since it waited for disk or bytecode")
             self._sample(number, may_discard=False)
         if self.bench.settings.baseline and self.going:
             with self.bench.sandbox(f"{self.job.id}-{number}-baseline") as sandbox:
