@@ -25,7 +25,7 @@ def workload(layer, inputs, **more):
 @scenario.torch(name="reduce-overhead", compile={"mode": "reduce-overhead"}, opt_in=True)
 @scenario.torch(name="max-autotune", compile={"mode": "max-autotune"}, opt_in=True)
 def torch_rmsnorm(ctx):
-    global RMSNorm  # torch's precompile cannot save a class that is local to a function
+    global RMSNorm, torch  # torch's precompile can serve neither if it is local to a function
     import torch
 
     class RMSNorm(torch.nn.Module):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from made_runs import ROOT
 from test_frameworks import LEAN
 
 LAYER = """
@@ -88,3 +89,18 @@ def test_a_model_that_cannot_take_a_route_is_skipped_with_the_reason(coldwarm):
     outcome = routes(coldwarm, "train_step", "aot")
     aot = by_route(outcome)["aot"]
     assert aot["status"] == "skipped" and "no backward pass" in aot["reason"]
+
+
+@pytest.mark.sweep
+def test_precompile_serves_the_reference_layer_but_not_with_a_local_import(coldwarm):
+    def precompile(scenario, *options):
+        words = ("--route=precompile", "--runs=1", "--only=torch", "--no-steady", *LEAN, *options)
+        return by_route(coldwarm("routes", scenario, *words))["precompile"]
+
+    served = precompile("rmsnorm")
+    assert served["status"] == "ok" and served["verdict"] in ("hit", "partial")
+    assert served["route"]["covers"] == "all 4"
+
+    local = (ROOT / "scenarios/rmsnorm.py").read_text().replace("RMSNorm, torch", "RMSNorm")
+    refused = precompile(coldwarm.write("local.py", local), "--route=eager")
+    assert refused["status"] == "skipped" and "add `global torch`" in refused["reason"]

@@ -1,5 +1,6 @@
 """What a route's build and starts amount to, and the order of the routes."""
 
+import re
 from collections.abc import Sequence
 
 from coldwarm.judge import misses, verdict
@@ -34,6 +35,17 @@ def refusal(route: str, build: Evidence, has_files: bool) -> str | None:
             "defined inside a function, for one; --keep DIR has the log."
         )
     return None if has_files else "The cold start wrote to no documented cache folder."
+
+
+def refusal_at_load(route: str, start: Evidence) -> str | None:
+    """Dynamo names a module that is not global by its address, and saves that name."""
+    lost = re.search(r"NameError: name '___module_(\w+)_\d+_c\d+'", start.error or "")
+    if route != "precompile" or not lost:
+        return None
+    return (
+        f"Dynamo cannot load its entry, since `{lost[1]}` is no global name in the model's file. "
+        f"Import it at the top, or add `global {lost[1]}` before the import."
+    )
 
 
 def build_s(build: Evidence, route: str) -> float:

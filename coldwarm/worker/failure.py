@@ -11,6 +11,8 @@ from .adapters.base import NoDevice
 from .probes import log
 from .program import BadScenario
 
+DYNAMO_FOOTER = "Set TORCHDYNAMO_VERBOSE=1"  # ends most of its errors, and says nothing of them
+
 
 def report(error: BaseException, scenario: str | None) -> None:
     traceback.print_exception(error)
@@ -29,5 +31,6 @@ def describe(error: BaseException, scenario: str | None) -> str:
     folder = os.path.dirname(scenario or "")
     own = [f for f in frames if os.path.dirname(f.filename) == folder and folder]
     where = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    text = str(error).partition(DYNAMO_FOOTER)[0]
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
     return f"{where}{type(error).__name__}: {' '.join(lines[:3])[:500]}".rstrip(": ")

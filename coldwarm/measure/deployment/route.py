@@ -105,6 +105,9 @@ class Shipment:
         attempt = self.start(sandbox, number)
         if number == 1 and stage.was_unprimed(attempt):
             attempt = self.start(sandbox, number)
+        if number == 1 and (refusal := routes.refusal_at_load(self.way.name, attempt.evidence)):
+            stage.skip(refusal)
+            return
         cold = self.built.fill.evidence if self.built and self.built.fill else None
         sample = Sample(
             cold=record(cold) if cold and number == 1 else None,
