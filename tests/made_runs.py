@@ -15,6 +15,7 @@ from coldwarm.results.steady import Steady
 
 ROOT = Path(__file__).parents[1]
 KEPT_FILE = ROOT / "tests/data/format-1.json"
+KEPT_DEPLOYMENT = ROOT / "tests/data/format-1-deployment.json"  # drills and routes
 HOSTILE = (
     "=1+1 <script>alert(1)</script><img src=x> [red]r[/red] | `c` *e* [l](http://a.example) "
     '@team "q" \\ \x1b[2J\nnext &amp; é'

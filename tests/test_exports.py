@@ -16,7 +16,7 @@ import pytest
 from cmarkgfm.cmark import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_runs import HOSTILE, KEPT_FILE, cli, fill, hostile_result, result, run
+from made_runs import HOSTILE, KEPT_DEPLOYMENT, KEPT_FILE, cli, fill, hostile_result, result, run
 from prometheus_client.parser import text_string_to_metric_families
 
 from coldwarm.cli.export import FORMATS
@@ -119,7 +119,7 @@ def test_prometheus_in_its_python_parser(store):
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_prometheus_in_promtool(store):
-    for source in (store, KEPT_FILE):
+    for source in (store, KEPT_FILE, KEPT_DEPLOYMENT):
         text = export(source, "prometheus")
         subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
 

@@ -3,7 +3,17 @@
 import shutil
 
 import pytest
-from made_runs import HOSTILE, KEPT_FILE, cli, day, fill, hostile_result, result, run
+from made_runs import (
+    HOSTILE,
+    KEPT_DEPLOYMENT,
+    KEPT_FILE,
+    cli,
+    day,
+    fill,
+    hostile_result,
+    result,
+    run,
+)
 
 from coldwarm.report import words
 from coldwarm.results import files
@@ -78,6 +88,23 @@ def test_bars_are_as_long_as_the_starts_that_they_show(show):
     assert all(f.advice in text for each in kept.results for f in each.findings)
 
 
+def test_drills_and_routes_show_their_outcome_advice_and_recipe(show):
+    page, kept = show(KEPT_DEPLOYMENT), files.read(KEPT_DEPLOYMENT)
+
+    def card(name):
+        return page.locator(".result", has=page.get_by_role("heading", name=name, exact=True))
+
+    drills = {each.drill.name: each.drill for each in kept.results if each.drill}
+    assert drills["truncated"].advice in card("truncated").inner_text()
+    assert "does not heal" in card("truncated").inner_text()
+    routes = {each.route.name: each for each in kept.results if each.route}
+    slow, fast = (card(name).locator(".bar i").bounding_box() for name in ("bundle", "aot-direct"))
+    ratio = routes["bundle"].warm.ready_s / routes["aot-direct"].warm.ready_s
+    assert slow["width"] / fast["width"] == pytest.approx(ratio, rel=0.03)
+    card("aot-direct").get_by_text("Recipe").click()
+    assert card("aot-direct").locator("pre").inner_text() == routes["aot-direct"].route.recipe
+
+
 def test_a_store_shows_its_alarms_steps_and_version_changes(show, store):
     page = show(store)
     assert "3 regressions in 2 results" in page.inner_text("#check")
@@ -113,7 +140,7 @@ CONTRAST = """() => {
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_it_fits_a_phone_and_can_be_read(show, store, scheme):
-    for source in (store, KEPT_FILE):
+    for source in (store, KEPT_FILE, KEPT_DEPLOYMENT):
         page = show(source, viewport={"width": 360, "height": 740}, color_scheme=scheme)
         page.evaluate("document.querySelectorAll('details').forEach((d) => d.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") == 360

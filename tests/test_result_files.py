@@ -10,7 +10,7 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_runs import KEPT_FILE, ROOT, cli, fill, result, run
+from made_runs import KEPT_DEPLOYMENT, KEPT_FILE, ROOT, cli, fill, result, run
 
 from coldwarm.errors import BadInput
 from coldwarm.results import files, source, store
@@ -28,9 +28,10 @@ def holds(whole, part):
     return whole == part
 
 
-def test_the_kept_format_1_file_opens_whole():
-    opened = json.loads(files.encode(files.read(KEPT_FILE)))
-    assert holds(opened, json.loads(KEPT_FILE.read_text()))
+@pytest.mark.parametrize("path", [KEPT_FILE, KEPT_DEPLOYMENT], ids=lambda path: path.name)
+def test_a_kept_format_1_file_opens_whole(path):
+    opened = json.loads(files.encode(files.read(path)))
+    assert holds(opened, json.loads(path.read_text()))
     assert any(r["verdict"] == "hit" and r["samples"] and r["shapes"] for r in opened["results"])
 
 
