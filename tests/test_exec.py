@@ -155,6 +155,23 @@ def test_ccache(coldwarm):
     )
 
 
+def test_a_compiler_that_went_unseen_is_no_leak_if_its_output_was_written_again(coldwarm):
+    coldwarm.write("a.c", "")
+    # Only the first start runs a compiler, which Python reports however brief it is.
+    program = (
+        "import os, subprocess\n"
+        "if not os.path.exists('a.o'): subprocess.run(['./cc', '-c', 'a.c', '-o', 'a.o'])\n"
+        "if not os.path.exists('a.o') or os.environ['AGAIN']: open('a.o', 'w').close()"
+    )
+    (coldwarm.folder / "cc").symlink_to(shutil.which("true"))
+    for again, leaks in (("1", False), ("", True)):
+        outcome = coldwarm(
+            "exec", "--runs=1", f"--env=AGAIN={again}", "--", "python", "-c", program
+        )
+        assert ("not-cold" in outcome.findings()) == leaks, outcome
+        (coldwarm.folder / "a.o").unlink()
+
+
 SERVER = """
 import atexit, os, signal, socket, sys, time
 entry = os.path.join(sys.argv[1], "plans")

@@ -118,15 +118,15 @@ def test_autotuning_counts_only_in_the_warm_start():
         (
             {"device_us": 7, "launch_bound": True, "graph_replay_s": 9 * US},
             "launch-bound",
-            "takes 100 us, and its kernels 7 us; replayed as a CUDA graph it takes 9 us",
+            "takes 100 us, and its kernels 7.00 us; replayed as a CUDA graph it takes 9.00 us",
         ),
         ({"launch_bound": True, "no_graph_replay": "it waits"}, "launch-bound", "it waits"),
         (
             {"method": "events", "check": CrossCheck(method="profiler", device_s=US, agrees=False)},
             "timers-disagree",
-            "events gives 95 us and profiler 1 us",
+            "events gives 95.0 us and profiler 1.00 us",
         ),
-        ({"compiling_s": 0.5}, "compiled-again", "1.5 s"),
+        ({"compiling_s": 0.5}, "compiled-again", "1.50 s"),
         ({"settled": False}, "unsettled", "every shape"),
         ({"refusals": ["graph: no"]}, "not-timed", "graph: no"),
         ({"error": "KeyError: 1"}, "not-timed", "KeyError: 1"),

@@ -38,6 +38,7 @@ class Build(NamedTuple):
     outside: bool  # its output is not in the sandbox
     began: float
     ended: float
+    output_stamp: int | None = None  # when the output had last changed, at the start's end
 
 
 class Window(NamedTuple):

@@ -11,6 +11,7 @@ from coldwarm.judge.wording import counted, layers_named, listed
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Verdict
 
+BRIEF_BUILD_S = 0.05  # a compiler this quick can come and go between two looks of the keeper
 SWITCHES_ON = {
     "fx_graph": "Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "
     "and their settings in the program.",
@@ -71,9 +72,12 @@ def _not_cold(case: Case) -> Iterator[Finding]:
         )
 
 
-def escaped_builds(first: Evidence, later: Evidence) -> Iterator[Finding]:
+def escaped_builds(
+    first: Evidence, later: Evidence, rewritten: set[str | None]
+) -> Iterator[Finding]:
     """A compiler wrote outside the sandbox, and a later start had no need to run it."""
     again = {build.output for build in later.builds}
+    again |= rewritten & {b.output for b in first.builds if b.ended - b.began < BRIEF_BUILD_S}
     kept = [
         build.output
         for build in first.covered_builds()

@@ -121,9 +121,20 @@ def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None
     elif inside and (rule := sorter.rule(inside)[1]).role in ("program", "toolchain"):
         layer, role = rule.layer, rule.role
     program = os.path.basename(seen.argv[0])
-    return Build(
-        layer, role, program, found.source, found.output, not inside, seen.began, seen.ended
-    )
+    when = seen.began, seen.ended, _stamp(found.output)
+    return Build(layer, role, program, found.source, found.output, not inside, *when)
+
+
+def rewritten_outputs(evidence: Evidence) -> set[str | None]:
+    """What a start's compilers wrote, and something has written again since."""
+    return {b.output for b in evidence.builds if _stamp(b.output) not in (None, b.output_stamp)}
+
+
+def _stamp(path: str | None) -> int | None:
+    try:
+        return os.stat(path or "").st_ctime_ns
+    except OSError:
+        return None
 
 
 def _ccache_lookups(log: Path, when: float) -> Iterator[events.Lookup]:

@@ -13,6 +13,7 @@ from coldwarm.judge.record import record
 from coldwarm.measure import environment, redact, reference
 from coldwarm.measure.commands import words_hash
 from coldwarm.measure.explain import explain
+from coldwarm.measure.gather import rewritten_outputs
 from coldwarm.measure.jobs import CommandJob, Job, ScenarioJob
 from coldwarm.measure.launch import Bench, changes_for, start
 from coldwarm.measure.plan import INSTALL, not_installed
@@ -156,8 +157,8 @@ class Measurement:
         bench, job = self.bench, self.job
         first, self._first_start = self._first_start, None
         reference_start = self.reference.evidence if self.reference else first
-        leaks = list(findings.escaped_builds(reference_start, cold)) if reference_start else []
-        leaks = leaks or list(findings.escaped_builds(cold, warm))
+        leaks = _escaped(reference_start, cold) or _escaped(cold, warm)
+        self._result.rests_on = verdict.rests_on(cold, warm)
         self._leaks |= bool(leaks)
         if self._leaks and not verdict.work(warm).loaded:
             sample.verdict = "unproven"
@@ -170,7 +171,6 @@ class Measurement:
         lent = str(sandbox.root / "jax") if isinstance(job, CommandJob) and not given else None
         case = findings.Case(cold, warm, sample.verdict, job.eager, lent, self._explanation)
         self._add(findings.for_sample(case))
-        self._result.rests_on = verdict.rests_on(cold, warm)
 
     def _add(self, found: list[Finding]) -> None:
         """Later samples add only new kinds, since their wording differs in times and names."""
@@ -231,6 +231,10 @@ class Measurement:
             *steady.findings(result),
         ]
         return result
+
+
+def _escaped(first: Evidence | None, later: Evidence) -> list[Finding]:
+    return list(findings.escaped_builds(first, later, rewritten_outputs(first))) if first else []
 
 
 def blank_result(job: Job) -> Result:
