@@ -42,6 +42,12 @@ def export(source, form, *more):
     return done.stdout
 
 
+def test_only_a_compiled_result_shows_a_speed_up():
+    rows = [line.split("|") for line in export(KEPT_FILE, "markdown").splitlines()]
+    shown = {row[1].strip(): "x (" in row[5] for row in rows if len(row) > 7}
+    assert [name for name in shown if shown[name]] == ["rmsnorm/torch", "rmsnorm/jax"]
+
+
 class Rendered(HTMLParser):
     def __init__(self, text):
         super().__init__()

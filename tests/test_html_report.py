@@ -83,6 +83,7 @@ def test_bars_are_as_long_as_the_starts_that_they_show(show):
         assert cold / warm == pytest.approx(torch.cold.ready_s / torch.warm.ready_s, rel=0.02)
         page.get_by_label("kinds of work").check()
     text = page.inner_text("main")
+    assert text.count("speed-up") == sum(each.verdict == "hit" for each in kept.results)
     assert words.seconds(torch.cold.first_run_s) in text
     assert all(words.seconds(shape.steady.wall_s) in text for shape in torch.shapes)
     assert all(f.advice in text for each in kept.results for f in each.findings)

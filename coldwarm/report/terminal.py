@@ -4,7 +4,7 @@ import itertools
 
 from rich.console import Console
 
-from coldwarm.report import layout, steady, terminal_detail
+from coldwarm.report import layout, steady, terminal_detail, words
 from coldwarm.report.words import counted, plain, seconds, size
 from coldwarm.results.model import Result, Run, Times
 
@@ -113,9 +113,8 @@ def _pair(cold: str, warm: str) -> tuple[str, ...]:
 
 
 def _speedup(result: Result) -> tuple[str, ...]:
-    """None is shown where no cache is behind it."""
-    ratio = result.speedup
-    if ratio is None or result.verdict == "none":
+    ratio = words.speedup(result)
+    if ratio is None:
         return ("-",)
     digits = 0 if ratio.median >= 100 else 1
     spread = f"({ratio.low:.{digits}f}-{ratio.high:.{digits}f})"

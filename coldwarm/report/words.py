@@ -8,7 +8,7 @@ from coldwarm.judge.changes import Change, Growth, Judgement
 from coldwarm.judge.wording import counted as counted
 from coldwarm.judge.wording import seconds as seconds
 from coldwarm.judge.wording import size as size
-from coldwarm.results.model import Result
+from coldwarm.results.model import Ratio, Result
 
 # Control characters, line separators, lone surrogates and what reorders text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -43,6 +43,11 @@ def phase_name(key: str) -> str:
 
 def times(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
+
+
+def speedup(result: Result) -> Ratio | None:
+    """None is shown where no cache can be behind it."""
+    return None if result.verdict == "none" else result.speedup
 
 
 def output(result: Result) -> str:

@@ -92,7 +92,7 @@ def _change_lines(changes: Iterable[Change]) -> Iterable[str]:
 
 def _result_row(result: Result) -> Sequence[str]:
     cold, warm = result.cold or Times(), result.warm or Times()
-    speedup = result.speedup
+    speedup = words.speedup(result)
     return (
         result.id,
         (result.verdict or "-") if result.status == "ok" else result.status,

@@ -194,7 +194,7 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     if warm.first_run_s is not None:
         title = "first run" if result.eager else "cache load + run"
         figures.append((title, words.seconds(warm.first_run_s)))
-    if (speedup := result.speedup) and not result.eager:
+    if speedup := words.speedup(result):
         spread = f" ({speedup.low:.2f}-{speedup.high:.2f})" if speedup.low < speedup.high else ""
         figures.append(("speed-up", f"{speedup.median:.2f}x{spread}"))
     if result.cache_bytes:
