@@ -75,11 +75,12 @@ class Context:
 
     def randn(self, name: str, *shape: int, dtype: Any = "float32") -> Any:
         """Normal values on the device: the same for one name in every framework and process."""
-        return self._to_tensor(self._generator(name).standard_normal(shape, "float32"), dtype)
+        values = self._generator(name).standard_normal(_sizes(shape), "float32")
+        return self._to_tensor(values, dtype)
 
     def randint(self, name: str, high: int, *shape: int, dtype: Any = "int64") -> Any:
         """Integers from 0 up to `high`, as reproducible as those of `randn`."""
-        return self._to_tensor(self._generator(name).integers(0, high, shape), dtype)
+        return self._to_tensor(self._generator(name).integers(0, high, _sizes(shape)), dtype)
 
     def _generator(self, name: str) -> Any:
         import numpy
@@ -87,6 +88,11 @@ class Context:
         if not isinstance(name, str):
             raise TypeError("give the tensor a name first, as in ctx.randn('x', 2, 768)")
         return numpy.random.default_rng([self.seed, *name.encode()])
+
+
+def _sizes(shape: tuple[Any, ...]) -> tuple[int, ...]:
+    """Sizes come one by one or as a tuple, as torch takes them."""
+    return tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
 
 
 class Implementation:

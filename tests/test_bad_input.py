@@ -38,6 +38,8 @@ def test_a_broken_scenario_names_its_file_and_line(coldwarm, text, words):
         (["rnu"], ["'run'?"]),
         (["run", "rmsnrom"], ["'rmsnorm'?"]),
         (["run", "tiny.py", "--only", "faek"], ["'fake'?"]),
+        (["run", "tiny.py", "--only", "fake,eager"], ["once for each"]),
+        (["check", "nowhere"], ["nowhere does not exist"]),
         (["run", "tiny.py", "--device", "tpu"], ["'tpu'", "cuda:N"]),
         (["run", "tiny.py", "--device", "cuda:63"], ["cuda:63", "--device cpu"]),
         (["run", "tiny.py", "--python", "troch=python"], ["'torch'?"]),
@@ -78,9 +80,12 @@ def test_a_bad_setting_names_its_file(coldwarm, name, text, words):
 def test_a_bad_builder_is_a_result_and_the_rest_goes_on(coldwarm):
     text = coldwarm.fake_scenario().read_text()
     text += "\n@scenario.python(name='wrong', compile=False)\ndef wrong(ctx):\n    return 1, 2, 3\n"
+    text += "\n@scenario.python(name='keys', compile=False)\ndef keys(ctx):\n"
+    text += "    return abs, lambda other: 1\n"
     text += "\n@scenario.python(name='raises', compile=False)\ndef raises(ctx):\n    1 / 0\n"
     outcome = coldwarm("run", coldwarm.write("some.py", text), "--runs", "1", "--no-steady")
     assert (outcome.code, outcome["fake"]["verdict"]) == (1, "hit")
     assert "returned (int, int, int); return (callable, inputs)" in outcome["wrong"]["reason"]
     assert f"some.py:{text.count(chr(10))}: ZeroDivisionError" in outcome["raises"]["reason"]
+    assert "must take the keys of the shape" in outcome["keys"]["reason"]
     assert outcome["raises"]["status"] == "error" and outcome["raises"]["cold"] is None

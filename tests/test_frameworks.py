@@ -154,3 +154,21 @@ def test_doctor_names_each_framework(coldwarm):
     rows = {tuple(line.split()[:2]) for line in outcome.stdout.splitlines()}
     assert {("ok", "torch"), ("ok", "jax"), ("warn", "PYTHONHASHSEED")} <= rows
     assert ("ok" if nvidia()[0] else "absent", "GPU") in rows
+
+
+def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(coldwarm):
+    scenario = """
+        import coldwarm
+        scenario = coldwarm.Scenario()
+
+        @scenario.jax
+        @scenario.jax(name="wide", params={"dtype": "float64"})
+        def build(ctx):
+            x = ctx.randn("x", 4, dtype=ctx.params.get("dtype", "float32"))
+            inputs = {"x": x, "by": ctx.randint("by", 9, 4)}
+            return coldwarm.Workload(lambda x, by: {"y": x * by}, inputs, backward=True)
+    """
+    outcome = coldwarm("run", coldwarm.write("grad.py", scenario), *QUICK)
+    assert (outcome["jax"]["status"], outcome["jax"]["verdict"]) == ("ok", "hit"), outcome
+    assert {check["outcome"] for check in outcome["jax"]["checks"]} == {"same"}
+    assert "JAX_ENABLE_X64" in outcome["wide"]["reason"] and not outcome.findings("wide")

@@ -289,3 +289,32 @@ def test_list_shows_what_would_run(coldwarm):
         ["tiny/fake", "python", "long,", "short", "compiled"],
         ["tiny/eager", "python", "long,", "short", "eager"],
     ]
+
+
+def test_a_file_counts_only_for_the_shape_that_touched_it(coldwarm):
+    """Files are stamped by a coarse clock, and these calls follow each other within its tick."""
+    scenario = """
+        import os, pathlib, coldwarm
+        sizes = [1, 2, 1, 3, 2, 4, 3, 5, 4, 6, 5]
+        scenario = coldwarm.Scenario(shapes={f"s{i}": {"n": n} for i, n in enumerate(sizes)})
+
+        @scenario.python(compile=lambda f: f, env={"OWN": "{cache}"})
+        def build(ctx):
+            loaded = set()
+
+            def call(x):
+                if x.size not in loaded:
+                    entry = pathlib.Path(os.environ["OWN"], str(x.size))
+                    entry.read_text() if entry.exists() else entry.write_text("kernel")
+                    loaded.add(x.size)
+                return x
+
+            return call, lambda n: ctx.randn("x", (n,))
+    """
+    outcome = coldwarm("run", coldwarm.write("own.py", scenario), "--runs=1", "--no-steady")
+    (sample,) = outcome.result["samples"]
+    for start in ("cold", "warm"):
+        assert [call["recompiled"] for call in sample[start]["shapes"]] == [False, True] * 5 + [
+            False
+        ]
+    assert [shape["verdict"] for shape in outcome.result["shapes"]][1:] == ["hit", "none"] * 5

@@ -60,6 +60,8 @@ def command(
       coldwarm check nightly/ --accept 'rmsnorm/*' --note "torch 2.13 compiles more"
       coldwarm check nightly/ --label branch=main --format markdown
     """
+    if not store.exists():
+        raise BadInput(f"{store} does not exist. Give the folder that --store filled.")
     if not store.is_dir():
         raise BadInput(
             f"{store} is not a store, which is the folder given to --store. "

@@ -34,7 +34,9 @@ def _flag(flag: str, text: str) -> Any:
 
 
 PLANNING = [
-    click.option("--only", multiple=True, metavar="GLOB", help="Only these implementations."),
+    click.option(
+        "--only", multiple=True, metavar="GLOB", help="Only what has this name. Repeat for more."
+    ),
     pair_option("--python", "FRAMEWORK=PATH", "The interpreter that has that framework."),
     pair_option("--env", "K=V", "Set a variable in every start."),
     click.option(

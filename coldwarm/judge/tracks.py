@@ -54,6 +54,8 @@ class TrackJudge:
             since = self._first_like_newest(expected, estimate.difference)
             self._explain(change, since, estimate.difference > 0)
             self._gate(change, since, value, self.levels.noise)
+            if size <= estimate.margin(self.rules.chance):
+                change.detail = "judged by its size alone, since the history is short"
             if change.regression and change.runs < self.rules.confirm:
                 change.regression, change.outcome = False, "inconclusive"
                 change.detail = f"slower in {change.runs} of the {self.rules.confirm} runs needed"

@@ -222,6 +222,8 @@ class Measurement:
             result.status, result.reason = "skipped", "The run ended before its first sample."
         summary.summarize(result)
         result.checks = checks.merge(self._checks) if result.samples else []
+        if result.status in ("error", "timeout"):  # the failure says why nothing was checked
+            result.checks = [check for check in result.checks if check.outcome != "unchecked"]
         result.saving = summary.largest_saving(result)
         result.findings = [
             *checks.output_findings(result.checks),

@@ -183,7 +183,8 @@ def select(jobs: Sequence[AnyJob], patterns: Sequence[str]) -> list[AnyJob]:
     for pattern in patterns:
         if not any(matches(job, pattern) for job in jobs):
             names = [job.id if "/" in pattern else job.id.partition("/")[2] for job in jobs]
-            raise BadInput(f"--only {pattern!r} matches nothing. {suggest(pattern, names)}")
+            hint = "Give --only once for each name." if "," in pattern else suggest(pattern, names)
+            raise BadInput(f"--only {pattern!r} matches nothing. {hint}")
     chosen = [job for job in jobs if any(matches(job, pattern) for pattern in patterns)]
     for job in chosen:
         job.asked_for = True

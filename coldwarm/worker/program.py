@@ -44,7 +44,7 @@ class Program:
         """A shape's inputs. Fixed inputs are the same objects every time."""
         value = self.workload.inputs
         if callable(value) and not self.adapter.is_tensor(value):
-            value = value(**self.shapes[shape])
+            value = _call_with_shape(value, shape, self.shapes[shape])
         if isinstance(value, Mapping):
             return (), dict(value)
         return (tuple(value) if isinstance(value, tuple | list) else (value,)), {}
@@ -67,6 +67,23 @@ class Program:
         return forward(*args, **kwargs)
 
 
+def _call_with_shape(make: Callable[..., Any], shape: str, keywords: Mapping[str, Any]) -> Any:
+    try:
+        return make(**keywords)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # raised within the function
+            raise
+        raise BadScenario(
+            f"{_place(make)}the input function must take the keys of the shape {shape!r} "
+            f"({', '.join(keywords) or 'it has none'}) as its arguments: {error}"
+        ) from None
+
+
+def _place(function: Any) -> str:
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
+
+
 def _as_workload(built: Any, implementation: Implementation) -> Workload:
     if isinstance(built, Workload):
         return built
@@ -75,8 +92,7 @@ def _as_workload(built: Any, implementation: Implementation) -> Workload:
     got = type(built).__name__
     if isinstance(built, tuple):
         got = f"({', '.join(type(part).__name__ for part in built)})"
-    code = getattr(implementation.builder, "__code__", None)
-    where = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
+    where = _place(implementation.builder)
     raise BadScenario(
         f"{where}the builder returned {got}; return (callable, inputs) or a coldwarm.Workload"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from typing import Any
 
 from coldwarm.scenario import Implementation
@@ -11,6 +12,10 @@ from . import adapters
 from .loader import load_implementation
 from .probes import log
 from .program import Inputs, Program
+
+# A file's time can be early by judge.evidence.FILE_CLOCK_LAG_S. A longer pause round each shape's
+# first call, outside the clock, leaves no doubt which shape touched it.
+FILE_CLOCK_PAUSE_S = 0.013
 
 
 def main(request: dict[str, Any]) -> None:
@@ -33,6 +38,7 @@ def run(program: Program, implementation: Implementation, request: dict[str, Any
         outputs = {shapes[0]: checks.capture(program, output)}
     for shape in shapes[1:]:
         inputs = prepare_call(program, shape)
+        time.sleep(FILE_CLOCK_PAUSE_S)
         with program.mode():
             output = first_call(program, shape, inputs, log.now())
         outputs[shape] = checks.capture(program, output)
@@ -88,6 +94,7 @@ def first_call(program: Program, shape: str, inputs: Inputs, began: float) -> An
     ended = log.now()
     log.flush()
     log.emit("call", shape=shape, began=began, ended=ended)
+    time.sleep(FILE_CLOCK_PAUSE_S)
     return output
 
 

@@ -32,8 +32,11 @@ class JaxAdapter(Adapter):
         return {"jax": jax.__version__, "jaxlib": jaxlib.__version__}
 
     def to_tensor(self, array: Any, dtype: Any) -> Any:
+        dtype = jax.numpy.dtype(dtype)
+        if dtype.kind in "fc" and jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ValueError(f'JAX would narrow {dtype}; add env={{"JAX_ENABLE_X64": "1"}}')
         # Converted on the host, so that making an input compiles nothing.
-        return jax.device_put(array.astype(jax.numpy.dtype(dtype)), self.device)
+        return jax.device_put(array.astype(dtype), self.device)
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, jax.Array)
@@ -58,8 +61,13 @@ class JaxAdapter(Adapter):
     def forward_backward(
         self, forward: Callable[..., Any], workload: Workload, args: Any, kwargs: Any
     ) -> Any:
-        output, pull_back = jax.vjp(lambda first: forward(first, *args[1:], **kwargs), args[0])
-        (gradients,) = pull_back(numpy.ones(output.shape, output.dtype))
+        def of_first(first: Any) -> Any:
+            if args:
+                return forward(first, *args[1:], **kwargs)
+            return forward(**{**kwargs, next(iter(kwargs)): first})
+
+        output, pull_back = jax.vjp(of_first, [*args, *kwargs.values()][0])
+        (gradients,) = pull_back(jax.tree.map(lambda y: numpy.ones(y.shape, y.dtype), output))
         return {"output": output, "gradients": gradients}
 
     def synchronize(self, output: Any = None) -> None:
