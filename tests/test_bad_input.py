@@ -39,7 +39,6 @@ def test_a_broken_scenario_names_its_file_and_line(coldwarm, text, words):
         (["run", "rmsnrom"], ["'rmsnorm'?"]),
         (["run", "tiny.py", "--only", "faek"], ["'fake'?"]),
         (["run", "tiny.py", "--only", "fake,eager"], ["once for each"]),
-        (["check", "nowhere"], ["nowhere does not exist"]),
         (["run", "tiny.py", "--device", "tpu"], ["'tpu'", "cuda:N"]),
         (["run", "tiny.py", "--device", "cuda:63"], ["cuda:63", "--device cpu"]),
         (["run", "tiny.py", "--python", "troch=python"], ["'torch'?"]),

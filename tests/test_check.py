@@ -237,7 +237,8 @@ def test_names_stay_text_in_the_terminal(tmp_path):
     ("words", "cure"),
     [
         (["."], "--store"),
-        (["missing"], "not a store"),
+        (["missing"], "missing does not exist"),
+        ([__file__], "not a store"),
         (["store", "--run", "x"], "the newest is 'night0'"),
         (["store", "--label", "x"], "branch=main"),
         (["store", "--threshold", "nan"], "percentage"),
