@@ -37,7 +37,11 @@ def for_sample(case: Case) -> list[Finding]:
     if case.verdict in ("miss", "partial"):
         missed = list(misses.findings(case.cold, case.warm, case.explanation))
         explained = any(each.outcome != "hit" for each in case.warm.covered_lookups())
-        found += [*missed, *misses.rebuilt(case.warm, explained)]
+        found += missed
+        # A cache that is off or out of reach takes the toolchain's files with it.
+        lost = case.verdict == "miss" and any(f.code in ("cache-off", "not-loaded") for f in found)
+        if not (lost and explained):
+            found += misses.rebuilt(case.warm, explained)
         searched = any(each.candidate for each in case.warm.covered_lookups())  # autotuned-again
         if not (missed or searched or any(f.code in ("cache-off", "rebuilt") for f in found)):
             found += _unexplained(case)
