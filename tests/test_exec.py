@@ -114,7 +114,8 @@ BUILD_ONCE = 'test -x "$1/a" || cc a.c -o "$1/a"; "$1/a"'
     ],
 )
 def test_without_a_hook_files_and_children_decide(coldwarm, script, folder, verdict, codes):
-    coldwarm.write("a.c", "#include <stdio.h>\n#include <stdlib.h>\n" + C_SOURCE)
+    # Enough code that the compiler outlasts the keeper's longest pause.
+    coldwarm.write("a.c", "".join(f"int f{n}() {{ return {n}; }}\n" for n in range(900)) + C_SOURCE)
     outcome = coldwarm("exec", "--runs", "2", "--", "sh", "-c", script, "sh", folder)
     assert (outcome.result["verdict"], list(outcome.findings())) == (verdict, codes), outcome
     if verdict == "hit":

@@ -104,7 +104,9 @@ class Keeper:
                 if request["ready_port"] and port_is_open(request["ready_port"]):
                     report.setdefault("ready", time.monotonic())
                 self.compilers.look()
-                next_look = now + min(max(TICK_S, IDLE_SHARE * (time.process_time() - cost)), 0.05)
+                # Costly looks come less often, but a short command is watched closely throughout.
+                pause = IDLE_SHARE * (time.process_time() - cost)
+                next_look = now + max(TICK_S, min(pause, (now - report["spawned"]) / 20, 0.05))
             if "ready" in report:
                 self._stop_server()
                 break
