@@ -67,7 +67,7 @@ class Paddle(Framework):
             targets=[kinds.CPU, kinds.GPU] if self.adapter.on_gpu else [kinds.CPU],
             on_trace_ready=lambda profiler: profiler.export(path, "json"),
             record_shapes=detailed,
-            profile_memory=detailed,
+            profile_memory=False,  # its recorder races with the executor's threads, and can crash
         ):
             run()
 
