@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from coldwarm.judge import events
+from coldwarm.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Status
 
 # program:   the program's own graphs and kernels
@@ -15,8 +16,6 @@ from coldwarm.results.model import Status
 # scratch:   the temp folder; a cache only where a compiler has written to it
 # inert:     locks, logs and sources, which count for size alone
 Role = Literal["program", "toolchain", "driver", "scratch", "inert"]
-
-FILE_CLOCK_LAG_S = 0.012  # the kernel stamps files from a clock that ticks at 100 Hz or more
 
 
 class File(NamedTuple):

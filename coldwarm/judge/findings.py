@@ -8,10 +8,10 @@ from typing import NamedTuple
 from coldwarm.judge import misses, verdict
 from coldwarm.judge.evidence import Evidence, within
 from coldwarm.judge.wording import counted, layers_named, listed
+from coldwarm.resolution import LONGEST_LOOK_AWAY_S
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Verdict
 
-BRIEF_BUILD_S = 0.05  # a compiler this quick can come and go between two looks of the keeper
 SWITCHES_ON = {
     "fx_graph": "Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "
     "and their settings in the program.",
@@ -81,7 +81,7 @@ def escaped_builds(
 ) -> Iterator[Finding]:
     """A compiler wrote outside the sandbox, and a later start had no need to run it."""
     again = {build.output for build in later.builds}
-    again |= rewritten & {b.output for b in first.builds if b.ended - b.began < BRIEF_BUILD_S}
+    again |= rewritten & {b.output for b in first.builds if b.ended - b.began < LONGEST_LOOK_AWAY_S}
     kept = [
         build.output
         for build in first.covered_builds()

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from coldwarm.judge.events import Lookup
-from coldwarm.judge.evidence import FILE_CLOCK_LAG_S, Evidence, File, Window, within
+from coldwarm.judge.evidence import Evidence, File, Window, within
+from coldwarm.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Layer
 
 # The probes of these caches report each library that is loaded, so a mere read proves nothing.

@@ -6,6 +6,7 @@ import sys
 import time
 from typing import Any
 
+from coldwarm.resolution import FILE_CLOCK_LAG_S
 from coldwarm.scenario import Implementation
 
 from . import adapters
@@ -13,9 +14,8 @@ from .loader import load_implementation
 from .probes import log
 from .program import Inputs, Program
 
-# A file's time can be early by judge.evidence.FILE_CLOCK_LAG_S. A longer pause round each shape's
-# first call, outside the clock, leaves no doubt which shape touched it.
-FILE_CLOCK_PAUSE_S = 0.013
+# A pause round each shape's first call, outside the clock, leaves no doubt which touched a file.
+FILE_CLOCK_PAUSE_S = FILE_CLOCK_LAG_S + 0.001
 
 
 def main(request: dict[str, Any]) -> None:

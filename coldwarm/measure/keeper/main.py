@@ -12,6 +12,8 @@ import sys
 import time
 from typing import Any
 
+from coldwarm.resolution import LONGEST_LOOK_AWAY_S
+
 from .compilers import Compilers
 from .stream import Stream
 from .tree import ask_to_stop, descendants, parents, read_proc, send
@@ -106,7 +108,8 @@ class Keeper:
                 self.compilers.look()
                 # Costly looks come less often, but a short command is watched closely throughout.
                 pause = IDLE_SHARE * (time.process_time() - cost)
-                next_look = now + max(TICK_S, min(pause, (now - report["spawned"]) / 20, 0.05))
+                pause = min(pause, (now - report["spawned"]) / 20, LONGEST_LOOK_AWAY_S)
+                next_look = now + max(TICK_S, pause)
             if "ready" in report:
                 self._stop_server()
                 break
