@@ -29,7 +29,9 @@ CURES = {
     "compile": "Some kernels are compiled again: see the findings.",
     "autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1.",
 }
-PACKAGED_LAYERS = {"dynamo", "aot_autograd", "fx_graph", "xla"}  # `routes` can do without these
+# An ahead-of-time package cures these parts, but only of a start that used one of these layers.
+PACKAGED_PARTS = {"compiler_imports", "tracing", "cache_load"}
+PACKAGED_LAYERS = {"dynamo", "aot_autograd", "fx_graph", "xla"}
 WORTH_SAYING_S = 0.05
 
 
@@ -143,7 +145,7 @@ def largest_saving(result: Result) -> Saving | None:
     if not result.warm or result.eager:
         return None
     layers = {name for sample in result.samples if sample.warm for name in sample.warm.layers}
-    curable = [part for part in CURES if "routes" not in CURES[part] or layers & PACKAGED_LAYERS]
+    curable = [part for part in CURES if part not in PACKAGED_PARTS or layers & PACKAGED_LAYERS]
     removable = {part: result.warm.parts.get(f"{part}_s", 0.0) for part in curable}
     part = max(removable, key=lambda name: removable[name])
     if removable[part] < WORTH_SAYING_S:

@@ -4,8 +4,8 @@ import itertools
 
 from rich.console import Console
 
-from coldwarm.report import layout, steady, terminal_detail, words
-from coldwarm.report.words import counted, plain, seconds, size
+from coldwarm.report import layout, steady, terminal_detail
+from coldwarm.report.words import counted, plain, seconds, size, speedup
 from coldwarm.results.model import Result, Run, Times
 
 
@@ -113,7 +113,7 @@ def _pair(cold: str, warm: str) -> tuple[str, ...]:
 
 
 def _speedup(result: Result) -> tuple[str, ...]:
-    ratio = words.speedup(result)
+    ratio = speedup(result)
     if ratio is None:
         return ("-",)
     digits = 0 if ratio.median >= 100 else 1
