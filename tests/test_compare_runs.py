@@ -53,6 +53,12 @@ def test_a_lost_hit_output_or_result_is_a_regression_and_an_old_failure_is_not()
     assert not compare(new, old).regressions
 
 
+def test_a_failed_result_that_vanishes_is_not_said_to_have_been_measured():
+    broken = Result(id="a/broken", status="error", reason="boom")
+    (change,) = compare(run(0, result(), broken), run(1, result())).regressions
+    assert change.detail.startswith("ran -> vanished")
+
+
 def test_another_machine_is_judged_only_by_force():
     old, new = run(0, result()), run(1, result(warm=4), machine=Machine(cpu="B chip"))
     assert set(outcomes(old, new).values()) == {"inconclusive"}

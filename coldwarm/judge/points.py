@@ -171,11 +171,12 @@ def _shared_facts(
     grave: tuple[str | None, ...],
     shapes: tuple[tuple[str, bool | None, str | None], ...],
 ) -> dict[str, Fact]:
+    failed = status in ("error", "timeout")
     facts = {
-        MEASURED: Fact("result", 0, "measured"),
+        MEASURED: Fact("result", 0, "ran" if failed else "measured"),
         STATUS: Fact("status", _STATUS_LEVELS[status], status, reason),
     }
-    if status in ("error", "timeout"):
+    if failed:
         return facts
     if verdict:
         facts["verdict"] = Fact("verdict", _VERDICT_LEVELS[verdict], verdict, cause)
