@@ -173,6 +173,14 @@ def test_a_compiler_that_went_unseen_is_no_leak_if_its_output_was_written_again(
         (coldwarm.folder / "a.o").unlink()
 
 
+@pytest.mark.parametrize(("mark", "noted"), [((), True), (("--",), False)])
+def test_an_option_after_the_command_is_the_commands_and_a_note_says_so(coldwarm, mark, noted):
+    outcome = coldwarm("exec", "--runs=1", *mark, "echo", "words", "--runs=2")
+    assert outcome.result["command"] == ["echo", "words", "--runs=2"]
+    assert len(outcome.result["samples"]) == 1
+    assert ("--runs goes to your command" in outcome.stderr) == noted
+
+
 SERVER = """
 import atexit, os, signal, socket, sys, time
 entry = os.path.join(sys.argv[1], "plans")

@@ -14,9 +14,29 @@ Examples:
 """
 
 
-@click.command("exec", epilog=EXAMPLES, context_settings={"allow_interspersed_args": False})
+class Exec(click.Command):
+    """Options end where the command begins, which is easy to miss where no -- marks the place."""
+
+    allow_interspersed_args = False
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        marked = "--" in args
+        rest = super().parse_args(ctx, args)
+        flags = [option for option in self.params if isinstance(option, click.Option)]
+        ours = {flag for option in flags for flag in option.opts + option.secondary_opts}
+        late = [flag for word in ctx.params["words"] if (flag := word.partition("=")[0]) in ours]
+        if late and not marked:
+            click.echo(
+                f"Note: {late[0]} goes to your command. coldwarm's own options come before the "
+                "command; put -- between them.",
+                err=True,
+            )
+        return rest
+
+
+@click.command("exec", cls=Exec, epilog=EXAMPLES)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
-@options.using(options.COMMAND, options.MEASURING, options.SAMPLING)
+@options.using(options.COMMAND, options.SAMPLING, options.MEASURING)
 def command(words: tuple[str, ...], **params: Any) -> int:
     """Measure an unchanged command, with empty compile caches and then with filled ones.
 

@@ -25,7 +25,7 @@ def pair_option(flag: str, metavar: str, text: str) -> Any:
     return click.option(flag, multiple=True, metavar=metavar, callback=pairs, help=text)
 
 
-def _count(flag: str, text: str) -> Any:
+def count_option(flag: str, text: str) -> Callable[[Function], Function]:
     return click.option(flag, type=click.IntRange(1), metavar="N", help=text)
 
 
@@ -47,7 +47,6 @@ PLANNING = [
     ),
 ]
 MEASURING = [
-    _count("--runs", "Samples; each is a cold start and a warm one. Default: 3."),
     *PLANNING,
     click.option("--device", metavar="NAME", help="auto (a GPU if there is one), cpu or cuda:N."),
     click.option(
@@ -82,7 +81,8 @@ MEASURING = [
     ),
 ]
 SAMPLING = [
-    _count("--warm-runs", "Warm starts in each sample. Default: 1."),
+    count_option("--runs", "Samples; each is a cold start and a warm one. Default: 3."),
+    count_option("--warm-runs", "Warm starts in each sample. Default: 1."),
     _flag("--baseline", "Add a start with the disk caches off."),
 ]
 COMMAND = [

@@ -65,9 +65,7 @@ OPTIONS = [
     click.option(
         "--check-file", multiple=True, metavar="FILE", help="A command's output is this file."
     ),
-    click.option(
-        "--runs", type=click.IntRange(1), metavar="N", help="Repeat it all N times. Default: 1."
-    ),
+    options.count_option("--runs", "Repeat it all N times. Default: 1."),
 ]
 
 
@@ -84,7 +82,7 @@ class Rehearse(click.Command):
 
 @click.command("rehearse", cls=Rehearse, epilog=EXAMPLES)
 @click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND...")
-@options.using(OPTIONS, options.MEASURING[1:], options.COMMAND)
+@options.using(OPTIONS, options.MEASURING, options.COMMAND)
 def command(
     scenarios: tuple[str, ...],
     words: list[str] | None,

@@ -40,14 +40,12 @@ Examples:
     metavar="DIR",
     help="Save each winner's artifact and recipe in a new folder there.",
 )
+@options.count_option("--runs", "Starts from each route, which is built once. Default: 3.")
 @options.using(options.MEASURING, steady_options.OPTIONS)
 def command(
     scenarios: tuple[str, ...], names: tuple[str, ...], save: Path | None, **params: Any
 ) -> int:
-    """Build each way of shipping compiled work, start from it in an empty sandbox, and rank them.
-
-    Each route is built once; --runs is the number of starts from it.
-    """
+    """Build each way to ship compiled work, start from it in an empty sandbox, and rank them."""
     from coldwarm.cli.session import conduct
     from coldwarm.measure.deployment.routing import Routing
     from coldwarm.measure.plan import Planner, scenario_files

@@ -16,7 +16,7 @@ Examples:
 
 @click.command("run", epilog=EXAMPLES)
 @click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...")
-@options.using(options.MEASURING, options.SAMPLING, steady_options.OPTIONS)
+@options.using(options.SAMPLING, options.MEASURING, steady_options.OPTIONS)
 @click.option("--shard", metavar="I/N", help="Only part I of N of the scenarios; see `merge`.")
 @click.option("--ray", metavar="ADDRESS", help="Spread the scenarios over this Ray cluster.")
 def command(scenarios: tuple[str, ...], shard: str | None, ray: str | None, **params: Any) -> int:
