@@ -177,8 +177,13 @@ def wall_times(done):
     starts = [getattr(each.sample, state) for each in done for state in STATES]
     windows = [call.steady.window_s for start in starts for call in start.shapes if call.steady]
     useful_s = sum(start.ready_s for start in starts) + sum(windows)
-    after_s = sum(start.exit_s for start in starts) - useful_s
-    say(f"{len(done)} samples", f"{own_s:.1f} s, of which checks and exits {after_s:.1f} s")
+    timed_s = sum(start.exit_s for start in starts)
+    bare_exits_s = loop_s - sum(each.bare[state]["ready_s"] for each in done for state in STATES)
+    say(f"{len(done)} samples", f"{own_s:.1f} s")
+    say("of which discovery, the untimed process and sandboxes", f"{own_s - timed_s:.1f} s")
+    say(
+        "and checks and exits", f"{timed_s - useful_s:.1f} s; the loop's exits {bare_exits_s:.1f} s"
+    )
     say("against their starts and windows", f"{useful_s:.1f} s: {own_s / useful_s:.2f}x")
     say("against the hand-written loop", f"{loop_s:.1f} s: {own_s / loop_s:.2f}x")
 
