@@ -13,6 +13,7 @@ from . import adapters
 from .loader import load_implementation
 from .probes import log
 from .program import Inputs, Program
+from .stack import as_deep_as_a_script
 
 # A pause round each shape's first call, outside the clock, leaves no doubt which touched a file.
 FILE_CLOCK_PAUSE_S = FILE_CLOCK_LAG_S + 0.001
@@ -22,6 +23,7 @@ def main(request: dict[str, Any]) -> None:
     run(*build(request), request)
 
 
+@as_deep_as_a_script
 def run(program: Program, implementation: Implementation, request: dict[str, Any]) -> None:
     shapes = list(program.shapes)
     inputs = prepare_call(program, shapes[0])

@@ -1,0 +1,52 @@
+"""A timed call meets the end of CPython's frame chunk where a plain script's call would."""
+
+import subprocess
+import sys
+
+import pytest
+
+# Where a loop's calls cross into a new chunk, each of them takes a page fault.
+FINDER = """
+import resource
+
+def leaf():
+    pass
+
+def faults(depth):
+    if depth:
+        return faults(depth - 1)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(200):
+        leaf()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+def note_boundary(path):
+    for depth in range(300):
+        if faults(depth) >= 200:
+            with open(path, "a") as file:
+                return print(depth, file=file)
+"""
+SCRIPT = "import finder\nwith open(__file__):\n    finder.note_boundary('script.txt')\n"
+SCENARIO = """
+import coldwarm, finder
+
+scenario = coldwarm.Scenario()
+
+@scenario.python(compile=False)
+def build(ctx):
+    return finder.note_boundary, "worker.txt"
+"""
+
+
+def test_a_timed_call_has_as_much_room_on_the_stack_as_a_scripts(coldwarm):
+    coldwarm.write("finder.py", FINDER)
+    script = coldwarm.write("script.py", SCRIPT)
+    subprocess.run([sys.executable, script], cwd=coldwarm.folder, check=True)
+    if not (coldwarm.folder / "script.txt").exists():
+        pytest.skip("this Python does not map a chunk for each call")
+    expected = int((coldwarm.folder / "script.txt").read_text())
+
+    outcome = coldwarm("run", coldwarm.write("deep.py", SCENARIO), "--runs=1", "--no-steady")
+    assert outcome.code == 0, outcome
+    _untimed, cold, warm = map(int, (coldwarm.folder / "worker.txt").read_text().split())
+    assert cold == warm == pytest.approx(expected, abs=1)
