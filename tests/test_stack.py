@@ -9,8 +9,8 @@ import pytest
 FINDER = """
 import resource
 
-def leaf():
-    pass
+def leaf(a=0, b=0, c=0, d=0, e=0, f=0, g=0, h=0, i=0, j=0):
+    "Its frame is larger than its caller's, so at some depth it alone does not fit."
 
 def faults(depth):
     if depth:

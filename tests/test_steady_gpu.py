@@ -184,19 +184,24 @@ def test_the_host_clock_claims_no_device_time(cases):
     assert (cases["host"].method, cases["host"].device_s) == ("host", None)
 
 
+def assert_reads_500_us(found):
+    launch_s = 100 * US if found.method == "events" else 0  # it alone waits for the host
+    assert 475 * US < found.device_s < 525 * US + launch_s
+
+
 @pytest.mark.parametrize("method", DEVICE_METHODS)
 def test_each_method_reads_a_long_kernel_with_fixed_counts(cases, method):
     found = cases[method]
     assert (found.method, found.stream, found.warmup_calls) == (method, "own", 2)
     assert found.device.calls == found.wall.calls == 12
-    assert found.device_s == pytest.approx(500 * US, rel=0.05)
+    assert_reads_500_us(found)
 
 
 @pytest.mark.parametrize("method", DEVICE_METHODS)
 def test_changed_inputs_never_reach_a_later_call(cases, method):
     found = cases[f"grows, {method}"]
     assert found.changes_inputs
-    assert found.device_s == pytest.approx(500 * US, rel=0.05)
+    assert_reads_500_us(found)
 
 
 def test_a_synchronise_after_each_call_shows_in_the_loop(cases):
