@@ -20,13 +20,15 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
+import msgspec
 import psutil
 from scipy.special import stdtrit
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from coldwarm.measure.launch import Bench  # noqa: E402
+from coldwarm.judge.record import record  # noqa: E402
+from coldwarm.measure.launch import Bench, start  # noqa: E402
 from coldwarm.measure.plan import Planner  # noqa: E402
 from coldwarm.measure.runner import Runner  # noqa: E402
 from coldwarm.measure.workspace import workspace  # noqa: E402
@@ -175,9 +177,9 @@ def wall_times(done):
     own_s = sum(each.own_s for each in done)
     loop_s = sum(each.bare[state]["exit_s"] for each in done for state in STATES)
     starts = [getattr(each.sample, state) for each in done for state in STATES]
-    windows = [call.steady.window_s for start in starts for call in start.shapes if call.steady]
-    useful_s = sum(start.ready_s for start in starts) + sum(windows)
-    timed_s = sum(start.exit_s for start in starts)
+    windows = [call.steady.window_s for each in starts for call in each.shapes if call.steady]
+    useful_s = sum(each.ready_s for each in starts) + sum(windows)
+    timed_s = sum(each.exit_s for each in starts)
     bare_exits_s = loop_s - sum(each.bare[state]["ready_s"] for each in done for state in STATES)
     say(f"{len(done)} samples", f"{own_s:.1f} s")
     say("of which discovery, the untimed process and sandboxes", f"{own_s - timed_s:.1f} s")
@@ -186,6 +188,29 @@ def wall_times(done):
     )
     say("against their starts and windows", f"{useful_s:.1f} s: {own_s / useful_s:.2f}x")
     say("against the hand-written loop", f"{loop_s:.1f} s: {own_s / loop_s:.2f}x")
+
+
+def warm(rounds):
+    """Warm starts alone, in both orders. They are short, so a bias shows most, and many fit."""
+    write("bare.py", BARE)
+    with workspace() as folder, tempfile.TemporaryDirectory() as caches:
+        bench = Bench(folder, Settings())
+        (job,) = Planner(bench).jobs([write("layer.py", SCENARIO)])
+        with bench.sandbox() as sandbox:
+
+            def ours():
+                evidence = start(bench, job, sandbox, "warm")
+                assert not evidence.error, evidence.error
+                return msgspec.structs.asdict(record(evidence))
+
+            def theirs():
+                return bare_start(cache_env(caches))
+
+            ours(), theirs()  # these fill the caches
+            pairs = alternate(8 * rounds, lambda take: take(), ours, theirs)
+    for key in ("first_run_s", "ready_s"):
+        times = ([each[key] for each in starts] for starts in pairs)
+        say(f"warm `{key}` against the bare script's, in {8 * rounds} pairs", difference(*times))
 
 
 def parent(rounds):
@@ -288,13 +313,13 @@ def scale(rounds):
         )
 
 
-PARTS = {part.__name__: part for part in (accuracy, parent, hook, startup, twins, scale)}
+PARTS = {part.__name__: part for part in (accuracy, warm, parent, hook, startup, twins, scale)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument(
-        "--rounds", type=int, default=8, help="of accuracy; hook takes 4 times as many"
+        "--rounds", type=int, default=8, help="of accuracy; hook takes 4 times as many, warm 8"
     )
     arguments = parser.parse_args()
     if arguments.rounds < 2 or not PARTS.keys() >= set(arguments.parts):
