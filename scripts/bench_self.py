@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -101,11 +102,12 @@ def cache_env(folder):
     return {**os.environ, **{name: f"{folder}/{name}" for name in CACHE_VARIABLES}}
 
 
-def bare_start(env):
+def bare_start(env, script="bare.py"):
     """What a hand-written loop does: run the script, and read its clock."""
     os.makedirs(env["TMPDIR"], exist_ok=True)
     spawned = time.monotonic()
-    printed = subprocess.check_output([sys.executable, "bare.py"], env=env)
+    # The scheduler may share a core out by session, and a start by coldwarm has its own.
+    printed = subprocess.check_output([sys.executable, script], env=env, start_new_session=True)
     began, ended = map(float, printed.split())
     exit_s = time.monotonic() - spawned
     return {"first_run_s": ended - began, "ready_s": ended - spawned, "exit_s": exit_s}
@@ -190,6 +192,41 @@ def wall_times(done):
     say("against the hand-written loop", f"{loop_s:.1f} s: {own_s / loop_s:.2f}x")
 
 
+def own_start(bench, job, sandbox, state):
+    evidence = start(bench, job, sandbox, state)
+    assert not evidence.error, evidence.error
+    return msgspec.structs.asdict(record(evidence))
+
+
+def race(rounds):
+    """Both at once on one core, where whatever slows the machine slows both alike.
+
+    Each gets half the core, so the times are doubled and their ratio is that of the work. A script
+    that waits 100 ms inside its clock shows what a bias would look like.
+    """
+    write("bare.py", BARE)
+    write("slowed.py", BARE.replace("    torch.compile(", "    time.sleep(0.1); torch.compile("))
+    heats = [("cold", "bare.py"), ("warm", "bare.py"), ("warm", "slowed.py"), ("warm", "bare.py")]
+    pairs = {heat: [] for heat in heats}
+    core = {min(os.sched_getaffinity(0))}
+    with (
+        workspace() as folder,
+        ThreadPoolExecutor(2, initializer=os.sched_setaffinity, initargs=(0, core)) as lanes,
+    ):
+        bench = Bench(folder, Settings())
+        (job,) = Planner(bench).jobs([write("layer.py", SCENARIO)])
+        for _ in range(rounds):
+            with bench.sandbox() as sandbox, tempfile.TemporaryDirectory() as caches:
+                for state, script in heats:
+                    ours = lanes.submit(own_start, bench, job, sandbox, state)
+                    theirs = lanes.submit(bare_start, cache_env(caches), script)
+                    pairs[state, script].append((ours.result(), theirs.result()))
+    for (state, script), both in pairs.items():
+        for key in ("first_run_s", "ready_s"):
+            times = ([each[key] for each in starts] for starts in zip(*both, strict=True))
+            say(f"{state} `{key}` in {len(both)} races with {script}", difference(*times))
+
+
 def warm(rounds):
     """Warm starts alone, in both orders. They are short, so a bias shows most, and many fit."""
     write("bare.py", BARE)
@@ -199,9 +236,7 @@ def warm(rounds):
         with bench.sandbox() as sandbox:
 
             def ours():
-                evidence = start(bench, job, sandbox, "warm")
-                assert not evidence.error, evidence.error
-                return msgspec.structs.asdict(record(evidence))
+                return own_start(bench, job, sandbox, "warm")
 
             def theirs():
                 return bare_start(cache_env(caches))
@@ -313,13 +348,18 @@ def scale(rounds):
         )
 
 
-PARTS = {part.__name__: part for part in (accuracy, warm, parent, hook, startup, twins, scale)}
+PARTS = {
+    part.__name__: part for part in (accuracy, race, warm, parent, hook, startup, twins, scale)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument(
-        "--rounds", type=int, default=8, help="of accuracy; hook takes 4 times as many, warm 8"
+        "--rounds",
+        type=int,
+        default=8,
+        help="of accuracy and race; hook takes 4 times as many, warm 8",
     )
     arguments = parser.parse_args()
     if arguments.rounds < 2 or not PARTS.keys() >= set(arguments.parts):
