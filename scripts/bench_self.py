@@ -198,6 +198,11 @@ def own_start(bench, job, sandbox, state):
     return msgspec.structs.asdict(record(evidence))
 
 
+def two_lanes_on_one_core():
+    core = {min(os.sched_getaffinity(0))}
+    return ThreadPoolExecutor(2, initializer=os.sched_setaffinity, initargs=(0, core))
+
+
 def race(rounds):
     """Both at once on one core, where whatever slows the machine slows both alike.
 
@@ -208,11 +213,7 @@ def race(rounds):
     write("slowed.py", BARE.replace("    torch.compile(", "    time.sleep(0.1); torch.compile("))
     heats = [("cold", "bare.py"), ("warm", "bare.py"), ("warm", "slowed.py"), ("warm", "bare.py")]
     pairs = {heat: [] for heat in heats}
-    core = {min(os.sched_getaffinity(0))}
-    with (
-        workspace() as folder,
-        ThreadPoolExecutor(2, initializer=os.sched_setaffinity, initargs=(0, core)) as lanes,
-    ):
+    with workspace() as folder, two_lanes_on_one_core() as lanes:
         bench = Bench(folder, Settings())
         (job,) = Planner(bench).jobs([write("layer.py", SCENARIO)])
         for _ in range(rounds):
@@ -286,16 +287,19 @@ def alternate(rounds, measure, one, other):
 
 
 def hook(rounds):
+    """The probes alone: the bare script with them, in races with itself."""
     write("bare.py", BARE)
-    with workspace() as folder, tempfile.TemporaryDirectory() as caches:
-        plain = cache_env(caches)
-        hooked = plain | {"PYTHONPATH": str(folder.library)}
+    with workspace() as folder, two_lanes_on_one_core() as lanes:
+        plain, hooked = (cache_env(folder.new_folder()) for _ in range(2))
+        hooked["PYTHONPATH"] = str(folder.library)
         hooked["COLDWARM_EVENTS"] = str(write("events", ""))
-        bare_start(hooked)
+        list(lanes.map(bare_start, (hooked, plain)))  # these fill the caches
         pairs = alternate(200, lambda env: timed(sys.executable, "-c", "", env=env), hooked, plain)
         say("the hook, in an empty Python process", difference(*pairs))
-        pairs = alternate(4 * rounds, lambda env: bare_start(env)["ready_s"], hooked, plain)
-        say("the hook, in a warm torch start", difference(*pairs))
+        heats = [list(lanes.map(bare_start, (hooked, plain))) for _ in range(4 * rounds)]
+    for key in ("first_run_s", "ready_s"):
+        times = ([each[key] for each in starts] for starts in zip(*heats, strict=True))
+        say(f"the hook, in warm `{key}` of {len(heats)} races", difference(*times))
 
 
 def startup(rounds):
