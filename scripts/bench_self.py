@@ -145,6 +145,12 @@ def say(figure, value):
     print(f"| {figure} | {value} |", flush=True)
 
 
+def say_both_clocks(subject, method, ours, theirs):
+    for key in ("first_run_s", "ready_s"):
+        times = ([each[key] for each in starts] for starts in (ours, theirs))
+        say(f"{subject} `{key}` {method}", difference(*times))
+
+
 def accuracy(rounds):
     """In each round: a sample by coldwarm, one by the bare script, and on a CPU by hyperfine.
 
@@ -223,9 +229,7 @@ def race(rounds):
                     theirs = lanes.submit(bare_start, cache_env(caches), script)
                     pairs[state, script].append((ours.result(), theirs.result()))
     for (state, script), both in pairs.items():
-        for key in ("first_run_s", "ready_s"):
-            times = ([each[key] for each in starts] for starts in zip(*both, strict=True))
-            say(f"{state} `{key}` in {len(both)} races with {script}", difference(*times))
+        say_both_clocks(state, f"in {len(both)} races with {script}", *zip(*both, strict=True))
 
 
 def warm(rounds):
@@ -244,9 +248,7 @@ def warm(rounds):
 
             ours(), theirs()  # these fill the caches
             pairs = alternate(8 * rounds, lambda take: take(), ours, theirs)
-    for key in ("first_run_s", "ready_s"):
-        times = ([each[key] for each in starts] for starts in pairs)
-        say(f"warm `{key}` against the bare script's, in {8 * rounds} pairs", difference(*times))
+    say_both_clocks("warm", f"against the bare script's, in {8 * rounds} pairs", *pairs)
 
 
 def parent(rounds):
@@ -297,9 +299,7 @@ def hook(rounds):
         pairs = alternate(200, lambda env: timed(sys.executable, "-c", "", env=env), hooked, plain)
         say("the hook, in an empty Python process", difference(*pairs))
         heats = [list(lanes.map(bare_start, (hooked, plain))) for _ in range(4 * rounds)]
-    for key in ("first_run_s", "ready_s"):
-        times = ([each[key] for each in starts] for starts in zip(*heats, strict=True))
-        say(f"the hook, in warm `{key}` of {len(heats)} races", difference(*times))
+    say_both_clocks("the hook, in warm", f"of {len(heats)} races", *zip(*heats, strict=True))
 
 
 def startup(rounds):
