@@ -28,11 +28,11 @@ from scipy.special import stdtrit
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from coldwarm.judge.record import record  # noqa: E402
-from coldwarm.measure.launch import Bench, start  # noqa: E402
-from coldwarm.measure.plan import Planner  # noqa: E402
-from coldwarm.measure.runner import Runner  # noqa: E402
-from coldwarm.measure.workspace import workspace  # noqa: E402
+from coldwarm.evidence.record import record  # noqa: E402
+from coldwarm.experiments.plan import Planner  # noqa: E402
+from coldwarm.experiments.runner import Runner  # noqa: E402
+from coldwarm.launch.start import Bench, start  # noqa: E402
+from coldwarm.launch.workspace import workspace  # noqa: E402
 from coldwarm.settings import Settings  # noqa: E402
 
 LAYER = """
@@ -252,7 +252,7 @@ def warm(rounds):
 
 
 def parent(rounds):
-    """What the parent and its keeper use while a start is timed."""
+    """What the parent and its supervisor use while a start is timed."""
     command = [*COLDWARM, "run", write("layer.py", SCENARIO), "--runs=1"]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     peak, busy_s, watched_s = 0, 0.0, 0.0
@@ -262,11 +262,11 @@ def parent(rounds):
             before, since = cpu_s(ours), time.monotonic()
             time.sleep(0.5)
             peak = max(peak, sum(each.memory_info().rss for each in ours))
-            if len(ours) > 1:  # a keeper that is still there has watched one start throughout
+            if len(ours) > 1:  # a supervisor that is still there has watched one start throughout
                 busy_s += cpu_s(ours) - before
                 watched_s += time.monotonic() - since
     assert process.returncode == 0
-    say("the parent and its keeper", f"{peak / 1e6:.0f} MB, {busy_s / watched_s:.1%} of a core")
+    say("the parent and its supervisor", f"{peak / 1e6:.0f} MB, {busy_s / watched_s:.1%} of a core")
 
 
 def cpu_s(processes):

@@ -23,8 +23,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from coldwarm.judge import history
-from coldwarm.judge.gate import Gate
+from coldwarm.history import series as history
+from coldwarm.history.gate import Gate
 from coldwarm.results import files
 from coldwarm.results.model import Result, Run, Shape, Times
 from coldwarm.results.source import Stamp

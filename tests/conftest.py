@@ -38,7 +38,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    from coldwarm.measure.machine import nvidia
+    from coldwarm.launch.machine import nvidia
 
     for item in items:
         if item.get_closest_marker("gpu") and not nvidia()[0]:
@@ -73,7 +73,7 @@ class Outcome:
         return {finding["code"]: finding for finding in result["findings"]}
 
 
-class Coldwarm:
+class CommandLine:
     """Runs the real command line in a folder, with its own locks, temp folder and cache home."""
 
     def __init__(self, folder):
@@ -139,16 +139,16 @@ class Coldwarm:
 
 
 @pytest.fixture
-def coldwarm(tmp_path):
-    runner = Coldwarm(tmp_path)
+def cli(tmp_path):
+    runner = CommandLine(tmp_path)
     yield runner
     runner.close()
 
 
 @pytest.fixture(scope="module")
-def shared_coldwarm(tmp_path_factory):
+def shared_cli(tmp_path_factory):
     """For module-wide fixtures, which share real starts between tests."""
-    runner = Coldwarm(tmp_path_factory.mktemp("shared"))
+    runner = CommandLine(tmp_path_factory.mktemp("shared"))
     yield runner
     runner.close()
 

@@ -5,8 +5,8 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from coldwarm.judge import history
-from coldwarm.judge.gate import Gate
+from coldwarm.history import series as history
+from coldwarm.history.gate import Gate
 from coldwarm.results import store
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Machine, Result, Run, Sample, Shape, Start, Times

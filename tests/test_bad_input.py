@@ -28,8 +28,8 @@ def assert_refused(outcome, *words):
         ("import coldwarm\ncoldwarm.Scenario(shapes=[1])\n", ["bad.py:2", "shapes="]),
     ],
 )
-def test_a_broken_scenario_names_its_file_and_line(coldwarm, text, words):
-    assert_refused(coldwarm("run", coldwarm.write("bad.py", text)), *words)
+def test_a_broken_scenario_names_its_file_and_line(cli, text, words):
+    assert_refused(cli("run", cli.write("bad.py", text)), *words)
 
 
 @pytest.mark.parametrize(
@@ -57,9 +57,9 @@ def test_a_broken_scenario_names_its_file_and_line(coldwarm, text, words):
         (["exec", "--name", "a@b", "--", "true"], ["'a@b'"]),
     ],
 )
-def test_a_bad_command_line_names_the_cause(coldwarm, args, words):
-    coldwarm.fake_scenario(), coldwarm.fake_scenario("other/tiny.py")
-    assert_refused(coldwarm(*args), *words)
+def test_a_bad_command_line_names_the_cause(cli, args, words):
+    cli.fake_scenario(), cli.fake_scenario("other/tiny.py")
+    assert_refused(cli(*args), *words)
 
 
 @pytest.mark.parametrize(
@@ -71,18 +71,18 @@ def test_a_bad_command_line_names_the_cause(coldwarm, args, words):
         ("pyproject.toml", "[tool.coldwarm.steady]\nmethd = 'x'", ["'method'?"]),
     ],
 )
-def test_a_bad_setting_names_its_file(coldwarm, name, text, words):
-    coldwarm.write(name, text)
-    assert_refused(coldwarm("run", coldwarm.fake_scenario()), *words)
+def test_a_bad_setting_names_its_file(cli, name, text, words):
+    cli.write(name, text)
+    assert_refused(cli("run", cli.fake_scenario()), *words)
 
 
-def test_a_bad_builder_is_a_result_and_the_rest_goes_on(coldwarm):
-    text = coldwarm.fake_scenario().read_text()
+def test_a_bad_builder_is_a_result_and_the_rest_goes_on(cli):
+    text = cli.fake_scenario().read_text()
     text += "\n@scenario.python(name='wrong', compile=False)\ndef wrong(ctx):\n    return 1, 2, 3\n"
     text += "\n@scenario.python(name='keys', compile=False)\ndef keys(ctx):\n"
     text += "    return abs, lambda other: 1\n"
     text += "\n@scenario.python(name='raises', compile=False)\ndef raises(ctx):\n    1 / 0\n"
-    outcome = coldwarm("run", coldwarm.write("some.py", text), "--runs", "1", "--no-steady")
+    outcome = cli("run", cli.write("some.py", text), "--runs", "1", "--no-steady")
     assert (outcome.code, outcome["fake"]["verdict"]) == (1, "hit")
     assert "returned (int, int, int); return (callable, inputs)" in outcome["wrong"]["reason"]
     assert f"some.py:{text.count(chr(10))}: ZeroDivisionError" in outcome["raises"]["reason"]

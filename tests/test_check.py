@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from made_runs import HOSTILE, cli, day, fill, gate, hostile_result, result, run
 from scipy import stats
 
-from coldwarm.judge import statistics, steps
-from coldwarm.judge.gate import accept
+from coldwarm.history import steps
+from coldwarm.history.gate import accept
+from coldwarm.judge import statistics
 from coldwarm.results.model import Machine, Result, Shape, Times
 from coldwarm.results.steady import Steady
 

@@ -52,9 +52,9 @@ add("tolerant", abs, OFF, rtol=0.02)
 
 
 @pytest.fixture(scope="module")
-def checked(shared_coldwarm):
-    scenario = shared_coldwarm.write("checked.py", SCENARIO)
-    return shared_coldwarm("run", scenario, "--runs", "1", "--no-steady")
+def checked(shared_cli):
+    scenario = shared_cli.write("checked.py", SCENARIO)
+    return shared_cli("run", scenario, "--runs", "1", "--no-steady")
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_each_kind_of_answer(checked, name, status, outcomes):
     assert set(checked.findings(name)) == {codes[o] for o in outcomes.values() if o in codes}
 
 
-def test_same_output_compares_implementations_with_equal_params(coldwarm):
-    scenario = coldwarm.write(
+def test_same_output_compares_implementations_with_equal_params(cli):
+    scenario = cli.write(
         "pair.py",
         """
         import coldwarm
@@ -94,7 +94,7 @@ def test_same_output_compares_implementations_with_equal_params(coldwarm):
         add("first", 2), add("same", 2), add("other", 2.02), add("apart", 3, size=1)
         """,
     )
-    outcome = coldwarm("run", scenario, "--runs", "1", "--no-steady")
+    outcome = cli("run", scenario, "--runs", "1", "--no-steady")
     statuses = [result["status"] for result in outcome.run["results"]]
     assert statuses == ["ok", "ok", "wrong-output", "ok"]
     assert "pair/first" in outcome.findings("other")["wrong-output"]["message"]

@@ -51,25 +51,25 @@ READ_ONLY = "[so.read_bytes() for so in pathlib.Path(folder).rglob('*.so')] or p
     ],
     ids=["hit", "one-new", "all-new", "off", "read-but-never-mapped", "incomplete-entry"],
 )
-def test_only_a_mapped_whole_entry_is_a_hit(coldwarm, program, flag, verdict, hits, codes):
-    coldwarm.write("paddle.py", STAND_IN)
+def test_only_a_mapped_whole_entry_is_a_hit(cli, program, flag, verdict, hits, codes):
+    cli.write("paddle.py", STAND_IN)
     head = "import os, pathlib, paddle\nfolder = os.environ['FLAGS_cinn_kernel_cache_save_path']\n"
-    coldwarm.write("app.py", head + program)
+    cli.write("app.py", head + program)
     switch = f"FLAGS_enable_cinn_kernel_cache={flag}"
-    outcome = coldwarm("exec", "--runs", "1", "--env", switch, "--", "python", "app.py")
+    outcome = cli("exec", "--runs", "1", "--env", switch, "--", "python", "app.py")
     assert (outcome.result["verdict"], list(outcome.findings())) == (verdict, codes), outcome
     warm = outcome.result["samples"][0]["warm"]["layers"]
     assert (warm.get("cinn", {}).get("files_read") or 0) == hits
 
 
 @pytest.mark.gpu
-def test_real_cinn_hits(coldwarm):
+def test_real_cinn_hits(cli):
     """COLDWARM_PADDLE_PYTHON names an interpreter with CINN, where it is not this one."""
     python = os.environ.get("COLDWARM_PADDLE_PYTHON", sys.executable)
     check = "import paddle, sys; sys.exit(not paddle.is_compiled_with_cinn())"
     absent = python == sys.executable and not importlib.util.find_spec("paddle")
     if absent or subprocess.run([python, "-c", check], capture_output=True).returncode:
         pytest.skip("needs a Paddle build with CINN")
-    outcome = coldwarm("run", "rmsnorm", "--runs=1", "--only=paddle", f"--python=paddle={python}")
+    outcome = cli("run", "rmsnorm", "--runs=1", "--only=paddle", f"--python=paddle={python}")
     assert (outcome.code, outcome.result["verdict"]) == (0, "hit"), outcome
     assert outcome.result["samples"][0]["warm"]["layers"]["cinn"]["hits"] > 0

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.measure import luggage
+from coldwarm.cluster import luggage
 from coldwarm.results import files
 from coldwarm.settings import Settings
 
@@ -53,7 +53,7 @@ def compile(function):
 """
 
 
-def isolated(coldwarm, *command):
+def isolated(cli, *command):
     if not importlib.util.find_spec("ray"):
         pytest.skip("Ray is not installed")
     if not (shutil.which("unshare") and shutil.which("ip")):
@@ -62,8 +62,8 @@ def isolated(coldwarm, *command):
         pytest.skip(f"no network namespace can be made here: {trial.stderr.strip()}")
     return subprocess.run(
         [*ISOLATED, sys.executable, *map(str, command)],
-        cwd=coldwarm.folder,
-        env=coldwarm.env | {"RAY_USAGE_STATS_ENABLED": "0"},
+        cwd=cli.folder,
+        env=cli.env | {"RAY_USAGE_STATS_ENABLED": "0"},
         capture_output=True,
         text=True,
         timeout=400,
@@ -71,15 +71,15 @@ def isolated(coldwarm, *command):
 
 
 @pytest.fixture(scope="module")
-def trial(shared_coldwarm):
+def trial(shared_cli):
     for name in "ab":
-        shared_coldwarm.write(f"suite/{name}.py", SCENARIO)
-    shared_coldwarm.write("suite/neighbour.py", NEIGHBOUR)
-    shared_coldwarm.write("suite/data.txt", "travels too")
-    shared_coldwarm.write("broken/bad.py", "import coldwarm\n1 / 0\n")
+        shared_cli.write(f"suite/{name}.py", SCENARIO)
+    shared_cli.write("suite/neighbour.py", NEIGHBOUR)
+    shared_cli.write("suite/data.txt", "travels too")
+    shared_cli.write("broken/bad.py", "import coldwarm\n1 / 0\n")
     script = Path(__file__).with_name("local_cluster.py")
-    done = isolated(shared_coldwarm, script)
-    folder = shared_coldwarm.folder
+    done = isolated(shared_cli, script)
+    folder = shared_cli.folder
     assert done.returncode == 0, [done.stderr, *(log.read_text() for log in folder.glob("*.log"))]
     return folder, json.loads((folder / "seen.json").read_text())
 
@@ -121,8 +121,8 @@ def test_a_stopped_run_frees_its_nodes_and_leaves_nothing(trial):
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:6379", "local"])
-def test_an_address_without_a_cluster_is_refused(coldwarm, address):
-    done = isolated(coldwarm, "-m", "coldwarm", "run", coldwarm.fake_scenario(), "--ray", address)
+def test_an_address_without_a_cluster_is_refused(cli, address):
+    done = isolated(cli, "-m", "coldwarm", "run", cli.fake_scenario(), "--ray", address)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "HOST:PORT" in done.stderr
 
 

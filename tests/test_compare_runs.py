@@ -3,7 +3,7 @@ import json
 import numpy as np
 from made_runs import cli, result, run
 
-from coldwarm.judge.comparison import compare
+from coldwarm.history.comparison import compare
 from coldwarm.results import files
 from coldwarm.results.model import Machine, Result
 

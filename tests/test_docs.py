@@ -12,7 +12,7 @@ import pytest
 from made_runs import ROOT
 
 from coldwarm.cli import COMMANDS, group
-from coldwarm.measure.caches import CACHES
+from coldwarm.launch.caches import CACHES
 from coldwarm.results.findings import Code
 from coldwarm.settings import Settings
 from coldwarm.steady_settings import Method
@@ -41,16 +41,16 @@ def test_examples_use_options_that_exist(page):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
-def test_examples_run(coldwarm, page):
+def test_examples_run(cli, page):
     """A block that begins with a file's name in a comment is that file."""
     for kind, text in blocks(page):
         if named := re.match(r"# (\w+\.(py|toml))\n", text):
-            coldwarm.write(named[1], text)
+            cli.write(named[1], text)
         for words in commands(text) if kind == "sh" else ():
             done = subprocess.run(
                 [sys.executable, "-m", "coldwarm", *words],
-                cwd=coldwarm.folder,
-                env=coldwarm.env,
+                cwd=cli.folder,
+                env=cli.env,
                 capture_output=True,
                 text=True,
             )

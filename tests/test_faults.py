@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from coldwarm.errors import ColdwarmError
-from coldwarm.measure import locks
+from coldwarm.launch import locks
 from coldwarm.results import files
 
 QUICK = ("--runs", "1", "--no-steady")
@@ -66,91 +66,91 @@ def still_running_in(folder):
         ("leaves", "exited with status 0 in the compile call"),
     ],
 )
-def test_a_crash_is_a_failure_that_says_when(coldwarm, name, words):
-    outcome = coldwarm("run", coldwarm.write("f.py", FAULTY), *QUICK, "--only", name)
+def test_a_crash_is_a_failure_that_says_when(cli, name, words):
+    outcome = cli("run", cli.write("f.py", FAULTY), *QUICK, "--only", name)
     assert (outcome.code, outcome.result["status"]) == (1, "error")
     assert words in outcome.result["reason"]
 
 
-def test_a_hang_ends_at_the_timeout_with_its_whole_tree(coldwarm):
-    outcome = coldwarm("run", coldwarm.write("f.py", FAULTY), "--only", "hang", "--timeout", "3")
+def test_a_hang_ends_at_the_timeout_with_its_whole_tree(cli):
+    outcome = cli("run", cli.write("f.py", FAULTY), "--only", "hang", "--timeout", "3")
     assert (outcome.code, outcome.result["status"]) == (1, "timeout")
-    pids = [int(pid) for pid in (coldwarm.folder / "pids").read_text().split()]
+    pids = [int(pid) for pid in (cli.folder / "pids").read_text().split()]
     assert len(pids) == 2 and not any(map(alive, pids))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_the_finished_samples_and_nothing_else(coldwarm, number):
-    scenario = coldwarm.fake_scenario()
-    process = coldwarm.spawn("run", scenario, "--only", "fake", "--runs", "99", "--store", "store")
+def test_an_interrupt_leaves_the_finished_samples_and_nothing_else(cli, number):
+    scenario = cli.fake_scenario()
+    process = cli.spawn("run", scenario, "--only", "fake", "--runs", "99", "--store", "store")
     while "warm start 2" not in (line := process.stderr.readline()):
         assert line
     process.send_signal(number)
-    outcome = coldwarm.finish(process)
+    outcome = cli.finish(process)
     assert (outcome.code, outcome.run["complete"], outcome.result["verdict"]) == (130, False, "hit")
     assert all(sample["warm"]["ready_s"] for sample in outcome.result["samples"])
-    assert len(list((coldwarm.folder / "store").rglob("*.json"))) == 1
-    assert still_running_in(coldwarm.folder) == [] and list(coldwarm.temp.iterdir()) == []
+    assert len(list((cli.folder / "store").rglob("*.json"))) == 1
+    assert still_running_in(cli.folder) == [] and list(cli.temp.iterdir()) == []
 
 
-def test_sigkill_at_any_moment_leaves_nothing_that_hurts(coldwarm, wait_for):
-    scenario = coldwarm.fake_scenario()
+def test_sigkill_at_any_moment_leaves_nothing_that_hurts(cli, wait_for):
+    scenario = cli.fake_scenario()
     args = ("run", scenario, *QUICK, "--only", "fake", "--json", "r.json", "--store", "store")
     args += ("--lock-timeout", "0")
     began = time.monotonic()
-    assert coldwarm(*args).code == 0
+    assert cli(*args).code == 0
     whole = time.monotonic() - began
     moments = random.Random(7)
     for _ in range(50):
-        with coldwarm.spawn(*args) as process:
+        with cli.spawn(*args) as process:
             time.sleep(moments.uniform(0.1, 1.05) * whole)
             process.kill()
             assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
-        wait_for(lambda: not still_running_in(coldwarm.folder), 10)
-        assert files.read(coldwarm.folder / "r.json").results
-    stored = list((coldwarm.folder / "store").rglob("*.json"))
+        wait_for(lambda: not still_running_in(cli.folder), 10)
+        assert files.read(cli.folder / "r.json").results
+    stored = list((cli.folder / "store").rglob("*.json"))
     assert stored and all(files.read(path).complete for path in stored)
-    assert coldwarm(*args).code == 0  # so no lock is held
-    assert [path for path in coldwarm.temp.iterdir() if len(os.listdir(path)) > 1] == []
+    assert cli(*args).code == 0  # so no lock is held
+    assert [path for path in cli.temp.iterdir() if len(os.listdir(path)) > 1] == []
 
 
-def test_the_sweep_spares_what_is_not_a_dead_run(coldwarm, wait_for):
-    stranger = coldwarm.temp / "coldwarm-run-notes"
+def test_the_sweep_spares_what_is_not_a_dead_run(cli, wait_for):
+    stranger = cli.temp / "coldwarm-run-notes"
     (stranger / "thesis").mkdir(parents=True)
     os.utime(stranger, (1, 1))
     wait = "touch started; until [ -e go ]; do sleep 0.05; done; test -d {cache}"
-    running = coldwarm.spawn("exec", "--runs", "1", "--lock", "none", "--", "sh", "-c", wait)
-    wait_for((coldwarm.folder / "started").exists)
-    assert coldwarm("exec", "--runs", "1", "--", "touch", "go").code == 0
-    assert coldwarm.finish(running).code == 0
-    assert list(coldwarm.temp.iterdir()) == [stranger]
+    running = cli.spawn("exec", "--runs", "1", "--lock", "none", "--", "sh", "-c", wait)
+    wait_for((cli.folder / "started").exists)
+    assert cli("exec", "--runs", "1", "--", "touch", "go").code == 0
+    assert cli.finish(running).code == 0
+    assert list(cli.temp.iterdir()) == [stranger]
 
 
-def test_eight_runs_at_once_never_time_together(coldwarm):
+def test_eight_runs_at_once_never_time_together(cli):
     script = 'echo "begin $TAG" >> order; sleep 0.03; echo "end $TAG" >> order'
     runs = [
-        coldwarm.spawn("exec", "--runs", "1", "--env", f"TAG={tag}", "--", "sh", "-c", script)
+        cli.spawn("exec", "--runs", "1", "--env", f"TAG={tag}", "--", "sh", "-c", script)
         for tag in range(8)
     ]
-    outcomes = [coldwarm.finish(process) for process in runs]
+    outcomes = [cli.finish(process) for process in runs]
     assert [outcome.code for outcome in outcomes] == [0] * 8
-    lines = (coldwarm.folder / "order").read_text().splitlines()
+    lines = (cli.folder / "order").read_text().splitlines()
     tags = [line.split()[1] for line in lines[::6]]
     assert sorted(tags) == list("01234567")
     assert lines == [f"{word} {tag}" for tag in tags for word in ("begin", "end") * 3]
 
 
-def test_a_waiting_run_says_for_whom_and_can_give_up(coldwarm, monkeypatch):
-    monkeypatch.setenv("COLDWARM_LOCK_DIR", coldwarm.env["COLDWARM_LOCK_DIR"])
+def test_a_waiting_run_says_for_whom_and_can_give_up(cli, monkeypatch):
+    monkeypatch.setenv("COLDWARM_LOCK_DIR", cli.env["COLDWARM_LOCK_DIR"])
     with locks.timing_lock(None, 0, print):
-        outcome = coldwarm("exec", "--lock-timeout", "0.3", "--", "true")
+        outcome = cli("exec", "--lock-timeout", "0.3", "--", "true")
     assert outcome.code == 1 and outcome.run is None
     assert "Waiting for" in outcome.stderr and f"pid {os.getpid()}" in outcome.stderr
 
 
-def test_a_keep_folder_has_a_lock_of_its_own(coldwarm):
-    with locks.keep_lock(coldwarm.folder / "kept", 0, print):
-        outcome = coldwarm("exec", "--lock=none", "--keep=kept", "--lock-timeout=0", "--", "true")
+def test_a_keep_folder_has_a_lock_of_its_own(cli):
+    with locks.keep_lock(cli.folder / "kept", 0, print):
+        outcome = cli("exec", "--lock=none", "--keep=kept", "--lock-timeout=0", "--", "true")
     assert outcome.code == 1 and "kept/.coldwarm.lock is held" in outcome.stderr
 
 
@@ -170,13 +170,11 @@ def test_device_locks_exclude_their_gpu_and_the_machine(tmp_path, monkeypatch, h
         assert free
 
 
-def test_a_full_disk_is_named(coldwarm):
+def test_a_full_disk_is_named(cli):
     def on_small_disk(*command):
         script = 'mount -t tmpfs -o size=8m tmpfs "$TMPDIR" && exec "$@"'
         argv = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, "sh", *command]
-        return subprocess.run(
-            argv, env=coldwarm.env, cwd=coldwarm.folder, capture_output=True, text=True
-        )
+        return subprocess.run(argv, env=cli.env, cwd=cli.folder, capture_output=True, text=True)
 
     if not shutil.which("unshare") or on_small_disk("true").returncode:
         pytest.skip("cannot mount a small disk in a namespace of its own")
@@ -185,29 +183,27 @@ def test_a_full_disk_is_named(coldwarm):
         sys.executable, "-m", "coldwarm", "exec", "--json", "r.json", "--", "sh", "-c", fill
     )
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    (result,) = json.loads((coldwarm.folder / "r.json").read_text())["results"]
+    (result,) = json.loads((cli.folder / "r.json").read_text())["results"]
     assert result["status"] == "error" and "the disk is full" in result["reason"]
 
 
 @pytest.mark.skipif(
     os.getuid() != 0 or not shutil.which("setpriv"), reason="needs root and setpriv"
 )
-def test_another_user_shares_the_lock_and_gets_clear_messages(coldwarm, monkeypatch):
+def test_another_user_shares_the_lock_and_gets_clear_messages(cli, monkeypatch):
     def as_nobody(*args):
         # It may read the checkout and the interpreter wherever they are, but write nothing there.
         reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
         argv = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *reading]
         argv += [sys.executable, "-m", "coldwarm", "exec", "--runs=1", "--lock-timeout=0", *args]
         argv += ["--", "true"]
-        return subprocess.run(
-            argv, env=coldwarm.env, cwd=coldwarm.temp, capture_output=True, text=True
-        )
+        return subprocess.run(argv, env=cli.env, cwd=cli.temp, capture_output=True, text=True)
 
-    coldwarm.temp.chmod(0o1777)
-    monkeypatch.setenv("COLDWARM_LOCK_DIR", coldwarm.env["COLDWARM_LOCK_DIR"])
+    cli.temp.chmod(0o1777)
+    monkeypatch.setenv("COLDWARM_LOCK_DIR", cli.env["COLDWARM_LOCK_DIR"])
     with locks.timing_lock(None, 0, print):
         assert "held by root's run" in as_nobody().stderr
     assert as_nobody().returncode == 0
-    denied = as_nobody("--json", str(coldwarm.folder / "r.json"))
+    denied = as_nobody("--json", str(cli.folder / "r.json"))
     assert denied.returncode == 2 and "Permission denied" in denied.stderr
     assert len(denied.stderr.splitlines()) == 1

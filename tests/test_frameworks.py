@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from coldwarm.measure.machine import nvidia
+from coldwarm.launch.machine import nvidia
 
 RMSNORM = Path(__file__).parents[1] / "scenarios" / "rmsnorm.py"
 QUICK = ("--runs", "1", "--no-steady")
@@ -20,9 +20,9 @@ needs_paddle = pytest.mark.skipif(not importlib.util.find_spec("paddle"), reason
 
 
 @pytest.fixture(scope="module")
-def main_job(shared_coldwarm):
+def main_job(shared_cli):
     switches = {"TORCHDYNAMO_DISABLE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
-    outcome = shared_coldwarm("run", RMSNORM, "--runs", "1", "--max-time", "0.05", env=switches)
+    outcome = shared_cli("run", RMSNORM, "--runs", "1", "--max-time", "0.05", env=switches)
     assert outcome.code == 0, outcome
     return outcome
 
@@ -84,11 +84,11 @@ def test_every_answer_is_checked_and_every_second_has_a_name(main_job):
     assert "compile_s" not in warm
 
 
-def test_a_scale_that_is_one_percent_off_is_caught_through_the_dropout(coldwarm):
+def test_a_scale_that_is_one_percent_off_is_caught_through_the_dropout(cli):
     text = RMSNORM.read_text()
     wrong = text.replace("+ EPSILON) * weight\n", "+ EPSILON) * weight * 1.01\n")
     assert wrong != text
-    outcome = coldwarm("run", coldwarm.write("off.py", wrong), *QUICK, "--only=eager", "--only=jax")
+    outcome = cli("run", cli.write("off.py", wrong), *QUICK, "--only=eager", "--only=jax")
     assert (outcome.code, outcome["jax"]["status"]) == (1, "wrong-output")
 
 
@@ -119,9 +119,9 @@ def early(ctx):
         pytest.param("early", "none", "compiled-in-builder", marks=pytest.mark.sweep),
     ],
 )
-def test_torch_that_is_silently_off(coldwarm, name, verdict, code):
-    scenario = coldwarm.write("traps.py", TORCH_TRAPS)
-    outcome = coldwarm("run", scenario, *QUICK, *LEAN, "--only", name, "--device", "cpu")
+def test_torch_that_is_silently_off(cli, name, verdict, code):
+    scenario = cli.write("traps.py", TORCH_TRAPS)
+    outcome = cli("run", scenario, *QUICK, *LEAN, "--only", name, "--device", "cpu")
     assert outcome.result["verdict"] == verdict, outcome
     assert set(outcome.findings()) - {"no-bytecode"} == {code}
 
@@ -144,19 +144,19 @@ def build(ctx):
 
 
 @pytest.mark.sweep
-def test_a_start_does_not_wait_for_a_compile_pool_that_has_no_work(coldwarm):
-    outcome = coldwarm("run", coldwarm.write("pool.py", STUCK_POOL), *QUICK, "--timeout=45")
+def test_a_start_does_not_wait_for_a_compile_pool_that_has_no_work(cli):
+    outcome = cli("run", cli.write("pool.py", STUCK_POOL), *QUICK, "--timeout=45")
     assert outcome.result["status"] == "ok", outcome
 
 
-def test_doctor_names_each_framework(coldwarm):
-    outcome = coldwarm("doctor", env={"PYTHONHASHSEED": "0"})
+def test_doctor_names_each_framework(cli):
+    outcome = cli("doctor", env={"PYTHONHASHSEED": "0"})
     rows = {tuple(line.split()[:2]) for line in outcome.stdout.splitlines()}
     assert {("ok", "torch"), ("ok", "jax"), ("warn", "PYTHONHASHSEED")} <= rows
     assert ("ok" if nvidia()[0] else "absent", "GPU") in rows
 
 
-def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(coldwarm):
+def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(cli):
     scenario = """
         import coldwarm
         scenario = coldwarm.Scenario()
@@ -168,7 +168,7 @@ def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(co
             inputs = {"x": x, "by": ctx.randint("by", 9, 4)}
             return coldwarm.Workload(lambda x, by: {"y": x * by}, inputs, backward=True)
     """
-    outcome = coldwarm("run", coldwarm.write("grad.py", scenario), *QUICK)
+    outcome = cli("run", cli.write("grad.py", scenario), *QUICK)
     assert (outcome["jax"]["status"], outcome["jax"]["verdict"]) == ("ok", "hit"), outcome
     assert {check["outcome"] for check in outcome["jax"]["checks"]} == {"same"}
     assert "JAX_ENABLE_X64" in outcome["wide"]["reason"] and not outcome.findings("wide")

@@ -7,10 +7,10 @@ import pytest
 from test_frameworks import LEAN
 
 
-def measure(coldwarm, program, *options, env=None):
-    coldwarm.write("app.py", program)
+def measure(cli, program, *options, env=None):
+    cli.write("app.py", program)
     env = {"PYTHONHASHSEED": None, **(env or {})}
-    outcome = coldwarm("exec", "--runs", "1", *options, "--", "python", "app.py", env=env)
+    outcome = cli("exec", "--runs", "1", *options, "--", "python", "app.py", env=env)
     assert outcome.code == 0, outcome
     findings = outcome.findings()
     findings.pop("no-bytecode", None)
@@ -54,8 +54,8 @@ benchmarker.benchmark_cpu(int, warmup=1, rep=1)
 
 
 @pytest.fixture(scope="module")
-def many_faults(shared_coldwarm):
-    return measure(shared_coldwarm, MANY_FAULTS, *LEAN)
+def many_faults(shared_cli):
+    return measure(shared_cli, MANY_FAULTS, *LEAN)
 
 
 @pytest.mark.parametrize(
@@ -115,39 +115,39 @@ CALL = "torch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
     ],
     ids=["setting", "custom-pass", "precompile", "own-folder", "new-folder"],
 )
-def test_torch_settings_that_spoil_the_cache(coldwarm, setup, env, verdict, code, words):
+def test_torch_settings_that_spoil_the_cache(cli, setup, env, verdict, code, words):
     program = f"import os, tempfile, torch\nfrom torch._inductor import config\n{setup}\n{CALL}"
-    result, findings = measure(coldwarm, program, *LEAN, env=env)
+    result, findings = measure(cli, program, *LEAN, env=env)
     assert (result["verdict"], list(findings)) == (verdict, [code])
     assert words in findings[code]["message"]
 
 
 @pytest.mark.sweep
-def test_a_trace_that_torch_throws_away_is_named_and_its_cure_works(coldwarm):
+def test_a_trace_that_torch_throws_away_is_named_and_its_cure_works(cli):
     program = """
     import os, torch, torch._dynamo
     torch._dynamo.config.specialize_float = "CURED" in os.environ
     torch.compile(torch.nn.LayerNorm(8), dynamic=True)(torch.ones(4, 8)).sum().backward()
     """
-    result, findings = measure(coldwarm, program, *LEAN)
+    result, findings = measure(cli, program, *LEAN)
     assert (result["verdict"], list(findings)) == ("partial", ["never-stored"])
     assert "specialize_float" in findings["never-stored"]["advice"]
-    assert measure(coldwarm, program, *LEAN, env={"CURED": "1"})[0]["verdict"] == "hit"
+    assert measure(cli, program, *LEAN, env={"CURED": "1"})[0]["verdict"] == "hit"
 
 
 @pytest.mark.sweep
-def test_a_counted_hit_that_rebuilds_its_kernel_is_partial(coldwarm):
+def test_a_counted_hit_that_rebuilds_its_kernel_is_partial(cli):
     drop = (
         "for so in pathlib.Path(os.environ['TORCHINDUCTOR_CACHE_DIR']).rglob('*.so'): so.unlink()"
     )
-    result, findings = measure(coldwarm, f"import os, pathlib, torch\n{drop}\n{CALL}", *LEAN)
+    result, findings = measure(cli, f"import os, pathlib, torch\n{drop}\n{CALL}", *LEAN)
     assert (result["verdict"], list(findings)) == ("partial", ["rebuilt"])
     assert "counters say hit" in findings["rebuilt"]["message"]
 
 
 @pytest.mark.sweep
-def test_torchrun_ranks_hit_and_raise_no_finding(coldwarm):
-    coldwarm.write("app.py", f"import torch\n{CALL}")
+def test_torchrun_ranks_hit_and_raise_no_finding(cli):
+    cli.write("app.py", f"import torch\n{CALL}")
     torchrun = (
         "python",
         "-m",
@@ -155,18 +155,18 @@ def test_torchrun_ranks_hit_and_raise_no_finding(coldwarm):
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
     )
-    outcome = coldwarm("exec", "--runs", "1", *LEAN, "--", *torchrun, "app.py")
+    outcome = cli("exec", "--runs", "1", *LEAN, "--", *torchrun, "app.py")
     assert (outcome.result["verdict"], set(outcome.findings()) - {"no-bytecode"}) == ("hit", set())
     labels = [each["label"] for each in outcome.result["samples"][0]["warm"]["processes"]]
     assert labels == ["app.py (rank 0)", "app.py (rank 1)"]
 
 
 @pytest.mark.sweep
-def test_a_torch_extension_hits(coldwarm):
-    coldwarm.write("add.cpp", 'extern "C" int add(int a, int b) { return a + b; }')
+def test_a_torch_extension_hits(cli):
+    cli.write("add.cpp", 'extern "C" int add(int a, int b) { return a + b; }')
     load = "from torch.utils.cpp_extension import load\n"
     load += "load('add', ['add.cpp'], is_python_module=False)"
-    result, findings = measure(coldwarm, load, env={"TORCH_NO_COMPILER_WRAPPER": "1"})
+    result, findings = measure(cli, load, env={"TORCH_NO_COMPILER_WRAPPER": "1"})
     assert (result["verdict"], findings) == ("hit", {})
     assert result["samples"][0]["warm"]["layers"]["torch_extension"]["files_read"] == 1
 
@@ -175,27 +175,27 @@ JAX = "import os, jax, numpy\nx = numpy.ones(8, 'f')\n"
 STORING = {"JAX_COMPILATION_CACHE_DIR": "theirs", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
-def test_jax_hits_only_where_it_was_given_a_folder(coldwarm):
+def test_jax_hits_only_where_it_was_given_a_folder(cli):
     program = JAX + "jax.jit(jax.numpy.tanh)(x)"
-    result, findings = measure(coldwarm, program, env=STORING)
+    result, findings = measure(cli, program, env=STORING)
     assert (result["verdict"], findings) == ("hit", {})
-    assert not (coldwarm.folder / "theirs").exists()
+    assert not (cli.folder / "theirs").exists()
     slow = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "100", "JAX_COMPILATION_CACHE_DIR": None}
-    result, findings = measure(coldwarm, program, env=slow)
+    result, findings = measure(cli, program, env=slow)
     assert (result["verdict"], list(findings)) == ("miss", ["cache-off", "never-stored"])
     assert "threshold of 100 s" in findings["never-stored"]["message"]
 
 
-def test_a_default_folder_in_the_program_is_no_cache_off(coldwarm):
+def test_a_default_folder_in_the_program_is_no_cache_off(cli):
     program = "import os\nos.environ.setdefault('JAX_COMPILATION_CACHE_DIR', 'mine')\n"
     env = STORING | {"JAX_COMPILATION_CACHE_DIR": None}
-    result, findings = measure(coldwarm, program + JAX + "jax.jit(abs)(x)", env=env)
+    result, findings = measure(cli, program + JAX + "jax.jit(abs)(x)", env=env)
     assert (result["verdict"], findings) == ("hit", {})
 
 
-def test_a_jax_module_that_follows_the_hash_seed(coldwarm):
+def test_a_jax_module_that_follows_the_hash_seed(cli):
     program = JAX + "def shifted(x):\n    return x + hash('a') % 10**6\njax.jit(shifted)(x)"
-    result, findings = measure(coldwarm, program, env=STORING)
+    result, findings = measure(cli, program, env=STORING)
     finding = findings["key-changed"]
     assert (result["verdict"], finding["lines"][0], len(finding["lines"])) == (
         "miss",
@@ -237,10 +237,10 @@ def test_a_jax_module_that_follows_the_hash_seed(coldwarm):
     ],
     ids=["option", "callback", "own-folder", "off"],
 )
-def test_jax_settings_that_spoil_the_cache(coldwarm, program, verdict, code, words):
+def test_jax_settings_that_spoil_the_cache(cli, program, verdict, code, words):
     if words == "host callback" and not importlib.metadata.version("jax").startswith("0.10."):
         pytest.skip("later versions of JAX store such a function")
-    result, findings = measure(coldwarm, JAX + program, env=STORING)
+    result, findings = measure(cli, JAX + program, env=STORING)
     assert (result["verdict"], list(findings)) == (verdict, [code])
     assert words in " ".join([findings[code]["message"], *findings[code]["lines"]])
 
@@ -260,14 +260,14 @@ outer(numpy.ones(4))
 """
 
 
-def test_numba(coldwarm):
-    result, findings = measure(coldwarm, NUMBA)
+def test_numba(cli):
+    result, findings = measure(cli, NUMBA)
     assert (result["verdict"], findings) == ("hit", {})
-    assert not list(coldwarm.folder.rglob("*.nbi"))
+    assert not list(cli.folder.rglob("*.nbi"))
 
 
 @pytest.mark.sweep
-def test_numba_ufuncs_and_callbacks_without_a_cache_spoil_a_hit(coldwarm):
+def test_numba_ufuncs_and_callbacks_without_a_cache_spoil_a_hit(cli):
     more = """
 @numba.vectorize(["f8(f8)"])
 def ufunc(x):
@@ -281,16 +281,16 @@ def callback(x):
 def kept(x):
     return x
 """
-    result, findings = measure(coldwarm, NUMBA + more)
+    result, findings = measure(cli, NUMBA + more)
     assert (result["verdict"], list(findings)) == ("partial", ["never-stored"])
     assert findings["never-stored"]["message"].startswith("__main__.ufunc and __main__.callback w")
     assert "routes" not in (result["saving"] or {"advice": ""})["advice"]
 
 
 @pytest.mark.sweep
-def test_numba_faults(coldwarm):
+def test_numba_faults(cli):
     program = NUMBA + "inner(numpy.ones(4, 'f'))\nimport os; open(__file__, 'a').write('#')"
-    result, findings = measure(coldwarm, program)
+    result, findings = measure(cli, program)
     assert (result["verdict"], list(findings)) == ("miss", ["never-stored", "key-changed"])
     assert "__main__.inner" in findings["never-stored"]["message"]
     assert "source file's stamp" in findings["key-changed"]["message"]
@@ -316,10 +316,10 @@ cupy.ElementwiseKernel("float32 x", "float32 y", f"y = x + {%s}", "shift")(cupy.
     ("library", "program"), [("triton", TRITON), ("cupy", CUPY)], ids=["triton", "cupy"]
 )
 @pytest.mark.parametrize("value", ["7", "os.getpid()"])
-def test_gpu_kernel_caches(coldwarm, library, program, value):
+def test_gpu_kernel_caches(cli, library, program, value):
     if not importlib.util.find_spec(library):
         pytest.skip(f"needs {library}")
-    result, findings = measure(coldwarm, program % value)
+    result, findings = measure(cli, program % value)
     warm = result["samples"][0]["warm"]["layers"][library]
     if value == "7":
         assert (result["verdict"], findings, warm["misses"]) == ("hit", {}, 0) and warm["hits"]

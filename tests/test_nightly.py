@@ -28,22 +28,22 @@ QUICK = ("--runs", "1", "--no-explain", "--no-steady")
 
 
 @pytest.fixture
-def bare_env(coldwarm):
+def bare_env(cli):
     """What cron gives a job, and what keeps this test apart from others."""
-    program = coldwarm.write("bin/coldwarm", f'#!/bin/sh\nexec "{sys.executable}" -m coldwarm "$@"')
+    program = cli.write("bin/coldwarm", f'#!/bin/sh\nexec "{sys.executable}" -m coldwarm "$@"')
     program.chmod(0o755)
-    coldwarm.write("tiny.py", PROGRAM)
-    kept = {name: coldwarm.env[name] for name in ("TMPDIR", "COLDWARM_LOCK_DIR", "PYTHONPATH")}
+    cli.write("tiny.py", PROGRAM)
+    kept = {name: cli.env[name] for name in ("TMPDIR", "COLDWARM_LOCK_DIR", "PYTHONPATH")}
     kept["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return {"PATH": "/usr/bin:/bin", "COLDWARM": str(program), **kept}
 
 
 @pytest.fixture
-def nightly(coldwarm, bare_env):
+def nightly(cli, bare_env):
     def start(*words, **env):
         return subprocess.Popen(
             [ROOT / "scripts/nightly", "--store", "the store", *words],
-            cwd=coldwarm.folder,
+            cwd=cli.folder,
             env=bare_env | env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -58,11 +58,11 @@ def ended(process):
     return process.returncode, output
 
 
-def stored(coldwarm):
-    return [run for _, run in sorted(source.scan(coldwarm.folder / "the store", pytest.fail))]
+def stored(cli):
+    return [run for _, run in sorted(source.scan(cli.folder / "the store", pytest.fail))]
 
 
-def play(coldwarm, nightly, nights, slow_from, miss_on):
+def play(cli, nightly, nights, slow_from, miss_on):
     """Returns what each night said. The slowdown is accepted on the morning after its second."""
     said = {}
     for night in range(1, nights + 1):
@@ -76,28 +76,28 @@ def play(coldwarm, nightly, nights, slow_from, miss_on):
         if status:
             said[night] = output
         if night == slow_from + 1:
-            assert coldwarm("check", "the store", "--accept").code == 0
+            assert cli("check", "the store", "--accept").code == 0
     assert list(said) == sorted([miss_on, slow_from, slow_from + 1]), said
     assert "verdict: hit -> miss" in said[miss_on] and "FAKE_SALT (unset) -> pid" in said[miss_on]
     for night in (slow_from, slow_from + 1):
         assert re.search(r"slower +cache load \+ run: .*\n +phase: first call", said[night])
         assert "flag FAKE_LOAD_S 0.2 -> 1.5" in said[night]
         assert f"label night {slow_from - 1} -> {slow_from}" in said[night]
-    assert len(stored(coldwarm)) == nights
-    assert "hit -&gt; miss" in (coldwarm.folder / "the store/report.html").read_text()
+    assert len(stored(cli)) == nights
+    assert "hit -&gt; miss" in (cli.folder / "the store/report.html").read_text()
 
 
-def test_a_week_of_nights(coldwarm, nightly):
-    play(coldwarm, nightly, nights=7, slow_from=5, miss_on=3)
+def test_a_week_of_nights(cli, nightly):
+    play(cli, nightly, nights=7, slow_from=5, miss_on=3)
 
 
 @pytest.mark.sweep
-def test_a_month_of_nights(coldwarm, nightly):
-    play(coldwarm, nightly, nights=30, slow_from=16, miss_on=9)
+def test_a_month_of_nights(cli, nightly):
+    play(cli, nightly, nights=30, slow_from=16, miss_on=9)
 
 
-def test_a_night_that_finds_the_last_one_going_leaves_it_alone(coldwarm, nightly, wait_for):
-    log = coldwarm.folder / "fake.log"
+def test_a_night_that_finds_the_last_one_going_leaves_it_alone(cli, nightly, wait_for):
+    log = cli.folder / "fake.log"
     words = ("tiny.py", *QUICK, "--env", f"FAKE_LOG={log}", "--env", "FAKE_LOAD_S=100")
     first = nightly(*words)
     try:
@@ -108,13 +108,13 @@ def test_a_night_that_finds_the_last_one_going_leaves_it_alone(coldwarm, nightly
     finally:
         first.send_signal(signal.SIGTERM)
     assert ended(first)[0] == 130
-    assert not os.listdir(coldwarm.temp)
+    assert not os.listdir(cli.temp)
 
 
-def test_a_failure_and_bad_usage_have_their_own_status(coldwarm, nightly):
+def test_a_failure_and_bad_usage_have_their_own_status(cli, nightly):
     status, output = ended(nightly("exec", "--runs", "1", "--", "false"))
     assert status == 1 and "status: error" in output
-    assert stored(coldwarm)[0].results[0].status == "error"
+    assert stored(cli)[0].results[0].status == "error"
     status, output = ended(nightly("nowhere.py"))
     assert status == 2 and "There is no scenario" in output and "Report" not in output
     assert ended(nightly(COLDWARM="/nowhere"))[0] == 2
@@ -130,26 +130,26 @@ echo 77
 """
 
 
-def test_the_slurm_example_shards_merges_and_reports(coldwarm, bare_env):
-    coldwarm.write("bin/sbatch", SBATCH).chmod(0o755)
-    coldwarm.write("other.py", PROGRAM)
+def test_the_slurm_example_shards_merges_and_reports(cli, bare_env):
+    cli.write("bin/sbatch", SBATCH).chmod(0o755)
+    cli.write("other.py", PROGRAM)
     done = subprocess.run(
         [EXAMPLES / "slurm.sh", "the store", "3", "tiny.py", "other.py", *QUICK],
-        cwd=coldwarm.folder,
-        env=bare_env | {"PATH": f"{coldwarm.folder}/bin:/usr/bin:/bin"},
+        cwd=cli.folder,
+        env=bare_env | {"PATH": f"{cli.folder}/bin:/usr/bin:/bin"},
         capture_output=True,
         text=True,
     )
     assert "No regression" in done.stderr and "Shard 3/3 has nothing" in done.stderr, done.stderr
-    (run,) = stored(coldwarm)
+    (run,) = stored(cli)
     assert run.complete and [part["shard"] for part in run.merged_from] == ["1/3", "2/3", "3/3"]
     assert [(r.id, r.verdict) for r in run.results] == [("other/fake", "hit"), ("tiny/fake", "hit")]
-    assert (coldwarm.folder / "the store/report.html").exists()
+    assert (cli.folder / "the store/report.html").exists()
 
 
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "2", "a/b"])
-def test_a_bad_shard_is_refused(coldwarm, shard):
-    done = coldwarm("run", coldwarm.fake_scenario(), "--shard", shard)
+def test_a_bad_shard_is_refused(cli, shard):
+    done = cli("run", cli.fake_scenario(), "--shard", shard)
     assert done.code == 2 and "from 1 to N" in done.stderr
 
 

@@ -10,7 +10,7 @@ from coldwarm import __version__
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_runs_a_bundled_scenario_by_name(coldwarm):
+def test_the_wheel_runs_a_bundled_scenario_by_name(cli):
     build = [
         sys.executable,
         "-m",
@@ -18,29 +18,27 @@ def test_the_wheel_runs_a_bundled_scenario_by_name(coldwarm):
         "--wheel",
         "--no-isolation",
         "-o",
-        coldwarm.folder,
+        cli.folder,
         ROOT,
     ]
     subprocess.run(build, check=True, capture_output=True)
-    (wheel,) = coldwarm.folder.glob("*.whl")
-    site = coldwarm.folder / "site"
+    (wheel,) = cli.folder.glob("*.whl")
+    site = cli.folder / "site"
     zipfile.ZipFile(wheel).extractall(site)
     assert {path.name for path in (site / "coldwarm" / "bundled").iterdir()} == {
         path.name for path in (ROOT / "scenarios").glob("*.py")
     }
     (site / "coldwarm" / "bundled" / "noop.py").rename(site / "coldwarm" / "bundled" / "moved.py")
-    outcome = coldwarm(
-        "run", "moved", "--only=jax", "--runs=1", "--no-steady", env={"PYTHONPATH": site}
-    )
+    outcome = cli("run", "moved", "--only=jax", "--runs=1", "--no-steady", env={"PYTHONPATH": site})
     assert (outcome.code, outcome.result["verdict"]) == (0, "hit"), outcome
 
 
-def test_help_has_examples_and_loads_nothing_heavy(coldwarm):
+def test_help_has_examples_and_loads_nothing_heavy(cli):
     from coldwarm.cli import COMMANDS
 
-    assert coldwarm("--version").stdout == f"coldwarm {__version__}\n"
+    assert cli("--version").stdout == f"coldwarm {__version__}\n"
     for words in [[], *([name] for name in COMMANDS)]:
-        outcome = coldwarm(*words, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+        outcome = cli(*words, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
         assert outcome.code == 0 and "Example" in outcome.stdout, outcome
         imported = {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()}
         assert "click" in imported and not imported & {"rich", "numpy", "scipy", "psutil"}

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coldwarm import redact
 from coldwarm.judge.key_diff import LINE_WIDTH, differing_lines
-from coldwarm.measure import redact
-from coldwarm.measure.builds import compilation
-from coldwarm.measure.gather import read_events
-from coldwarm.measure.keeper import stream
+from coldwarm.launch.builds import compilation
+from coldwarm.launch.gather import read_events
+from coldwarm.launch.supervisor import stream
 from coldwarm.worker.probes import log
 
 VALUES = st.recursive(

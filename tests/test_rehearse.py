@@ -4,7 +4,7 @@ import pytest
 from made_runs import cli
 from test_frameworks import LEAN
 
-from coldwarm.measure.machine import describe
+from coldwarm.launch.machine import describe
 
 DRILLS = ["moved", "new-container", "read-only", "stampede", "killed", "truncated", "changed"]
 
@@ -23,10 +23,10 @@ def only(*names):
 
 
 @pytest.fixture(scope="module")
-def fake(shared_coldwarm):
-    scenario = shared_coldwarm.fake_scenario()
+def fake(shared_cli):
+    scenario = shared_cli.fake_scenario()
     change = ("--warm-env", "FAKE_SALT=new")
-    return shared_coldwarm("rehearse", scenario, "--ranks=2", "--kills=1", *change)
+    return shared_cli("rehearse", scenario, "--ranks=2", "--kills=1", *change)
 
 
 def test_every_drill_is_an_ordinary_result(fake):
@@ -86,22 +86,22 @@ print(open(entry).read())
         ("changed", "plain", ["--warm-env=ANSWER=7"], ("hit", None), 0),
     ],
 )
-def test_a_commands_weakness_is_found(coldwarm, name, habit, options, expected, code):
-    coldwarm.write("tool.py", TOOL)
+def test_a_commands_weakness_is_found(cli, name, habit, options, expected, code):
+    cli.write("tool.py", TOOL)
     command = ("python", "tool.py", "{cache}", habit)
-    outcome = coldwarm("rehearse", *only(name), *options, "--", *command)
+    outcome = cli("rehearse", *only(name), *options, "--", *command)
     assert (story(drill(outcome, name)), outcome.code) == (expected, code), outcome
 
 
-def test_a_named_file_is_a_commands_output(coldwarm):
-    coldwarm.write("tool.py", TOOL)
+def test_a_named_file_is_a_commands_output(cli):
+    cli.write("tool.py", TOOL)
     command = ("sh", "-c", "python tool.py {cache} plain > answer.txt")
-    outcome = coldwarm("rehearse", *only("truncated"), "--check-file=answer.txt", "--", *command)
+    outcome = cli("rehearse", *only("truncated"), "--check-file=answer.txt", "--", *command)
     assert "answer.txt has other bytes" in drill(outcome, "truncated")["reason"]
 
 
-def test_a_cache_that_never_hits_is_not_drilled(coldwarm):
-    outcome = coldwarm("rehearse", coldwarm.fake_scenario(), "--env", "FAKE_FAULT=unstored")
+def test_a_cache_that_never_hits_is_not_drilled(cli):
+    outcome = cli("rehearse", cli.fake_scenario(), "--env", "FAKE_FAULT=unstored")
     assert "never-stored" in outcome.findings("fake")
     assert {drill(outcome, name)["status"] for name in DRILLS} == {"skipped"}
 
@@ -115,13 +115,13 @@ def test_a_cache_that_never_hits_is_not_drilled(coldwarm):
         (["noop", "--only=eager"], "Eager code has nothing to ship"),
     ],
 )
-def test_bad_usage_names_its_cure(coldwarm, words, said):
-    outcome = coldwarm("rehearse", *words)
+def test_bad_usage_names_its_cure(cli, words, said):
+    outcome = cli("rehearse", *words)
     assert outcome.code == 2 and said in outcome.stderr
 
 
-def test_jax_misses_when_moved_and_never_heals_a_cut_entry(coldwarm):
-    outcome = coldwarm("rehearse", "noop", "--only=jax", *only("moved", "truncated"))
+def test_jax_misses_when_moved_and_never_heals_a_cut_entry(cli):
+    outcome = cli("rehearse", "noop", "--only=jax", *only("moved", "truncated"))
     moved = drill(outcome, "moved")
     assert (moved["verdict"], moved["drill"]["cure"]["works"]) == ("miss", True), outcome
     assert "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES=none" in moved["drill"]["advice"]
@@ -132,16 +132,16 @@ ON_CPU = ("--only=torch", "--device=cpu")
 
 
 @pytest.mark.sweep
-def test_torch_rebuilds_its_header_in_a_new_container(coldwarm):
-    result = drill(coldwarm("rehearse", "noop", *ON_CPU, *only("new-container")), "new-container")
+def test_torch_rebuilds_its_header_in_a_new_container(cli):
+    result = drill(cli("rehearse", "noop", *ON_CPU, *only("new-container")), "new-container")
     (finding,) = result["findings"]
     assert (result["verdict"], finding["code"]) == ("partial", "rebuilt")
     assert "counters say hit" in finding["message"] and "precompiled header" in finding["message"]
 
 
 @pytest.mark.sweep
-def test_a_cut_torch_kernel_crashes_every_later_start(coldwarm):
-    outcome = coldwarm("rehearse", "noop", *ON_CPU, *LEAN, *only("truncated"))
+def test_a_cut_torch_kernel_crashes_every_later_start(cli):
+    outcome = cli("rehearse", "noop", *ON_CPU, *LEAN, *only("truncated"))
     trials = drill(outcome, "truncated")["drill"]["trials"]
     (kernel,) = [trial for trial in trials if trial["label"].startswith("C++ kernel *.so")]
     assert (kernel["outcome"], kernel["heals"], outcome.code) == ("crashed", False, 1)
@@ -161,20 +161,20 @@ def build(ctx):
 
 
 @pytest.mark.sweep
-def test_a_changed_custom_op_hits_with_wrong_numbers(coldwarm):
-    old, new = (coldwarm.write(f"v{n}/op.py", CUSTOM_OP % n) for n in (1, 2))
-    outcome = coldwarm("rehearse", old, *ON_CPU, *LEAN, *only("changed"), "--warm-scenario", new)
+def test_a_changed_custom_op_hits_with_wrong_numbers(cli):
+    old, new = (cli.write(f"v{n}/op.py", CUSTOM_OP % n) for n in (1, 2))
+    outcome = cli("rehearse", old, *ON_CPU, *LEAN, *only("changed"), "--warm-scenario", new)
     result = drill(outcome, "changed")
     assert (result["verdict"], result["status"], outcome.code) == ("hit", "wrong-output", 1)
     assert "and is right" in result["drill"]["summary"]
 
 
 @pytest.mark.sweep
-def test_another_vector_width_hits_with_wrong_numbers(coldwarm):
+def test_another_vector_width_hits_with_wrong_numbers(cli):
     if describe().cpu_vector != "avx512f":
         pytest.skip("needs a CPU with both AVX-512 and AVX2")
     narrower = ("--warm-env", "ATEN_CPU_CAPABILITY=avx2")
-    scenario = coldwarm.write("op.py", CUSTOM_OP % 1)
-    outcome = coldwarm("rehearse", scenario, *ON_CPU, *only("changed"), *narrower)
+    scenario = cli.write("op.py", CUSTOM_OP % 1)
+    outcome = cli("rehearse", scenario, *ON_CPU, *only("changed"), *narrower)
     assert drill(outcome, "changed")["status"] == "wrong-output", outcome
     assert "The cache hit, yet the output is wrong" in outcome.stdout

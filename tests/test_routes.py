@@ -25,24 +25,24 @@ def by_route(outcome):
     return {result["route"]["name"]: result for result in outcome.run["results"]}
 
 
-def routes(coldwarm, scenario, *names, options=()):
+def routes(cli, scenario, *names, options=()):
     chosen = [word for name in names for word in ("--route", name)]
     common = ("--runs=1", "--max-time=0.05", "--save=saved")
-    return coldwarm("routes", scenario, *chosen, *common, *options)
+    return cli("routes", scenario, *chosen, *common, *options)
 
 
-def follow_recipe(coldwarm, winner, use):
-    saved = coldwarm.folder / winner["route"]["saved"]
+def follow_recipe(cli, winner, use):
+    saved = cli.folder / winner["route"]["saved"]
     assert (saved / "recipe.py").read_text() == winner["route"]["recipe"]
     program = WITHOUT_COLDWARM + winner["route"]["recipe"] + use
-    env = {**os.environ, "TMPDIR": str(coldwarm.temp), "CXX": "/bin/false"}
+    env = {**os.environ, "TMPDIR": str(cli.temp), "CXX": "/bin/false"}
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
 
-def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(coldwarm):
-    outcome = routes(coldwarm, coldwarm.fake_scenario())
+def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(cli):
+    outcome = routes(cli, cli.fake_scenario())
     found = by_route(outcome)
     assert {name for name, result in found.items() if result["status"] == "skipped"} == {
         *("bundle", "precompile", "aot", "aot-direct")
@@ -55,52 +55,52 @@ def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(coldwarm):
 
     use = "python -c 'import fakec; fakec.build(\"double\", (64,))'"
     script = f". {first['route']['saved']}/recipe.sh && FAKE_LOG=log {use}"
-    subprocess.run(["sh", "-c", script], env=coldwarm.env, cwd=coldwarm.folder, check=True)
-    assert (coldwarm.folder / "log").read_text().startswith("begin hit")
+    subprocess.run(["sh", "-c", script], env=cli.env, cwd=cli.folder, check=True)
+    assert (cli.folder / "log").read_text().startswith("begin hit")
 
-    again = routes(coldwarm, coldwarm.fake_scenario())
+    again = routes(cli, cli.fake_scenario())
     assert again.code == 2 and "exists already" in again.stderr
 
 
-def test_jax_executables_start_without_a_compile(coldwarm):
-    outcome = routes(coldwarm, coldwarm.write("layer.py", LAYER), "aot", options=["--only=jax"])
+def test_jax_executables_start_without_a_compile(cli):
+    outcome = routes(cli, cli.write("layer.py", LAYER), "aot", options=["--only=jax"])
     aot = by_route(outcome)["aot"]
     assert (aot["verdict"], aot["route"]["rank"], aot["route"]["covers"]) == ("hit", 1, "all 2")
     assert [check["outcome"] for check in aot["checks"]] == ["same"]
     use = "import numpy; print(model(numpy.ones((16, 8), 'f')).sum())"
-    assert follow_recipe(coldwarm, aot, use) == "384.0"
+    assert follow_recipe(cli, aot, use) == "384.0"
 
 
 @pytest.mark.sweep
-def test_the_direct_loader_needs_no_compiler_and_is_marked_private(coldwarm):
-    scenario = coldwarm.write("layer.py", LAYER)
+def test_the_direct_loader_needs_no_compiler_and_is_marked_private(cli):
+    scenario = cli.write("layer.py", LAYER)
     options = ["--only=torch", "--device=cpu", *LEAN]
-    outcome = routes(coldwarm, scenario, "aot-direct", "bundle", options=options)
+    outcome = routes(cli, scenario, "aot-direct", "bundle", options=options)
     found = by_route(outcome)
     direct, bundle = found["aot-direct"], found["bundle"]
     assert (direct["verdict"], direct["route"]["covers"]) == ("hit", "all 2")
     assert (bundle["verdict"], bundle["findings"][0]["code"]) == ("partial", "rebuilt")
     assert "PRIVATE API" in outcome.stdout
-    assert follow_recipe(coldwarm, direct, "print(model(torch.ones(5, 8)).sum().item())") == "120.0"
+    assert follow_recipe(cli, direct, "print(model(torch.ones(5, 8)).sum().item())") == "120.0"
 
 
 @pytest.mark.sweep
-def test_a_model_that_cannot_take_a_route_is_skipped_with_the_reason(coldwarm):
-    outcome = routes(coldwarm, "train_step", "aot")
+def test_a_model_that_cannot_take_a_route_is_skipped_with_the_reason(cli):
+    outcome = routes(cli, "train_step", "aot")
     aot = by_route(outcome)["aot"]
     assert aot["status"] == "skipped" and "no backward pass" in aot["reason"]
 
 
 @pytest.mark.sweep
-def test_precompile_serves_the_reference_layer_but_not_with_a_local_import(coldwarm):
+def test_precompile_serves_the_reference_layer_but_not_with_a_local_import(cli):
     def precompile(scenario, *options):
         words = ("--route=precompile", "--runs=1", "--only=torch", "--no-steady", *LEAN, *options)
-        return by_route(coldwarm("routes", scenario, *words))["precompile"]
+        return by_route(cli("routes", scenario, *words))["precompile"]
 
     served = precompile("rmsnorm")
     assert served["status"] == "ok" and served["verdict"] in ("hit", "partial")
     assert served["route"]["covers"] == "all 4"
 
     local = (ROOT / "scenarios/rmsnorm.py").read_text().replace("RMSNorm, torch", "RMSNorm")
-    refused = precompile(coldwarm.write("local.py", local), "--route=eager")
+    refused = precompile(cli.write("local.py", local), "--route=eager")
     assert refused["status"] == "skipped" and "add `global torch`" in refused["reason"]

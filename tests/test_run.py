@@ -14,10 +14,10 @@ FAKE_ONLY = (*QUICK, "--only", "fake")
 
 
 @pytest.fixture(scope="module")
-def full(shared_coldwarm):
-    log = shared_coldwarm.folder / "order.log"
-    scenario = shared_coldwarm.fake_scenario()
-    outcome = shared_coldwarm(
+def full(shared_cli):
+    log = shared_cli.folder / "order.log"
+    scenario = shared_cli.fake_scenario()
+    outcome = shared_cli(
         *("run", scenario, "--runs", "2", "--baseline", "--warm-runs", "2", "--keep", "kept"),
         *("--env", f"FAKE_LOG={log}", "--label", "team=kernels", "--max-time", "0.02"),
     )
@@ -90,16 +90,16 @@ def test_the_output_fits_and_the_file_has_the_fixed_keys(full):
     assert full.run["machine"]["cores"] == len(os.sched_getaffinity(0))
 
 
-def test_keep_holds_sandboxes_and_logs_and_nothing_else_stays(full, shared_coldwarm):
-    kept = shared_coldwarm.folder / "kept" / full.run["run_id"] / "tiny-fake-2"
+def test_keep_holds_sandboxes_and_logs_and_nothing_else_stays(full, shared_cli):
+    kept = shared_cli.folder / "kept" / full.run["run_id"] / "tiny-fake-2"
     assert len(list(kept.glob("c/own/*.kernel"))) == 2
     assert (kept / "logs" / "warm.stderr").exists()
-    assert list(shared_coldwarm.temp.iterdir()) == []
+    assert list(shared_cli.temp.iterdir()) == []
 
 
-def test_cold_and_warm_see_the_same_world_and_the_users_things_stay(coldwarm):
-    theirs = coldwarm.write("their cache/entry", "mine").parent
-    scenario = coldwarm.write(
+def test_cold_and_warm_see_the_same_world_and_the_users_things_stay(cli):
+    theirs = cli.write("their cache/entry", "mine").parent
+    scenario = cli.write(
         "world.py",
         """
         import json, os, sys, coldwarm
@@ -124,15 +124,15 @@ def test_cold_and_warm_see_the_same_world_and_the_users_things_stay(coldwarm):
         "PYTHONHASHSEED": None,
     }
     asked = ("--env", "B=flag", "--env", "HF_TOKEN=s3cret-value", "--env", "U=ftp://a:pw12345@b")
-    outcome = coldwarm("run", scenario, *QUICK, *asked, env=inherited)
-    *_, cold, warm = map(json.loads, (coldwarm.folder / "seen.jsonl").read_text().splitlines())
+    outcome = cli("run", scenario, *QUICK, *asked, env=inherited)
+    *_, cold, warm = map(json.loads, (cli.folder / "seen.jsonl").read_text().splitlines())
     assert cold == warm and not cold["numpy"]
     env = cold["env"]
     assert (env["A"], env["B"], env["HF_HOME"]) == ("scenario", "flag", "/downloads")
     assert env["HOME"] == os.environ["HOME"]
     assert not {"TORCHINDUCTOR_REDIS_URL", "TORCHDYNAMO_DISABLE", "PYTHONHASHSEED"} & set(env)
     for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TMPDIR", "CUDA_CACHE_PATH"):
-        assert env[name].startswith(f"{coldwarm.temp}/coldwarm-run-")
+        assert env[name].startswith(f"{cli.temp}/coldwarm-run-")
     assert [path.read_text() for path in theirs.iterdir()] == ["mine"]
 
     recorded = outcome.result["env"]
@@ -150,41 +150,39 @@ def test_cold_and_warm_see_the_same_world_and_the_users_things_stay(coldwarm):
         ("FAKE_FAULT=bypass", "miss", "bypassed", "it was told to"),
     ],
 )
-def test_a_miss_is_explained_and_fails_the_gate(coldwarm, env, verdict, code, words):
-    outcome = coldwarm("run", coldwarm.fake_scenario(), *FAKE_ONLY, "--env", env, "--require-hit")
+def test_a_miss_is_explained_and_fails_the_gate(cli, env, verdict, code, words):
+    outcome = cli("run", cli.fake_scenario(), *FAKE_ONLY, "--env", env, "--require-hit")
     assert (outcome.code, outcome.result["verdict"]) == (3, verdict)
     assert list(outcome.findings()) == [code]
     assert words in outcome.findings()[code]["message"]
     assert outcome.stderr.count("explaining") == (2 if code == "key-changed" else 0)
 
 
-def test_a_key_that_follows_the_hash_seed_says_so(coldwarm):
-    scenario = coldwarm.fake_scenario()
+def test_a_key_that_follows_the_hash_seed_says_so(cli):
+    scenario = cli.fake_scenario()
     args = ("run", scenario, *FAKE_ONLY, "--env", "FAKE_SALT=hash")
-    finding = coldwarm(*args, env={"PYTHONHASHSEED": None}).findings()["key-changed"]
+    finding = cli(*args, env={"PYTHONHASHSEED": None}).findings()["key-changed"]
     assert "PYTHONHASHSEED cures it" in finding["advice"]
     assert [line[:8] for line in finding["lines"]] == ["salt:", "- salt =", "+ salt ="]
-    assert coldwarm(*args, env={"PYTHONHASHSEED": "7"}).result["verdict"] == "hit"
+    assert cli(*args, env={"PYTHONHASHSEED": "7"}).result["verdict"] == "hit"
 
 
-def test_no_explain_makes_no_extra_start(coldwarm):
-    outcome = coldwarm(
-        "run", coldwarm.fake_scenario(), *FAKE_ONLY, "--env", "FAKE_SALT=pid", "--no-explain"
-    )
+def test_no_explain_makes_no_extra_start(cli):
+    outcome = cli("run", cli.fake_scenario(), *FAKE_ONLY, "--env", "FAKE_SALT=pid", "--no-explain")
     assert "explaining" not in outcome.stderr
     assert "--no-explain" in outcome.findings()["key-changed"]["advice"]
 
 
-def test_a_cache_pointed_out_of_the_sandbox_is_not_cold(coldwarm):
-    outcome = coldwarm(
-        "run", coldwarm.fake_scenario(), *FAKE_ONLY, "--env", "TORCHINDUCTOR_CACHE_DIR=/elsewhere"
+def test_a_cache_pointed_out_of_the_sandbox_is_not_cold(cli):
+    outcome = cli(
+        "run", cli.fake_scenario(), *FAKE_ONLY, "--env", "TORCHINDUCTOR_CACHE_DIR=/elsewhere"
     )
     assert outcome.result["verdict"] == "unproven"
     assert "/elsewhere" in outcome.findings()["not-cold"]["message"]
 
 
-def test_a_compiler_that_does_nothing_is_compiler_off(coldwarm):
-    scenario = coldwarm.write(
+def test_a_compiler_that_does_nothing_is_compiler_off(cli):
+    scenario = cli.write(
         "idle.py",
         """
         import coldwarm
@@ -195,29 +193,29 @@ def test_a_compiler_that_does_nothing_is_compiler_off(coldwarm):
             return abs, ctx.randn("x", 4)
         """,
     )
-    outcome = coldwarm("run", scenario, *QUICK, "--require-hit")
+    outcome = cli("run", scenario, *QUICK, "--require-hit")
     assert (outcome.code, outcome.result["verdict"]) == (3, "none")
     assert list(outcome.findings()) == ["compiler-off"]
 
 
-def test_settings_come_from_a_file_and_flags_win(coldwarm):
-    scenario = coldwarm.fake_scenario()
+def test_settings_come_from_a_file_and_flags_win(cli):
+    scenario = cli.fake_scenario()
     text = 'runs = 2\nonly = "fake"\n[env]\nA = 1\nB = "file"\n[steady]\nenabled = false\n'
-    (coldwarm.folder / "coldwarm.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    result = coldwarm("run", scenario, "--env", "B=flag").result
+    (cli.folder / "coldwarm.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    result = cli("run", scenario, "--env", "B=flag").result
     assert len(result["samples"]) == 2 and result["shapes"][0]["steady"] is None
     assert (result["env"]["A"], result["env"]["B"]) == ("1", "flag")
 
 
-def test_scenarios_work_as_people_save_them(coldwarm):
-    folder = coldwarm.folder / "mes modèles [b]"
-    coldwarm.write(f"{folder.name}/sibling.py", "SIZE = 64")
-    text = coldwarm.fake_scenario().read_text().replace('"n": 64', '"n": sibling.SIZE')
+def test_scenarios_work_as_people_save_them(cli):
+    folder = cli.folder / "mes modèles [b]"
+    cli.write(f"{folder.name}/sibling.py", "SIZE = 64")
+    text = cli.fake_scenario().read_text().replace('"n": 64', '"n": sibling.SIZE')
     text = f"import sibling  # é\n{text}".replace("\n", "\r\n")
     (folder / "café [red]x.py").write_bytes(text.encode("utf-8-sig"))
-    spaced = coldwarm.folder / "temp folder"
+    spaced = cli.folder / "temp folder"
     spaced.mkdir()
-    outcome = coldwarm("run", folder, *FAKE_ONLY, env={"TMPDIR": spaced}, cwd="/")
+    outcome = cli("run", folder, *FAKE_ONLY, env={"TMPDIR": spaced}, cwd="/")
     assert (outcome.result["id"], outcome.result["verdict"]) == ("café [red]x/fake", "hit")
     assert "café [red]x on" in outcome.stdout
 
@@ -230,14 +228,14 @@ def bare_python(tmp_path):
     return tmp_path / "bare" / "bin" / "python", packages
 
 
-def test_another_interpreter_needs_nothing_of_ours(coldwarm, bare_python):
+def test_another_interpreter_needs_nothing_of_ours(cli, bare_python):
     python, packages = bare_python
     for folder in Path(numpy.__file__).parents[1].glob("numpy*"):
         (packages / folder.name).symlink_to(folder)
     fake = Path(__file__).parent / "fake"
     (packages / "fakec.py").symlink_to(fake / "fakec.py")
-    outcome = coldwarm(
-        *("run", coldwarm.fake_scenario(), "--runs", "1", "--only", "fake"),
+    outcome = cli(
+        *("run", cli.fake_scenario(), "--runs", "1", "--only", "fake"),
         *("--python", f"python={python}"),
         env={"PYTHONPATH": str(Path(__file__).parents[1]) if not _installed() else None},
     )
@@ -248,42 +246,42 @@ def _installed():
     return (Path(sys.executable).parent / "coldwarm").exists()
 
 
-def test_a_missing_framework_is_a_skipped_row_with_its_cure(coldwarm, bare_python):
+def test_a_missing_framework_is_a_skipped_row_with_its_cure(cli, bare_python):
     python, _ = bare_python
-    text = coldwarm.fake_scenario().read_text().replace("@scenario", "@scenario.jax\n@scenario", 1)
-    scenario = coldwarm.write("both.py", text)
+    text = cli.fake_scenario().read_text().replace("@scenario", "@scenario.jax\n@scenario", 1)
+    scenario = cli.write("both.py", text)
     args = ("run", scenario, *QUICK, "--python", f"jax={python}")
-    outcome = coldwarm(*args)
+    outcome = cli(*args)
     assert (outcome.code, outcome["jax"]["status"], outcome["fake"]["verdict"]) == (
         0,
         "skipped",
         "hit",
     )
     assert f"{python} -m pip install jax" in outcome["jax"]["reason"]
-    assert coldwarm(*args, "--require-hit").code == 3  # --python asked for it
-    alone = coldwarm(*args, "--only", "jax")
+    assert cli(*args, "--require-hit").code == 3  # --python asked for it
+    alone = cli(*args, "--only", "jax")
     assert alone.code == 1 and "Nothing could be measured" in alone.stderr
 
 
-def test_missing_bytecode_is_supplied_kept_and_priced(coldwarm):
+def test_missing_bytecode_is_supplied_kept_and_priced(cli):
     body = "".join(f"def f{i}(x):\n    return [x + {i} for _ in range(x)]\n" for i in range(15000))
-    coldwarm.write("heavy.py", body)
-    scenario = coldwarm.write(
+    cli.write("heavy.py", body)
+    scenario = cli.write(
         "user.py",
-        coldwarm.fake_scenario().read_text().replace("import fakec", "import fakec, heavy"),
+        cli.fake_scenario().read_text().replace("import fakec", "import fakec, heavy"),
     )
-    env = {"PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": coldwarm.folder / "home"}
+    env = {"PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": cli.folder / "home"}
     env["PYTHONPYCACHEPREFIX"] = None
     for _ in range(2):
-        outcome = coldwarm("run", scenario, *FAKE_ONLY, env=env)
+        outcome = cli("run", scenario, *FAKE_ONLY, env=env)
         assert "coldwarm supplied it" in outcome.findings()["no-bytecode"]["message"]
         assert outcome.result["warm"]["parts"].get("bytecode_s") is None
-    assert list((coldwarm.folder / "home" / "coldwarm").rglob("heavy.*.pyc"))
-    assert not list(coldwarm.folder.glob("__pycache__"))
+    assert list((cli.folder / "home" / "coldwarm").rglob("heavy.*.pyc"))
+    assert not list(cli.folder.glob("__pycache__"))
 
 
-def test_list_shows_what_would_run(coldwarm):
-    outcome = coldwarm("list", coldwarm.fake_scenario())
+def test_list_shows_what_would_run(cli):
+    outcome = cli("list", cli.fake_scenario())
     rows = [line.split() for line in outcome.stdout.splitlines()[2:]]
     assert rows == [
         ["tiny/fake", "python", "long,", "short", "compiled"],
@@ -291,7 +289,7 @@ def test_list_shows_what_would_run(coldwarm):
     ]
 
 
-def test_a_file_counts_only_for_the_shape_that_touched_it(coldwarm):
+def test_a_file_counts_only_for_the_shape_that_touched_it(cli):
     """Files are stamped by a coarse clock, and these calls follow each other within its tick."""
     scenario = """
         import os, pathlib, coldwarm
@@ -311,7 +309,7 @@ def test_a_file_counts_only_for_the_shape_that_touched_it(coldwarm):
 
             return call, lambda n: ctx.randn("x", (n,))
     """
-    outcome = coldwarm("run", coldwarm.write("own.py", scenario), "--runs=1", "--no-steady")
+    outcome = cli("run", cli.write("own.py", scenario), "--runs=1", "--no-steady")
     (sample,) = outcome.result["samples"]
     for start in ("cold", "warm"):
         assert [call["recompiled"] for call in sample[start]["shapes"]] == [False, True] * 5 + [

@@ -38,15 +38,15 @@ def build(ctx):
 """
 
 
-def test_a_timed_call_has_as_much_room_on_the_stack_as_a_scripts(coldwarm):
-    coldwarm.write("finder.py", FINDER)
-    script = coldwarm.write("script.py", SCRIPT)
-    subprocess.run([sys.executable, script], cwd=coldwarm.folder, check=True)
-    if not (coldwarm.folder / "script.txt").exists():
+def test_a_timed_call_has_as_much_room_on_the_stack_as_a_scripts(cli):
+    cli.write("finder.py", FINDER)
+    script = cli.write("script.py", SCRIPT)
+    subprocess.run([sys.executable, script], cwd=cli.folder, check=True)
+    if not (cli.folder / "script.txt").exists():
         pytest.skip("this Python does not map a chunk for each call")
-    expected = int((coldwarm.folder / "script.txt").read_text())
+    expected = int((cli.folder / "script.txt").read_text())
 
-    outcome = coldwarm("run", coldwarm.write("deep.py", SCENARIO), "--runs=1", "--no-steady")
+    outcome = cli("run", cli.write("deep.py", SCENARIO), "--runs=1", "--no-steady")
     assert outcome.code == 0, outcome
-    _untimed, cold, warm = map(int, (coldwarm.folder / "worker.txt").read_text().split())
+    _untimed, cold, warm = map(int, (cli.folder / "worker.txt").read_text().split())
     assert cold == warm == pytest.approx(expected, abs=1)

@@ -14,10 +14,10 @@ SLEEPER = """
 """
 
 
-def test_options_override_the_settings_file_and_reach_the_worker(coldwarm):
-    coldwarm.write("coldwarm.toml", "[steady]\ncalls = 9\nwarmup = 4\nsync_each = true\n")
-    scenario = coldwarm.write("nap.py", SLEEPER)
-    outcome = coldwarm("run", scenario, "--runs", 2, "--calls", 6, "--method", "loop")
+def test_options_override_the_settings_file_and_reach_the_worker(cli):
+    cli.write("coldwarm.toml", "[steady]\ncalls = 9\nwarmup = 4\nsync_each = true\n")
+    scenario = cli.write("nap.py", SLEEPER)
+    outcome = cli("run", scenario, "--runs", 2, "--calls", 6, "--method", "loop")
     assert outcome.code == 0, outcome
     (shape,) = outcome.result["shapes"]
     for steady in (shape["steady"], shape["cold_steady"]):
@@ -32,8 +32,8 @@ def test_options_override_the_settings_file_and_reach_the_worker(coldwarm):
     assert "tokens/s" in outcome.stdout
 
 
-def test_no_steady_measures_none(coldwarm):
-    outcome = coldwarm("run", coldwarm.write("nap.py", SLEEPER), "--runs", 1, "--no-steady")
+def test_no_steady_measures_none(cli):
+    outcome = cli("run", cli.write("nap.py", SLEEPER), "--runs", 1, "--no-steady")
     assert outcome.code == 0 and outcome.result["shapes"][0]["steady"] is None
 
 
@@ -47,13 +47,13 @@ def test_no_steady_measures_none(coldwarm):
         (("--max-time", "nan"), "max-time"),
     ],
 )
-def test_bad_options_stop_the_run_before_it_measures(coldwarm, options, words):
-    outcome = coldwarm("run", coldwarm.write("nap.py", SLEEPER), *options)
+def test_bad_options_stop_the_run_before_it_measures(cli, options, words):
+    outcome = cli("run", cli.write("nap.py", SLEEPER), *options)
     assert outcome.code == 2 and words in outcome.stderr and "cold start" not in outcome.stderr
 
 
-def test_a_real_compile_in_the_window_is_found_and_profiles_are_written_once(coldwarm):
-    scenario = coldwarm.write(
+def test_a_real_compile_in_the_window_is_found_and_profiles_are_written_once(cli):
+    scenario = cli.write(
         "late.py",
         """
         import itertools
@@ -72,18 +72,18 @@ def test_a_real_compile_in_the_window_is_found_and_profiles_are_written_once(col
         """,
     )
     options = ("--runs", 1, "--device", "cpu", "--calls", 20, "--warmup", 0)
-    outcome = coldwarm("run", scenario, *options, "--top", 1, "--trace", "out")
+    outcome = cli("run", scenario, *options, "--top", 1, "--trace", "out")
     assert outcome.code == 0 and outcome.result["verdict"] == "hit", outcome
     assert "compiled-again" in outcome.findings()
     (shape,) = outcome.result["shapes"]
     assert len(shape["steady"]["profile"]["top"]) == 1 and shape["cold_steady"]["files"] == []
-    written = sorted(path.name for path in (coldwarm.folder / "out").iterdir())
+    written = sorted(path.name for path in (cli.folder / "out").iterdir())
     assert written == ["late-jax.a-b.host.folded", "late-jax.a-b.trace.json"]
 
 
 @pytest.mark.gpu
-def test_a_triton_kernel_that_tunes_itself_in_every_start_is_found(coldwarm):
-    scenario = coldwarm.write(
+def test_a_triton_kernel_that_tunes_itself_in_every_start_is_found(cli):
+    scenario = cli.write(
         "tuned.py",
         """
         import coldwarm
@@ -109,5 +109,5 @@ def test_a_triton_kernel_that_tunes_itself_in_every_start_is_found(coldwarm):
         """,
     )
     forgetful = ("--env", "TRITON_CACHE_AUTOTUNING=0")  # Triton's default, which `run` overrides
-    outcome = coldwarm("run", scenario, "--runs", 1, "--device", "cuda", *forgetful)
+    outcome = cli("run", scenario, "--runs", 1, "--device", "cuda", *forgetful)
     assert outcome.code == 0 and "autotuned-again" in outcome.findings(), outcome

@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.judge import events, findings, parts, verdict
-from coldwarm.judge.evidence import Build, Evidence, File
+from coldwarm.evidence import parts
+from coldwarm.evidence.model import Build, Evidence, File
+from coldwarm.judge import findings, verdict
+from coldwarm.protocol import events
 
 KEYS = st.sets(st.sampled_from("abcdef"))
 

@@ -14,8 +14,8 @@ from coldwarm.cli import judging
 from coldwarm.errors import BadInput, suggest
 
 if TYPE_CHECKING:
-    from coldwarm.judge.changes import Judgement
-    from coldwarm.judge.gate import Gate
+    from coldwarm.history.changes import Judgement
+    from coldwarm.history.gate import Gate
 
 
 @click.command("check", short_help="Judge a store's newest run against its history.")
@@ -86,7 +86,7 @@ def command(
 def _accept(
     gate: Gate, judgement: Judgement, store: Path, globs: Sequence[str], note: str
 ) -> Judgement:
-    from coldwarm.judge.gate import Gate, accept
+    from coldwarm.history.gate import Gate, accept
     from coldwarm.results import accepted
 
     for glob in globs:

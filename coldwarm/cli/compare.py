@@ -25,7 +25,7 @@ def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> N
       coldwarm compare main.json branch.json
       coldwarm compare nightly/ branch.json --threshold 10 --format markdown
     """
-    from coldwarm.judge.comparison import compare
+    from coldwarm.history.comparison import compare
     from coldwarm.results import source
 
     before, after = (source.newest(path, judging.warn) for path in (old, new))

@@ -15,9 +15,9 @@ Examples:
 @options.using(options.PLANNING[1:])
 def command(**params: Any) -> None:
     """Show what this machine can measure, and what would spoil a measurement."""
-    from coldwarm.measure.health import examine
-    from coldwarm.measure.launch import Bench
-    from coldwarm.measure.workspace import workspace
+    from coldwarm.experiments.health import examine
+    from coldwarm.launch.start import Bench
+    from coldwarm.launch.workspace import workspace
     from coldwarm.report import layout
 
     settings = options.to_settings(params)

@@ -44,8 +44,8 @@ def command(words: tuple[str, ...], **params: Any) -> int:
     folder that is empty in the cold start and kept for the warm one.
     """
     from coldwarm.cli.session import conduct
-    from coldwarm.measure.commands import command_jobs
-    from coldwarm.measure.runner import Runner
+    from coldwarm.experiments.commands import command_jobs
+    from coldwarm.experiments.runner import Runner
     from coldwarm.report import terminal
 
     how = options.take_command(params)

@@ -14,8 +14,8 @@ import click
 from coldwarm.errors import BadInput
 
 if TYPE_CHECKING:
-    from coldwarm.judge.changes import Judgement
-    from coldwarm.judge.gate import Gate
+    from coldwarm.history.changes import Judgement
+    from coldwarm.history.gate import Gate
     from coldwarm.results.model import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,8 +74,8 @@ def history_options(function: F) -> F:
 def open_store(
     path: Path, run: str | None, label: Sequence[str], threshold: float, confirm: int
 ) -> Gate:
-    from coldwarm.judge import history
-    from coldwarm.judge.gate import Gate
+    from coldwarm.history import series as history
+    from coldwarm.history.gate import Gate
     from coldwarm.results import accepted, files, source
 
     for pair in label:

@@ -16,9 +16,9 @@ Examples:
 @options.using(options.PLANNING)
 def command(scenarios: tuple[str, ...], **params: Any) -> None:
     """Show the implementations that `run` would measure, without measuring."""
-    from coldwarm.measure.launch import Bench
-    from coldwarm.measure.plan import Planner, bundled, scenario_files
-    from coldwarm.measure.workspace import workspace
+    from coldwarm.experiments.plan import Planner, bundled, scenario_files
+    from coldwarm.launch.start import Bench
+    from coldwarm.launch.workspace import workspace
     from coldwarm.report import layout
 
     settings = options.to_settings(params)

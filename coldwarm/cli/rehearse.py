@@ -7,7 +7,7 @@ from coldwarm.cli import options
 from coldwarm.errors import BadInput
 
 if TYPE_CHECKING:
-    from coldwarm.measure.deployment.change import Change
+    from coldwarm.experiments.deployment.change import Change
     from coldwarm.settings import Settings
 
 DRILLS = ("moved", "new-container", "read-only", "stampede", "killed", "truncated", "changed")
@@ -98,10 +98,10 @@ def command(
     A drill that finds a crash, a hang or a wrong output makes the exit status 1.
     """
     from coldwarm.cli.session import conduct
-    from coldwarm.measure.commands import command_jobs
-    from coldwarm.measure.deployment.command_output import CommandOutput
-    from coldwarm.measure.deployment.rehearsal import NO_CHANGE, Programme, Rehearsal
-    from coldwarm.measure.plan import Planner, scenario_files
+    from coldwarm.experiments.commands import command_jobs
+    from coldwarm.experiments.deployment.command_output import CommandOutput
+    from coldwarm.experiments.deployment.rehearsal import NO_CHANGE, Programme, Rehearsal
+    from coldwarm.experiments.plan import Planner, scenario_files
     from coldwarm.report.terminal_deployment import show_drills
 
     how = options.take_command(params)
@@ -143,9 +143,9 @@ def _change(
 ) -> "Change":
     import msgspec
 
-    from coldwarm.measure.commands import command_jobs
-    from coldwarm.measure.deployment.change import Change
-    from coldwarm.measure.plan import scenario_files
+    from coldwarm.experiments.commands import command_jobs
+    from coldwarm.experiments.deployment.change import Change
+    from coldwarm.experiments.plan import scenario_files
     from coldwarm.settings import FRAMEWORKS
 
     pythons: dict[str, str] = {}

@@ -47,8 +47,8 @@ def command(
 ) -> int:
     """Build each way to ship compiled work, start from it in an empty sandbox, and rank them."""
     from coldwarm.cli.session import conduct
-    from coldwarm.measure.deployment.routing import Routing
-    from coldwarm.measure.plan import Planner, scenario_files
+    from coldwarm.experiments.deployment.routing import Routing
+    from coldwarm.experiments.plan import Planner, scenario_files
     from coldwarm.report.terminal_deployment import show_routes
 
     settings = options.to_settings(params)

@@ -25,7 +25,7 @@ def command(scenarios: tuple[str, ...], shard: str | None, ray: str | None, **pa
     SCENARIO is a file, a folder of them, or the name of a bundled one (see `coldwarm list`).
     """
     from coldwarm.cli import spread
-    from coldwarm.measure.plan import scenario_files
+    from coldwarm.experiments.plan import scenario_files
 
     settings = options.to_settings(params)
     files = scenario_files(scenarios)

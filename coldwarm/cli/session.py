@@ -13,14 +13,14 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from coldwarm import __version__
+from coldwarm import __version__, redact
 from coldwarm.cli.steady_options import trace_folder
 from coldwarm.errors import BadInput, ColdwarmError
-from coldwarm.measure import locks, machine, redact
-from coldwarm.measure.jobs import ScenarioJob
-from coldwarm.measure.launch import Bench
-from coldwarm.measure.runner import Work
-from coldwarm.measure.workspace import workspace
+from coldwarm.experiments.runner import Work
+from coldwarm.launch import locks, machine
+from coldwarm.launch.jobs import ScenarioJob
+from coldwarm.launch.start import Bench
+from coldwarm.launch.workspace import workspace
 from coldwarm.report.progress import Progress
 from coldwarm.results import files, store
 from coldwarm.results.model import Result, Run

@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from coldwarm.cli.session import conduct
-from coldwarm.measure import cluster
-from coldwarm.measure.launch import Bench
-from coldwarm.measure.plan import Planner
-from coldwarm.measure.runner import Runner
-from coldwarm.measure.shard import parse
+from coldwarm.cluster import cluster
+from coldwarm.cluster.shard import parse
+from coldwarm.experiments.plan import Planner
+from coldwarm.experiments.runner import Runner
+from coldwarm.launch.start import Bench
 from coldwarm.report import terminal
 from coldwarm.settings import Settings
 

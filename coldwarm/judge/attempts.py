@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from coldwarm.judge.evidence import Evidence
+from coldwarm.evidence.model import Evidence
 from coldwarm.results.deployment import Outcome
 from coldwarm.results.model import Check, Start, Verdict
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from coldwarm.judge import verdict
-from coldwarm.judge.wording import listed
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result
+from coldwarm.wording import listed
 
 BEST_TO_WORST = ("same", "unchecked", "different")
 NOTABLE_BYTECODE_S = 0.15

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from coldwarm.evidence.model import Evidence, File
 from coldwarm.judge.attempts import FAILURES
-from coldwarm.judge.evidence import Evidence, File
-from coldwarm.judge.wording import layers_named, listed
 from coldwarm.results.deployment import Drill
+from coldwarm.wording import layers_named, listed
 
 LOST_FOLDERS = {
     "tmp": "the temp folder (TMPDIR)",

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from coldwarm.evidence.model import Evidence, File
 from coldwarm.judge import drill_advice, misses
 from coldwarm.judge.attempts import BEST_TO_WORST, FAILURES, Attempt
-from coldwarm.judge.evidence import Evidence, File
-from coldwarm.judge.wording import layers_named
 from coldwarm.results.deployment import Cure, Drill, Outcome, Trial
 from coldwarm.results.findings import Code, Finding
 from coldwarm.results.model import Result, Sample, Status
+from coldwarm.wording import layers_named
 
 STATUS: dict[Outcome | None, Status] = {
     "hung": "timeout",

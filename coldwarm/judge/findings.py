@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coldwarm.evidence.model import Evidence, within
 from coldwarm.judge import misses, verdict
-from coldwarm.judge.evidence import Evidence, within
-from coldwarm.judge.wording import counted, layers_named, listed
-from coldwarm.resolution import LONGEST_LOOK_AWAY_S
+from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Verdict
+from coldwarm.wording import counted, layers_named, listed
 
 SWITCHES_ON = {
     "fx_graph": "Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "

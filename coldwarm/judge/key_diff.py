@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from coldwarm.judge.events import Lookup
-from coldwarm.judge.evidence import Evidence
+from coldwarm.evidence.model import Evidence
+from coldwarm.protocol.events import Lookup
 
 MOST_COMPONENTS = 3
 MOST_LINES = 4  # of each value

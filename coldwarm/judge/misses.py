@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.judge import key_diff, verdict
-from coldwarm.judge.events import Lookup
-from coldwarm.judge.evidence import Evidence
-from coldwarm.judge.wording import caches_named, counted, layers_named, listed
+from coldwarm.protocol.events import Lookup
 from coldwarm.results.findings import Finding
+from coldwarm.wording import caches_named, counted, layers_named, listed
 
 NEVER_STORED = {
     "threshold": (

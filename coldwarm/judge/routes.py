@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from coldwarm.evidence.model import Evidence, Window
 from coldwarm.judge import misses, verdict
 from coldwarm.judge.attempts import Attempt
-from coldwarm.judge.evidence import Evidence, Window
-from coldwarm.judge.wording import listed
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Verdict
+from coldwarm.wording import listed
 
 REBUILT_ADVICE = {
     "bundle": "A bundle holds cache entries, but not what torch builds round them: C++ kernels, "

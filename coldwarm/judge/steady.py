@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator
 
 from coldwarm.judge.steady_summary import known, worst_state
-from coldwarm.judge.wording import seconds
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Start
 from coldwarm.results.steady import Steady
+from coldwarm.wording import seconds
 
 Shapes = dict[str, Steady]
 

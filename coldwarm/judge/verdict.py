@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from coldwarm.judge import layers
-from coldwarm.judge.evidence import Evidence, File, Window
+from coldwarm.evidence import layers
+from coldwarm.evidence.model import Evidence, File, Window
 from coldwarm.results.model import Layer, Verdict
 
 BEST_TO_WORST: tuple[Verdict, ...] = ("hit", "none", "partial", "miss", "unproven")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
-from coldwarm.judge.changes import Change, Judgement
+from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
 from coldwarm.report.layout import TrimmedTable
 

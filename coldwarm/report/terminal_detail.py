@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from coldwarm.judge.parts import PARTS
-from coldwarm.judge.wording import counted, layer_name, listed
+from coldwarm.evidence.parts import PARTS
 from coldwarm.report import layout
 from coldwarm.report.words import phase_name, seconds, size
 from coldwarm.results.model import Layer, Result, Sample, Start, Times
+from coldwarm.wording import counted, layer_name, listed
 
 PART_NAMES = {
     "compiler_imports": "the compiler's imports",

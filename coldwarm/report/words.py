@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from coldwarm.judge.changes import Change, Growth, Judgement
-from coldwarm.judge.wording import counted as counted
-from coldwarm.judge.wording import seconds as seconds
-from coldwarm.judge.wording import size as size
+from coldwarm.history.changes import Change, Growth, Judgement
 from coldwarm.results.model import Ratio, Result
+from coldwarm.wording import counted as counted
+from coldwarm.wording import seconds as seconds
+from coldwarm.wording import size as size
 
 # Control characters, line separators, lone surrogates and what reorders text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -135,7 +135,10 @@ class Check(Struct, kw_only=True):
 class Result(Struct, kw_only=True):
     """One implementation, command, drill or route."""
 
-    id: str
+    id: str  # "scenario/name", or "scenario/name@variant"
+    scenario: str = ""  # "exec" for a command
+    name: str = ""
+    variant: str = ""  # a drill's or a route's name
     framework: str | None = None
     device: str | None = None
     status: Status = "ok"
@@ -152,6 +155,7 @@ class Result(Struct, kw_only=True):
     rests_on: list[str] = []  # of "counters", "files" and "child processes"
     checks: list[Check] = []
     eager: bool = False
+    asked_for: bool = False  # by --only or --python, so that a gate minds if it is skipped
     note: str | None = None
     command: list[str] | None = None
     source_hash: str | None = None  # of the scenario file, or of the command's words
@@ -162,6 +166,11 @@ class Result(Struct, kw_only=True):
     route: Route | None = None
     shapes: list[Shape] = []
     samples: list[Sample] = []
+
+    def __post_init__(self) -> None:
+        if not self.scenario:  # a file that was written before these keys were
+            plain, _, self.variant = self.id.partition("@")
+            self.scenario, _, self.name = plain.partition("/")
 
 
 class Gpu(Struct, kw_only=True):

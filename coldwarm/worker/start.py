@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Any
 
-from coldwarm.resolution import FILE_CLOCK_LAG_S
+from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 from coldwarm.scenario import Implementation
 
 from . import adapters

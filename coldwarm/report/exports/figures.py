@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coldwarm.errors import ColdwarmError
-from coldwarm.judge import metrics
-from coldwarm.judge.metrics import Metric
+from coldwarm.history import metrics
+from coldwarm.history.metrics import Metric
 from coldwarm.report.words import plain
 from coldwarm.results.model import Result, Run
 

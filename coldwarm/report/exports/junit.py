@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree as xml
 
-from coldwarm.judge import metrics
-from coldwarm.judge.changes import Change, Judgement
+from coldwarm.history import metrics
+from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
 from coldwarm.report.words import plain
 from coldwarm.results.model import Result, Run

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from coldwarm.judge import points
-from coldwarm.judge.changes import Change, Judgement
+from coldwarm.history import points
+from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
 from coldwarm.results.model import Result, Run, Times
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import get_args
 
-from coldwarm.judge.changes import Judgement
+from coldwarm.history.changes import Judgement
 from coldwarm.report.exports.figures import figures, scenario_and_name
 from coldwarm.report.words import plain
 from coldwarm.results.model import Result, Run, Status, Verdict

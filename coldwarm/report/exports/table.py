@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable
 
-from coldwarm.judge import metrics, points
+from coldwarm.history import metrics, points
 from coldwarm.report.words import plain
 from coldwarm.results.model import Run
 

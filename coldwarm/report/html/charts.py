@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from coldwarm.judge import points
-from coldwarm.judge.changes import Change, Judgement
-from coldwarm.judge.gate import Gate
-from coldwarm.judge.history import Night, Series, Track
-from coldwarm.judge.metrics import Metric
+from coldwarm.history import points
+from coldwarm.history.changes import Change, Judgement
+from coldwarm.history.gate import Gate
+from coldwarm.history.metrics import Metric
+from coldwarm.history.series import Night, Series, Track
 from coldwarm.report import words
 
 MOST_POINTS = 400  # in a line; beyond that, each stretch keeps its lowest and its highest

@@ -5,8 +5,8 @@ import hashlib
 from importlib.resources import files
 
 from coldwarm.errors import BadInput
-from coldwarm.judge import points
-from coldwarm.judge.gate import Gate
+from coldwarm.history import points
+from coldwarm.history.gate import Gate
 from coldwarm.report import words
 from coldwarm.report.html import charts, views
 from coldwarm.results.model import Run

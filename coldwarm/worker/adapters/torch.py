@@ -118,7 +118,7 @@ class TorchAdapter(Adapter):
         return int(torch.cuda.max_memory_allocated()) if self.on_gpu else None
 
     def hurry_exit(self) -> None:
-        # Inductor waits seconds for its idle compile workers to leave; the keeper ends them.
+        # Inductor waits seconds for its idle compile workers to leave; the supervisor ends them.
         module = sys.modules.get("torch._inductor.async_compile")
         # A warm start ends before the pool has even answered the job that asks if it is ready.
         no_work = getattr(getattr(module, "AsyncCompile", None), "_ready_future", None)

@@ -1,4 +1,4 @@
-"""Child processes, for those that end before the keeper's next look."""
+"""Child processes, for those that end before the supervisor's next look."""
 
 from __future__ import annotations
 

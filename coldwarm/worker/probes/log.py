@@ -1,6 +1,6 @@
 """The event file, and the means by which probes wrap a library's functions.
 
-Every process of a start appends JSON lines to one file; `coldwarm.judge.events` has their types.
+Every process of a start appends JSON lines to one file; `coldwarm.protocol.events` has their types.
 Times are on the monotonic clock, which all processes share.
 """
 

@@ -1,0 +1,1 @@
+"""A suite on many machines: shards and Ray."""

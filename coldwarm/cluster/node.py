@@ -1,0 +1,112 @@
+"""The Ray actor that holds one node. It measures by running `coldwarm run` there."""
+
+import contextlib
+import ctypes
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from coldwarm import __version__
+from coldwarm.cluster.luggage import Luggage, settings_text
+from coldwarm.errors import ColdwarmError
+from coldwarm.experiments.plan import Planner
+from coldwarm.launch.jobs import ScenarioJob
+from coldwarm.launch.start import Bench
+from coldwarm.launch.workspace import workspace
+from coldwarm.results import files
+from coldwarm.results.model import Run
+from coldwarm.settings import Settings
+
+PR_SET_PDEATHSIG = 1
+
+
+@dataclasses.dataclass
+class Report:
+    exit_code: int | None  # None while it runs
+    run: Run | None  # the samples so far
+    last_line: str
+
+
+class Node:
+    def __init__(self, luggage: Luggage) -> None:
+        self._stack = contextlib.ExitStack()
+        self._workspace = self._stack.enter_context(workspace())
+        self._places = luggage.unpack(self._workspace.new_folder())
+        self._process: subprocess.Popen[bytes] | None = None
+        os.chdir(next(iter(self._places.values())))
+        # Starts get the node's environment. Ray has added a thread count, which is not the user's.
+        if "OMP_NUM_THREADS" not in psutil.Process().environ():
+            os.environ.pop("OMP_NUM_THREADS", None)
+
+    def version(self) -> str:
+        return __version__
+
+    def plan(self, paths: Sequence[Path], settings: Settings) -> list[ScenarioJob] | ColdwarmError:
+        """Done here, since the machine that drives the run may have no framework."""
+        originals = {self._copy_of(path): path for path in paths}
+        try:
+            bench = Bench(self._workspace, settings, lambda _: None, None)
+            jobs = Planner(bench).jobs(list(originals))
+        except ColdwarmError as error:
+            return type(error)(self._with_original_paths(str(error)))
+        for job in jobs:
+            job.scenario = dataclasses.replace(job.scenario, path=originals[job.scenario.path])
+        return jobs
+
+    def begin(self, path: Path, settings: Settings) -> Report:
+        """A run makes its own sandboxes, so no attempt can meet what another has cached."""
+        self._folder = self._workspace.new_folder()
+        (config := self._folder / "coldwarm.toml").write_bytes(os.fsencode(settings_text(settings)))
+        words = [
+            "run",
+            self._copy_of(path),
+            "--config",
+            config,
+            "--json",
+            self._folder / "run.json",
+        ]
+        with open(self._folder / "log", "wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "coldwarm", *map(str, words)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                preexec_fn=_end_with_parent,
+            )
+        return Report(None, None, "")
+
+    def watch(self, seconds: float) -> Report:
+        assert self._process
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        result = self._folder / "run.json"
+        lines = (self._folder / "log").read_text(errors="replace").splitlines() or [""]
+        run = files.read(result) if result.exists() else None
+        return Report(self._process.returncode, run, self._with_original_paths(lines[-1]))
+
+    def close(self) -> Report | None:
+        report = None
+        if self._process and self._process.poll() is None:
+            self._process.terminate()
+            report = self.watch(20)
+        self._stack.close()
+        return report
+
+    def _copy_of(self, path: Path) -> Path:
+        return self._places[path.parent] / path.name
+
+    def _with_original_paths(self, text: str) -> str:
+        for original, place in self._places.items():
+            text = text.replace(f"{place}/", f"{original}/")
+        return text
+
+
+def _end_with_parent() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Ray blocks SIGINT, and children inherit that
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -1,0 +1,69 @@
+"""Count what a start did with each cache layer."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from coldwarm.evidence.model import Evidence, File, Window, within
+from coldwarm.protocol.events import Lookup
+from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
+from coldwarm.results.model import Layer
+
+# The probes of these caches report each library that is loaded, so a mere read proves nothing.
+LOADS_ARE_REPORTED = {"cinn"}
+
+
+def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[str, Layer]:
+    """For the given windows, or for all that the verdict covers."""
+    writes = evidence.covered_writes() if windows is None else _in(windows, evidence.written)
+    windows = evidence.windows if windows is None else windows
+    layers = count_lookups(evidence, (e for e in evidence.lookups if within(windows, e.t)))
+    counted = set(layers)
+    new_layers: dict[str, Layer] = defaultdict(Layer)
+
+    def layer_of(name: str, role: str) -> Layer:
+        layer = layers.get(name) or new_layers[name]
+        layer.toolchain = role in ("toolchain", "driver", "scratch")
+        return layer
+
+    for build in evidence.builds:
+        if within(windows, build.began):
+            layer_of(build.layer, build.role).builds += 1
+    for file in writes:
+        if file.role != "inert":
+            layer = layer_of(file.layer, file.role)
+            layer.files_written += 1
+            layer.bytes_written += file.size
+    used = {file.path: file for file in _in(windows, _used(evidence))}
+    for file in used.values():
+        layer = layer_of(file.layer, file.role)
+        layer.files_read = (layer.files_read or 0) + 1
+    for name in counted & LOADS_ARE_REPORTED:
+        layers[name].hits = layers[name].files_read or 0
+    return {**layers, **new_layers}
+
+
+def count_lookups(evidence: Evidence, lookups: Iterable[Lookup]) -> dict[str, Layer]:
+    """A hit on what the same start has just compiled is not counted: no cache served it."""
+    layers: dict[str, Layer] = {}
+    compiled_here = {e.key for e in evidence.lookups if e.outcome != "hit" and e.key}
+    for lookup in lookups:
+        layer = layers.setdefault(lookup.layer, Layer(hits=0, misses=0, bypasses=0, stored=0))
+        assert layer.hits is not None and layer.misses is not None
+        assert layer.bypasses is not None and layer.stored is not None
+        if lookup.outcome == "hit":
+            layer.hits += lookup.key not in compiled_here
+        elif lookup.outcome == "miss":
+            layer.misses += 1
+            layer.stored += evidence.stored(lookup)
+        else:
+            layer.bypasses += 1
+    return layers
+
+
+def _used(evidence: Evidence) -> list[File]:
+    read = [file for file in evidence.read or [] if file.layer not in LOADS_ARE_REPORTED]
+    return [file for file in read + evidence.loaded if file.role != "inert"]
+
+
+def _in(windows: Sequence[Window], files: list[File]) -> list[File]:
+    return [file for file in files if within(windows, file.t, FILE_CLOCK_LAG_S)]

@@ -1,0 +1,1 @@
+"""Plans made of starts: sampling, drills and routes."""

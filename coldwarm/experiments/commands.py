@@ -1,0 +1,114 @@
+"""From commands and their variants to jobs."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from coldwarm import redact
+from coldwarm.errors import BadInput
+from coldwarm.experiments.plan import refuse_duplicates, select
+from coldwarm.launch.jobs import CommandJob
+from coldwarm.launch.machine import gpu_uuid
+from coldwarm.settings import Settings
+
+SEPARATOR = ":::"
+
+
+def command_jobs(
+    words: Sequence[str],
+    settings: Settings,
+    *,
+    names: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    ready_when: str | None = None,
+    ready_port: int | None = None,
+) -> list[CommandJob]:
+    commands: list[list[str]] = [[]]
+    for word in words:
+        commands.append([]) if word == SEPARATOR else commands[-1].append(word)
+    if not all(commands):
+        raise BadInput("Give a command after --, as in: coldwarm exec -- python serve.py")
+    if names and len(names) != len(commands):
+        raise BadInput(f"Give one --name for each command: there are {len(commands)}.")
+    if ready_when is not None:
+        _check_pattern(ready_when)
+    labels = list(names) or _slugs(commands)
+    jobs = []
+    for argv, label in zip(commands, labels, strict=True):
+        _check_program(argv[0], settings.env.get("PATH"))
+        for variant, env in (_variants(variants) or {"": {}}).items():
+            alone = variant and len(commands) == 1 and not names
+            name = variant if alone else "-".join(filter(None, [label, variant]))
+            if not name.strip() or "/" in name or "@" in name:
+                raise BadInput(f"{name!r} cannot be a name: use text without '/' or '@'.")
+            jobs.append(
+                CommandJob(
+                    id=f"exec/{name}",
+                    argv=argv,
+                    env=_visible_devices(settings.device) | env,
+                    ready_when=ready_when,
+                    ready_port=ready_port,
+                )
+            )
+    refuse_duplicates(jobs)
+    return select(jobs, settings.only) if settings.only else jobs
+
+
+def words_hash(argv: Sequence[str]) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(redact.command(argv, os.environ)))).hexdigest()[:16]
+
+
+def _slugs(commands: list[list[str]]) -> list[str]:
+    """The words without their folders; where that is too long or not enough, a hash too."""
+    plain = []
+    for argv in commands:
+        words = [os.path.basename(word.rstrip("/")) for word in redact.command(argv, os.environ)]
+        if len(words) > 1 and re.fullmatch(r"python[0-9.]*", words[0]):
+            del words[0]
+        plain.append(re.sub(r"[^A-Za-z0-9_.]+", "-", " ".join(words)).strip("-") or "command")
+    return [
+        slug
+        if len(slug) <= 32 and plain.count(slug) == 1
+        else f"{slug[:25]}-{words_hash(argv)[:6]}"
+        for slug, argv in zip(plain, commands, strict=True)
+    ]
+
+
+def _variants(texts: Sequence[str]) -> dict[str, dict[str, str]]:
+    variants: dict[str, dict[str, str]] = {}
+    for text in texts:
+        name, _, setting = text.partition(":")
+        key, equals, value = setting.partition("=")
+        if not name or "=" in name or (setting and not (key and equals)):
+            raise BadInput(f"--variant takes NAME:K=V, or NAME alone for no change, not {text!r}.")
+        variants.setdefault(name, {}).update({key: value} if setting else {})
+    return variants
+
+
+def _check_program(program: str, search_path: str | None) -> None:
+    if shutil.which(program, path=search_path):
+        return
+    if os.path.isfile(program):
+        cure = f"python {program}" if program.endswith(".py") else f"./{os.path.basename(program)}"
+        raise BadInput(f"{program} cannot be run as it is. Make it executable, or try: {cure}")
+    hint = " For shell syntax, use: sh -c '...'" if re.search(r"[ =|;]", program) else ""
+    raise BadInput(f"There is no command {program!r}.{hint}")
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        if re.search(pattern, ""):
+            raise BadInput(f"--ready-when {pattern!r} matches any output. Give it some text.")
+    except re.error as error:
+        raise BadInput(f"--ready-when {pattern!r} is no regular expression: {error}.") from None
+
+
+def _visible_devices(device: str) -> dict[str, str]:
+    """A command chooses its own device, so --device can only hide the others."""
+    if device == "auto":
+        return {}
+    if device == "cpu":
+        return {"CUDA_VISIBLE_DEVICES": ""}
+    return {"CUDA_VISIBLE_DEVICES": gpu_uuid(device)}

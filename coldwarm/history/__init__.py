@@ -1,0 +1,1 @@
+"""Runs against runs: series, change points, `compare` and `check`."""

@@ -1,0 +1,129 @@
+"""Judge one run against another, from their samples."""
+
+import math
+from statistics import median
+
+from coldwarm.history import gate, metrics, points
+from coldwarm.history.changes import Change, Judgement
+from coldwarm.history.metrics import Metric
+from coldwarm.history.points import Fact, Point
+from coldwarm.judge import statistics
+from coldwarm.judge.statistics import Estimate
+from coldwarm.results.model import Run
+
+FALSE_ALARMS = 0.05  # the share of comparisons of equal code that may alarm
+
+
+def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) -> Judgement:
+    """`force` judges figures from another machine type or a changed scenario too."""
+    judgement = Judgement(run_id=new.run_id, started=new.started, against=f"run {old.run_id}")
+    judgement.notes += [
+        f"Run {run.run_id} is incomplete." for run in (old, new) if not run.complete
+    ]
+    olds, news = ({result.id: result for result in run.results} for run in (old, new))
+    old_points, new_points = points.points_of(old), points.points_of(new)
+    tests: list[tuple[Change, Metric, Estimate, Point, Point]] = []
+    for result_id in {**olds, **news}:
+        before, after = old_points.get(result_id), new_points.get(result_id)
+        judgement.changes += _facts(result_id, before, after)
+        if before is None:
+            judgement.notes.append(f"{result_id} is new.")
+        if not (before and after and before.values and after.values):
+            continue
+        if unlike := points.why_unlike(before, after):
+            cure = "" if force else " Its figures are not judged; --force judges them."
+            judgement.notes.append(f"{result_id} comes from {unlike}.{cure}")
+        old_samples, new_samples = (metrics.samples(run[result_id]) for run in (olds, news))
+        judgement.notes += _one_sided(result_id, before, after)
+        for metric in (metric for metric in after.values if metric in before.values):
+            change, estimate = _measure(result_id, metric, old_samples[metric], new_samples[metric])
+            judgement.changes.append(change)
+            if unlike and not force:
+                change.detail = "not the same series"
+            else:
+                tests.append((change, metric, estimate, before, after))
+    found = statistics.discoveries([test[2].p_value() for test in tests], FALSE_ALARMS)
+    for (change, metric, estimate, before, after), significant in zip(tests, found, strict=True):
+        _decide(change, metric, estimate, significant, threshold)
+        if change.outcome in ("slower", "faster"):
+            change.phase, change.part = points.growth(metric, [before], [after], change.regression)
+            change.changed_with = points.differences(before, after)
+    return judgement
+
+
+def _measure(
+    result_id: str, metric: Metric, old: list[float], new: list[float]
+) -> tuple[Change, Estimate]:
+    estimate = statistics.two_samples(*(statistics.logs(v, metric.unit) for v in (old, new)))
+    change = Change(
+        id=result_id,
+        subject=metric.subject,
+        title=metric.title,
+        outcome="inconclusive",
+        unit=metric.unit,
+        before=median(old),
+        after=median(new),
+    )
+    if change.before and change.after:
+        # The medians are what every other table shows, so the interval is put round their ratio.
+        change.ratio = statistics.ratio(math.log(change.after) - math.log(change.before))
+        centred = estimate._replace(difference=math.log(change.ratio or math.ulp(0)))
+        change.low, change.high = centred.ratio_interval()
+    return change, estimate
+
+
+def _decide(
+    change: Change, metric: Metric, estimate: Estimate, significant: bool, threshold: float
+) -> None:
+    assert change.before is not None and change.after is not None
+    low, high = sorted((change.before, change.after))
+    negligible = high - low <= metric.least_change
+    matters = high > low * (1 + threshold) and not negligible
+    grew = change.after > change.before
+    reach = abs(estimate.difference) + estimate.margin(0.05)
+    if matters and significant and grew == (estimate.difference > 0):
+        change.outcome, change.regression = "slower" if grew else "faster", grew
+    elif not estimate.freedom:
+        change.detail = "one sample a side; use --runs 3 or more"
+    elif not matters and (
+        reach < math.log1p(2 * threshold)
+        or high * (statistics.ratio(reach) - 1) <= metric.least_change
+    ):
+        change.outcome = "same"
+    else:
+        change.detail = "too noisy for this many samples; raise --runs"
+
+
+def _facts(result_id: str, before: Point | None, after: Point | None) -> list[Change]:
+    absent = {points.MEASURED: Fact("result", 1, "vanished", "the new run does not have it")}
+    changes = []
+    for subject, new in (after.facts if after else absent).items():
+        old = before.facts.get(subject) if before else None
+        failed = subject == points.STATUS and new.level > 0
+        if not failed and (old is None or old.level == new.level):
+            continue
+        worse = new.level > (old.level if old else 0)
+        changes.append(
+            Change(
+                id=result_id,
+                subject=subject,
+                title=new.title,
+                outcome="broken" if worse or failed else "fixed",
+                regression=worse,
+                detail=gate.describe(old, new),
+                changed_with=points.differences(before, after) if before and after else [],
+            )
+        )
+    return changes
+
+
+def _one_sided(result_id: str, before: Point, after: Point) -> list[str]:
+    hows = {metric.subject: metric.how for metric in after.values}
+    lost = [m for m in before.values if m not in after.values and "first_call" not in m.name]
+    retimed = [m.title for m in lost if m.subject in hows]
+    missing = [m.title for m in lost if m.subject not in hows]
+    return [
+        f"{result_id}: {why}, so not compared: {'; '.join(titles)}."
+        for why, titles in (("timed in another way", retimed), ("missing in the new run", missing))
+        if titles
+    ]

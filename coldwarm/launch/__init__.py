@@ -1,0 +1,1 @@
+"""One start in, its evidence out: sandbox, environment, supervisor and locks."""

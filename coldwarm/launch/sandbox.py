@@ -1,0 +1,68 @@
+"""One private home for every compile cache, and what a start did to its files."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from coldwarm.launch.caches import Cache
+
+
+class Stamp(NamedTuple):
+    size: int
+    written_ns: int
+    inode: int
+    read_ns: int
+
+
+Snapshot = dict[str, Stamp]  # by path within the sandbox
+
+
+class Sandbox:
+    """`root` holds a folder for each cache; `control` holds requests, events and logs."""
+
+    def __init__(self, folder: Path, caches: Sequence[Cache]) -> None:
+        self.folder = folder
+        self.root = folder / "c"
+        self.control = folder / "logs"
+        self.caches = {cache.name: cache for cache in caches}
+        self.control.mkdir()
+        self.make_folders()
+
+    def make_folders(self) -> None:
+        for name in self.caches:
+            (self.root / name).mkdir(parents=True, exist_ok=True)
+
+    def relative(self, path: str) -> str | None:
+        """None for a path that is not in the sandbox."""
+        prefix = f"{self.root}/"
+        return path.removeprefix(prefix) if path.startswith(prefix) else None
+
+    def snapshot(self) -> Snapshot:
+        return dict(self._files())
+
+    def arm(self) -> Snapshot:
+        """Set each file's access time back, since Linux records a read only after a write."""
+        files = self.snapshot()
+        for path, stamp in files.items():
+            if stamp.read_ns >= stamp.written_ns:
+                earlier = stamp.written_ns - 2 * 10**9
+                with contextlib.suppress(OSError):
+                    os.utime(f"{self.root}/{path}", ns=(earlier, stamp.written_ns))
+                    files[path] = stamp._replace(read_ns=earlier)
+        return files
+
+    def _files(self) -> Iterator[tuple[str, Stamp]]:
+        cut = len(str(self.root)) + 1
+        for parent, _, names in os.walk(self.root):
+            for name in names:
+                path = f"{parent}/{name}"
+                with contextlib.suppress(OSError):
+                    info = os.lstat(path)
+                    if stat.S_ISREG(info.st_mode):
+                        yield (
+                            path[cut:],
+                            Stamp(info.st_size, info.st_mtime_ns, info.st_ino, info.st_atime_ns),
+                        )

@@ -1,1 +1,0 @@
-"""Plans, sandboxes and processes: all that runs in the parent to get evidence."""

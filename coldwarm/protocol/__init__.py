@@ -1,0 +1,1 @@
+"""What the parent and the measured processes tell each other. Standard library only."""
