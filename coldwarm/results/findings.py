@@ -1,6 +1,9 @@
-"""Findings: why a result is what it is. The set of codes is closed."""
+"""Findings: why a result is what it is.
 
-from typing import Literal
+`Code` lists the codes that this version writes. A file may hold others, from a later version.
+"""
+
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -33,11 +36,19 @@ Code = Literal[
     "warm-slower",
     "warm-larger",
     "autotuned-again",
+    "unwatched",
+    "compiled-after-ready",
+    "host-busy",
 ]
+
+if TYPE_CHECKING:
+    _StoredCode = Code  # the type checker holds writers to the list
+else:
+    _StoredCode = str  # the decoder takes any code
 
 
 class Finding(Struct, kw_only=True):
-    code: Code
+    code: _StoredCode
     message: str
     advice: str
     lines: list[str] = []  # evidence to show as it is, such as a diff
