@@ -50,5 +50,5 @@ def test_two_runs_of_one_result_are_refused(tmp_path):
 def test_shards_beside_their_merger_count_once(tmp_path):
     fill(tmp_path, [run(n, result(f"s{n}/t"), shard=f"{n}/2") for n in (1, 2)])
     assert cli("merge", tmp_path, "--store", tmp_path).returncode == 0
-    (night,) = gate([each for _, each in source.scan(tmp_path, print)]).history.nights
-    assert list(night.points) == ["s1/t", "s2/t"]
+    (night,) = gate([each for _, each in source.scan(tmp_path, print)]).history.runs
+    assert list(night.observations) == ["s1/t", "s2/t"]

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import click
 
-from coldwarm.cli import judging
+from coldwarm.cli import reading
 
 
 @click.command("compare", short_help="Say what got faster or slower between two results.")
-@click.argument("old", type=judging.PATH)
-@click.argument("new", type=judging.PATH)
-@judging.threshold_option
+@click.argument("old", type=reading.PATH)
+@click.argument("new", type=reading.PATH)
+@reading.threshold_option
 @click.option("--force", is_flag=True, help="Judge across machine types and scenario changes too.")
-@judging.format_option
+@reading.format_option
 def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> None:
     """Compare two result files, figure by figure. A store stands for its newest run.
 
@@ -25,11 +25,9 @@ def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> N
       coldwarm compare main.json branch.json
       coldwarm compare nightly/ branch.json --threshold 10 --format markdown
     """
-    from coldwarm.history.comparison import compare
-    from coldwarm.results import source
+    from coldwarm.api.reading import compare
 
-    before, after = (source.newest(path, judging.warn) for path in (old, new))
-    judgement = compare(before, after, threshold, force)
-    judging.show(judgement, form, every_figure=True)
+    judgement = compare(old, new, threshold=threshold, force=force, warn=reading.warn)
+    reading.show(judgement, form, every_figure=True)
     if judgement.regressions:
-        sys.exit(judging.REGRESSION)
+        sys.exit(reading.REGRESSION)

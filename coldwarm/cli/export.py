@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import judging
+from coldwarm.cli import reading
 
 FORMATS = (
     *("markdown", "csv", "junit", "prometheus"),
@@ -14,13 +14,13 @@ FORMATS = (
 
 
 @click.command("export", short_help="Write results in another tool's format.")
-@click.argument("source", type=judging.PATH)
+@click.argument("source", type=reading.PATH)
 @click.option("--format", "form", required=True, type=click.Choice(FORMATS), help="For which tool.")
 @click.option(
-    "-o", "--output", type=judging.PATH, metavar="FILE", help="Replace this file in one step."
+    "-o", "--output", type=reading.PATH, metavar="FILE", help="Replace this file in one step."
 )
 @click.option("--require-hit", is_flag=True, help="In junit, fail every verdict but hit.")
-@judging.history_options
+@reading.history_options
 def command(
     source: Path, form: str, output: Path | None, require_hit: bool, **options: Any
 ) -> None:
@@ -34,18 +34,18 @@ def command(
       coldwarm export nightly/ --format prometheus -o textfiles/coldwarm.prom
       coldwarm export nightly/ --format csv -o history.csv
     """
-    judging.check_output(output, source)
-    judging.emit(_text(source, form, require_hit, options), output)
+    reading.check_output(output, source)
+    reading.emit(_text(source, form, require_hit, options), output)
 
 
 def _text(source: Path, form: str, require_hit: bool, options: dict[str, Any]) -> str:
     from coldwarm.report.exports import junit, markdown, prometheus, table, trackers
     from coldwarm.results.source import scan
 
-    run, gate = judging.open_source(source, **options)
+    run, gate = reading.open_source(source, **options)
     match form:
         case "csv" if gate:
-            chosen = {night.stamp.path for night in gate.history.nights}
+            chosen = {stored.stamp.path for stored in gate.history.runs}
             runs = scan(source, lambda _: None)  # damage has been named already
             return table.table(each for stamp, each in runs if stamp.path in chosen)
         case "csv":

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
-from coldwarm.cli import judging
+from coldwarm.cli import reading
 from coldwarm.errors import BadInput
 
 
 @click.command("merge", short_help="Join the shards of a run into one result.")
-@click.argument("parts", nargs=-1, required=True, type=judging.PATH)
+@click.argument("parts", nargs=-1, required=True, type=reading.PATH)
 @click.option(
-    "--json", "-o", "--output", "output", type=judging.PATH, metavar="FILE", help="Write it here."
+    "--json", "-o", "--output", "output", type=reading.PATH, metavar="FILE", help="Write it here."
 )
-@click.option("--store", type=judging.PATH, metavar="DIR", help="Add it to this store.")
+@click.option("--store", type=reading.PATH, metavar="DIR", help="Add it to this store.")
 def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> None:
     """Join result files, or folders of them, into one run. By default it goes to standard output.
 
@@ -31,7 +31,7 @@ def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> N
     from coldwarm.results import files, merge, source
     from coldwarm.results import store as stores
 
-    judging.check_output(output, *parts)
+    reading.check_output(output, *parts)
     paths = [path for p in parts for path in (source.json_files(p) if p.is_dir() else [p])]
     if not paths:
         raise BadInput(f"There is no .json file in {parts[0]}. Did the shards run?")
@@ -50,11 +50,11 @@ def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> N
     data = files.encode(merged)
     if store:
         stem = stores.file_stem(merged["started"], merged["run_id"])
-        judging.warn(f"Stored {stores.add_bytes(data, stem, store)}")
+        reading.warn(f"Stored {stores.add_bytes(data, stem, store)}")
     if output or not store:
-        judging.emit(data.decode(), output)
+        reading.emit(data.decode(), output)
     for problem in damage + problems:
-        judging.warn(problem)
+        reading.warn(problem)
     if not merged["complete"]:
-        judging.warn("The merged run is incomplete.")
+        reading.warn("The merged run is incomplete.")
         sys.exit(1)

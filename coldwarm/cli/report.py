@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import judging
+from coldwarm.cli import reading
 
 
 @click.command("report", short_help="Write a result or a store as one HTML page.")
-@click.argument("source", type=judging.PATH)
-@click.option("--html", required=True, type=judging.PATH, metavar="FILE", help="The page to write.")
-@judging.history_options
+@click.argument("source", type=reading.PATH)
+@click.option("--html", required=True, type=reading.PATH, metavar="FILE", help="The page to write.")
+@reading.history_options
 def command(source: Path, html: Path, **options: Any) -> None:
     """Write one page that works offline, from a result file or a store.
 
@@ -24,5 +24,5 @@ def command(source: Path, html: Path, **options: Any) -> None:
     """
     from coldwarm.report.html import page
 
-    judging.check_output(html, source)
-    judging.emit(page.render(*judging.open_source(source, **options)), html)
+    reading.check_output(html, source)
+    reading.emit(page.render(*reading.open_source(source, **options)), html)

@@ -3,10 +3,10 @@
 import math
 from statistics import median
 
-from coldwarm.history import gate, metrics, points
+from coldwarm.history import gate, metrics, observations
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.history.metrics import Metric
-from coldwarm.history.points import Fact, Point
+from coldwarm.history.observations import Fact, Observation
 from coldwarm.judge import statistics
 from coldwarm.judge.statistics import Estimate
 from coldwarm.results.model import Run
@@ -21,16 +21,16 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
         f"Run {run.run_id} is incomplete." for run in (old, new) if not run.complete
     ]
     olds, news = ({result.id: result for result in run.results} for run in (old, new))
-    old_points, new_points = points.points_of(old), points.points_of(new)
-    tests: list[tuple[Change, Metric, Estimate, Point, Point]] = []
+    old_seen, new_seen = observations.observe(old), observations.observe(new)
+    tests: list[tuple[Change, Metric, Estimate, Observation, Observation]] = []
     for result_id in {**olds, **news}:
-        before, after = old_points.get(result_id), new_points.get(result_id)
+        before, after = old_seen.get(result_id), new_seen.get(result_id)
         judgement.changes += _facts(result_id, before, after)
         if before is None:
             judgement.notes.append(f"{result_id} is new.")
         if not (before and after and before.values and after.values):
             continue
-        if unlike := points.why_unlike(before, after):
+        if unlike := observations.why_unlike(before, after):
             cure = "" if force else " Its figures are not judged; --force judges them."
             judgement.notes.append(f"{result_id} comes from {unlike}.{cure}")
         old_samples, new_samples = (metrics.samples(run[result_id]) for run in (olds, news))
@@ -46,8 +46,10 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
     for (change, metric, estimate, before, after), significant in zip(tests, found, strict=True):
         _decide(change, metric, estimate, significant, threshold)
         if change.outcome in ("slower", "faster"):
-            change.phase, change.part = points.growth(metric, [before], [after], change.regression)
-            change.changed_with = points.differences(before, after)
+            change.phase, change.part = observations.growth(
+                metric, [before], [after], change.regression
+            )
+            change.changed_with = observations.differences(before, after)
     return judgement
 
 
@@ -94,12 +96,12 @@ def _decide(
         change.detail = "too noisy for this many samples; raise --runs"
 
 
-def _facts(result_id: str, before: Point | None, after: Point | None) -> list[Change]:
-    absent = {points.MEASURED: Fact("result", 1, "vanished", "the new run does not have it")}
+def _facts(result_id: str, before: Observation | None, after: Observation | None) -> list[Change]:
+    absent = {observations.MEASURED: Fact("result", 1, "vanished", "the new run does not have it")}
     changes = []
     for subject, new in (after.facts if after else absent).items():
         old = before.facts.get(subject) if before else None
-        failed = subject == points.STATUS and new.level > 0
+        failed = subject == observations.STATUS and new.level > 0
         if not failed and (old is None or old.level == new.level):
             continue
         worse = new.level > (old.level if old else 0)
@@ -111,13 +113,13 @@ def _facts(result_id: str, before: Point | None, after: Point | None) -> list[Ch
                 outcome="broken" if worse or failed else "fixed",
                 regression=worse,
                 detail=gate.describe(old, new),
-                changed_with=points.differences(before, after) if before and after else [],
+                changed_with=observations.differences(before, after) if before and after else [],
             )
         )
     return changes
 
 
-def _one_sided(result_id: str, before: Point, after: Point) -> list[str]:
+def _one_sided(result_id: str, before: Observation, after: Observation) -> list[str]:
     hows = {metric.subject: metric.how for metric in after.values}
     lost = [m for m in before.values if m not in after.values and "first_call" not in m.name]
     retimed = [m.title for m in lost if m.subject in hows]

@@ -41,5 +41,4 @@ def some_figures(run: Run) -> list[Figure]:
 
 
 def scenario_and_name(result: Result) -> tuple[str, str]:
-    scenario, _, name = result.id.partition("/")
-    return scenario, name
+    return result.scenario, f"{result.name}@{result.variant}" if result.variant else result.name

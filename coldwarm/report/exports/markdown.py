@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from coldwarm.history import points
+from coldwarm.history import observations
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
 from coldwarm.results.model import Result, Run, Times
@@ -16,8 +16,8 @@ _MENTION = re.compile(r"[@#](?=\w)|:(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
 
 
 def markdown(run: Run, judgement: Judgement | None = None) -> str:
-    machine = points.machine_type(run.machine)
-    commit = f", commit {points.short_commit(run.git_commit)}" if run.git_commit else ""
+    machine = observations.machine_type(run.machine)
+    commit = f", commit {observations.short_commit(run.git_commit)}" if run.git_commit else ""
     blocks = [
         f"## coldwarm, {escape(words.moment(run.started))}",
         f"On {escape(machine + commit)}." + ("" if run.complete else " **The run is incomplete.**"),

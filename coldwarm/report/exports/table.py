@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable
 
-from coldwarm.history import metrics, points
+from coldwarm.history import metrics, observations
 from coldwarm.report.words import plain
 from coldwarm.results.model import Run
 
@@ -25,7 +25,7 @@ def _rows(run: Run) -> str:
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     labels = " ".join(f"{key}={value}" for key, value in run.labels.items())
     for result in run.results:
-        machine = points.machine_type(run.machine_of(result))
+        machine = observations.machine_type(run.machine_of(result))
         about = (run.started, run.run_id, run.git_commit, machine, labels, result.id)
         cells = [_text(cell) for cell in (*about, result.framework, result.device)]
         cells += [result.status, result.verdict or ""]

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from coldwarm.history import points
+from coldwarm.history import observations
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.history.gate import Gate
 from coldwarm.history.metrics import Metric
-from coldwarm.history.series import Night, Series, Track
+from coldwarm.history.series import MetricSeries, Series, StoredRun
 from coldwarm.report import words
 
 MOST_POINTS = 400  # in a line; beyond that, each stretch keeps its lowest and its highest
@@ -54,7 +54,7 @@ class HistoryView:
 
 
 def histories(gate: Gate, judgement: Judgement) -> list[HistoryView]:
-    numbers = {night: index for index, night in enumerate(gate.history.nights)}
+    numbers = {stored: index for index, stored in enumerate(gate.history.runs)}
     views = []
     for result_id, known in gate.history.series.items():
         # Versions of one scenario share a chart, as separate lines.
@@ -68,10 +68,10 @@ def histories(gate: Gate, judgement: Judgement) -> list[HistoryView]:
 
 
 def _view(
-    gate: Gate, group: list[Series], numbers: dict[Night, int], alarms: list[Change]
+    gate: Gate, group: list[Series], numbers: dict[StoredRun, int], alarms: list[Change]
 ) -> HistoryView:
     seen = sorted(
-        ((numbers[n], n, p) for s in group for n, p in zip(s.nights, s.points, strict=True)),
+        ((numbers[n], n, p) for s in group for n, p in zip(s.runs, s.observations, strict=True)),
         key=lambda each: each[0],
     )
     like = group[-1].like
@@ -86,11 +86,15 @@ def _view(
     )
     shared = _shared_events(seen)
     events = list(shared)
-    places = {(night.run.run_id, night.run.started): x for x, night, _ in seen}
-    for metric in dict.fromkeys(metric for series in reversed(group) for metric in series.tracks):
-        tracks = [(series, series.tracks[metric]) for series in group if metric in series.tracks]
+    places = {(stored.run.run_id, stored.run.started): x for x, stored, _ in seen}
+    for metric in dict.fromkeys(
+        metric for series in reversed(group) for metric in series.by_metric
+    ):
+        measured = [
+            (series, series.by_metric[metric]) for series in group if metric in series.by_metric
+        ]
         own_alarms = [alarm for alarm in alarms if alarm.subject == metric.subject]
-        steps = [step for series, track in tracks for step in gate.steps(series, track)]
+        steps = [step for series, figures in measured for step in gate.steps(series, figures)]
         steps += [alarm for alarm in own_alarms if alarm not in steps]
         own = [
             Event(x, words.day(step.since), step.outcome, _step_text(step))
@@ -98,26 +102,26 @@ def _view(
             if (x := places.get((step.since_run or "", step.since or ""))) is not None
         ]
         events += own
-        view.charts.append(_chart(metric, tracks, numbers, shared + own, bool(own_alarms)))
+        view.charts.append(_chart(metric, measured, numbers, shared + own, bool(own_alarms)))
     events.sort(key=lambda event: -event.x)
     view.events, view.earlier_events = events[:MOST_EVENTS], max(len(events) - MOST_EVENTS, 0)
     return view
 
 
-def _shared_events(seen: list[tuple[int, Night, points.Point]]) -> list[Event]:
+def _shared_events(seen: list[tuple[int, StoredRun, observations.Observation]]) -> list[Event]:
     events = []
-    for (_, _, old), (x, night, new) in pairwise(seen):
-        day = words.day(night.run.started)
+    for (_, _, old), (x, stored, new) in pairwise(seen):
+        day = words.day(stored.run.started)
         if (old.status, old.verdict) != (new.status, new.verdict):
             before, after = (p.verdict if p.status == "ok" else p.status for p in (old, new))
             good = new.status == "ok" and (new.verdict == "hit" or old.status != "ok")
             events.append(Event(x, day, "fixed" if good else "broken", f"{before} -> {after}"))
-        if points.why_unlike(old, new):
+        if observations.why_unlike(old, new):
             events.append(Event(x, day, "version", "the scenario changed: a new series"))
     measured = [each for each in seen if each[2].status == "ok"]
-    for (_, _, old), (x, night, new) in pairwise(measured):
-        if changed := points.differences(old, new, _CHANGES_EVERY_RUN):
-            events.append(Event(x, words.day(night.run.started), "version", "; ".join(changed)))
+    for (_, _, old), (x, stored, new) in pairwise(measured):
+        if changed := observations.differences(old, new, _CHANGES_EVERY_RUN):
+            events.append(Event(x, words.day(stored.run.started), "version", "; ".join(changed)))
     return events
 
 
@@ -129,27 +133,29 @@ def _step_text(step: Change) -> str:
 
 def _chart(
     metric: Metric,
-    tracks: list[tuple[Series, Track]],
-    numbers: dict[Night, int],
+    measured: list[tuple[Series, MetricSeries]],
+    numbers: dict[StoredRun, int],
     events: list[Event],
     regression: bool,
 ) -> Chart:
-    low = min(min(track.values) for _, track in tracks)
-    high = max(max(track.values) for _, track in tracks)
+    low = min(min(figures.values) for _, figures in measured)
+    high = max(max(figures.values) for _, figures in measured)
     # A span of at least a fifth, so that a flat series looks flat.
     middle = low / 2 + high / 2
     low, high = min(low, 0.9 * middle), max(high, min(1.1 * middle, 1e300)) or 1
     scale = 10.0 ** (math.floor(math.log10(max(high, 1e-12))) - 3)
     lines = []
-    for series, track in tracks:
-        kept = _thinned(track.values)
-        nights, rows, values = series.nights, track.rows, track.values
-        lines.append(" ".join(f"{numbers[nights[rows[i]]]},{-values[i] / scale:.4g}" for i in kept))
+    for series, figures in measured:
+        kept = _thinned(figures.values)
+        runs, rows, values = series.runs, figures.rows, figures.values
+        lines.append(" ".join(f"{numbers[runs[rows[i]]]},{-values[i] / scale:.4g}" for i in kept))
     marks: dict[str, str] = {}
     for x, kind in dict.fromkeys((event.x, event.kind) for event in events):
         marks[kind] = marks.get(kind, "") + f"M{x},{-high / scale:.4g}V{-low / scale:.4g}"
     end = lines[-1].rpartition(" ")[2]
-    return Chart(metric, tracks[-1][1].values[-1], low, high, scale, lines, end, marks, regression)
+    return Chart(
+        metric, measured[-1][1].values[-1], low, high, scale, lines, end, marks, regression
+    )
 
 
 def _thinned(values: list[float]) -> list[int]:

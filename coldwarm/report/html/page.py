@@ -5,7 +5,7 @@ import hashlib
 from importlib.resources import files
 
 from coldwarm.errors import BadInput
-from coldwarm.history import points
+from coldwarm.history import observations
 from coldwarm.history.gate import Gate
 from coldwarm.report import words
 from coldwarm.report.html import charts, views
@@ -28,18 +28,18 @@ def render(run: Run, gate: Gate | None = None) -> str:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.globals |= {"words": words, "machine_type": points.machine_type}
+    environment.globals |= {"words": words, "machine_type": observations.machine_type}
     style, script = (_asset(name) for name in ("page.css", "page.js"))
     judgement = gate.judge() if gate else None
     return environment.get_template("page.html").render(
         run=run,
-        commit=points.short_commit(run.git_commit),
+        commit=observations.short_commit(run.git_commit),
         scenarios=views.scenarios(run),
         deployments=views.deployments(run),
         findings=views.findings(run),
         judgement=judgement,
         histories=charts.histories(gate, judgement) if gate and judgement else [],
-        dates=[words.moment(night.run.started) for night in gate.history.nights] if gate else [],
+        dates=[words.moment(stored.run.started) for stored in gate.history.runs] if gate else [],
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -5,9 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from coldwarm.history import points, steps
+from coldwarm.history import changepoints, observations
+from coldwarm.history.changepoints import WINDOW
 from coldwarm.history.changes import Change, Outcome
-from coldwarm.history.series import Series, Track
+from coldwarm.history.series import MetricSeries, Series
 from coldwarm.judge.statistics import Estimate, Levels, borrow_noise, ratio
 
 FEWEST_RUNS = 5  # to call a figure the same
@@ -22,29 +23,29 @@ class Rules:
     confirm: int = 1  # runs that must show a slowdown
 
 
-class TrackJudge:
+class MetricJudge:
     def __init__(
         self,
         series: Series,
-        track: Track,
+        figures: MetricSeries,
         rules: Rules,
         accepted_rows: Sequence[int] = (),
         known_rows: Sequence[int] = (),
     ) -> None:
-        self.series, self.track, self.rules = series, track, rules
-        self.last = len(track.values) - 1
-        self.accepted = [bisect_right(track.rows, row) - 1 for row in accepted_rows]
-        known = [bisect_left(track.rows, row) for row in known_rows]
-        self.past = steps.segment(track.logs[:-1], known)
+        self.series, self.figures, self.rules = series, figures, rules
+        self.last = len(figures.values) - 1
+        self.accepted = [bisect_right(figures.rows, row) - 1 for row in accepted_rows]
+        known = [bisect_left(figures.rows, row) for row in known_rows]
+        self.past = changepoints.segment(figures.logs[:-1], known)
         self.levels: Levels | None = self.past.recent() if self.last else None
 
     def newest(self) -> Change:
         change = self._blank("inconclusive")
-        change.after = self.track.values[-1]
+        change.after = self.figures.values[-1]
         if self.levels is None:
             change.detail = "no history yet"
             return change
-        value = float(self.track.logs[-1])
+        value = float(self.figures.logs[-1])
         estimate = self.levels.next_value(self.last, value)
         expected = value - estimate.difference
         self._fill(change, expected, estimate)
@@ -60,7 +61,7 @@ class TrackJudge:
                 change.regression, change.outcome = False, "inconclusive"
                 change.detail = f"slower in {change.runs} of the {self.rules.confirm} runs needed"
             elif change.regression and change.runs == 1 and (spikes := self._recent_spikes()):
-                change.detail = f"may be a spike, like {spikes} of the last {steps.WINDOW} runs"
+                change.detail = f"may be a spike, like {spikes} of the last {WINDOW} runs"
         elif self.last < FEWEST_RUNS:
             change.detail = f"only {self.last} earlier {'run' if self.last == 1 else 'runs'}"
         elif matters and size > estimate.margin(0.025):
@@ -75,7 +76,7 @@ class TrackJudge:
         for step in self.past.steps:
             size = step.estimate.difference
             # Any of a window's nights could have been the one, hence the stricter test.
-            sure = abs(size) > step.estimate.margin(self.rules.chance / steps.WINDOW / 4)
+            sure = abs(size) > step.estimate.margin(self.rules.chance / WINDOW / 4)
             if not (step.known or (sure and step.sharpness > _SHARP)):
                 continue
             if not self._matters(step.before, size):
@@ -96,31 +97,31 @@ class TrackJudge:
         """The ratio by which a slope has moved the figure over the recent runs, if clearly."""
         if self.levels is None or abs(self.levels.slope_t) < 6 or self.last < 10:
             return None
-        size = self.levels.slope * min(self.last, steps.WINDOW)
+        size = self.levels.slope * min(self.last, WINDOW)
         return ratio(size) if self._matters(float(self.levels.means[-1]), size) else None
 
     def _limit(self, estimate: Estimate) -> float:
-        size = steps.GROSS_SIZE if estimate.freedom > 1 else math.log(2)
-        gross = max(size, steps.GROSS_ERRORS * estimate.error)
+        size = changepoints.GROSS_SIZE if estimate.freedom > 1 else math.log(2)
+        gross = max(size, changepoints.GROSS_ERRORS * estimate.error)
         return min(estimate.margin(self.rules.chance), gross)
 
     def _matters(self, before: float, size: float) -> bool:
         moved = abs(ratio(before + size) - ratio(before))
         return abs(size) > math.log1p(self.rules.threshold) and (
-            moved > self.track.metric.least_change
+            moved > self.figures.metric.least_change
         )
 
     def _first_like_newest(self, expected: float, size: float) -> int:
         level_start = self.past.steps[-1].position if self.past.steps else 0
         since = self.last
-        while since - 1 > level_start and (self.track.logs[since - 1] - expected) / size > 0.5:
+        while since - 1 > level_start and (self.figures.logs[since - 1] - expected) / size > 0.5:
             since -= 1
         return since
 
-    def _stands(self, step: steps.Step) -> bool:
-        if self.levels is None or self.last - step.position >= steps.WINDOW:
+    def _stands(self, step: changepoints.Step) -> bool:
+        if self.levels is None or self.last - step.position >= WINDOW:
             return False
-        value = float(self.track.logs[-1])
+        value = float(self.figures.logs[-1])
         newest = self.levels.next_value(self.last, value)
         level = value if newest.difference < -newest.margin(0.01) else value - newest.difference
         left = level - step.before
@@ -129,9 +130,9 @@ class TrackJudge:
         return left > least and self._matters(step.before, left)
 
     def _recent_spikes(self) -> int:
-        spikes = self.past.spikes(max(self.last - steps.WINDOW, 0))
+        spikes = self.past.spikes(max(self.last - WINDOW, 0))
         assert self.levels is not None
-        return int((self.track.logs[spikes] > self.levels.means[-1]).sum())
+        return int((self.figures.logs[spikes] > self.levels.means[-1]).sum())
 
     def _gate(self, change: Change, since: int, level: float, noise: float) -> None:
         if change.outcome != "slower":
@@ -139,22 +140,25 @@ class TrackJudge:
         # Noise can hide the first night or two of a small step, which was accepted all the same.
         change.accepted = any(
             until >= since
-            or (until >= max(since - 2, 0) and level - self.track.logs[until] < 3 * noise)
+            or (until >= max(since - 2, 0) and level - self.figures.logs[until] < 3 * noise)
             for until in self.accepted
         )
         change.regression = not change.accepted
 
     def _explain(self, change: Change, since: int, grew: bool) -> None:
-        around = [self.series.points[row] for row in self.track.rows[max(since - 5, 0) : since + 3]]
+        around = [
+            self.series.observations[row]
+            for row in self.figures.rows[max(since - 5, 0) : since + 3]
+        ]
         old, new = around[: min(since, 5)], around[min(since, 5) :]
-        run = self.series.nights[self.track.rows[since]].run
+        run = self.series.runs[self.figures.rows[since]].run
         change.outcome = "slower" if grew else "faster"
         change.since, change.since_run, change.runs = run.started, run.run_id, self.last - since + 1
-        change.phase, change.part = points.growth(self.track.metric, old, new, grew)
-        change.changed_with = points.differences(old[-1], new[0])
+        change.phase, change.part = observations.growth(self.figures.metric, old, new, grew)
+        change.changed_with = observations.differences(old[-1], new[0])
 
     def _blank(self, outcome: Outcome) -> Change:
-        metric = self.track.metric
+        metric = self.figures.metric
         return Change(
             id=self.series.id,
             subject=metric.subject,
@@ -172,15 +176,15 @@ class TrackJudge:
     def _plain(self, logarithm: float) -> float:
         """Undoes `statistics.logs`, which counts nothing as one byte."""
         value = ratio(logarithm)
-        return 0 if self.track.metric.unit == "bytes" and value < 1.5 else value
+        return 0 if self.figures.metric.unit == "bytes" and value < 1.5 else value
 
 
-def share_noise(judges: Iterable[TrackJudge]) -> None:
+def share_noise(judges: Iterable[MetricJudge]) -> None:
     """Let the series of each kind of figure learn their noise from one another."""
-    kinds: dict[str, list[tuple[TrackJudge, Levels]]] = {}
+    kinds: dict[str, list[tuple[MetricJudge, Levels]]] = {}
     for judge in judges:
         if judge.levels:
-            kinds.setdefault(judge.track.metric.name, []).append((judge, judge.levels))
+            kinds.setdefault(judge.figures.metric.name, []).append((judge, judge.levels))
     for alike in kinds.values():
         shared = borrow_noise([levels for _, levels in alike])
         for (judge, _), levels in zip(alike, shared, strict=True):

@@ -23,7 +23,7 @@ _CAUSES = {"key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt", "
 _CAUSES |= {"no-evidence", *_GRAVE_FINDINGS}
 _FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
 
-Context = tuple[dict[str, str], ...]  # tables that many points share
+Context = tuple[dict[str, str], ...]  # tables that many observations share
 
 
 class Fact(NamedTuple):
@@ -35,7 +35,7 @@ class Fact(NamedTuple):
     why: str = ""
 
 
-class Point(Struct, gc=False):
+class Observation(Struct, gc=False):
     id: str
     status: Status
     verdict: Verdict | None
@@ -49,7 +49,7 @@ class Point(Struct, gc=False):
     warm: Times | None
 
 
-def points_of(run: Run) -> dict[str, Point]:
+def observe(run: Run) -> dict[str, Observation]:
     """A long history holds the same few facts and flags thousands of times, so they are shared."""
     machines: dict[str | None, tuple[str, dict[str, str]]] = {}
     found = {}
@@ -58,7 +58,7 @@ def points_of(run: Run) -> dict[str, Point]:
             machine = run.machine_of(result)
             machines[result.node] = machine_type(machine), _about_run(run, machine)
         kind, about_run = machines[result.node]
-        found[result.id] = Point(
+        found[result.id] = Observation(
             id=result.id,
             status=result.status,
             verdict=result.verdict,
@@ -82,8 +82,8 @@ def machine_type(machine: Machine) -> str:
     return ", ".join(word for word in words if word) or "unknown machine"
 
 
-def why_unlike(old: Point, new: Point) -> str | None:
-    """Why two points belong to different series, if they do."""
+def why_unlike(old: Observation, new: Observation) -> str | None:
+    """Why two observations belong to different series, if they do."""
     if old.machine != new.machine:
         return f"another machine type ({old.machine}, then {new.machine})"
     if old.device and new.device and old.device != new.device:
@@ -93,8 +93,8 @@ def why_unlike(old: Point, new: Point) -> str | None:
     return None
 
 
-def differences(old: Point, new: Point, skip: tuple[str, ...] = ()) -> list[str]:
-    """What else changed between two points, but for names that begin with one of `skip`."""
+def differences(old: Observation, new: Observation, skip: tuple[str, ...] = ()) -> list[str]:
+    """What else changed between two observations, but for names that begin with one of `skip`."""
     # A start that failed may not have reported its versions or flags, which is no change in them.
     measured = old.status == new.status == "ok"
     return [
@@ -113,7 +113,7 @@ def short_commit(commit: str | None) -> str | None:
 
 
 def growth(
-    metric: Metric, old: Sequence[Point], new: Sequence[Point], grew: bool
+    metric: Metric, old: Sequence[Observation], new: Sequence[Observation], grew: bool
 ) -> tuple[Growth | None, Growth | None]:
     """The phase and the kind of work that moved the most in the direction of a start's time."""
     state, _, name = metric.name.partition(".")
@@ -122,7 +122,7 @@ def growth(
 
     def largest(table: str, only: Sequence[str] = ()) -> Growth | None:
         before, after = (
-            [getattr(getattr(p, state), table, {}) for p in points] for points in (old, new)
+            [getattr(getattr(each, state), table, {}) for each in side] for side in (old, new)
         )
         if not (before and after and all(before) and all(after)):
             return None

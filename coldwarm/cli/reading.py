@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -31,7 +30,7 @@ def _percent(context: click.Context, option: click.Parameter, text: str) -> floa
         percent = -1
     if not 0 < percent <= 1000:
         raise click.BadParameter(f"{text!r} is no percentage above 0. Write it as in 5 or 12.5%.")
-    return percent / 100
+    return percent
 
 
 threshold_option = click.option(
@@ -53,7 +52,7 @@ format_option = click.option(
 
 
 def history_options(function: F) -> F:
-    """The options of `open_store`."""
+    """The options of `api.reading.open_store`."""
     for option in (
         click.option(
             "--confirm",
@@ -71,31 +70,20 @@ def history_options(function: F) -> F:
     return function
 
 
-def open_store(
-    path: Path, run: str | None, label: Sequence[str], threshold: float, confirm: int
-) -> Gate:
-    from coldwarm.history import series as history
-    from coldwarm.history.gate import Gate
-    from coldwarm.results import accepted, files, source
-
-    for pair in label:
-        if "=" not in pair:
-            raise BadInput(f"--label {pair} has no value. Write it as in --label branch=main.")
-    labels = {key: value for key, _, value in (pair.partition("=") for pair in label)}
-    if run and os.path.isfile(run):
-        run = files.read(Path(run)).run_id
-    gc.disable()  # a history is millions of objects without cycles, and each pass visits them all
-    past = history.build(source.scan(path, warn), labels, run)
-    return Gate(past, accepted.read_all(path, warn), threshold, confirm)
+def pause_collector() -> None:
+    """A history is millions of objects without cycles, and each pass would visit them all."""
+    gc.disable()
 
 
 def open_source(path: Path, **options: Any) -> tuple[Run, Gate | None]:
     """The run in a file; or a store's newest run, with its history."""
+    from coldwarm.api.reading import open_store
     from coldwarm.results import files
 
     if not path.is_dir():
         return files.read(path), None
-    gate = open_store(path, **options)
+    pause_collector()
+    gate = open_store(path, warn=warn, **options)
     return files.read(gate.history.newest.stamp.path), gate
 
 

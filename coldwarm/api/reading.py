@@ -1,0 +1,127 @@
+"""Read and judge stored results. Nothing here prints; `warn` hears of files that were skipped."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from coldwarm.errors import BadInput, suggest
+from coldwarm.history import comparison, series
+from coldwarm.history import gate as gates
+from coldwarm.history.changes import Judgement
+from coldwarm.history.gate import Gate
+from coldwarm.results import accepted, files, source
+from coldwarm.results.model import Run
+from coldwarm.results.source import Warn
+
+PathLike = str | os.PathLike[str]
+Labels = Mapping[str, str] | Sequence[str] | str
+
+
+def load(path: PathLike, *, warn: Warn | None = None) -> Run:
+    """The run in a file, or a store's newest run."""
+    return source.newest(Path(path), warn or _ignore)
+
+
+def compare(
+    old: Run | PathLike,
+    new: Run | PathLike,
+    *,
+    threshold: float = 5,
+    force: bool = False,
+    warn: Warn | None = None,
+) -> Judgement:
+    """Judge `new` against `old`. `threshold` is in percent, and a store is its newest run."""
+    share, notes = _share(threshold), list[str]()
+    before, after = (
+        each if isinstance(each, Run) else load(each, warn=warn or notes.append)
+        for each in (old, new)
+    )
+    judgement = comparison.compare(before, after, share, force)
+    judgement.notes += notes
+    return judgement
+
+
+def check(
+    store: PathLike,
+    *,
+    run: Run | PathLike | None = None,
+    label: Labels = (),
+    threshold: float = 5,
+    confirm: int = 1,
+    accept: bool | str | Sequence[str] = False,
+    note: str = "",
+    max_age: float | None = None,
+    warn: Warn | None = None,
+) -> Judgement:
+    """Judge a store's newest run, or `run`, against the runs before it."""
+    notes: list[str] = []
+    warn = warn or notes.append
+    gate = open_store(store, run=run, label=label, threshold=threshold, confirm=confirm, warn=warn)
+    judgement = gate.judge()
+    if globs := ["*"] if accept is True else _texts(accept or ()):
+        known = gate.history.series
+        for glob in globs:
+            if not any(accepted.matches(result_id, glob) for result_id in known):
+                raise BadInput(f"No result matches {glob!r}. {suggest(glob, known)}")
+        acceptance = gates.accept(judgement, globs, note)
+        path = accepted.add(acceptance, Path(store))
+        warn(f"Accepted, with {len(acceptance.steps)} regressions. To undo that, delete {path}")
+        judgement = replace(gate, acceptances=[*gate.acceptances, acceptance]).judge()
+    if max_age is not None:
+        judgement.changes += gate.too_old(max_age)
+    judgement.notes += notes
+    return judgement
+
+
+def open_store(
+    store: PathLike,
+    *,
+    run: Run | PathLike | None,
+    label: Labels,
+    threshold: float,
+    confirm: int,
+    warn: Warn,
+) -> Gate:
+    """A store's history, ready to be judged or drawn."""
+    folder, share, labels = Path(store), _share(threshold), _labels(label)
+    if not folder.exists():
+        raise BadInput(f"{folder} does not exist. Give the folder that --store filled.")
+    if not folder.is_dir():
+        raise BadInput(
+            f"{folder} is not a store, which is the folder given to --store. "
+            "For two result files, use coldwarm compare."
+        )
+    if not (isinstance(confirm, int) and 1 <= confirm <= 10):
+        raise BadInput(f"confirm is a number of runs from 1 to 10, not {confirm!r}.")
+    history = series.build(source.scan(folder, warn), labels, _run_id(run))
+    return Gate(history, accepted.read_all(folder, warn), share, confirm)
+
+
+def _run_id(run: Run | PathLike | None) -> str | None:
+    if run is None or isinstance(run, Run):
+        return run.run_id if run else None
+    return files.read(Path(run)).run_id if os.path.isfile(run) else os.fspath(run)
+
+
+def _share(percent: float) -> float:
+    if not (isinstance(percent, int | float) and 0 < percent <= 1000):
+        raise BadInput(f"threshold is a percentage above 0, as in 5 or 12.5, not {percent!r}.")
+    return percent / 100
+
+
+def _labels(label: Labels) -> dict[str, str]:
+    if isinstance(label, Mapping):
+        return {key: str(value) for key, value in label.items()}
+    for pair in _texts(label):
+        if "=" not in pair:
+            raise BadInput(f"--label {pair} has no value. Write it as in --label branch=main.")
+    return {key: value for key, _, value in (pair.partition("=") for pair in _texts(label))}
+
+
+def _texts(some: str | Sequence[str]) -> list[str]:
+    return [some] if isinstance(some, str) else list(some)
+
+
+def _ignore(message: str) -> None:
+    pass
