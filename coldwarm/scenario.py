@@ -163,6 +163,14 @@ class Scenario:
         """Register a builder on NumPy arrays; `compile=` is its compiler, such as `numba.njit`."""
         return self._register("python", builder, settings)
 
+    def tensorflow(self, builder: Builder | None = None, /, **settings: Any) -> Any:
+        """Register a builder for `tf.function(jit_compile=True)`."""
+        return self._register("tensorflow", builder, settings)
+
+    def framework(self, name: str, builder: Builder | None = None, /, **settings: Any) -> Any:
+        """Register a builder for the framework that a plugin adds under this name."""
+        return self._register(name, builder, settings)
+
     def _register(self, framework: str, builder: Builder | None, settings: dict[str, Any]) -> Any:
         known = Implementation.__init__.__kwdefaults__ or {}
         for key in settings.keys() - known.keys():

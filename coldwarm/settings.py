@@ -10,13 +10,37 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from coldwarm import registry
 from coldwarm.errors import BadInput, suggest
-from coldwarm.steady_settings import SteadySettings
+from coldwarm.protocol.requests import Method, SteadyOptions
 
-FRAMEWORKS = ("torch", "jax", "paddle", "python")
+DEFAULT_TIMEOUT_S = 900.0
 PATH_SETTINGS = ("json", "store", "keep")
 Count = Annotated[int, Meta(ge=1)]
 Duration = Annotated[float, Meta(gt=0, le=1e7)]
+
+
+class SteadySettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+    enabled: bool = True
+    method: Method = "auto"
+    l2: Literal["flushed", "kept"] = "flushed"
+    stream: Literal["default", "own"] = "default"
+    sync_each: bool = False
+    calls: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    warmup: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    max_time: Annotated[float, Meta(gt=0, le=3600)] | None = None  # seconds for each shape
+    pool_mb: Annotated[int, Meta(ge=1)] = 2048  # for copies of inputs, and outputs held back
+    kernels: bool = False
+    top: Annotated[int, Meta(ge=1)] = 14
+    trace: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.sync_each and self.method == "graph":
+            raise ValueError("a graph cannot hold a synchronise. Drop sync-each, or the method")
+
+    def request(self, profile_name: str | None) -> SteadyOptions:
+        options = msgspec.structs.asdict(self) | {"profile_name": profile_name}
+        return msgspec.convert(options, SteadyOptions)
 
 
 class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
@@ -26,10 +50,10 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     explain: bool = True
     only: list[str] = []
     device: str = "auto"
-    python: dict[str, str] = {}
+    python: dict[str, str | list[str]] = {}  # several are measured side by side
     env: dict[str, str] = {}
     cache_var: list[str] = []
-    timeout: Duration = 900.0
+    timeout: Duration | None = None
     lock: Literal["machine", "device", "none"] = "machine"
     lock_timeout: Annotated[float, Meta(ge=0)] | None = None
     json: str | None = None
@@ -44,22 +68,29 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
         self.device = self.device.replace("gpu:", "cuda:")
         if not re.fullmatch(r"auto|cpu|cuda:[0-9]+", self.device):
             raise ValueError(f"there is no device {self.device!r}. Use auto, cpu, cuda or cuda:N")
-        for name in self.python.keys() - set(FRAMEWORKS):
-            raise ValueError(f"python: there is no framework {name!r}. {suggest(name, FRAMEWORKS)}")
+        known = registry.frameworks()
+        for name in self.python.keys() - known.keys():
+            raise ValueError(f"python: there is no framework {name!r}. {suggest(name, known)}")
         for name in (*self.env, *self.cache_var):
             if not re.fullmatch(r"[^=\s\0]+", name):
                 raise ValueError(f"{name!r} cannot be the name of an environment variable")
 
+    @property
+    def timeout_s(self) -> float:
+        return self.timeout or DEFAULT_TIMEOUT_S
+
 
 def load(options: Mapping[str, Any], config: Path | None = None, **defaults: Any) -> Settings:
-    """Lay `options` (kebab-case keys, as in the file) over the nearest settings file."""
+    """Lay `options`, written as in the file, over the nearest settings file."""
     path = config or _nearest_file(Path.cwd())
     stored = _read(path) if path else {}
     if path:
         _convert(stored, f"{path}: ")
         _anchor_paths(stored, path.absolute().parent)
-    for key, value in options.items():
-        stored[key] = {**stored.get(key, {}), **value} if isinstance(value, dict) else value
+    for key, value in _tidy(dict(options)).items():
+        below = stored.get(key)
+        both = isinstance(below, dict) and isinstance(value, dict)
+        stored[key] = below | value if both else value
     return _convert(defaults | stored, "")
 
 
@@ -104,8 +135,9 @@ def _anchor_paths(table: dict[str, Any], folder: Path) -> None:
 
     for key in table.keys() & set(PATH_SETTINGS):
         table[key] = anchored(table[key])
-    for name, python in table.get("python", {}).items():
-        table["python"][name] = anchored(python) if "/" in python else python
+    for name, given in table.get("python", {}).items():
+        pythons = [given] if isinstance(given, str) else given
+        table["python"][name] = [anchored(path) if "/" in path else path for path in pythons]
 
 
 def _convert(table: dict[str, Any], where: str) -> Settings:

@@ -102,3 +102,16 @@ def jax_rmsnorm(ctx):
 
     weight, key = ctx.randn("weight", HIDDEN), jax.random.key(ctx.seed)
     return workload(rmsnorm, lambda seq: (ctx.randn("x", 1, seq, HIDDEN), weight, key))
+
+
+@scenario.tensorflow(opt_in=True)
+def tensorflow_rmsnorm(ctx):
+    import tensorflow as tf
+
+    def rmsnorm(x, weight, seed):
+        y = x * tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + EPSILON) * weight
+        kept = tf.random.stateless_uniform(tf.shape(y), seed) > DROP
+        return y * tf.cast(kept, y.dtype) / (1 - DROP)
+
+    weight, seed = ctx.randn("weight", HIDDEN), tf.constant([ctx.seed, 0])
+    return workload(rmsnorm, lambda seq: (ctx.randn("x", 1, seq, HIDDEN), weight, seed))

@@ -28,10 +28,10 @@ from scipy.special import stdtrit
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from coldwarm.evidence.record import record  # noqa: E402
-from coldwarm.experiments.plan import Planner  # noqa: E402
+from coldwarm.experiments.planning import Planner  # noqa: E402
 from coldwarm.experiments.runner import Runner  # noqa: E402
-from coldwarm.launch.start import Bench, start  # noqa: E402
+from coldwarm.experiments.sampling import Filled, Sampler  # noqa: E402
+from coldwarm.experiments.session import Session  # noqa: E402
 from coldwarm.launch.workspace import workspace  # noqa: E402
 from coldwarm.settings import Settings  # noqa: E402
 
@@ -159,9 +159,9 @@ def accuracy(rounds):
     write("bare.py", BARE)
     done = []
     with workspace() as folder, contextlib.suppress(KeyboardInterrupt):
-        bench = Bench(folder, Settings(runs=rounds))
+        session = Session(folder, Settings(runs=rounds))
         began = time.monotonic()
-        runner = Runner(bench, Planner(bench).jobs([write("layer.py", SCENARIO)]))
+        runner = Runner(session, Planner(session).jobs([write("layer.py", SCENARIO)]))
         for _ in runner.steps():
             (result,) = runner.results()
             assert (result.status, result.verdict) == ("ok", "hit"), result.reason
@@ -198,10 +198,10 @@ def wall_times(done):
     say("against the hand-written loop", f"{loop_s:.1f} s: {own_s / loop_s:.2f}x")
 
 
-def own_start(bench, job, sandbox, state):
-    evidence = start(bench, job, sandbox, state)
-    assert not evidence.error, evidence.error
-    return msgspec.structs.asdict(record(evidence))
+def own_start(session, job, sandbox, state):
+    start = Sampler(session, job).warm(Filled(sandbox, None), state).start
+    assert not start.error, start.error
+    return msgspec.structs.asdict(start)
 
 
 def two_lanes_on_one_core():
@@ -220,12 +220,12 @@ def race(rounds):
     heats = [("cold", "bare.py"), ("warm", "bare.py"), ("warm", "slowed.py"), ("warm", "bare.py")]
     pairs = {heat: [] for heat in heats}
     with workspace() as folder, two_lanes_on_one_core() as lanes:
-        bench = Bench(folder, Settings())
-        (job,) = Planner(bench).jobs([write("layer.py", SCENARIO)])
+        session = Session(folder, Settings())
+        (job,) = Planner(session).jobs([write("layer.py", SCENARIO)])
         for _ in range(rounds):
-            with bench.sandbox() as sandbox, tempfile.TemporaryDirectory() as caches:
+            with session.sandbox() as sandbox, tempfile.TemporaryDirectory() as caches:
                 for state, script in heats:
-                    ours = lanes.submit(own_start, bench, job, sandbox, state)
+                    ours = lanes.submit(own_start, session, job, sandbox, state)
                     theirs = lanes.submit(bare_start, cache_env(caches), script)
                     pairs[state, script].append((ours.result(), theirs.result()))
     for (state, script), both in pairs.items():
@@ -236,12 +236,12 @@ def warm(rounds):
     """Warm starts alone, in both orders. They are short, so a bias shows most, and many fit."""
     write("bare.py", BARE)
     with workspace() as folder, tempfile.TemporaryDirectory() as caches:
-        bench = Bench(folder, Settings())
-        (job,) = Planner(bench).jobs([write("layer.py", SCENARIO)])
-        with bench.sandbox() as sandbox:
+        session = Session(folder, Settings())
+        (job,) = Planner(session).jobs([write("layer.py", SCENARIO)])
+        with session.sandbox() as sandbox:
 
             def ours():
-                return own_start(bench, job, sandbox, "warm")
+                return own_start(session, job, sandbox, "warm")
 
             def theirs():
                 return bare_start(cache_env(caches))
@@ -312,7 +312,7 @@ def startup(rounds):
 
 
 def fake_scenario(count, **env):
-    return write("fake.py", FAKE.format(count=count, env={"FAKE_CACHE": "{cache}", **env}))
+    return write("fake.py", FAKE.format(count=count, env=env))
 
 
 def twins(rounds):

@@ -21,7 +21,10 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 import coldwarm  # noqa: E402
-from coldwarm.worker import adapters, steady  # noqa: E402
+from coldwarm import registry  # noqa: E402
+from coldwarm.settings import SteadySettings  # noqa: E402
+from coldwarm.worker import steady  # noqa: E402
+from coldwarm.worker.adapter import load_adapter  # noqa: E402
 from coldwarm.worker.program import Program  # noqa: E402
 
 METHODS = ("profiler", "held-events", "events", "loop", "graph")
@@ -31,14 +34,14 @@ USUAL = ("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`")
 def measure_scenario(scenario, **options):
     """Steady state of a scenario's first implementation, as a start of `coldwarm run` takes it."""
     implementation = scenario.implementations[0]
-    adapter = adapters.load(implementation.framework)
+    adapter = load_adapter(registry.adapter(implementation.framework))
     adapter.select_device("cuda:0")
     program = Program(scenario, implementation, adapter)
     program.compile()
     with program.mode():
         for shape in program.shapes:
             adapter.synchronize(program.call(program.inputs(shape)))
-        return steady.measure(program, options, compile_count=lambda: 0, profile_name=None)
+        return steady.measure(program, SteadySettings(**options).request(None), lambda: 0)
 
 
 def measure(fn, *inputs, framework="torch", **options):

@@ -20,7 +20,7 @@ import fakec
 scenario = coldwarm.Scenario(shapes={"long": {"n": 64}, "short": {"n": 8}})
 
 
-@scenario.python(name="fake", compile=fakec.compile, env={"FAKE_CACHE": "{cache}"})
+@scenario.python(name="fake", compile=fakec.compile)
 @scenario.python(name="eager", compile=False)
 def build(ctx):
     def double(x):
@@ -37,14 +37,27 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the long real-framework sweeps")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     from coldwarm.launch.machine import nvidia
 
     for item in items:
+        # Tests that share real starts go to one process, so that the starts are made once.
+        definitions = item._fixtureinfo.name2fixturedefs.values()
+        if any(each[-1].scope == "module" for each in definitions):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
         if item.get_closest_marker("gpu") and not nvidia()[0]:
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU, and NVML shows none"))
         elif item.get_closest_marker("sweep") and not config.getoption("--all"):
             item.add_marker(pytest.mark.skip(reason="a long sweep; run scripts/test --all"))
+
+
+def extra_python():
+    """The interpreter with the libraries that only the sweeps need."""
+    python = Path(sys.prefix) / "extras" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("needs the environment that scripts/setup --all makes")
+    return str(python)
 
 
 class Outcome:

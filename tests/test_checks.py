@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.worker.adapters.base import Adapter
+from coldwarm.worker.adapter import Adapter
 from coldwarm.worker.compare import difference
 from coldwarm.worker.outputs import Tensor, freeze
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.cluster import luggage
+from coldwarm.cluster import payload
 from coldwarm.results import files
 from coldwarm.settings import Settings
 
@@ -129,7 +129,7 @@ def test_an_address_without_a_cluster_is_refused(cli, address):
 @given(st.dictionaries(st.text(), st.text(), max_size=3), st.floats(1e-9, 1e7))
 def test_settings_travel_unchanged(labels, timeout):
     settings = Settings(label=labels, only=list(labels), timeout=timeout, baseline=True)
-    assert msgspec.convert(tomllib.loads(luggage.settings_text(settings)), Settings) == settings
+    assert msgspec.convert(tomllib.loads(payload.settings_text(settings)), Settings) == settings
 
 
 def test_hidden_files_environments_and_large_data_stay_behind(tmp_path):
@@ -137,7 +137,7 @@ def test_hidden_files_environments_and_large_data_stay_behind(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(bytes(2**21 if name == "big.bin" else 1))
     (tmp_path / "v/site.py").touch()
-    assert set(luggage.pack([tmp_path / "s.py"]).folders[tmp_path]) == {
+    assert set(payload.pack([tmp_path / "s.py"]).folders[tmp_path]) == {
         "s.py",
         "a.json",
         "lib/m.py",

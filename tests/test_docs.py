@@ -11,11 +11,11 @@ import msgspec
 import pytest
 from made_runs import ROOT
 
+from coldwarm import registry
 from coldwarm.cli import COMMANDS, group
-from coldwarm.launch.caches import CACHES
+from coldwarm.protocol.requests import Method
 from coldwarm.results.findings import Code
 from coldwarm.settings import Settings
-from coldwarm.steady_settings import Method
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
@@ -24,9 +24,9 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
 
 
-def commands(text):
+def commands(text, programs=("coldwarm ",)):
     lines = text.replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("coldwarm ")]
+    return [shlex.split(line, comments=True) for line in lines if line.startswith(programs)]
 
 
 WITH_EXAMPLES = [p for p in PAGES if any(k == "sh" and commands(text) for k, text in blocks(p))]
@@ -34,7 +34,7 @@ WITH_EXAMPLES = [p for p in PAGES if any(k == "sh" and commands(text) for k, tex
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_use_options_that_exist(page):
-    for name, *words in commands("".join(text for kind, text in blocks(page) if kind == "sh")):
+    for _, name, *words in commands("".join(text for kind, text in blocks(page) if kind == "sh")):
         command = group.get_command(click.Context(group), name)
         assert command.make_context(name, words).command is command
 
@@ -43,14 +43,17 @@ def test_examples_use_options_that_exist(page):
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(cli, page):
     """A block that begins with a file's name in a comment is that file."""
+    site = cli.folder / "site"  # what an example installs goes here
+    env = cli.env | {"PYTHONPATH": f"{site}:{cli.env['PYTHONPATH']}", "PIP_TARGET": str(site)}
+    env |= {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # to pip, 0 turns isolation off
     for kind, text in blocks(page):
-        if named := re.match(r"# (\w+\.(py|toml))\n", text):
+        if named := re.match(r"# ([\w/]+\.(py|toml))\n", text):
             cli.write(named[1], text)
-        for words in commands(text) if kind == "sh" else ():
+        for words in commands(text, ("coldwarm ", "python ")) if kind == "sh" else ():
             done = subprocess.run(
-                [sys.executable, "-m", "coldwarm", *words],
+                [sys.executable, *(words[1:] if words[0] == "python" else ["-m", *words])],
                 cwd=cli.folder,
-                env=cli.env,
+                env=env,
                 capture_output=True,
                 text=True,
             )
@@ -70,7 +73,10 @@ def test_links_lead_somewhere(page):
     ("page", "names"),
     [
         ("verdicts.md", get_args(Code)),
-        ("caches.md", [cache.name for cache in CACHES]),
+        (
+            "caches.md",
+            [cache.name for cache in registry.caches() if cache.name not in ("own", "fake")],
+        ),
         ("commands.md", [field.encode_name for field in msgspec.structs.fields(Settings)]),
         ("commands.md", list(COMMANDS)),
         ("steady-state.md", get_args(Method)),

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-FAKE = ("--runs", "1", "--cache-var", "FAKE_CACHE")
+FAKE = ("--runs", "1")
 KERNEL = "import fakec; fakec.build('kernel')"
 C_SOURCE = "int main(void) { return 0; }\n"
 
@@ -74,7 +74,7 @@ def test_the_hook_is_light_and_keeps_the_users_sitecustomize(cli):
     assert cli("exec", "--runs", "1", "--", "sh", "-c", script, env=env).code == 0
     hooked, plain = (set((cli.folder / n).read_text().split()) for n in ("hooked", "plain"))
     added = {name for name in hooked - plain if not name.startswith("coldwarm")}
-    assert "coldwarm.worker.probes" in hooked and added <= {"_json", "atexit", "__future__"}
+    assert "coldwarm.hook" in hooked and added <= {"_json", "atexit", "__future__"}
 
 
 def test_variants_compare_side_by_side(cli):

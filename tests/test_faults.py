@@ -93,7 +93,8 @@ def test_an_interrupt_leaves_the_finished_samples_and_nothing_else(cli, number):
     assert still_running_in(cli.folder) == [] and list(cli.temp.iterdir()) == []
 
 
-def test_sigkill_at_any_moment_leaves_nothing_that_hurts(cli, wait_for):
+@pytest.mark.parametrize("kills", [10, pytest.param(50, marks=pytest.mark.sweep)])
+def test_sigkill_at_any_moment_leaves_nothing_that_hurts(cli, wait_for, kills):
     scenario = cli.fake_scenario()
     args = ("run", scenario, *QUICK, "--only", "fake", "--json", "r.json", "--store", "store")
     args += ("--lock-timeout", "0")
@@ -101,7 +102,7 @@ def test_sigkill_at_any_moment_leaves_nothing_that_hurts(cli, wait_for):
     assert cli(*args).code == 0
     whole = time.monotonic() - began
     moments = random.Random(7)
-    for _ in range(50):
+    for _ in range(kills):
         with cli.spawn(*args) as process:
             time.sleep(moments.uniform(0.1, 1.05) * whole)
             process.kill()

@@ -4,18 +4,12 @@ import importlib.util
 from pathlib import Path
 
 import pytest
+from programs import LEAN
 
 from coldwarm.launch.machine import nvidia
 
 RMSNORM = Path(__file__).parents[1] / "scenarios" / "rmsnorm.py"
 QUICK = ("--runs", "1", "--no-steady")
-# These halve a cold start on a CPU, for tests that are not about the toolchain.
-LEAN = (
-    "--env",
-    "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS=0",
-    "--env",
-    "TORCHINDUCTOR_VEC_ISA_OK=1",
-)
 needs_paddle = pytest.mark.skipif(not importlib.util.find_spec("paddle"), reason="needs Paddle")
 
 

@@ -4,7 +4,8 @@ import importlib.metadata
 import importlib.util
 
 import pytest
-from test_frameworks import LEAN
+from programs import CUPY, LEAN, MANY_FAULTS, NUMBA, TRITON
+from recordings import replay
 
 
 def measure(cli, program, *options, env=None):
@@ -17,45 +18,12 @@ def measure(cli, program, *options, env=None):
     return outcome.result, findings
 
 
-MANY_FAULTS = """
-import time, torch
-
-STARTED = time.time()
-def stamped(x):
-    return x.tanh() * STARTED
-torch.compile(stamped)(torch.ones(8))
-
-def opaque(x):
-    return x.exp()
-torch.compiler.allow_in_graph(opaque)
-def wrapped(x):
-    return opaque(x)
-torch.compile(wrapped)(torch.ones(8))
-
-def trainable(x):
-    return x.view(2, 4) @ x.view(4, 2)
-torch.compile(trainable)(torch.ones(8, requires_grad=True))
-
-torch._dynamo.config.recompile_limit = 2
-def fickle(x, mode):
-    return x + len(mode)
-for mode in ("a", "bb", "ccc"):
-    torch.compile(fickle, backend="eager")(torch.ones(8), mode)
-
-def broken(x):
-    x = x + 1
-    print("between")
-    return x + 1
-torch.compile(broken, backend="eager")(torch.ones(8))
-
-from torch._inductor.runtime.benchmarking import benchmarker
-benchmarker.benchmark_cpu(int, warmup=1, rep=1)
-"""
-
-
-@pytest.fixture(scope="module")
-def many_faults(shared_cli):
-    return measure(shared_cli, MANY_FAULTS, *LEAN)
+@pytest.fixture(scope="module", params=["recorded", pytest.param("live", marks=pytest.mark.sweep)])
+def many_faults(request, shared_cli):
+    if request.param == "live":
+        return measure(shared_cli, MANY_FAULTS, *LEAN)
+    (result,) = replay("torch-faults-cpu").values()
+    return result, {finding["code"]: finding for finding in result["findings"]}
 
 
 @pytest.mark.parametrize(
@@ -245,21 +213,6 @@ def test_jax_settings_that_spoil_the_cache(cli, program, verdict, code, words):
     assert words in " ".join([findings[code]["message"], *findings[code]["lines"]])
 
 
-NUMBA = """
-import numba, numpy
-
-@numba.njit
-def inner(x):
-    return x.sum()
-
-@numba.njit(cache=True)
-def outer(x):
-    return inner(x) + 1
-
-outer(numpy.ones(4))
-"""
-
-
 def test_numba(cli):
     result, findings = measure(cli, NUMBA)
     assert (result["verdict"], findings) == ("hit", {})
@@ -294,21 +247,6 @@ def test_numba_faults(cli):
     assert (result["verdict"], list(findings)) == ("miss", ["never-stored", "key-changed"])
     assert "__main__.inner" in findings["never-stored"]["message"]
     assert "source file's stamp" in findings["key-changed"]["message"]
-
-
-TRITON = """
-import os, torch, triton, triton.language as tl
-
-@triton.jit
-def fill(out, VALUE: tl.constexpr):
-    tl.store(out + tl.arange(0, 8), VALUE)
-
-fill[(1,)](torch.empty(8, device="cuda"), VALUE=%s)
-"""
-CUPY = """
-import os, cupy
-cupy.ElementwiseKernel("float32 x", "float32 y", f"y = x + {%s}", "shift")(cupy.ones(8, "f"))
-"""
 
 
 @pytest.mark.gpu

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coldwarm import redact
+from coldwarm.hook import log
 from coldwarm.judge.key_diff import LINE_WIDTH, differing_lines
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.gather import read_events
 from coldwarm.launch.supervisor import stream
-from coldwarm.worker.probes import log
+from coldwarm.protocol import events
 
 VALUES = st.recursive(
     st.none()
@@ -39,9 +40,9 @@ def test_the_hook_writes_what_json_cannot_hold():
 
 def test_a_damaged_event_blinds_and_one_cut_by_a_kill_does_not(tmp_path):
     path = tmp_path / "events"
-    path.write_text('{"event":"mark","name":"a"}\n{"event":"lookup"}\n{"event":"ma')
+    path.write_text('{"event":"Mark","name":"done"}\n{"event":"Lookup"}\n{"event":"ma')
     mark, damaged = read_events(path)
-    assert (mark.name, damaged.kind) == ("a", "blind")
+    assert (mark.name, type(damaged)) == ("done", events.Blind)
 
 
 @pytest.mark.parametrize(

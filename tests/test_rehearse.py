@@ -2,7 +2,7 @@
 
 import pytest
 from made_runs import cli
-from test_frameworks import LEAN
+from programs import LEAN
 
 from coldwarm.launch.machine import describe
 

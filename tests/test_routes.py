@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from made_runs import ROOT
-from test_frameworks import LEAN
+from programs import LEAN
 
 LAYER = """
 import coldwarm

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import venv
 from pathlib import Path
 
@@ -33,8 +32,8 @@ def test_a_hit_is_proven_by_counters_and_files(full):
         cold, warm = sample["cold"]["layers"], sample["warm"]["layers"]
         assert (cold["fake"]["misses"], cold["fake"]["stored"], cold["fake"]["hits"]) == (2, 2, 0)
         assert (warm["fake"]["misses"], warm["fake"]["hits"]) == (0, 2)
-        assert (cold["own"]["files_written"], warm["own"]["files_written"]) == (2, 0)
-        assert sample["cache_bytes"] == cold["own"]["bytes_written"] > 0
+        assert (cold["fake"]["files_written"], warm["fake"]["files_written"]) == (2, 0)
+        assert sample["cache_bytes"] == cold["fake"]["bytes_written"] > 0
 
 
 def test_eager_code_has_no_verdict_to_earn(full):
@@ -71,7 +70,7 @@ def test_each_shape_says_whether_it_recompiled_and_hit(full):
 def test_baseline_and_later_warm_starts_are_recorded(full):
     for sample in full["fake"]["samples"]:
         assert sample["later_verdicts"] == ["hit"]
-        assert sample["baseline"]["layers"]["fake"]["misses"] == 2
+        assert sample["baseline"]["layers"]["fake"]["bypasses"] == 2
     assert full["fake"]["baseline"]["first_run_s"] >= 0.05
 
 
@@ -92,7 +91,7 @@ def test_the_output_fits_and_the_file_has_the_fixed_keys(full):
 
 def test_keep_holds_sandboxes_and_logs_and_nothing_else_stays(full, shared_cli):
     kept = shared_cli.folder / "kept" / full.run["run_id"] / "tiny-fake-2"
-    assert len(list(kept.glob("c/own/*.kernel"))) == 2
+    assert len(list(kept.glob("c/fake/*.kernel"))) == 2
     assert (kept / "logs" / "warm.stderr").exists()
     assert list(shared_cli.temp.iterdir()) == []
 
@@ -236,14 +235,10 @@ def test_another_interpreter_needs_nothing_of_ours(cli, bare_python):
     (packages / "fakec.py").symlink_to(fake / "fakec.py")
     outcome = cli(
         *("run", cli.fake_scenario(), "--runs", "1", "--only", "fake"),
-        *("--python", f"python={python}"),
-        env={"PYTHONPATH": str(Path(__file__).parents[1]) if not _installed() else None},
+        *("--python", f"python={python}", "--env", "PYTHONPATH="),  # nor the plugin's package
     )
     assert outcome.result["verdict"] == "hit", outcome
-
-
-def _installed():
-    return (Path(sys.executable).parent / "coldwarm").exists()
+    assert "counters" in outcome.result["rests_on"]
 
 
 def test_a_missing_framework_is_a_skipped_row_with_its_cure(cli, bare_python):

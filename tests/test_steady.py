@@ -12,11 +12,15 @@ import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 import coldwarm
+from coldwarm import registry
+from coldwarm.protocol.answers import SteadyAnswer
 from coldwarm.results.steady import Steady
-from coldwarm.steady_settings import SteadySettings
-from coldwarm.worker import adapters, steady
+from coldwarm.settings import SteadySettings
+from coldwarm.worker import steady
+from coldwarm.worker.adapter import load_adapter
 from coldwarm.worker.program import Program
 from coldwarm.worker.steady import chrome_trace, profiles
 from coldwarm.worker.steady.cupti import Activity
@@ -31,14 +35,14 @@ def measure(workload, *, framework="python", compile=False, compiles=(), **optio
     """Steady state after one first call. `compiles` is a list that grows when one happens."""
     scenario = coldwarm.Scenario()
     getattr(scenario, framework)(workload, compile=compile)
-    adapter = adapters.load(framework)
+    adapter = load_adapter(registry.adapter(framework))
     adapter.select_device("cpu")
     program = Program(scenario, scenario.implementations[0], adapter)
     program.compile()
-    table = msgspec.to_builtins(SteadySettings(**options))
+    table = SteadySettings(**options).request("one")
     with program.mode():
         program.call(program.inputs("default"))
-        found = steady.measure(program, table, compile_count=compiles.__len__, profile_name="one")
+        found = steady.measure(program, table, compiles.__len__)
     return msgspec.json.decode(json.dumps(found["default"]), type=Steady)
 
 
@@ -53,8 +57,10 @@ def sleeper(seconds_of_call):
     return (lambda ctx: (call, ())), calls
 
 
-def test_the_worker_and_the_settings_have_the_same_defaults():
-    assert Options.from_table(msgspec.to_builtins(SteadySettings())) == Options()
+def test_the_worker_is_given_every_setting_and_the_result_takes_every_figure():
+    given = vars(Options(**SteadySettings(top=3).request(None)))
+    assert {"enabled": True, **given} == {**asdict(SteadySettings(top=3)), "profile_name": None}
+    assert set(SteadyAnswer.__annotations__) == set(Steady.__struct_fields__)
 
 
 def test_calls_2_and_3_stand_apart_and_a_cpu_has_no_device_time():

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from coldwarm.judge.steady import findings
+from coldwarm.judge.steady_findings import findings
 from coldwarm.judge.steady_summary import summarize
 from coldwarm.report.steady import render
 from coldwarm.results.model import Call, Result, Sample, Shape, Start

@@ -23,21 +23,22 @@ DEVICE_METHODS = ("profiler", "held-events", "events", "loop", "graph")
 
 
 def measure(fn, *inputs, framework="torch", compile=False, workload=None, **options):
-    from coldwarm.worker import adapters, steady
+    from coldwarm import registry
+    from coldwarm.settings import SteadySettings
+    from coldwarm.worker import steady
+    from coldwarm.worker.adapter import load_adapter
     from coldwarm.worker.program import Program
 
     scenario = coldwarm.Scenario()
     built = coldwarm.Workload(fn, lambda: [make() for make in inputs], **workload or {})
     getattr(scenario, framework)(lambda ctx: built, compile=compile)
-    adapter = adapters.load(framework)
+    adapter = load_adapter(registry.adapter(framework))
     adapter.select_device("cuda:0")
     program = Program(scenario, scenario.implementations[0], adapter)
     program.compile()
     with program.mode():
         adapter.synchronize(program.call(program.inputs("default")))
-        return steady.measure(program, options, compile_count=lambda: 0, profile_name="t")[
-            "default"
-        ]
+        return steady.measure(program, SteadySettings(**options).request("t"), lambda: 0)["default"]
 
 
 def torch_cases(folder):

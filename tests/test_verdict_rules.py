@@ -1,5 +1,7 @@
 """Properties of the verdict rules and of the split of a start's time."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,15 +14,22 @@ from coldwarm.protocol import events
 KEYS = st.sets(st.sampled_from("abcdef"))
 
 
+def judge(cold, warm):
+    return verdict.judge(verdict.Case(cold, warm))
+
+
+def adding(evidence, **more):
+    return replace(evidence, **{k: (*getattr(evidence, k), item) for k, item in more.items()})
+
+
 def start(hits=(), misses=(), bypasses=0, stored=(), builds=(), took=1.0):
     outcomes = [("hit", key) for key in hits] + [("miss", key) for key in misses]
     outcomes += [("bypass", None)] * bypasses
     return Evidence(
-        is_command=True,
         ready=took,
         lookups=[events.Lookup(layer="graph", outcome=o, key=key) for o, key in outcomes],
         stored_keys=set(stored),
-        builds=[Build(role, role, "g++", "a.cpp", None, False, 0, 0) for role in builds],
+        builds=[Build(layer=role, role=role, program="g++", source="a.cpp") for role in builds],
         read=[],
     )
 
@@ -44,30 +53,28 @@ def samples(draw):
 def test_a_hit_is_exactly_stored_then_loaded_with_nothing_else(sample):
     cold, warm = sample
     clean = {lookup.outcome for lookup in warm.lookups} == {"hit"} and not warm.builds
-    assert (verdict.judge(cold, warm) == "hit") == (clean and bool(cold.stored_keys))
+    assert (judge(cold, warm) == "hit") == (clean and bool(cold.stored_keys))
 
 
 @given(samples(), st.floats(0.001, 1000))
 def test_speed_is_no_evidence(sample, took):
     cold, warm = sample
-    before = verdict.judge(cold, warm)
-    warm.ready = took
-    assert verdict.judge(cold, warm) == before
+    before = judge(cold, warm)
+    assert judge(cold, replace(warm, ready=took)) == before
 
 
 @given(samples())
 def test_reusing_the_toolchain_earns_nothing(sample):
     cold, warm = sample
-    before = verdict.judge(cold, warm)
-    header = File("tmp/a.gch", "tmp", "cpp_header", "toolchain", False, 9, 0)
-    cold.written.append(header), warm.read.append(header)
-    assert verdict.judge(cold, warm) == before
+    before = judge(cold, warm)
+    header = File(path="tmp/a.gch", cache="tmp", layer="cpp_header", role="toolchain")
+    assert judge(adding(cold, written=header), adding(warm, read=header)) == before
 
 
 @given(samples())
 def test_whatever_is_no_hit_has_a_finding_and_a_hit_has_none(sample):
-    found = verdict.judge(*sample)
-    codes = [finding.code for finding in findings.for_sample(findings.Case(*sample, found))]
+    found = judge(*sample)
+    codes = [finding.code for finding in findings.for_sample(verdict.Case(*sample))]
     assert bool(codes) == (found not in ("hit", "none"))
 
 
@@ -75,30 +82,26 @@ def test_whatever_is_no_hit_has_a_finding_and_a_hit_has_none(sample):
 def test_a_cold_start_that_is_not_cold_or_not_seen_proves_nothing(sample, flaw):
     cold, warm = sample
     if flaw == "outside":
-        cold.outside["jax"] = "/elsewhere"
+        cold = replace(cold, outside={"jax": "/elsewhere"})
     elif flaw == "foreign":
-        cold.lookups.append(events.Lookup(layer="graph", outcome="hit", key="z"))
+        cold = adding(cold, lookups=events.Lookup(layer="graph", outcome="hit", key="z"))
     else:
-        warm.notes.append(events.Note(kind="blind", name="torch"))
-    assert verdict.judge(cold, warm) == "unproven"
+        warm = adding(warm, blind=events.Blind(what="torch"))
+    assert judge(cold, warm) == "unproven"
 
 
 def test_a_hit_on_what_the_same_start_compiled_is_no_credit():
     cold = start(misses="a", hits="a", stored="a")
-    assert verdict.judge(cold, start(hits="aa")) == "hit"
-    assert verdict.judge(cold, start(misses="b", hits="b")) == "miss"
+    assert judge(cold, start(hits="aa")) == "hit"
+    assert judge(cold, start(misses="b", hits="b")) == "miss"
 
 
 def test_entries_that_no_counter_saw_are_unproven_where_counters_were_expected():
-    entry = File("inductor/fxgraph/a/b", "inductor", "fx_graph", "program", True, 9, 0)
-    cold, warm = start(), start()
-    cold.written.append(entry), warm.read.append(entry)
-    assert verdict.judge(cold, warm) == "hit"  # no hook ran, so files are all there is
-    cold, warm = start(), start()
-    for evidence in (cold, warm):
-        evidence.notes.append(events.Note(kind="watching", name="inductor"))
-    cold.written.append(entry), warm.read.append(entry)
-    assert verdict.judge(cold, warm) == "unproven"
+    entry = File(path="inductor/fxgraph/a/b", cache="inductor", layer="fx_graph")
+    cold, warm = adding(start(), written=entry), adding(start(), read=entry)
+    assert judge(cold, warm) == "hit"  # no hook ran, so files are all there is
+    probe = events.Watching(layers=("fx_graph",))
+    assert judge(adding(cold, watchers=probe), adding(warm, watchers=probe)) == "unproven"
 
 
 def test_the_worst_sample_decides():

@@ -15,14 +15,15 @@ Examples:
 @options.using(options.PLANNING[1:])
 def command(**params: Any) -> None:
     """Show what this machine can measure, and what would spoil a measurement."""
-    from coldwarm.experiments.health import examine
-    from coldwarm.launch.start import Bench
+    from coldwarm.api import keywords
+    from coldwarm.experiments.doctor import examine
+    from coldwarm.experiments.session import Session
     from coldwarm.launch.workspace import workspace
     from coldwarm.report import layout
 
-    settings = options.to_settings(params)
+    settings, _ = keywords.take(options.to_keywords(params))
     table = layout.table("", "what", "found", left=3)
     with workspace() as folder:
-        for item in examine(Bench(folder, settings)):
+        for item in examine(Session(folder, settings)):
             layout.add_row(table, *item)
     layout.console().print(table)

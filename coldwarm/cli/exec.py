@@ -43,14 +43,7 @@ def command(words: tuple[str, ...], **params: Any) -> int:
     Separate several commands with :::. In a command and in a variable, {cache} stands for a
     folder that is empty in the cold start and kept for the warm one.
     """
-    from coldwarm.cli.session import conduct
-    from coldwarm.experiments.commands import command_jobs
-    from coldwarm.experiments.runner import Runner
-    from coldwarm.report import terminal
+    from coldwarm import api
+    from coldwarm.cli.measuring import measure
 
-    how = options.take_command(params)
-    if params["python"]:
-        raise click.UsageError("--python is for scenarios; a command names its own interpreter.")
-    settings = options.to_settings(params)
-    jobs = command_jobs(words, settings, **how)
-    return conduct(settings, lambda bench: Runner(bench, jobs), terminal.show)
+    return measure(api.command, words, **params)

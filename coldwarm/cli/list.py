@@ -16,19 +16,21 @@ Examples:
 @options.using(options.PLANNING)
 def command(scenarios: tuple[str, ...], **params: Any) -> None:
     """Show the implementations that `run` would measure, without measuring."""
-    from coldwarm.experiments.plan import Planner, bundled, scenario_files
-    from coldwarm.launch.start import Bench
+    from coldwarm.api import keywords
+    from coldwarm.experiments.planning import Planner
+    from coldwarm.experiments.scenario_files import bundled, scenario_files
+    from coldwarm.experiments.session import Session
     from coldwarm.launch.workspace import workspace
     from coldwarm.report import layout
 
-    settings = options.to_settings(params)
+    settings, _ = keywords.take(options.to_keywords(params))
     files = scenario_files(scenarios) if scenarios else list(bundled().values())
     with workspace() as folder:
-        jobs = Planner(Bench(folder, settings)).jobs(files, with_opt_in=True)
+        jobs = Planner(Session(folder, settings)).jobs(files, with_opt_in=True)
     table = layout.table("id", "framework", "shapes", "state", left=4)
     for job in jobs:
         state = "eager" if job.eager else "compiled"
         state += ", only with --only" if job.opt_in and not job.asked_for else ""
         state = f"skipped: {job.skipped}" if job.skipped else state
-        layout.add_row(table, job.id, job.framework, ", ".join(job.scenario.shapes), state)
+        layout.add_row(table, job.id, job.framework, ", ".join(job.file.shapes), state)
     layout.console().print(table)

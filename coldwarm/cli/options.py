@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from coldwarm.cli import steady_options
-
-if TYPE_CHECKING:
-    from coldwarm.settings import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,6 +16,16 @@ def pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) 
         if "=" not in value[1:]:
             raise click.BadParameter(f"{value!r} is not of the form {option.metavar}.")
     return dict(value.split("=", 1) for value in values)
+
+
+def _gathered_pairs(
+    ctx: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for value in values:
+        for name, text in pairs(ctx, option, (value,)).items():
+            found.setdefault(name, []).append(text)
+    return found
 
 
 def pair_option(flag: str, metavar: str, text: str) -> Any:
@@ -37,7 +44,13 @@ PLANNING = [
     click.option(
         "--only", multiple=True, metavar="GLOB", help="Only what has this name. Repeat for more."
     ),
-    pair_option("--python", "FRAMEWORK=PATH", "The interpreter that has that framework."),
+    click.option(
+        "--python",
+        multiple=True,
+        metavar="FRAMEWORK=PATH",
+        callback=_gathered_pairs,
+        help="The interpreter that has that framework. Repeat it to compare several.",
+    ),
     pair_option("--env", "K=V", "Set a variable in every start."),
     click.option(
         "--config",
@@ -86,10 +99,9 @@ SAMPLING = [
     _flag("--baseline", "Add a start with the disk caches off."),
 ]
 COMMAND = [
-    click.option("--name", "names", multiple=True, metavar="NAME", help="One for each command."),
+    click.option("--name", multiple=True, metavar="NAME", help="One for each command."),
     click.option(
         "--variant",
-        "variants",
         multiple=True,
         metavar="NAME:K=V",
         help="Measure under this setting too. Repeat a NAME to set more; NAME alone sets nothing.",
@@ -115,18 +127,8 @@ def using(*groups: Iterable[Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def take_command(params: dict[str, Any]) -> dict[str, Any]:
-    return {name: params.pop(name) for name in ("names", "variants", "ready_when", "ready_port")}
-
-
-def to_settings(params: dict[str, Any], **defaults: Any) -> "Settings":
-    """`defaults` are a command's own, for what neither the options nor the file set."""
-    from coldwarm import settings
-
-    config, steady = params.pop("config"), steady_options.take(params)
-    given = {
-        name.replace("_", "-"): list(value) if isinstance(value, tuple) else value
-        for name, value in {**params, "steady": steady}.items()
-        if value is not None and value != () and value != {}
-    }
-    return settings.load(given, config, **defaults)
+def to_keywords(params: dict[str, Any]) -> dict[str, Any]:
+    """For `coldwarm.api`: the options that were given."""
+    steady = steady_options.take(params)
+    given = {**params, "steady": steady}.items()
+    return {name: value for name, value in given if value not in (None, (), {})}

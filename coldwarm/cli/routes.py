@@ -5,7 +5,6 @@ import click
 
 from coldwarm.cli import options, steady_options
 
-ROUTES = ("folder", "everything", "bundle", "precompile", "aot", "aot-direct", "eager")
 EXAMPLES = """\b
 Routes:
   folder      the documented cache folder alone
@@ -28,9 +27,7 @@ Examples:
 @click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...")
 @click.option(
     "--route",
-    "names",
     multiple=True,
-    type=click.Choice(ROUTES),
     metavar="NAME",
     help="Only these routes.",
 )
@@ -42,17 +39,9 @@ Examples:
 )
 @options.count_option("--runs", "Starts from each route, which is built once. Default: 3.")
 @options.using(options.MEASURING, steady_options.OPTIONS)
-def command(
-    scenarios: tuple[str, ...], names: tuple[str, ...], save: Path | None, **params: Any
-) -> int:
+def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Build each way to ship compiled work, start from it in an empty sandbox, and rank them."""
-    from coldwarm.cli.session import conduct
-    from coldwarm.experiments.deployment.routing import Routing
-    from coldwarm.experiments.plan import Planner, scenario_files
-    from coldwarm.report.terminal_deployment import show_routes
+    from coldwarm import api
+    from coldwarm.cli.measuring import measure
 
-    settings = options.to_settings(params)
-    files = scenario_files(scenarios)
-    return conduct(
-        settings, lambda bench: Routing(bench, Planner(bench).jobs(files), names, save), show_routes
-    )
+    return measure(api.routes, *scenarios, **params)

@@ -19,16 +19,12 @@ Examples:
 @options.using(options.SAMPLING, options.MEASURING, steady_options.OPTIONS)
 @click.option("--shard", metavar="I/N", help="Only part I of N of the scenarios; see `merge`.")
 @click.option("--ray", metavar="ADDRESS", help="Spread the scenarios over this Ray cluster.")
-def command(scenarios: tuple[str, ...], shard: str | None, ray: str | None, **params: Any) -> int:
+def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Measure scenarios in fresh processes, with empty compile caches and then with filled ones.
 
     SCENARIO is a file, a folder of them, or the name of a bundled one (see `coldwarm list`).
     """
-    from coldwarm.cli import spread
-    from coldwarm.experiments.plan import scenario_files
+    from coldwarm import api
+    from coldwarm.cli.measuring import measure
 
-    settings = options.to_settings(params)
-    files = scenario_files(scenarios)
-    return (
-        spread.on_ray(ray, files, settings, shard) if ray else spread.here(files, settings, shard)
-    )
+    return measure(api.run, *scenarios, **params)

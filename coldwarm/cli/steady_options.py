@@ -1,14 +1,13 @@
 """The command-line options of the [steady] table."""
 
-import os
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from coldwarm.errors import BadInput
+from coldwarm.protocol.requests import Method
 
 PREFIX = "steady_"
-METHODS = ("auto", "profiler", "held-events", "events", "loop", "graph", "host")
+METHODS = get_args(Method)
 
 
 def _option(flag: str, setting: str, text: str, **more: Any) -> Any:
@@ -80,28 +79,4 @@ OPTIONS = [
 def take(params: dict[str, Any]) -> dict[str, Any]:
     """Remove these options from a command's parameters, and return those that were given."""
     values = {name: params.pop(name) for name in list(params) if name.startswith(PREFIX)}
-    given = {
-        name.removeprefix(PREFIX).replace("_", "-"): value
-        for name, value in values.items()
-        if value is not None
-    }
-    if "top" in given:
-        given["kernels"] = True
-    if "trace" in given:
-        given["trace"] = trace_folder(given["trace"])
-    return given
-
-
-def trace_folder(path: str) -> str:
-    """Make the folder and prove that it can be written, before anything is measured."""
-    import tempfile
-
-    folder = os.path.abspath(os.path.expanduser(path))
-    try:
-        os.makedirs(folder, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write traces in {folder}: {error.strerror}. Give --trace another folder."
-        ) from None
-    return folder
+    return {name.removeprefix(PREFIX): value for name, value in values.items() if value is not None}

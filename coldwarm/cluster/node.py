@@ -13,11 +13,11 @@ from pathlib import Path
 import psutil
 
 from coldwarm import __version__
-from coldwarm.cluster.luggage import Luggage, settings_text
+from coldwarm.cluster.payload import Payload, settings_text
 from coldwarm.errors import ColdwarmError
-from coldwarm.experiments.plan import Planner
-from coldwarm.launch.jobs import ScenarioJob
-from coldwarm.launch.start import Bench
+from coldwarm.experiments.jobs import ScenarioJob
+from coldwarm.experiments.planning import Planner
+from coldwarm.experiments.session import Session
 from coldwarm.launch.workspace import workspace
 from coldwarm.results import files
 from coldwarm.results.model import Run
@@ -27,17 +27,17 @@ PR_SET_PDEATHSIG = 1
 
 
 @dataclasses.dataclass
-class Report:
+class NodeReport:
     exit_code: int | None  # None while it runs
     run: Run | None  # the samples so far
     last_line: str
 
 
 class Node:
-    def __init__(self, luggage: Luggage) -> None:
+    def __init__(self, payload: Payload) -> None:
         self._stack = contextlib.ExitStack()
         self._workspace = self._stack.enter_context(workspace())
-        self._places = luggage.unpack(self._workspace.new_folder())
+        self._places = payload.unpack(self._workspace.new_folder())
         self._process: subprocess.Popen[bytes] | None = None
         os.chdir(next(iter(self._places.values())))
         # Starts get the node's environment. Ray has added a thread count, which is not the user's.
@@ -51,15 +51,14 @@ class Node:
         """Done here, since the machine that drives the run may have no framework."""
         originals = {self._copy_of(path): path for path in paths}
         try:
-            bench = Bench(self._workspace, settings, lambda _: None, None)
-            jobs = Planner(bench).jobs(list(originals))
+            session = Session(self._workspace, settings)
+            jobs = Planner(session).jobs(list(originals))
         except ColdwarmError as error:
             return type(error)(self._with_original_paths(str(error)))
-        for job in jobs:
-            job.scenario = dataclasses.replace(job.scenario, path=originals[job.scenario.path])
-        return jobs
+        homes = [dataclasses.replace(job.file, path=originals[job.file.path]) for job in jobs]
+        return [dataclasses.replace(job, file=f) for job, f in zip(jobs, homes, strict=True)]
 
-    def begin(self, path: Path, settings: Settings) -> Report:
+    def begin(self, path: Path, settings: Settings) -> NodeReport:
         """A run makes its own sandboxes, so no attempt can meet what another has cached."""
         self._folder = self._workspace.new_folder()
         (config := self._folder / "coldwarm.toml").write_bytes(os.fsencode(settings_text(settings)))
@@ -79,18 +78,18 @@ class Node:
                 stderr=log,
                 preexec_fn=_end_with_parent,
             )
-        return Report(None, None, "")
+        return NodeReport(None, None, "")
 
-    def watch(self, seconds: float) -> Report:
+    def watch(self, seconds: float) -> NodeReport:
         assert self._process
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
         result = self._folder / "run.json"
         lines = (self._folder / "log").read_text(errors="replace").splitlines() or [""]
         run = files.read(result) if result.exists() else None
-        return Report(self._process.returncode, run, self._with_original_paths(lines[-1]))
+        return NodeReport(self._process.returncode, run, self._with_original_paths(lines[-1]))
 
-    def close(self) -> Report | None:
+    def close(self) -> NodeReport | None:
         report = None
         if self._process and self._process.poll() is None:
             self._process.terminate()

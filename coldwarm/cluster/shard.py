@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coldwarm.errors import BadInput
-from coldwarm.launch.jobs import ScenarioJob
+from coldwarm.experiments.jobs import ScenarioJob
 
 
 class Shard(NamedTuple):
@@ -19,7 +19,7 @@ class Shard(NamedTuple):
     def share(self, files: Sequence[Path], jobs: Sequence[ScenarioJob]) -> list[ScenarioJob]:
         """Whole files, dealt in the order of their names, which is the same on every machine."""
         own = sorted(files, key=lambda path: (path.name, path))[self.number - 1 :: self.total]
-        return [job for job in jobs if job.scenario.path in own]
+        return [job for job in jobs if job.file.path in own]
 
 
 def parse(text: str | None) -> Shard:

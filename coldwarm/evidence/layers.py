@@ -3,18 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence, File, Window, within
 from coldwarm.protocol.events import Lookup
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Layer
 
-# The probes of these caches report each library that is loaded, so a mere read proves nothing.
-LOADS_ARE_REPORTED = {"cinn"}
-
 
 def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[str, Layer]:
     """For the given windows, or for all that the verdict covers."""
-    writes = evidence.covered_writes() if windows is None else _in(windows, evidence.written)
+    writes = evidence.covered_writes(windows)
     windows = evidence.windows if windows is None else windows
     layers = count_lookups(evidence, (e for e in evidence.lookups if within(windows, e.t)))
     counted = set(layers)
@@ -37,8 +35,9 @@ def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[s
     for file in used.values():
         layer = layer_of(file.layer, file.role)
         layer.files_read = (layer.files_read or 0) + 1
-    for name in counted & LOADS_ARE_REPORTED:
-        layers[name].hits = layers[name].files_read or 0
+    for name in counted:
+        if registry.layer(name).proven_by_loads:
+            layers[name].hits = layers[name].files_read or 0
     return {**layers, **new_layers}
 
 
@@ -61,8 +60,8 @@ def count_lookups(evidence: Evidence, lookups: Iterable[Lookup]) -> dict[str, La
 
 
 def _used(evidence: Evidence) -> list[File]:
-    read = [file for file in evidence.read or [] if file.layer not in LOADS_ARE_REPORTED]
-    return [file for file in read + evidence.loaded if file.role != "inert"]
+    read = [file for file in evidence.read or () if not registry.layer(file.layer).proven_by_loads]
+    return [file for file in (*read, *evidence.loaded) if file.role != "inert"]
 
 
 def _in(windows: Sequence[Window], files: list[File]) -> list[File]:

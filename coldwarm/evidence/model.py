@@ -1,43 +1,46 @@
 """All that is known of one start. Times are on the monotonic clock."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
+from coldwarm.plugin import Role
 from coldwarm.protocol import events
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Status
 
-# program:   the program's own graphs and kernels
-# toolchain: probes, headers and helpers; reusing them earns nothing, rebuilding them counts
-# driver:    kernels of libraries; as toolchain, unless the program has nothing else
-# scratch:   the temp folder; a cache only where a compiler has written to it
-# inert:     locks, logs and sources, which count for size alone
-Role = Literal["program", "toolchain", "driver", "scratch", "inert"]
 
-
-class File(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class File:
     path: str  # within the sandbox
     cache: str
     layer: str
-    role: Role
-    counted: bool
-    size: int
-    t: float  # when it was written, or first read
+    role: Role = "program"
+    key: str | None = None  # where its name holds one
+    size: int = 0
+    t: float = 0.0  # when it was written, or first read
+
+    @property
+    def folder(self) -> str:
+        """The sandbox's folder that holds it: another cache's, if the program has moved its own."""
+        return self.path.partition("/")[0]
 
 
-class Build(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """One run of a compiler."""
+
     layer: str
-    role: Role
+    role: Role = "program"
     program: str
     source: str
-    output: str | None
-    outside: bool  # its output is not in the sandbox
-    began: float
-    ended: float
-    output_stamp: int | None = None  # when the output had last changed, at the start's end
+    output: str | None = None
+    outside: bool = False  # its output is not in the sandbox
+    pid: int = 0
+    began: float = 0.0
+    ended: float = 0.0
 
 
 class Window(NamedTuple):
@@ -52,9 +55,9 @@ def within(windows: Iterable[Window], t: float, lag: float = 0.0) -> bool:
     return any(window.began - lag <= t <= window.ended for window in windows)
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
-    is_command: bool
+    framework: str | None = None  # None for a command
     spawned: float = 0.0
     ready: float | None = None
     exited: float | None = None
@@ -65,24 +68,35 @@ class Evidence:
     forced: bool = False  # a server that had to be killed
     peak_bytes: int | None = None
     disk_read_bytes: int = 0
-    stdout_hash: str | None = None
+    digests: Mapping[str, str | None] = field(default_factory=dict)  # of a command's outputs
     compilers_off: tuple[str, ...] = ()  # variables in force that turn a compiler off
 
-    answers: dict[str, Any] = field(default_factory=dict)
-    marks: dict[str, float] = field(default_factory=dict)
-    calls: list[events.Call] = field(default_factory=list)
-    spans: list[events.Span] = field(default_factory=list)  # without those of helper processes
-    lookups: list[events.Lookup] = field(default_factory=list)
-    notes: list[events.Note] = field(default_factory=list)
-    processes: list[events.Process] = field(default_factory=list)
-    stored_keys: set[str] = field(default_factory=set)
+    answers: events.Answers = field(default_factory=events.Answers)
+    marks: Mapping[events.Milestone, float] = field(default_factory=dict)
+    calls: tuple[events.FirstCall, ...] = ()
+    processes: tuple[events.Process, ...] = ()
+    helpers: frozenset[int] = frozenset()  # processes that a compiler started
+    graphs: tuple[events.Graph, ...] = ()
+    spans: tuple[events.Span, ...] = ()
+    watchers: tuple[events.Watching, ...] = ()
+    blind: tuple[events.Blind, ...] = ()
+    lookups: tuple[events.Lookup, ...] = ()
+    notes: tuple[events.Note, ...] = ()
+    stored_keys: frozenset[str] = frozenset()
 
-    folders: dict[str, set[str]] = field(default_factory=dict)  # by cache, as the probes saw them
-    outside: dict[str, str] = field(default_factory=dict)  # caches that are not in the sandbox
-    builds: list[Build] = field(default_factory=list)
-    written: list[File] = field(default_factory=list)
-    loaded: list[File] = field(default_factory=list)  # of those that were there before
-    read: list[File] | None = None  # likewise; None where the file system cannot tell
+    folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as the probes saw them
+    outside: Mapping[str, str] = field(default_factory=dict)  # caches that are not in the sandbox
+    lent: tuple[str, ...] = ()  # caches that would have had no folder without coldwarm
+    builds: tuple[Build, ...] = ()
+    # When what this start or an earlier one built outside had last changed, at this one's end.
+    output_stamps: Mapping[str, int] = field(default_factory=dict)
+    written: tuple[File, ...] = ()
+    loaded: tuple[File, ...] = ()  # of those that were there before
+    read: tuple[File, ...] | None = None  # likewise; None where the file system cannot tell
+
+    @property
+    def is_command(self) -> bool:
+        return self.framework is None
 
     @cached_property
     def windows(self) -> tuple[Window, ...]:
@@ -95,32 +109,36 @@ class Evidence:
         return {call.shape: Window(call.began, call.t) for call in self.calls}
 
     @cached_property
-    def watched(self) -> set[str]:
-        """The caches whose probes were in place."""
-        return {note.name for note in self.notes if note.kind == "watching" and note.name}
+    def watched(self) -> frozenset[str]:
+        """The layers whose probes were in place."""
+        return frozenset(layer for each in self.watchers for layer in each.layers)
 
     @cached_property
-    def _names_on_disk(self) -> set[str]:
-        parts = {part for file in self.written for part in file.path.split("/")}
-        return parts | {part.removesuffix("-cache").partition(".")[0] for part in parts}
+    def keys_on_disk(self) -> frozenset[str]:
+        """Those that this start stored."""
+        return self.stored_keys | {file.key for file in self.written if file.key}
 
     def stored(self, lookup: events.Lookup) -> bool:
         """Whether the entry that this lookup missed is on disk now."""
         if lookup.key is None:
             return any(f.layer == lookup.layer and f.role != "inert" for f in self.written)
-        return lookup.key in self.stored_keys or lookup.key in self._names_on_disk
+        return lookup.key in self.keys_on_disk
 
     def covered_lookups(self) -> list[events.Lookup]:
         return [lookup for lookup in self.lookups if within(self.windows, lookup.t)]
 
-    def covered_notes(self, kind: str) -> list[events.Note]:
+    def covered_notes(self, kind: events.NoteKind) -> list[events.Note]:
         return [note for note in self.notes if note.kind == kind and within(self.windows, note.t)]
 
     def covered_builds(self) -> list[Build]:
         return [build for build in self.builds if within(self.windows, build.began)]
 
-    def covered_writes(self) -> list[File]:
-        """Files written for the covered work, which includes those written on the way out."""
-        leaving = [Window(self.marks.get("done", math.inf), math.inf)]
-        windows = [*self.windows, *leaving]
-        return [file for file in self.written if within(windows, file.t, FILE_CLOCK_LAG_S)]
+    def covered_writes(self, windows: Iterable[Window] | None = None) -> list[File]:
+        """Files written for the covered work, which includes those written on the way out.
+
+        Unpacking a shipped bundle writes files too, which is no compiling.
+        """
+        leaving = Window(self.marks.get("done", math.inf), math.inf)
+        spans = [*self.windows, leaving] if windows is None else list(windows)
+        unpacked = self.marks.get("unpacked", -math.inf)
+        return [f for f in self.written if f.t > unpacked and within(spans, f.t, FILE_CLOCK_LAG_S)]

@@ -6,24 +6,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from coldwarm.evidence.model import Evidence
+from coldwarm.protocol.parts import PARTS, PHASES
 
-PHASES = ("interpreter", "import", "device", "build", "compile_call", "first_call")
-PARTS = (
-    "interpreter",
-    "imports",
-    "compiler_imports",
-    "bytecode",
-    "device",
-    "build",
-    "tracing",
-    "cache_load",
-    "toolchain",
-    "compile",
-    "autotune",
-    "first_run",
-    "program",
-    "other",
-)
 # What a phase's time is called where no probe says more.
 PHASE_PARTS = {"import": "imports", "compile_call": "other", "first_call": "first_run"}
 
@@ -49,7 +33,8 @@ def parts(evidence: Evidence) -> dict[str, float]:
             each._replace(part=PHASE_PARTS.get(each.part, each.part))
             for each in _phase_intervals(evidence)
         ]
-    work = [Interval(span.began, span.t, span.part) for span in evidence.spans]
+    # A helper's imports run beside the program, or inside a span that is counted already.
+    work = [Interval(s.began, s.t, s.part) for s in evidence.spans if s.pid not in evidence.helpers]
     work += [
         Interval(build.began, build.ended, "toolchain" if build.role == "toolchain" else "compile")
         for build in evidence.builds

@@ -15,7 +15,6 @@ from coldwarm.results.steady import Steady
 
 def record(evidence: Evidence) -> Start:
     answers, calls = evidence.answers, evidence.calls
-    under_dynamo = "inductor" in evidence.watched
 
     def since_spawn(t: float | None) -> float | None:
         return None if t is None else t - evidence.spawned
@@ -29,27 +28,28 @@ def record(evidence: Evidence) -> Start:
         exit_s=since_spawn(evidence.exited),
         phases=parts.phases(evidence),
         parts=parts.parts(evidence),
-        peak_host_bytes=answers.get("peak_host_bytes") or evidence.peak_bytes,
-        peak_device_bytes=answers.get("peak_device_bytes"),
+        peak_host_bytes=answers.peak_host_bytes or evidence.peak_bytes,
+        peak_device_bytes=answers.peak_device_bytes,
         layers=layers.count(evidence),
         processes=_processes(evidence) if evidence.is_command else [],
         shapes=[_call(evidence, call) for call in calls],
-        graph_breaks=len(evidence.covered_notes("graph-break")) if under_dynamo else None,
-        autotune_runs=(
-            len(evidence.covered_notes("autotune"))
-            if evidence.watched & {"inductor", "triton"}
-            else None
-        ),
+        graph_breaks=_count_notes(evidence, "graph-break"),
+        autotune_runs=_count_notes(evidence, "autotune"),
     )
 
 
-def _call(evidence: Evidence, call: events.Call) -> Call:
+def _count_notes(evidence: Evidence, kind: events.NoteKind) -> int | None:
+    watched = any(kind in each.notes for each in evidence.watchers)
+    return len(evidence.covered_notes(kind)) if watched else None
+
+
+def _call(evidence: Evidence, call: events.FirstCall) -> Call:
     window = [evidence.shape_windows[call.shape]]
     counted = layers.count(evidence, window)
     compiled = any(
         note.kind == "graph" and within(window, note.t) for note in evidence.notes
     ) or any(not layer.toolchain for layer in counted.values())
-    steady = evidence.answers.get("steady", {}).get(call.shape)
+    steady = (evidence.answers.steady or {}).get(call.shape)
     return Call(
         name=call.shape,
         first_call_s=call.ended - call.began,

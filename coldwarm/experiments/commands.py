@@ -5,26 +5,37 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from coldwarm import redact
 from coldwarm.errors import BadInput
-from coldwarm.experiments.plan import refuse_duplicates, select
-from coldwarm.launch.jobs import CommandJob
+from coldwarm.experiments.jobs import CommandJob
+from coldwarm.experiments.planning import refuse_duplicates, select
+from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.machine import gpu_uuid
+from coldwarm.launch.plan import Command
 from coldwarm.settings import Settings
 
 SEPARATOR = ":::"
 
 
+@dataclass(frozen=True, kw_only=True)
+class CommandOptions:
+    names: list[str] = field(default_factory=list)
+    variants: list[str] = field(default_factory=list)
+    ready_when: str | None = None
+    ready_port: int | None = None
+    check_stdout: bool = False
+    check_files: list[str] = field(default_factory=list)
+
+
 def command_jobs(
-    words: Sequence[str],
-    settings: Settings,
-    *,
-    names: Sequence[str] = (),
-    variants: Sequence[str] = (),
-    ready_when: str | None = None,
-    ready_port: int | None = None,
+    words: Sequence[str], settings: Settings, options: CommandOptions
 ) -> list[CommandJob]:
+    names, ready_when, ready_port = options.names, options.ready_when, options.ready_port
+    output = CommandOutput(options.check_stdout, tuple(options.check_files))
+    if ready_port is not None and ready_port not in range(1, 65536):
+        raise BadInput(f"--ready-port takes a number from 1 to 65535, not {ready_port!r}.")
     commands: list[list[str]] = [[]]
     for word in words:
         commands.append([]) if word == SEPARATOR else commands[-1].append(word)
@@ -37,19 +48,19 @@ def command_jobs(
     labels = list(names) or _slugs(commands)
     jobs = []
     for argv, label in zip(commands, labels, strict=True):
-        _check_program(argv[0], settings.env.get("PATH"))
-        for variant, env in (_variants(variants) or {"": {}}).items():
+        check_program(argv[0], settings.env.get("PATH"))
+        for variant, env in (_variants(options.variants) or {"": {}}).items():
             alone = variant and len(commands) == 1 and not names
             name = variant if alone else "-".join(filter(None, [label, variant]))
             if not name.strip() or "/" in name or "@" in name:
                 raise BadInput(f"{name!r} cannot be a name: use text without '/' or '@'.")
             jobs.append(
                 CommandJob(
-                    id=f"exec/{name}",
-                    argv=argv,
+                    scenario="exec",
+                    name=name,
+                    command=Command(tuple(argv), ready_when, ready_port, output),
+                    source_hash=words_hash(argv),
                     env=_visible_devices(settings.device) | env,
-                    ready_when=ready_when,
-                    ready_port=ready_port,
                 )
             )
     refuse_duplicates(jobs)
@@ -87,7 +98,7 @@ def _variants(texts: Sequence[str]) -> dict[str, dict[str, str]]:
     return variants
 
 
-def _check_program(program: str, search_path: str | None) -> None:
+def check_program(program: str, search_path: str | None) -> None:
     if shutil.which(program, path=search_path):
         return
     if os.path.isfile(program):

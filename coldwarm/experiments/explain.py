@@ -6,45 +6,39 @@ the seed as the suspect, which a third start under another seed confirms.
 """
 
 from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.jobs import Job
+from coldwarm.experiments.session import Session
+from coldwarm.experiments.starts import plan_start
+from coldwarm.experiments.variants import Extras
 from coldwarm.judge import key_diff
 from coldwarm.judge.misses import Explanation
 from coldwarm.launch import environment
-from coldwarm.launch.jobs import Job
 from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.start import Bench, changes_for, start
+from coldwarm.plugin import Values
 
 # A small set may fall in the same order under two seeds.
 OTHER_SEEDS = ("1", "2", "3", "4")
+DETAIL: Values = {"COLDWARM_DETAIL": "1"}
 
 
-def explain(bench: Bench, job: Job, sandbox: Sandbox) -> Explanation:
+def explain(session: Session, job: Job, sandbox: Sandbox) -> Explanation:
     def detailed(box: Sandbox, label: str, seed: str | None = None) -> Evidence:
-        bench.progress(f"{job.id}: explaining the miss (untimed)")
-        env = {"COLDWARM_DETAIL": "1", **({"PYTHONHASHSEED": seed} if seed else {})}
-        return start(bench, job, box, f"explain-{label}", env=env)
+        session.progress(f"{job.id}: explaining the miss (untimed)")
+        env: Values = {**DETAIL, "PYTHONHASHSEED": seed} if seed else DETAIL
+        plan = plan_start(job, session.settings, box, f"explain-{label}", Extras(env=env))
+        return session.start(box, plan)[0]
 
-    def differences(first: Evidence, second: Evidence) -> list[key_diff.Change]:
-        return key_diff.changes(first, _as_misses(second))
-
-    env = environment.apply(changes_for(job, sandbox, bench.settings))
+    env = environment.apply(job.changes(sandbox, session.settings, {}))
     pinned = env.get("PYTHONHASHSEED", "random") not in ("", "random")
     first = detailed(sandbox, "1", None if pinned else "0")
     second = detailed(sandbox, "2", None if pinned else "0")
     if first.error or second.error:
         return Explanation([])
-    if changes := differences(first, second):
+    if changes := key_diff.changes(first, second):
         return Explanation(changes)
     for seed in () if pinned else OTHER_SEEDS:
-        if changes := differences(second, detailed(sandbox, f"seed-{seed}", seed)):
+        if changes := key_diff.changes(second, detailed(sandbox, f"seed-{seed}", seed)):
             return Explanation(changes, hash_seed_cures=True)
     # The key depends on whether the cache was empty, so do the sample again.
-    with bench.sandbox(f"{job.id}-explain") as fresh:
-        return Explanation(differences(detailed(fresh, "cold"), detailed(fresh, "warm")))
-
-
-def _as_misses(evidence: Evidence) -> Evidence:
-    """A new key is a change even where the sample happened to store it earlier."""
-    for lookup in evidence.lookups:
-        if lookup.outcome == "hit":
-            lookup.outcome = "miss"
-    return evidence
+    with session.sandbox(f"{job.id}-explain") as fresh:
+        return Explanation(key_diff.changes(detailed(fresh, "cold"), detailed(fresh, "warm")))

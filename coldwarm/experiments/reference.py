@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.experiments.plan import PACKAGES
-from coldwarm.launch.jobs import ScenarioJob
-from coldwarm.launch.start import Bench, start
+from coldwarm.experiments.jobs import ScenarioJob
+from coldwarm.experiments.session import Session
+from coldwarm.judge.result_findings import NOTABLE_BYTECODE_S
+from coldwarm.launch.plan import StartPlan, Worker
 from coldwarm.launch.workspace import bytecode_folder
+from coldwarm.protocol import requests
 from coldwarm.results.model import Check
 
-# Less is the scenario's own modules, which have no bytecode on their first run anywhere.
-BYTECODE_WORTH_SUPPLYING_S = 0.15
+# A first sample that spent more than this on the disk or on bytecode is done again.
+UNPRIMED_BYTES = 32 << 20
+UNPRIMED_SHARE = 0.01
 
 
 @dataclass
@@ -31,56 +33,85 @@ class Reference:
 def sharing_key(job: ScenarioJob) -> tuple[object, ...]:
     """Variants that differ only in how they are compiled have one reference."""
     env = tuple(sorted(job.env.items()))
-    return job.scenario.path, job.framework, job.builder, job.params, env
+    return job.file.path, job.framework, job.interpreter.path, job.builder, job.params, env
 
 
 def bytecode_s(evidence: Evidence) -> float:
     """What compiling Python source cost the start, up to its result."""
-    spans = [span for span in evidence.spans if span.part == "bytecode"]
+    spans = [s for s in evidence.spans if s.part == "bytecode" and s.pid not in evidence.helpers]
     return sum(s.t - s.began for s in spans if evidence.ready is None or s.t <= evidence.ready)
 
 
-def supply_bytecode(bench: Bench, job: ScenarioJob) -> None:
+def supply_bytecode(session: Session, job: ScenarioJob) -> None:
     folder = bytecode_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
     except OSError:
-        folder = bench.workspace.root / "bytecode"  # no home to keep it in
+        folder = session.workspace.root / "bytecode"  # no home to keep it in
         folder.mkdir(exist_ok=True)
     job.interpreter.bytecode = folder
 
 
-def make(bench: Bench, job: ScenarioJob, *, prime: bool) -> Reference:
+def make(session: Session, job: ScenarioJob, *, prime: bool) -> Reference:
     """With `prime`, the process also loads the compiler's modules."""
-    interpreter = job.interpreter
-    if not interpreter.has_bytecode[PACKAGES[job.framework]] and not interpreter.bytecode:
-        supply_bytecode(bench, job)
-    outputs = bench.workspace.new_folder() / "eager.pickle"
-    request = {"task": "reference", "save": str(outputs), "prime": prime}
+    interpreter, package = job.interpreter, registry.frameworks()[job.framework].package
+    if not interpreter.has_bytecode[package] and not interpreter.bytecode:
+        supply_bytecode(session, job)
+    outputs = session.workspace.new_folder() / "eager.pickle"
     while True:
-        bench.progress(f"{job.id}: first process and eager outputs (untimed)")
-        with bench.sandbox(f"{job.id}-first") as sandbox:
-            evidence = start(bench, job, sandbox, "first", request=request)
-        lacking = bytecode_s(evidence) >= BYTECODE_WORTH_SUPPLYING_S
-        if evidence.error or interpreter.bytecode or not lacking:
+        session.progress(f"{job.id}: first process and eager outputs (untimed)")
+        evidence = _run_eager(session, job, "first", {"save": str(outputs), "compare": {}}, prime)
+        if evidence.error or interpreter.bytecode or bytecode_s(evidence) < NOTABLE_BYTECODE_S:
             return Reference(job, evidence, outputs)
-        supply_bytecode(bench, job)
+        supply_bytecode(session, job)
 
 
-def confirmed(bench: Bench, reference: Reference, check: Check) -> Check:
+def was_unprimed(session: Session, job: ScenarioJob, start: Evidence) -> bool:
+    """Whether the start paid for what the first process should have done. Mends that, if so."""
+    if start.error or start.ready is None:
+        return False
+    spent = bytecode_s(start)
+    if not job.interpreter.bytecode and spent >= NOTABLE_BYTECODE_S:
+        supply_bytecode(session, job)
+        make(session, job, prime=True)
+        return True
+    wrote_bytecode = spent > max(UNPRIMED_SHARE * (start.ready - start.spawned), 0.02)
+    supplied = bool(job.interpreter.bytecode)
+    return start.disk_read_bytes > UNPRIMED_BYTES or (supplied and wrote_bytecode)
+
+
+def confirmed(session: Session, reference: Reference, check: Check) -> Check:
     """A mismatch counts only if eager code gives the same answer twice under one seed."""
     if check.outcome != "different" or not reference.usable:
         return check
     if reference.repeats is None:
-        job, outputs = reference.job, str(reference.outputs)
-        bench.progress(f"{job.id}: confirming a mismatch (untimed)")
-        request = {"task": "reference", "compare": {"cold": outputs, "eager": outputs}}
-        with bench.sandbox() as sandbox:
-            answers = start(bench, job, sandbox, "again", request=request).answers
-        again = msgspec.convert(answers.get("checks", []), list[Check])
-        reference.repeats = {each.against: each.outcome == "same" for each in again}
+        job, compare = reference.job, dict.fromkeys(("cold", "eager"), str(reference.outputs))
+        session.progress(f"{job.id}: confirming a mismatch (untimed)")
+        again = _run_eager(session, job, "again", {"save": None, "compare": compare}, False)
+        checks = again.answers.checks or []
+        reference.repeats = {each["against"]: each["outcome"] == "same" for each in checks}
     if reference.repeats.get("cold" if check.against == "cold" else "eager", True):
         return check
     detail = "even eager code gives another answer in each process, under the same seed"
     return Check(against=check.against, outcome="unchecked", detail=detail)
+
+
+def _run_eager(
+    session: Session, job: ScenarioJob, label: str, outputs: requests.Outputs, prime: bool
+) -> Evidence:
+    settings = session.settings
+    request: requests.Reference = {
+        "task": "reference",
+        "target": job.target(settings),
+        "outputs": outputs,
+        "prime": prime,
+    }
+    with session.sandbox(f"{job.id}-{label}") as sandbox:
+        plan = StartPlan(
+            label=label,
+            program=Worker(job.interpreter.path, request, job.framework),
+            env=job.changes(sandbox, settings, {}),
+            timeout=settings.timeout_s,
+        )
+        return session.start(sandbox, plan)[0]

@@ -7,15 +7,15 @@ from typing import Protocol
 
 from coldwarm.errors import BadInput
 from coldwarm.experiments import reference
-from coldwarm.experiments.measurement import Measurement
+from coldwarm.experiments.jobs import AnyJob, Job, ScenarioJob
 from coldwarm.experiments.reference import Reference
+from coldwarm.experiments.sampling import Sampler
+from coldwarm.experiments.session import Session
 from coldwarm.judge import summary
-from coldwarm.launch.jobs import Job, ScenarioJob
-from coldwarm.launch.start import Bench
 from coldwarm.results.model import Result
 
 
-class Work(Protocol):
+class Experiment(Protocol):
     """What a measuring command does. It can be stopped at any moment, and still has results."""
 
     jobs: Sequence[Job]
@@ -27,27 +27,27 @@ class Work(Protocol):
 
 
 class Runner:
-    def __init__(self, bench: Bench, jobs: Sequence[Job]) -> None:
-        self.bench, self.jobs = bench, jobs
-        self.measurements = [Measurement(bench, job) for job in jobs]
+    def __init__(self, session: Session, jobs: Sequence[Job]) -> None:
+        self.session, self.jobs = session, jobs
+        self.samplers = [Sampler(session, job) for job in jobs]
 
     def steps(self) -> Iterator[None]:
         # One scenario after another, so that what is compared is measured close together.
-        for _, members in itertools.groupby(self.measurements, key=_scenario):
+        for _, members in itertools.groupby(self.samplers, key=lambda each: each.job.scenario):
             group = list(members)
-            prepare(self.bench, group)
-            for number in range(1, self.bench.settings.runs + 1):
-                for measurement in group:
-                    if measurement.going:
-                        measurement.take_sample(number)
+            prepare(self.session, group)
+            for number in range(1, self.session.settings.runs + 1):
+                for sampler in group:
+                    if sampler.ledger.going:
+                        sampler.take_sample(number)
                         yield
-            for measurement in group:
-                if measurement.reference:
-                    measurement.reference.outputs.unlink(missing_ok=True)
-        refuse_absent_device(self.measurements)
+            for sampler in group:
+                if sampler.reference:
+                    sampler.reference.outputs.unlink(missing_ok=True)
+        refuse_absent_device(self.samplers)
 
     def results(self) -> list[Result]:
-        results = {each.job: each.result() for each in self.measurements}
+        results = {each.job: each.ledger.result() for each in self.samplers}
         eager = [job for job, result in results.items() if job.eager and result.status == "ok"]
         for job, result in results.items():
             floor = None if job.eager or result.verdict == "none" else _eager_twin(job, eager)
@@ -56,17 +56,13 @@ class Runner:
         return list(results.values())
 
 
-def refuse_absent_device(measurements: Sequence[Measurement]) -> None:
-    tried = [each for each in measurements if each.result().status != "skipped"]
-    if tried and all(each.no_device for each in tried):
+def refuse_absent_device(samplers: Sequence[Sampler]) -> None:
+    tried = [each for each in samplers if each.ledger.result().status != "skipped"]
+    if tried and all(each.ledger.no_device for each in tried):
         raise BadInput(
-            f"{tried[0].result().reason}. Check nvidia-smi and the framework's build, "
+            f"{tried[0].ledger.result().reason}. Check nvidia-smi and the framework's build, "
             "or use --device cpu."
         )
-
-
-def _scenario(measurement: Measurement) -> str:
-    return measurement.job.id.partition("/")[0]
 
 
 def _eager_twin(job: Job, eager: Sequence[Job]) -> Job | None:
@@ -77,35 +73,41 @@ def _eager_twin(job: Job, eager: Sequence[Job]) -> Job | None:
         other
         for other in eager
         if isinstance(other, ScenarioJob)
-        and (other.scenario, other.params) == (job.scenario, job.params)
-        and (other.framework == job.framework or job.scenario.same_output)
+        and (other.file, other.params) == (job.file, job.params)
+        and (other.framework == job.framework or job.file.same_output)
     ]
-    return min(twins, key=lambda other: other.framework != job.framework, default=None)
+    return min(
+        twins,
+        key=lambda other: (other.framework != job.framework, other.interpreter != job.interpreter),
+        default=None,
+    )
 
 
-def prepare(bench: Bench, group: Sequence[Measurement]) -> None:
+def prepare(session: Session, group: Sequence[Sampler]) -> None:
     """Run one scenario's untimed first processes, and say whose outputs each job must match."""
     references: dict[object, Reference] = {}
     peers = defaultdict(list)
     # Eager jobs first: theirs is the best output to hold the others to.
-    for measurement in sorted(group, key=lambda each: not each.job.eager):
-        job = measurement.job
-        if not measurement.going:
+    for sampler in sorted(group, key=lambda each: not each.job.eager):
+        job = sampler.job
+        if not sampler.ledger.going:
             continue
         if not isinstance(job, ScenarioJob):
-            measurement.prime_command()
+            sampler.prepare(None)
             continue
         key = reference.sharing_key(job)
         if key not in references:
-            references[key] = reference.make(bench, job, prime=_needs_priming(bench, job, group))
-        measurement.use(references[key])
-        if job.scenario.same_output and references[key].usable:
+            references[key] = reference.make(
+                session, job, prime=_needs_priming(session, job, group)
+            )
+        sampler.prepare(references[key])
+        if job.file.same_output and references[key].usable:
             peers[job.params].append(references[key])
         if peers[job.params] and peers[job.params][0] is not references[key]:
-            measurement.peer = peers[job.params][0]
+            sampler.peer = peers[job.params][0]
 
 
-def _needs_priming(bench: Bench, job: ScenarioJob, group: Sequence[Measurement]) -> bool:
+def _needs_priming(session: Session, job: ScenarioJob, group: Sequence[Sampler]) -> bool:
     key = job.interpreter.path, job.framework
     compiles = any(
         isinstance(other.job, ScenarioJob)
@@ -113,7 +115,14 @@ def _needs_priming(bench: Bench, job: ScenarioJob, group: Sequence[Measurement])
         and not other.job.eager
         for other in group
     )
-    if key in bench.primed or not compiles:
+    if key in session.primed or not compiles:
         return False
-    bench.primed.add(key)
+    session.primed.add(key)
     return True
+
+
+def compiled_only(jobs: Sequence[AnyJob]) -> list[AnyJob]:
+    compiled = [job for job in jobs if not job.eager]
+    if not compiled:
+        raise BadInput("Eager code has nothing to ship. Choose an implementation that compiles.")
+    return compiled

@@ -1,4 +1,4 @@
-"""One start of a drill or a route, and what became of it."""
+"""One start, judged and checked."""
 
 from typing import NamedTuple, get_args
 

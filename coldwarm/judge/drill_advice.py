@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence, File
 from coldwarm.judge.attempts import FAILURES
+from coldwarm.registry import layers_named
 from coldwarm.results.deployment import Drill
-from coldwarm.wording import layers_named, listed
+from coldwarm.wording import listed
 
-LOST_FOLDERS = {
-    "tmp": "the temp folder (TMPDIR)",
-    "triton": "~/.triton (TRITON_HOME)",
-    "cuda": "~/.nv/ComputeCache (CUDA_CACHE_PATH)",
-    "jiterator": "~/.cache/torch/kernels (PYTORCH_KERNEL_CACHE_PATH)",
-}
 PUBLISH_WHOLE = (
     "Fill the cache in a private folder, and rename or copy it into place only after the start "
     "has succeeded. After a kill, delete the cache folder and the temp folder."
@@ -23,20 +19,16 @@ def advice(drill: Drill, cold: Evidence, lost: Sequence[File]) -> str:
     if drill.outcome in ("hit", "ran"):
         return ""
     lasting = drill.outcome in FAILURES or drill.heals is False
-    match drill.name:
-        case "moved":
-            return _moved(drill)
-        case "new-container":
-            return _new_container(lost)
-        case "read-only":
-            return "Copy the cache to a writable folder before each start, or mount an overlay."
-        case "stampede":
-            return "Fill the cache with one process first, or give each process its own folder."
-        case "killed":
-            return PUBLISH_WHOLE if lasting else ""
-        case "truncated":
-            return _truncated(cold) if lasting else ""
-    return _changed(drill)
+    by_drill = {
+        "moved": _moved(drill),
+        "new-container": _new_container(lost),
+        "read-only": "Copy the cache to a writable folder before each start, or mount an overlay.",
+        "stampede": "Fill the cache with one process first, or give each process its own folder.",
+        "killed": PUBLISH_WHOLE if lasting else "",
+        "truncated": _truncated(cold) if lasting else "",
+        "changed": _changed(drill),
+    }
+    return by_drill[drill.name]
 
 
 def _moved(drill: Drill) -> str:
@@ -52,10 +44,9 @@ def _moved(drill: Drill) -> str:
 def _new_container(lost: Sequence[File]) -> str:
     if not lost:
         return "Keep the temp folder too: nothing else was taken away."
+    homes = {cache.name: cache.home for cache in registry.caches()}
     places = [
-        "$TMPDIR/torchinductor_$USER"
-        if file.layer == "cpp_header"
-        else LOST_FOLDERS.get(file.cache, f"the {file.cache} cache")
+        registry.layer(file.layer).home or homes.get(file.cache) or f"the {file.cache} cache"
         for file in lost
     ]
     return (
@@ -66,9 +57,8 @@ def _new_container(lost: Sequence[File]) -> str:
 
 def _truncated(cold: Evidence) -> str:
     text = "Verify a checksum after each copy of the cache, and delete the cache if it fails."
-    if any(file.layer == "xla" for file in cold.written):
-        text += " JAX never replaces an entry that exists, so delete the one its warning names."
-    return text
+    more = {registry.layer(file.layer).if_damaged for file in cold.written}
+    return " ".join([text, *sorted(filter(None, more))])
 
 
 def _changed(drill: Drill) -> str:

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from coldwarm.evidence.model import Evidence, File
 from coldwarm.judge import drill_advice, misses
 from coldwarm.judge.attempts import BEST_TO_WORST, FAILURES, Attempt
+from coldwarm.registry import layers_named
 from coldwarm.results.deployment import Cure, Drill, Outcome, Trial
 from coldwarm.results.findings import Code, Finding
 from coldwarm.results.model import Result, Sample, Status
-from coldwarm.wording import layers_named
 
 STATUS: dict[Outcome | None, Status] = {
     "hung": "timeout",
     "crashed": "error",
     "wrong-output": "wrong-output",
 }
-NO_GROUND = {
+NO_DRILLS = {
     "none": "Nothing was compiled, so there is no cache to rehearse.",
     "miss": "Even a plain warm start misses. Mend that first.",
     "unproven": "Nothing proves that a plain warm start hits. Mend that first.",
 }
 
 
-class Tried(NamedTuple):
+class DrillStart(NamedTuple):
     label: str
     attempt: Attempt
     next: Attempt | None = None  # the start after it, where it was no hit
@@ -34,10 +34,10 @@ class Tried(NamedTuple):
 
 
 @dataclass
-class Account:
+class DrillLog:
     """All that one drill did."""
 
-    trials: list[Tried]
+    trials: list[DrillStart]
     note: str = ""
     cure: Cure | None = None
     lost: list[File] = field(default_factory=list)  # entries that a new container lacks
@@ -45,10 +45,10 @@ class Account:
     empty: Attempt | None = None  # the change on an empty cache
 
 
-def no_ground(plain: Result) -> str | None:
+def why_no_drills(plain: Result) -> str | None:
     if plain.status != "ok":
         return "The plain starts failed."
-    return NO_GROUND.get(plain.verdict or "")
+    return NO_DRILLS.get(plain.verdict or "")
 
 
 def outcome(attempt: Attempt, plain: Attempt) -> Outcome:
@@ -60,15 +60,15 @@ def outcome(attempt: Attempt, plain: Attempt) -> Outcome:
     return attempt.outcome
 
 
-def _worst(trials: Sequence[Tried], plain: Attempt) -> Tried:
-    def badness(tried: Tried) -> tuple[int, bool, float]:
+def _worst(trials: Sequence[DrillStart], plain: Attempt) -> DrillStart:
+    def badness(tried: DrillStart) -> tuple[int, bool, float]:
         rank = BEST_TO_WORST.index(outcome(tried.attempt, plain))
         return rank, _heals(tried, plain) is False, tried.attempt.start.ready_s or 0
 
     return max(trials, key=badness)
 
 
-def _heals(tried: Tried, plain: Attempt) -> bool | None:
+def _heals(tried: DrillStart, plain: Attempt) -> bool | None:
     return outcome(tried.next, plain) == "hit" if tried.next else None
 
 
@@ -95,7 +95,7 @@ def _detail(attempt: Attempt, plain: Attempt) -> str:
     return "It hit." if attempt.verdict == "hit" else "It compiled no more than a plain warm start."
 
 
-def _trial(tried: Tried, plain: Attempt) -> Trial:
+def _trial(tried: DrillStart, plain: Attempt) -> Trial:
     return Trial(
         label=tried.label,
         outcome=outcome(tried.attempt, plain),
@@ -105,44 +105,44 @@ def _trial(tried: Tried, plain: Attempt) -> Trial:
     )
 
 
-def _failed_racers(account: Account) -> list[Tried]:
+def _failed_racers(log: DrillLog) -> list[DrillStart]:
     return [
-        Tried(f"process {number}", racer)
-        for number, racer in enumerate(account.racers, 1)
+        DrillStart(f"process {number}", racer)
+        for number, racer in enumerate(log.racers, 1)
         if racer.outcome in FAILURES
     ]
 
 
-def tell(name: str, of: str, account: Account, cold: Evidence, plain: Attempt) -> Drill:
-    drill = Drill(name=name, of=of, cure=account.cure)
-    empty = account.empty
+def summarize(name: str, of: str, log: DrillLog, cold: Evidence, plain: Attempt) -> Drill:
+    drill = Drill(name=name, of=of, cure=log.cure)
+    empty = log.empty
     if empty and (empty.evidence.error or empty.wrong):
         drill.outcome = empty.outcome
         drill.summary = f"The change fails on an empty cache too. {_detail(empty, plain)}"
         drill.advice = "Mend that first: the old cache is not the cause."
         return drill
-    every = [*_failed_racers(account), *account.trials]
+    every = [*_failed_racers(log), *log.trials]
     drill.trials = [_trial(tried, plain) for tried in every]
     drill.outcome = outcome(_worst(every, plain).attempt, plain)
     healings = {trial.heals for trial in drill.trials} - {None}
     drill.heals = all(healings) if healings else None
-    drill.summary = " ".join(filter(None, [_summary(drill, account, cold), account.note]))
-    drill.advice = drill_advice.advice(drill, cold, account.lost)
+    drill.summary = " ".join(filter(None, [_summary(drill, log, cold), log.note]))
+    drill.advice = drill_advice.advice(drill, cold, log.lost)
     return drill
 
 
-def _summary(drill: Drill, account: Account, cold: Evidence) -> str:
-    if account.racers:
-        return f"{_crowd(account.racers, cold)} Then a warm start: {drill.trials[-1].detail}"
+def _summary(drill: Drill, log: DrillLog, cold: Evidence) -> str:
+    if log.racers:
+        return f"{_crowd(log.racers, cold)} Then a warm start: {drill.trials[-1].detail}"
     if len(drill.trials) > 1:
         outcomes = [trial.outcome for trial in drill.trials]
         counts = [f"{outcomes.count(each)} {each}" for each in BEST_TO_WORST if each in outcomes]
         return f"Of {len(outcomes)} starts: {', '.join(reversed(counts))}."
     (trial,) = drill.trials
     text = f"{trial.label[0].upper()}{trial.label[1:]}: {trial.detail}"
-    if account.empty and account.empty.start.ready_s:
-        text += f" On an empty cache the same change takes {account.empty.start.ready_s:.3g} s"
-        right = any(check.outcome == "same" for check in account.empty.checks)
+    if log.empty and log.empty.start.ready_s:
+        text += f" On an empty cache the same change takes {log.empty.start.ready_s:.3g} s"
+        right = any(check.outcome == "same" for check in log.empty.checks)
         text += ", and is right." if right else "."
     return text
 
@@ -166,46 +166,53 @@ def _crowd(racers: list[Attempt], cold: Evidence) -> str:
     return text + "."
 
 
-def entry(
-    drill: Drill, account: Account, cold: Evidence, plain: Attempt
-) -> tuple[Sample, dict[str, Evidence], list[Finding]]:
+def to_sample(
+    drill: Drill, log: DrillLog, plain: Attempt
+) -> tuple[Sample, dict[str, Attempt], list[Finding]]:
     """The sample, whose warm start is the worst trial's; the starts by name; the findings."""
     sample = Sample()
-    starts = {f"racing cold ({n})": racer.evidence for n, racer in enumerate(account.racers, 1)}
-    if account.racers:
-        sample.cold = max((r.start for r in account.racers), key=lambda s: s.ready_s or 0)
-    if account.empty:
-        sample.cold, starts["empty-cache"] = account.empty.start, account.empty.evidence
-    if not account.trials:
+    starts = {f"racing cold ({n})": racer for n, racer in enumerate(log.racers, 1)}
+    if log.racers:
+        sample.cold = max((r.start for r in log.racers), key=lambda s: s.ready_s or 0)
+    if log.empty:
+        sample.cold, starts["empty-cache"] = log.empty.start, log.empty
+    if not log.trials:
         return sample, starts, []
-    worst = _worst(account.trials, plain)
+    worst = _worst(log.trials, plain)
     warm = worst.attempt.evidence
-    sample.warm, sample.verdict, starts["warm"] = worst.attempt.start, worst.attempt.verdict, warm
+    sample.warm, sample.verdict, starts["warm"] = (
+        worst.attempt.start,
+        worst.attempt.verdict,
+        worst.attempt,
+    )
     if worst.next:
         sample.later_warm = [worst.next.start]
     found = []
     if outcome(worst.attempt, plain) == "recompiled":
         # The misses' own causes guess at what the drill knows.
         missed = any(lookup.outcome != "hit" for lookup in warm.covered_lookups())
-        found = list(misses.rebuilt(warm, missed))
+        found = list(misses.rebuilt(warm, missed, drill.advice))
         if missed:
             code: Code = "key-changed" if drill.name in ("moved", "changed") else "not-loaded"
-            found.append(Finding(code=code, message=drill.summary, advice=""))
-        for finding in found:
-            finding.advice = drill.advice or finding.advice
+            found.append(Finding(code=code, message=drill.summary, advice=drill.advice))
     return sample, starts, found
 
 
-def conclude(result: Result, told: Sequence[Drill], plain: Result) -> None:
-    """Give the result its worst sample's drill, and the status that follows from it."""
-    drill = msgspec.structs.replace(
-        max(told, key=lambda d: (BEST_TO_WORST.index(d.outcome or "hit"), d.heals is False))
-    )
+def worst(drills: Sequence[Drill]) -> Drill:
+    """Of the same drill in several samples."""
+    return max(drills, key=lambda d: (BEST_TO_WORST.index(d.outcome or "hit"), d.heals is False))
+
+
+def concluded(result: Result, plain: Result) -> Result:
+    """With its drill's cost, and the status that follows from the outcome."""
+    drill = result.drill
+    assert drill
     if result.warm and result.warm.ready_s and plain.warm and plain.warm.ready_s:
-        drill.cost = result.warm.ready_s / plain.warm.ready_s
-    if drill.outcome in STATUS:
-        failed = [trial for trial in drill.trials if trial.outcome == drill.outcome]
-        result.status = STATUS[drill.outcome]
-        result.reason = f"{failed[0].label}: {failed[0].detail}" if failed else drill.summary
-    result.drill, result.saving = drill, None
-    result.findings = [each for each in result.findings if each.code != "no-bytecode"]
+        result = replace(
+            result, drill=replace(drill, cost=result.warm.ready_s / plain.warm.ready_s)
+        )
+    if drill.outcome not in STATUS:
+        return result
+    failed = [trial for trial in drill.trials if trial.outcome == drill.outcome]
+    reason = f"{failed[0].label}: {failed[0].detail}" if failed else drill.summary
+    return replace(result, status=STATUS[drill.outcome], reason=reason)

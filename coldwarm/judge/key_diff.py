@@ -1,26 +1,28 @@
 """Why two starts gave one function different cache keys."""
 
 import difflib
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.protocol.events import Lookup
+from coldwarm.protocol.events import Lookup, Outcome
 
 MOST_COMPONENTS = 3
 MOST_LINES = 4  # of each value
 LINE_WIDTH = 88
 
 
-class Change(NamedTuple):
+class KeyChange(NamedTuple):
     layer: str
     name: str | None
     components: list[str]
     lines: list[str]
 
 
-def changed_pairs(first: Evidence, second: Evidence) -> list[tuple[Lookup | None, Lookup]]:
+def changed_pairs(
+    first: Evidence, second: Evidence, outcomes: tuple[Outcome, ...] = ("miss",)
+) -> list[tuple[Lookup | None, Lookup]]:
     """Each miss of `second` whose key is new, with the lookup of `first` that it replaces."""
     known = {None, *(lookup.key for lookup in first.lookups)}
     asked = {lookup.key for lookup in second.lookups}
@@ -30,7 +32,7 @@ def changed_pairs(first: Evidence, second: Evidence) -> list[tuple[Lookup | None
             unused[lookup.layer].append(lookup)
     pairs: list[tuple[Lookup | None, Lookup]] = []
     for lookup in second.covered_lookups():
-        if lookup.outcome == "miss" and lookup.key not in known and not lookup.candidate:
+        if lookup.outcome in outcomes and lookup.key not in known and not lookup.candidate:
             known.add(lookup.key)
             candidates = unused[lookup.layer]
             named = (old for old in candidates if old.name == lookup.name)
@@ -41,10 +43,11 @@ def changed_pairs(first: Evidence, second: Evidence) -> list[tuple[Lookup | None
     return pairs
 
 
-def changes(first: Evidence, second: Evidence) -> list[Change]:
+def changes(first: Evidence, second: Evidence) -> list[KeyChange]:
     """One change for each function, from the layer that tells it best."""
-    found: dict[str | None, Change] = {}
-    for old, new in changed_pairs(first, second):
+    found: dict[str | None, KeyChange] = {}
+    # A new key is a change even where an earlier start happened to store it.
+    for old, new in changed_pairs(first, second, ("miss", "hit")):
         if old is None or not old.components or not new.components:
             continue
         # By hash: a value's text may hold an address that differs in every process.
@@ -57,8 +60,8 @@ def changes(first: Evidence, second: Evidence) -> list[Change]:
         for name in names[:MOST_COMPONENTS]:
             values = [side.components.get(name, ("", "(absent)"))[1] for side in (old, new)]
             lines += [f"{name}:", *differing_lines(*values)]
-        if names and (new.name not in found or new.layer == "fx_graph"):
-            found[new.name] = Change(new.layer, new.name, names, lines)
+        if names and (new.name not in found or registry.layer(new.layer).clearest_keys):
+            found[new.name] = KeyChange(new.layer, new.name, names, lines)
     return list(found.values())
 
 
@@ -84,9 +87,7 @@ def differing_lines(old: str, new: str) -> list[str]:
 
 
 def _lines(value: str) -> list[str]:
-    # torch appends "x = None" to a graph's lines, to free memory.
-    lines = (re.sub(r";  (\w+ = )+None$", "", line).strip() for line in value.splitlines())
-    return [line for line in lines if line]
+    return [line for line in map(str.strip, value.splitlines()) if line]
 
 
 def _cut(line: str, other: str) -> str:

@@ -1,90 +1,36 @@
 """Why the warm start did not find what it looked for."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.judge import key_diff, verdict
+from coldwarm.plugin import Cause
 from coldwarm.protocol.events import Lookup
+from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Finding
-from coldwarm.wording import caches_named, counted, layers_named, listed
+from coldwarm.wording import counted, listed
 
-NEVER_STORED = {
-    "threshold": (
-        "it compiled too quickly for JAX to keep",
-        "Set JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0, or "
-        "jax_persistent_cache_min_compile_time_secs in the program.",
-    ),
-    "size": (
-        "JAX did not try to write it: the entry is under its size threshold, cannot be "
-        "serialised, or this is not process 0",
-        "Set JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1; JAX_EXPLAIN_CACHE_MISSES=1 tells more.",
-    ),
-    "callback": (
-        "it uses a host callback, such as jax.debug.print or pure_callback",
-        "Move the callback out of the jitted function, or remove it for deployment.",
-    ),
-    "backward": (
-        "gradients were on, and torch saves the entry only after a backward pass, which never ran",
-        "For inference, call it under torch.no_grad(); for training, run backward() once.",
-    ),
-    "restart": (
-        "torch throws its first trace away and starts over, in every start, as it does to fix "
-        "the value of a Python float under dynamic=True",
-        "Set torch._dynamo.config.specialize_float = True, or mark only the sizes that vary, "
-        "with torch._dynamo.mark_dynamic.",
-    ),
-    "save-failed": (
-        "torch tried to save the entry, and could not serialise or write it",
-        "Its warning in the cold start's log names the object at fault: see --keep DIR.",
-    ),
-    "precompile": (
-        "precompile is on, but its entries are written only by a save, and none was made",
-        "Call torch.compiler.save_cache_artifacts() after the first run, or unset "
-        "TORCH_CACHING_PRECOMPILE.",
-    ),
-    "numba-uncached": (
-        "it is compiled without cache=True",
-        "Add cache=True to its Numba decorator.",
-    ),
-    "numba-uncachable": (
-        "Numba cannot cache it, as with a large global array, a ctypes pointer or object mode",
-        "Pass such values as arguments; Numba's warning on stderr names the one at fault.",
-    ),
-}
-UNKNOWN_NEVER_STORED = (
+SAVE_FAILED = Cause(
+    "the framework tried to save the entry, and could not serialise or write it",
+    "Its warning in the cold start's log names the object at fault: see --keep DIR.",
+)
+UNKNOWN_NEVER_STORED = Cause(
     "the cold start compiled it, but left no entry",
     "Look for a write error or a failed compiler in the cold start's log, with --keep DIR.",
 )
-BYPASS_CURES = {
-    r"custom pass|custom_pass": (
-        "a custom pass has no identity that could go into the key",
-        "Make the pass a torch._inductor.custom_graph_pass.CustomGraphPass with a uuid().",
-    ),
-    r"Unsupported call_function": (
-        "the graph calls a function that torch cannot vouch for, as allow_in_graph makes it do",
-        "Let Dynamo trace the function, or register it with torch.library.custom_op.",
-    ),
-    r"pickle": (
-        "something in the graph or the settings cannot be pickled",
-        "Replace lambdas and local classes there with importable ones.",
-    ),
-    r"FX graph cache is not enabled": (
-        "it needs the FX graph cache, which is off",
-        "Unset TORCHINDUCTOR_FX_GRAPH_CACHE.",
-    ),
-}
-UNKNOWN_BYPASS = ("the framework declined to use it", "Remove what the reason names.")
+UNKNOWN_BYPASS = Cause("the framework declined to use it", "Remove what the reason names.")
 
 
 class Explanation(NamedTuple):
     """What the extra, untimed starts showed."""
 
-    changes: list[key_diff.Change]
+    changes: list[key_diff.KeyChange]
     hash_seed_cures: bool = False
+    advice: str = ""  # where no further start was made
 
 
 def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) -> Iterator[Finding]:
@@ -101,27 +47,24 @@ def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) ->
     yield from _never_stored(cold, lost)
     if refused := [new for old, new in repeated if old.key and cold.stored(old)]:
         yield _not_loaded(cold, warm, refused)
-    # An unsaved precompile also gives every graph a random key.
-    if key_diff.changed_pairs(cold, warm) and not any(e.unstored == "precompile" for e in lost):
+    causes = [registry.causes().get(each.cause, UNKNOWN_NEVER_STORED) for each in lost]
+    if key_diff.changed_pairs(cold, warm) and not any(cause.changes_keys for cause in causes):
         yield from _key_changed(cold, warm, explanation)
 
 
 def _bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
     groups = defaultdict(list)
     for lookup in lookups:
-        known = (
-            cure for text, cure in BYPASS_CURES.items() if re.search(text, lookup.reason or "")
-        )
-        groups[next(known, UNKNOWN_BYPASS)].append(lookup)
-    for (cause, advice), group in groups.items():
+        groups[registry.causes().get(lookup.cause, UNKNOWN_BYPASS)].append(lookup)
+    for cause, group in groups.items():
         reasons = [
             each.reason.strip().split("\n")[0][:300].rstrip(". ") for each in group if each.reason
         ]
         yield Finding(
             code="bypassed",
-            message=f"{_functions(group)} bypassed {_caches(group)}: {cause}. "
+            message=f"{_functions(group)} bypassed {_caches(group)}: {cause.why}. "
             f'The reason given: "{listed(reasons, 2, "none")}".',
-            advice=advice,
+            advice=cause.advice,
         )
 
 
@@ -129,14 +72,14 @@ def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
     tried = {note.name for note in cold.notes if note.kind == "saving"}
     groups = defaultdict(list)
     for lookup in lookups:
-        groups["save-failed" if lookup.key in tried else lookup.unstored].append(lookup)
-    for kind, group in groups.items():
-        cause, advice = NEVER_STORED.get(kind or "", UNKNOWN_NEVER_STORED)
+        known = registry.causes().get(lookup.cause, UNKNOWN_NEVER_STORED)
+        groups[SAVE_FAILED if lookup.key in tried else known].append(lookup)
+    for cause, group in groups.items():
         detail = f" ({group[-1].reason})" if group[-1].reason else ""
         yield Finding(
             code="never-stored",
-            message=f"{_were(group)} never stored in {_caches(group)}: {cause}{detail}.",
-            advice=advice,
+            message=f"{_were(group)} never stored in {_caches(group)}: {cause.why}{detail}.",
+            advice=cause.advice,
         )
 
 
@@ -186,9 +129,11 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
         return
     if all(old is None for old, _ in pairs):
         cause, advice = "the cold start never compiled it", "Run the same code in both starts."
-    elif why is None:
+    elif why is None or why.advice:
         cause = "its key differs from the cold start's"
-        advice = "Run without --no-explain to see the component that differs."
+        advice = (
+            why.advice if why else "Run without --no-explain to see the component that differs."
+        )
     else:
         cause = "its key differs from the cold start's, and further starts did not show in what"
         advice = advice if why.hash_seed_cures else "Look for input that varies by process."
@@ -199,7 +144,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
     )
 
 
-def rebuilt(warm: Evidence, explained: bool) -> Iterator[Finding]:
+def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Finding]:
     """Work that no counter shows. `explained` says that a counted miss accounts for kernels."""
     done = verdict.work(warm)
     uncounted = done.compiled - {each.layer for each in warm.covered_lookups()}
@@ -218,12 +163,11 @@ def rebuilt(warm: Evidence, explained: bool) -> Iterator[Finding]:
         names = listed((os.path.basename(file.path) for file in files), 1)
         acts.append(f"wrote {counted(len(files), 'cache file')} ({names})")
     hit = any(each.outcome == "hit" for each in warm.covered_lookups()) and not explained
-    advice = "Keep what the compiler builds in a cache folder, under a name that does not change."
-    if "cpp_header" in again:
-        advice = (
-            "torch keeps this header in the temp folder, not in its cache folder: "
-            "keep $TMPDIR/torchinductor_$USER too."
-        )
+    known = [registry.layer(name).if_rebuilt for name in sorted(again)]
+    advice = next(
+        filter(None, [advice, *known]),
+        "Keep what the compiler builds in a cache folder, under a name that does not change.",
+    )
     yield Finding(
         code="rebuilt",
         message=f"{'The counters say hit, yet the' if hit else 'The'} warm start "

@@ -4,8 +4,11 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
+from coldwarm import registry
 from coldwarm.judge import verdict
 from coldwarm.judge.steady_summary import summarize as summarize_steady
+from coldwarm.plugin import Integration
+from coldwarm.protocol.parts import Part
 from coldwarm.results.model import (
     BreakEven,
     FirstCall,
@@ -18,20 +21,16 @@ from coldwarm.results.model import (
     Times,
 )
 
-CURES = {
+SAVINGS: dict[Part, str] = {
     "bytecode": "Compile the bytecode when the image is built: python -m compileall.",
+    "compile": "Some kernels are compiled again: see the findings.",
+}
+PACKAGE_SAVINGS: dict[Part, str] = {
     "compiler_imports": "An ahead-of-time package needs no compiler: see `coldwarm routes`.",
     "tracing": "The cache holds no traced graphs; an ahead-of-time package does: see "
     "`coldwarm routes`.",
     "cache_load": "An ahead-of-time package needs no keys and no lookups: see `coldwarm routes`.",
-    "toolchain": "torch probes the toolchain in every start. Keep its temp folder with the cache; "
-    "on a known CPU, TORCHINDUCTOR_VEC_ISA_OK=1 skips the probes.",
-    "compile": "Some kernels are compiled again: see the findings.",
-    "autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1.",
 }
-# An ahead-of-time package cures these parts, but only of a start that used one of these layers.
-PACKAGED_PARTS = {"compiler_imports", "tracing", "cache_load"}
-PACKAGED_LAYERS = {"dynamo", "aot_autograd", "fx_graph", "xla"}
 WORTH_SAYING_S = 0.05
 
 
@@ -142,12 +141,24 @@ def _steady_wall_s(result: Result) -> float | None:
 
 def largest_saving(result: Result) -> Saving | None:
     """The largest part of the warm start that is the compiler's, or missing bytecode."""
-    if not result.warm or result.eager:
+    warm = result.warm
+    if not warm or result.eager or result.variant:
         return None
-    layers = {name for sample in result.samples if sample.warm for name in sample.warm.layers}
-    curable = [part for part in CURES if part not in PACKAGED_PARTS or layers & PACKAGED_LAYERS]
-    removable = {part: result.warm.parts.get(f"{part}_s", 0.0) for part in curable}
-    part = max(removable, key=lambda name: removable[name])
-    if removable[part] < WORTH_SAYING_S:
-        return None
-    return Saving(part=part, saves_s=removable[part], advice=CURES[part])
+    cures = dict(SAVINGS)
+    for integration in integrations_of(result):
+        routes = integration.framework.routes if integration.framework else ()
+        cures |= PACKAGE_SAVINGS if any(route.build == "export" for route in routes) else {}
+        cures |= integration.savings
+    part = max(cures, key=lambda name: warm.parts.get(f"{name}_s", 0.0))
+    saves_s = warm.parts.get(f"{part}_s", 0.0)
+    return (
+        Saving(part=part, saves_s=saves_s, advice=cures[part])
+        if saves_s >= WORTH_SAYING_S
+        else None
+    )
+
+
+def integrations_of(result: Result) -> list[Integration]:
+    """Those whose caches its starts used."""
+    starts = [start for each in result.samples for start in (each.cold, each.warm) if start]
+    return registry.owners(name for start in starts for name in start.layers)

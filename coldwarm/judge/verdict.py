@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from coldwarm import registry
 from coldwarm.evidence import layers
 from coldwarm.evidence.model import Evidence, File, Window
+from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 from coldwarm.results.model import Layer, Verdict
 
 BEST_TO_WORST: tuple[Verdict, ...] = ("hit", "none", "partial", "miss", "unproven")
@@ -23,13 +25,28 @@ class Work(NamedTuple):
         return bool(self.loaded or self.compiled)
 
 
-def judge(cold: Evidence, warm: Evidence, *, eager: bool = False) -> Verdict:
-    if not_cold(cold, warm) or blind_spots(cold) or blind_spots(warm):
+class Case(NamedTuple):
+    """All that a verdict rests on."""
+
+    cold: Evidence | None  # None for a package or eager code, which no start has to fill
+    warm: Evidence
+    eager: bool = False
+    first: Evidence | None = None  # the untimed start before them
+
+
+def judge(case: Case) -> Verdict:
+    cold, warm = case.cold, case.warm
+    if blind_spots(warm) or (cold and (not_cold(cold, warm) or blind_spots(cold))):
+        return "unproven"
+    if leaks(case):
         return "unproven"
     if fell_back(warm):
         return "none"
-    promoted = set() if eager else promoted_layers(cold)
-    before, after = work(cold, promoted=promoted), work(warm, promoted=promoted)
+    promoted = promoted_layers(cold) if cold and not case.eager else set()
+    after = work(warm, promoted=promoted)
+    if cold is None:
+        return _from_work(after) if after.any else "none"
+    before = work(cold, promoted=promoted)
     if not after.any:
         return "unproven" if before.any else "none"
     verdict = _from_work(after)
@@ -66,7 +83,7 @@ def work(
 ) -> Work:
     """`promoted` names layers of the toolchain that count as the program's own here."""
     done = Work(set(), set(), set(), set())
-    has_probe = {f.layer for f in _files(evidence) if f.counted and f.cache in evidence.watched}
+    has_probe = {f.layer for f in _files(evidence) if _is_counted(f, evidence)}
     scratch = {file.layer for file in _files(evidence) if file.role == "scratch"}
     for name, layer in layers.count(evidence, windows).items():
         wrote = layer.files_written > 0 and name not in scratch
@@ -95,6 +112,11 @@ def _add_counted(done: Work, name: str, layer: Layer) -> None:
         done.stored.add(name)
 
 
+def _is_counted(file: File, evidence: Evidence) -> bool:
+    by_loads = registry.layer(file.layer).proven_by_loads
+    return file.layer in evidence.watched and file.role != "inert" and not by_loads
+
+
 def _files(evidence: Evidence) -> list[File]:
     return [*evidence.written, *(evidence.read or ())]
 
@@ -112,6 +134,28 @@ def not_cold(cold: Evidence, warm: Evidence) -> bool:
     return bool(cold.outside or warm.outside or foreign_hits(cold))
 
 
+def leaks(case: Case) -> list[str]:
+    """What a compiler wrote outside the sandbox, so that a later start had no need to run it."""
+    if case.cold is None or work(case.warm).loaded:
+        return []
+    return (_spared(case.first, case.cold) if case.first else []) or _spared(case.cold, case.warm)
+
+
+def _spared(first: Evidence, later: Evidence) -> list[str]:
+    again = {build.output for build in later.builds}
+    # A brief compiler may have run unseen, if its output was written again.
+    again |= {
+        build.output
+        for build in first.builds
+        if build.output and build.ended - build.began < LONGEST_LOOK_AWAY_S
+        if later.output_stamps.get(build.output)
+        not in (None, first.output_stamps.get(build.output))
+    }
+    built = first.covered_builds()
+    kept = [b.output for b in built if b.outside and b.output and b.output not in again]
+    return kept if len(later.covered_builds()) < len(built) else []
+
+
 def foreign_hits(cold: Evidence) -> set[str]:
     """Layers that hit in an empty sandbox."""
     counted = layers.count_lookups(cold, (e for e in cold.covered_lookups() if e.key))
@@ -125,14 +169,10 @@ def foreign_hits(cold: Evidence) -> set[str]:
 
 def blind_spots(evidence: Evidence) -> list[str]:
     """Evidence that should be there and is not, as with a version that the probes do not know."""
-    spots = [f"{note.name}: {note.text}" for note in evidence.notes if note.kind == "blind"]
+    spots = [f"{each.what}: {each.error}" for each in evidence.blind]
     asked = {lookup.layer for lookup in evidence.lookups}
     if not asked:
-        silent = {
-            file.layer
-            for file in evidence.covered_writes()
-            if file.counted and file.cache in evidence.watched
-        }
+        silent = {file.layer for file in evidence.covered_writes() if _is_counted(file, evidence)}
         spots += [f"{layer} entries were written, but nothing counted them" for layer in silent]
     return spots
 

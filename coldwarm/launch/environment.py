@@ -2,100 +2,119 @@
 
 import fnmatch
 import os
-import tempfile
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from coldwarm import redact
-from coldwarm.launch.caches import OWN, Cache, Variables
+from coldwarm import redact, registry
 from coldwarm.launch.sandbox import Sandbox
+from coldwarm.plugin import Cache, Flag, Setting, Values
 
 PLACEHOLDER = "{cache}"
-COMPILER_SWITCHES = {
-    "TORCHDYNAMO_DISABLE": ("1",),
-    "TORCH_COMPILE_DISABLE": ("1",),
-    "JAX_DISABLE_JIT": ("1", "true", "True"),
-    "NUMBA_DISABLE_JIT": ("1",),
-    "TRITON_INTERPRET": ("1",),
-}
-Changes = dict[str, str | None]
+Changes = dict[str, str | None]  # None removes a variable
 
 
-def moves(sandbox: Sandbox) -> Changes:
+def changes(ours: Values, asked: Mapping[str, str]) -> Changes:
+    """What the user asked for outranks ours; but their flags join ours, unless they name one."""
+    found: Changes = {name: value for name, value in ours.items() if isinstance(name, str)}
+    found |= asked
+    for flag, value in ours.items():
+        if isinstance(flag, Flag) and value_of(flag, asked) is None:
+            words = _words(flag, {**os.environ, **found}.get(flag.variable) or "")
+            words = [word for word in words if word.partition("=")[0].strip() != flag.name]
+            words += [] if value is None else [f"{flag.name}={value}"]
+            join = shlex.join if flag.separator == " " else flag.separator.join
+            found[flag.variable] = join(words) or None
+    return found
+
+
+def value_of(setting: Setting, env: Mapping[str, str]) -> str | None:
+    if isinstance(setting, str):
+        return env.get(setting)
+    pairs = (word.partition("=") for word in _words(setting, env.get(setting.variable, "")))
+    return {name.strip(): value for name, _, value in pairs}.get(setting.name)
+
+
+def _words(flag: Flag, text: str) -> list[str]:
+    if flag.separator != " ":
+        return [word for word in text.split(flag.separator) if word]
+    try:
+        return shlex.split(text)
+    except ValueError:  # an open quote, of which the flags' owner will complain
+        return text.split()
+
+
+def moves(sandbox: Sandbox) -> dict[Setting, str | None]:
     """Put every cache in the sandbox, detach remote ones, and leave downloads where they are."""
-    changes: Changes = {}
-    places = _places()
+    values: dict[Setting, str | None] = {}
     for cache in sandbox.caches.values():
-        changes |= moved_to(cache, sandbox.root / cache.name)
+        values |= moved_to(cache, sandbox.root / cache.name)
         for pattern, value in cache.detach.items():
             names = fnmatch.filter(os.environ, pattern) if value is None else [pattern]
-            changes.update(dict.fromkeys(names, value))
-        for name, template in cache.pin.items():
-            if name not in os.environ and (path := template.format(**places)):
-                changes[name] = path
-    return changes
+            values.update(dict.fromkeys(names, value))
+    for integration in registry.integrations():
+        for name, place in integration.pins.items():
+            if name not in os.environ and (path := place()):
+                values[name] = path
+    return values
 
 
-def moved_to(cache: Cache, folder: Path) -> Changes:
-    already_set = {k: v for k, v in cache.move_if_set.items() if k in os.environ}
-    return {k: v and v.format(folder) for k, v in {**cache.move, **already_set}.items()}
+def moved_to(cache: Cache, folder: Path) -> dict[Setting, str | None]:
+    given = {k: v for k, v in cache.move_if_set.items() if value_of(k, os.environ) is not None}
+    return {k: v and v.format(folder) for k, v in {**cache.move, **given}.items()}
 
 
-def _places() -> dict[str, str]:
-    env, home = os.environ, os.path.expanduser("~")
-    config = env.get("XDG_CONFIG_HOME") or f"{home}/.config"
-    ccache_homes = [env.get("CCACHE_DIR"), f"{home}/.ccache", f"{config}/ccache"]
-    ccache_files = [f"{folder}/ccache.conf" for folder in ccache_homes if folder]
-    return {
-        "tmp": tempfile.gettempdir(),
-        "xdg": env.get("XDG_CACHE_HOME") or f"{home}/.cache",
-        "triton_home": env.get("TRITON_HOME") or home,
-        "flashinfer_base": env.get("FLASHINFER_WORKSPACE_BASE") or home,
-        "ccache_config": next(filter(os.path.isfile, ccache_files), ""),
-    }
-
-
-def switched_on(caches: Iterable[Cache], framework: str) -> Changes:
+def switched_on(caches: Iterable[Cache], framework: str) -> dict[Setting, str | None]:
     """For a scenario: let each cache serve as well as it can."""
-    changes: Changes = {}
+    values: dict[Setting, str | None] = {}
     for cache in caches:
-        changes.update(dict.fromkeys(name for name in cache.switches if name in os.environ))
+        values.update(dict.fromkeys(name for name in cache.switches if name in os.environ))
         if cache.framework == framework:
-            changes.update(cache.on)
-    return changes
+            values.update(cache.on)
+    return values
 
 
-def switched_off(caches: Iterable[Cache]) -> Changes:
+def switched_off(caches: Iterable[Cache]) -> dict[Setting, str | None]:
     return {name: value for cache in caches for name, value in cache.off.items()}
 
 
-def apply(changes: Variables) -> dict[str, str]:
-    merged = {**os.environ, **changes}
-    return {name: value for name, value in merged.items() if value is not None}
+def apply(made: Changes) -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **made}.items() if value is not None}
 
 
 def fill(text: str, sandbox: Sandbox) -> str:
-    return text.replace(PLACEHOLDER, str(sandbox.root / OWN.name))
+    return text.replace(PLACEHOLDER, str(sandbox.root / registry.OWN.name))
 
 
-def recorded(changes: Variables, sandbox: Sandbox) -> Changes:
+def recorded(made: Changes, sandbox: Sandbox) -> Changes:
     """The changes as a result stores them."""
     return {
         name: redact.variable(name, value and value.replace(str(sandbox.root), "{sandbox}"))
-        for name, value in sorted(changes.items())
+        for name, value in sorted(made.items())
         if os.environ.get(name) != value
     }
 
 
 def compilers_off(env: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple(name for name, values in COMPILER_SWITCHES.items() if env.get(name) in values)
+    switches = (pair for each in registry.integrations() for pair in each.compiler_switches.items())
+    return tuple(name for name, values in switches if env.get(name) in values)
 
 
 def escapes(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, str]:
     """Caches that env= or --env has pointed out of the sandbox again."""
     return {
-        cache.name: env[name]
+        cache.name: path
         for cache in sandbox.caches.values()
-        for name in (*cache.move, *cache.move_if_set)
-        if env.get(name) and sandbox.relative(env[name]) is None
+        for setting, template in {**cache.move, **cache.move_if_set}.items()
+        if template and template.startswith("{}")
+        if (path := value_of(setting, env)) and sandbox.relative(path) is None
     }
+
+
+def without_default(caches: Iterable[Cache], env: Mapping[str, str]) -> tuple[str, ...]:
+    """The caches that have no folder in this environment."""
+    return tuple(
+        cache.name
+        for cache in caches
+        if cache.no_default and not any(value_of(setting, env) for setting in cache.move)
+    )

@@ -1,147 +1,164 @@
 """Put together a start's evidence from its events, its files and what the supervisor saw."""
 
+import contextlib
+import dataclasses
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
-from coldwarm.evidence.model import Build, Evidence, Role
+from coldwarm import registry
+from coldwarm.evidence.model import Build, Evidence
 from coldwarm.launch.builds import compilation
-from coldwarm.launch.files import Sorter
-from coldwarm.launch.process import Report, SeenCompiler
+from coldwarm.launch.process import SeenCompiler
 from coldwarm.launch.sandbox import Sandbox, Snapshot
+from coldwarm.launch.sorting import Sorter
 from coldwarm.protocol import events
 
-CCACHE_OUTCOMES: dict[str, events.Outcome] = {
-    "direct_cache_hit": "hit",
-    "preprocessed_cache_hit": "hit",
-    "cache_miss": "miss",
-    "recache": "off",
-    "disabled": "off",
-}
-TRITON_HELPERS = ("cuda_utils.c", "hip_utils.c", "__triton_launcher.c")
-TRITON_ASSEMBLERS = ("/triton/backends/", "/torch/bin/ptxas")
-
-_decoder = msgspec.json.Decoder(events.AnyEvent)
+AnyEvent = TypeVar("AnyEvent", bound=events.Event)
 
 
 def read_events(path: Path) -> Iterator[events.Event]:
     with path.open("rb") as file:
         for line in file:
             try:
-                yield _decoder.decode(line)
-            except msgspec.DecodeError as error:
+                fields = msgspec.json.decode(line, type=dict[str, Any])
+                yield msgspec.convert(fields, events.BY_NAME[fields["event"]])
+            except (msgspec.DecodeError, KeyError) as error:
                 if line.endswith(b"\n"):  # else a kill cut it short
-                    yield events.Note(kind="blind", name="an event", text=str(error))
+                    yield events.Blind(what="an event", error=str(error))
 
 
 def gather(
-    evidence: Evidence, report: Report, sandbox: Sandbox, before: Snapshot, control: Path
-) -> None:
-    """`control` is the start's stem: its event file and its ccache log lie at it."""
-    children, loads = _take_events(evidence, sandbox, control.with_suffix(".events"))
-    sorter = Sorter(sandbox, evidence.folders)
-    evidence.written, evidence.read = sorter.changes(before, sandbox.snapshot())
-    changed = {file.path for file in evidence.written}
-    for load in loads:
-        path = sandbox.relative(load.path)
-        if path and path in before and path not in changed:
-            evidence.loaded.append(sorter.file(path, before[path].size, load.t))
+    known: Evidence,
+    happened: Sequence[events.Event],
+    compilers: Iterable[SeenCompiler],
+    sandbox: Sandbox,
+    before: Snapshot,
+) -> Evidence:
+    """Add to what is `known` from outside. Its `lent` and `output_stamps` are only candidates."""
 
-    compilers = {seen.pid: seen for seen in report.compilers}
+    def all_of(kind: type[AnyEvent]) -> tuple[AnyEvent, ...]:
+        return tuple(event for event in happened if isinstance(event, kind))
+
+    folders = defaultdict(set)
+    outside = dict(known.outside)
+    for each in all_of(events.Folder):
+        if each.path:
+            folders[each.cache].add(each.path)
+            if sandbox.relative(each.path) is None:
+                outside[each.cache] = each.path
+
+    sorter = Sorter(sandbox, folders)
+    written, read = sorter.changes(before, sandbox.snapshot())
+    used = {file.cache for file in (*written, *read) if file.folder == file.cache}
+    used |= {name for name, paths in folders.items() if paths == {str(sandbox.root / name)}}
+    used -= {each.cache for each in all_of(events.FolderGiven)}
+    unchanged = before.keys() - {file.path for file in written}
+    loaded = [
+        sorter.file(path, before[path].size, load.t)
+        for load in all_of(events.Load)
+        if (path := sandbox.relative(load.path)) and path in unchanged
+    ]
+    builds = _builds(compilers, all_of(events.Child), sandbox, sorter)
+    outputs = {*known.output_stamps, *(b.output for b in builds if b.outside and b.output)}
+    lookups = all_of(events.Lookup)
+    return dataclasses.replace(
+        known,
+        failure=next(reversed(all_of(events.Failure)), None),
+        answers=_joined(all_of(events.Answers)),
+        marks={mark.name: mark.t for mark in all_of(events.Mark)},
+        calls=all_of(events.FirstCall),
+        processes=all_of(events.Process),
+        helpers=_helpers(all_of(events.Process), all_of(events.Child)),
+        graphs=all_of(events.Graph),
+        spans=all_of(events.Span),
+        watchers=all_of(events.Watching),
+        blind=(*all_of(events.Blind), *_undeclared(lookups)),
+        lookups=lookups,
+        notes=all_of(events.Note),
+        stored_keys=frozenset(each.key for each in all_of(events.Stored)),
+        folders={name: frozenset(paths) for name, paths in folders.items()},
+        outside=outside,
+        lent=tuple(name for name in known.lent if name in used),
+        builds=builds,
+        output_stamps=dict(_stamps(outputs)),
+        written=tuple(written),
+        loaded=tuple(loaded),
+        read=None if known.read is None else tuple(read),
+    )
+
+
+def _joined(answers: Iterable[events.Answers]) -> events.Answers:
+    known = {k: v for each in answers for k, v in vars(each).items() if v is not None}
+    return events.Answers(**known)
+
+
+def _undeclared(lookups: Iterable[events.Lookup]) -> Iterator[events.Blind]:
+    """A misspelt layer would keep its counters apart from its files."""
+    for name in sorted({each.layer for each in lookups} - registry.layers().keys()):
+        yield events.Blind(what=name, error="a probe reports this layer, but nothing declares it")
+
+
+def _helpers(
+    processes: Iterable[events.Process], children: Iterable[events.Child]
+) -> frozenset[int]:
+    pools = [mark for each in registry.integrations() for mark in each.pools]
+    helpers = {child.child for child in children if child.helper}
+    for process in processes:
+        if process.ppid in helpers or any(mark in w for w in process.argv for mark in pools):
+            helpers.add(process.pid)
+    return frozenset(helpers)
+
+
+def _builds(
+    seen: Iterable[SeenCompiler], children: Iterable[events.Child], sandbox: Sandbox, sorter: Sorter
+) -> tuple[Build, ...]:
+    compilers = {each.pid: each for each in seen}
     for child in children:
         program = child.argv and shutil.which(child.argv[0], path=child.search_path)
-        if program and os.path.basename(os.path.realpath(program)) not in ("ccache", "sccache"):
+        if program and os.path.basename(os.path.realpath(program)) not in registry.wrappers():
             ended = compilers[child.child].ended if child.child in compilers else child.t
             compilers[child.child] = SeenCompiler(
-                child.child, child.argv, child.cwd, child.t, ended
+                child.child, list(child.argv), child.cwd, child.t, ended
             )
-    builds = {
-        (tuple(seen.argv), seen.pid): _build(seen, sandbox, sorter) for seen in compilers.values()
-    }
-    evidence.builds = sorted(filter(None, builds.values()), key=lambda build: build.began)
-    when = evidence.calls[0].ended if evidence.calls else evidence.spawned
-    evidence.lookups += _ccache_lookups(control.with_suffix(".ccache"), when)
-
-
-def _take_events(
-    evidence: Evidence, sandbox: Sandbox, path: Path
-) -> tuple[list[events.Child], list[events.Load]]:
-    children, loads = [], []
-    for event in read_events(path):
-        match event:
-            case events.Span():
-                evidence.spans.append(event)
-            case events.Lookup():
-                evidence.lookups.append(event)
-            case events.Note():
-                evidence.notes.append(event)
-            case events.Process():
-                evidence.processes.append(event)
-            case events.Call():
-                evidence.calls.append(event)
-            case events.Stored():
-                evidence.stored_keys.add(event.key)
-            case events.Mark():
-                evidence.marks[event.name] = event.t
-            case events.Answer():
-                evidence.answers.update(event.values)
-            case events.Failure():
-                evidence.failure = event
-            case events.Child():
-                children.append(event)
-            case events.Load():
-                loads.append(event)
-            case events.Folder() if event.path:
-                evidence.folders.setdefault(event.cache, set()).add(event.path)
-                if sandbox.relative(event.path) is None:
-                    evidence.outside[event.cache] = event.path
-    helpers = {child.child for child in children if child.helper}
-    for process in evidence.processes:
-        if process.ppid in helpers or any("compile_worker" in word for word in process.argv):
-            helpers.add(process.pid)
-    # A helper's imports run beside the program, or inside a span that is counted already.
-    evidence.spans = [span for span in evidence.spans if span.pid not in helpers]
-    return children, loads
+    builds = filter(None, (_build(each, sandbox, sorter) for each in compilers.values()))
+    return tuple(sorted(builds, key=lambda build: build.began))
 
 
 def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None:
     found = compilation(seen.argv, seen.cwd)
     if found is None:
         return None
-    layer: str = "compiler"
-    role: Role = "program"
     inside = found.output and sandbox.relative(found.output)
-    if os.path.basename(found.source) in TRITON_HELPERS:
-        layer, role = "triton_helpers", "toolchain"
-    elif any(place in seen.argv[0] for place in TRITON_ASSEMBLERS):
-        layer = "triton"
-    elif inside and (rule := sorter.rule(inside)[1]).role in ("program", "toolchain"):
-        layer, role = rule.layer, rule.role
-    program = os.path.basename(seen.argv[0])
-    when = seen.began, seen.ended, _stamp(found.output)
-    return Build(layer, role, program, found.source, found.output, not inside, *when)
+    layers = [
+        rule.layer
+        for each in registry.integrations()
+        for rule in each.builds
+        if re.search(rule.program, seen.argv[0]) and re.search(rule.source, found.source)
+    ]
+    if inside and (file := sorter.file(inside)).role in ("program", "toolchain"):
+        layers.append(registry.layer(file.layer))
+    layer = layers[0] if layers else registry.layer("compiler")
+    return Build(
+        layer=layer.name,
+        role=layer.role,
+        program=os.path.basename(seen.argv[0]),
+        source=found.source,
+        output=found.output,
+        outside=not inside,
+        pid=seen.pid,
+        began=seen.began,
+        ended=seen.ended,
+    )
 
 
-def rewritten_outputs(evidence: Evidence) -> set[str | None]:
-    """What a start's compilers wrote, and something has written again since."""
-    return {b.output for b in evidence.builds if _stamp(b.output) not in (None, b.output_stamp)}
-
-
-def _stamp(path: str | None) -> int | None:
-    try:
-        return os.stat(path or "").st_ctime_ns
-    except OSError:
-        return None
-
-
-def _ccache_lookups(log: Path, when: float) -> Iterator[events.Lookup]:
-    """ccache's statistics log: a "# source" line, then the counters that its call raised."""
-    name = None
-    for line in log.read_text(errors="replace").splitlines() if log.exists() else ():
-        if line.startswith("#"):
-            name = os.path.basename(line[1:].strip())
-        elif line in CCACHE_OUTCOMES:
-            yield events.Lookup(t=when, layer="ccache", outcome=CCACHE_OUTCOMES[line], name=name)
+def _stamps(paths: Iterable[str]) -> Iterator[tuple[str, int]]:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            yield path, os.stat(path).st_ctime_ns

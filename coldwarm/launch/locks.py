@@ -21,6 +21,14 @@ POLL_S = 0.1
 Say = Callable[[str], None]
 
 
+class Busy(ColdwarmError):
+    def __init__(self, state: str, waited_s: float) -> None:
+        super().__init__(
+            f"Gave up after {waited_s:g} s: {state}. Wait for that run, or raise --lock-timeout."
+        )
+        self.state = state
+
+
 def lock_folder() -> Path:
     """Not under TMPDIR, which differs by user. It is not sticky, so all may open its files."""
     folder = Path(os.environ.get("COLDWARM_LOCK_DIR") or "/tmp/coldwarm-locks")
@@ -89,10 +97,7 @@ def _wait(
         except Timeout as busy:
             who = holder(Path(busy.lock_file))
             if timeout is not None and time.monotonic() - began >= timeout:
-                raise ColdwarmError(
-                    f"Gave up after {timeout:g} s: {busy.lock_file} is held by {who}. "
-                    "Wait for that run, or raise --lock-timeout."
-                ) from None
+                raise Busy(f"{busy.lock_file} is held by {who}", timeout) from None
             if who != told:
                 say(f"Waiting for {who}, which holds {busy.lock_file}")
             told = who

@@ -3,21 +3,22 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from coldwarm.launch.caches import Cache
+from coldwarm.launch.workspace import copy_tree, remove
+from coldwarm.plugin import Cache
 
 
-class Stamp(NamedTuple):
+class FileState(NamedTuple):
     size: int
     written_ns: int
     inode: int
     read_ns: int
 
 
-Snapshot = dict[str, Stamp]  # by path within the sandbox
+Snapshot = dict[str, FileState]  # by path within the sandbox
 
 
 class Sandbox:
@@ -29,11 +30,22 @@ class Sandbox:
         self.control = folder / "logs"
         self.caches = {cache.name: cache for cache in caches}
         self.control.mkdir()
-        self.make_folders()
+        self.clear()
 
-    def make_folders(self) -> None:
+    def clear(self) -> None:
+        remove(self.root)
         for name in self.caches:
             (self.root / name).mkdir(parents=True, exist_ok=True)
+
+    def save(self, folder: Path) -> None:
+        copy_tree(self.root, folder)
+
+    def restore(self, saved: Path, folders: Iterable[str] | None = None) -> None:
+        """Leave nothing here but what was saved, or only these folders of it."""
+        self.clear()
+        for name in os.listdir(saved) if folders is None else folders:
+            if (saved / name).is_dir():
+                copy_tree(saved / name, self.root / name)
 
     def relative(self, path: str) -> str | None:
         """None for a path that is not in the sandbox."""
@@ -46,15 +58,15 @@ class Sandbox:
     def arm(self) -> Snapshot:
         """Set each file's access time back, since Linux records a read only after a write."""
         files = self.snapshot()
-        for path, stamp in files.items():
-            if stamp.read_ns >= stamp.written_ns:
-                earlier = stamp.written_ns - 2 * 10**9
+        for path, state in files.items():
+            if state.read_ns >= state.written_ns:
+                earlier = state.written_ns - 2 * 10**9
                 with contextlib.suppress(OSError):
-                    os.utime(f"{self.root}/{path}", ns=(earlier, stamp.written_ns))
-                    files[path] = stamp._replace(read_ns=earlier)
+                    os.utime(f"{self.root}/{path}", ns=(earlier, state.written_ns))
+                    files[path] = state._replace(read_ns=earlier)
         return files
 
-    def _files(self) -> Iterator[tuple[str, Stamp]]:
+    def _files(self) -> Iterator[tuple[str, FileState]]:
         cut = len(str(self.root)) + 1
         for parent, _, names in os.walk(self.root):
             for name in names:
@@ -64,5 +76,7 @@ class Sandbox:
                     if stat.S_ISREG(info.st_mode):
                         yield (
                             path[cut:],
-                            Stamp(info.st_size, info.st_mtime_ns, info.st_ino, info.st_atime_ns),
+                            FileState(
+                                info.st_size, info.st_mtime_ns, info.st_ino, info.st_atime_ns
+                            ),
                         )

@@ -13,17 +13,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from coldwarm.errors import ColdwarmError
+from coldwarm.launch import library
 
 PREFIX = "coldwarm-run-"
 OWNER_LOCK = "owner.lock"
-PACKAGE = Path(__file__).parents[1]
-WORKER_SCRIPT = """\
-from coldwarm.worker.entry import main
-
-if __name__ == "__main__":
-    main()
-"""
-# Inductor and CINN paste paths into shell commands unquoted.
+# Compilers paste paths into shell commands unquoted.
 SAFE_PATH = re.compile(r"[A-Za-z0-9_./-]+")
 
 
@@ -48,12 +42,7 @@ class Workspace:
         self.root = root
         self.library = root / "lib"  # goes on PYTHONPATH
         self._numbers = iter(range(1, 10**9))
-        skipped = shutil.ignore_patterns("__pycache__", "bundled", "report")
-        shutil.copytree(
-            PACKAGE, self.library / "coldwarm", ignore=skipped, copy_function=shutil.copy
-        )
-        shutil.copy(PACKAGE / "worker" / "sitecustomize.py", self.library)
-        (self.library / "coldwarm_worker.py").write_text(WORKER_SCRIPT)
+        library.install(self.library)
         self.records_reads = self._records_reads()
 
     def new_folder(self) -> Path:
@@ -111,6 +100,11 @@ def _empty(root: Path) -> None:
     for entry in root.iterdir():
         if entry.is_dir():
             remove(entry)
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    """With times, on which some caches rest."""
+    shutil.copytree(source, target, symlinks=True, copy_function=copy_file, dirs_exist_ok=True)
 
 
 def copy_file(source: str, target: str) -> None:

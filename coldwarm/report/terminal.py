@@ -7,11 +7,12 @@ from rich.console import Console
 from coldwarm.report import layout, steady, terminal_detail
 from coldwarm.report.words import counted, plain, seconds, size, speedup
 from coldwarm.results.model import Result, Run, Times
+from coldwarm.wording import listed
 
 
-def show(run: Run) -> None:
-    out = layout.console()
-    for index, (name, group) in enumerate(itertools.groupby(run.results, key=scenario_of)):
+def show(out: Console, run: Run) -> None:
+    by_scenario = itertools.groupby(run.results, key=lambda result: result.scenario)
+    for index, (name, group) in enumerate(by_scenario):
         results = list(group)
         if index:
             out.print()
@@ -23,10 +24,6 @@ def show(run: Run) -> None:
         steady.render(out, results)
 
 
-def scenario_of(result: Result) -> str:
-    return result.id.partition("/")[0]
-
-
 def title(name: str, results: list[Result], run: Run) -> str:
     machine = run.machine
     devices = {result.device for result in results if result.device}
@@ -36,11 +33,15 @@ def title(name: str, results: list[Result], run: Run) -> str:
         places.append(machine.gpus[0].name if machine.gpus else "a GPU")
     if "cpu" in devices or not devices:
         places.append(f"{machine.cpu or 'the CPU'} ({counted(machine.cores or 0, 'core')})")
-    versions = {
-        k: v for r in results for k, v in r.versions.items() if k == r.framework != "python"
-    }
+    versions: dict[str, list[str]] = {}
+    for result in results:
+        if result.framework != "python" and result.framework in result.versions:
+            versions.setdefault(result.framework, []).append(result.versions[result.framework])
     samples = max(len(result.samples) for result in results)
-    parts = [f"{name} on {' and '.join(places)}", *(f"{k} {v}" for k, v in versions.items())]
+    parts = [
+        f"{name} on {' and '.join(places)}",
+        *(f"{k} {listed(v)}" for k, v in versions.items()),
+    ]
     if samples:
         parts.append(f"medians of {samples} samples" if samples > 1 else "1 sample")
     return ", ".join(parts) + ("" if run.complete else " (not complete)")

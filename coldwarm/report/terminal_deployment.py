@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
+from coldwarm.judge.routes import served_shapes
 from coldwarm.report import layout, terminal
 from coldwarm.report.words import healing, output, plain, route_order, seconds, size, times
 from coldwarm.results.deployment import Drill
@@ -13,7 +14,7 @@ from coldwarm.results.model import Result, Run, Times
 
 def _groups(out: Console, run: Run) -> Iterator[list[Result]]:
     """Each implementation's results, under its title."""
-    by_job = itertools.groupby(run.results, key=lambda result: result.id.partition("@")[0])
+    by_job = itertools.groupby(run.results, key=lambda result: f"{result.scenario}/{result.name}")
     for index, (name, group) in enumerate(by_job):
         results = list(group)
         if index:
@@ -26,8 +27,7 @@ def _groups(out: Console, run: Run) -> Iterator[list[Result]]:
         yield results
 
 
-def show_drills(run: Run) -> None:
-    out = layout.console()
+def show_drills(out: Console, run: Run) -> None:
     for first, *drilled in _groups(out, run):
         table = layout.table(
             "",
@@ -87,8 +87,7 @@ def _story(out: Console, drill: Drill, reason: str | None) -> None:
         layout.paragraph(out, f"-> {drill.advice}", indent=2, hang=3)
 
 
-def show_routes(run: Run) -> None:
-    out = layout.console()
+def show_routes(out: Console, run: Run) -> None:
     for results in _groups(out, run):
         results.sort(key=route_order)
         _route_table(out, results)
@@ -121,7 +120,7 @@ def _route_table(out: Console, results: list[Result]) -> None:
             f"{route.rank or ' '} {route.name}",
             "floor" if result.eager and result.status == "ok" else terminal.outcome(result),
             output(result),
-            route.covers.partition(":")[0] or "-",
+            _served(result),
             seconds(warm.ready_s),
             times(route.against_eager),
             seconds(warm.first_run_s),
@@ -130,6 +129,13 @@ def _route_table(out: Console, results: list[Result]) -> None:
             seconds(steady.wall_s if steady else None),
         )
     out.print(table)
+
+
+def _served(result: Result) -> str:
+    assert result.route
+    if result.route.covers_all is False:
+        return f"only {len(served_shapes(result))}"
+    return result.route.covers or "-"
 
 
 def _ready_times(result: Result) -> list[float]:
@@ -146,7 +152,7 @@ def _winner(out: Console, ranked: list[Result]) -> None:
         if other.route and min(_ready_times(other)) <= max(max(best), 1.05 * min(best))
     ]
     notes = [f"The starts do not tell it from {', '.join(close)}."] if close else []
-    if " of " in route.covers:
+    if route.covers_all is False:
         notes.append(f"Of the shapes it serves only {route.covers}.")
     if route.private_api:
         notes.append(f"It uses private API, which may change: {', '.join(route.private_api)}.")

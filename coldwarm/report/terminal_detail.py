@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from coldwarm.evidence.parts import PARTS
+from coldwarm.protocol.parts import PARTS
+from coldwarm.registry import layer_name
 from coldwarm.report import layout
 from coldwarm.report.words import phase_name, seconds, size
 from coldwarm.results.model import Layer, Result, Sample, Start, Times
-from coldwarm.wording import counted, layer_name, listed
+from coldwarm.wording import counted, listed
 
 PART_NAMES = {
     "compiler_imports": "the compiler's imports",
@@ -23,7 +24,7 @@ RESULTS_A_TABLE = 4
 
 
 def name_of(result: Result) -> str:
-    return result.id.partition("/")[2]
+    return f"{result.name}@{result.variant}" if result.variant else result.name
 
 
 def part_name(part: str) -> str:

@@ -50,6 +50,7 @@ class Route(Struct, kw_only=True):
     build_s: float | None = None  # from spawning the build to its artifact
     size_bytes: int | None = None
     covers: str = ""  # the shapes that it serves without compiling
+    covers_all: bool | None = None
     private_api: list[str] = []
     recipe: str | None = None  # Python source or shell lines; only the winner has one
     saved: str | None = None  # where the artifact is

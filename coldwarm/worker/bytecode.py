@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-from .probes import log
+from coldwarm.hook import log
 
 
 def cost_s(folder: str) -> float:

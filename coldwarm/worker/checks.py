@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import pickle
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .compare import difference
 from .outputs import freeze, leaves, thaw
 from .program import Program
+
+if TYPE_CHECKING:
+    from coldwarm.protocol import requests
+    from coldwarm.protocol.answers import CheckAnswer
 
 Outputs = dict[str, Any]  # by shape
 
@@ -17,14 +21,14 @@ def capture(program: Program, output: Any) -> Any:
 
 
 def run(
-    program: Program, outputs: Outputs, request: dict[str, Any], draws: bool = False
-) -> list[dict[str, str]]:
+    program: Program, outputs: Outputs, request: requests.Outputs, draws: bool = False
+) -> list[CheckAnswer]:
     """`draws` says that the eager calls drew random numbers; it is saved with their outputs."""
-    if request.get("save"):
+    if request["save"]:
         with open(request["save"], "wb") as file:
             pickle.dump((outputs, draws), file, protocol=5)
-    checks = []
-    for against, path in request.get("compare", {}).items():
+    checks: list[CheckAnswer] = []
+    for against, path in request["compare"].items():
         with open(path, "rb") as file:
             expected, expected_draws = pickle.load(file)
         outcome, detail = _check(program, outputs, expected, against == "cold", expected_draws)
@@ -34,7 +38,7 @@ def run(
 
 def _check(
     program: Program, outputs: Outputs, expected: Outputs, same_draws: bool, draws: bool
-) -> tuple[str, str]:
+) -> tuple[Literal["same", "different", "unchecked"], str]:
     how = "close" if same_draws else program.workload.compare
     if not callable(how) and not any(leaves(outputs)) and not any(leaves(expected)):
         return "unchecked", "the call returns no tensor, number or text"

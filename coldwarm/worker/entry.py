@@ -1,26 +1,51 @@
 """The worker's entry: `python coldwarm_worker.py REQUEST`.
 
-REQUEST is a JSON file whose "task" names a module here, with a `main(request)`. Answers go to
-the event file, since frameworks print on stdout. A failure is an event and exit status 1.
+Answers go to the event file, since frameworks print on stdout. A failure is an event and exit
+status 1.
 """
 
 from __future__ import annotations
 
-import importlib
 import json
 import sys
+from typing import TYPE_CHECKING
 
-from .probes import log
+from coldwarm.hook.log import emit, events
+
+if TYPE_CHECKING:
+    from coldwarm.protocol.requests import Request
 
 
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
-        request = json.load(file)
+        request: Request = json.load(file)
     try:
-        importlib.import_module(f"{__package__}.{request['task']}").main(request)
+        _do(request)
     except (Exception, SystemExit) as error:
         from .failure import report
 
-        report(error, request.get("path"))
+        report(error)
         sys.exit(1)
-    log.emit("mark", name="done")
+    emit(events.Mark(name="done"))
+
+
+def _do(request: Request) -> None:
+    """A timed start imports no other task."""
+    if request["task"] == "start":
+        from .tasks import start
+
+        return start.main(request)
+
+    from .tasks import export, questions, reference
+
+    match request["task"]:
+        case "survey":
+            return questions.survey(request)
+        case "describe":
+            return questions.describe(request)
+        case "inspect":
+            return questions.inspect(request)
+        case "reference":
+            return reference.main(request)
+        case "export":
+            return export.main(request)

@@ -3,34 +3,57 @@
 from __future__ import annotations
 
 import os
+import sys
 import traceback
+from typing import TYPE_CHECKING
 
+from coldwarm.hook.log import emit, events
+from coldwarm.hook.table import ERROR_FOOTERS
 from coldwarm.scenario import Skip
 
-from .adapters.base import NoDevice
-from .probes import log
+from .adapter import NoDevice
+from .loader import MODULE
 from .program import BadScenario
 
-DYNAMO_FOOTER = "Set TORCHDYNAMO_VERBOSE=1"  # ends most of its errors, and says nothing of them
+if TYPE_CHECKING:
+    from coldwarm.protocol.events import FailureKind
+
+KINDS: dict[type[Exception], FailureKind] = {
+    Skip: "skip",
+    NoDevice: "no-device",
+    BadScenario: "bad-scenario",
+}
 
 
-def report(error: BaseException, scenario: str | None) -> None:
+def report(error: BaseException) -> None:
     traceback.print_exception(error)
-    for kind, name in ((Skip, "skip"), (NoDevice, "no-device"), (BadScenario, "bad-scenario")):
-        if isinstance(error, kind):
-            log.emit("failure", kind=name, message=str(error))
-            return
-    missing = error.name if isinstance(error, ModuleNotFoundError) else None
-    log.emit("failure", kind="error", message=describe(error, scenario), module=missing)
+    kinds = (kind for known, kind in KINDS.items() if isinstance(error, known))
+    kind: FailureKind = next(kinds, "error")
+    emit(
+        events.Failure(
+            kind=kind,
+            message=describe(error),
+            located=kind == "bad-scenario" or bool(_where(error)),
+            module=error.name if isinstance(error, ModuleNotFoundError) else None,
+        )
+    )
 
 
-def describe(error: BaseException, scenario: str | None) -> str:
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename}:{error.lineno or 1}: {type(error).__name__}: {error.msg}"
-    frames = traceback.extract_tb(error.__traceback__)
-    folder = os.path.dirname(scenario or "")
-    own = [f for f in frames if os.path.dirname(f.filename) == folder and folder]
-    where = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
-    text = str(error).partition(DYNAMO_FOOTER)[0]
+def describe(error: BaseException) -> str:
+    if isinstance(error, tuple(KINDS)):
+        return str(error)
+    text = error.msg if isinstance(error, SyntaxError) and error.filename else str(error)
+    for footer in ERROR_FOOTERS:
+        text = text.partition(footer)[0]
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return f"{where}{type(error).__name__}: {' '.join(lines[:3])[:500]}".rstrip(": ")
+    return f"{_where(error)}{type(error).__name__}: {' '.join(lines[:3])[:500]}".rstrip(": ")
+
+
+def _where(error: BaseException) -> str:
+    """The innermost line in the scenario's folder."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}:{error.lineno or 1}: "
+    folder = os.path.dirname(getattr(sys.modules.get(MODULE), "__file__", ""))
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if folder and os.path.dirname(frame.filename) == folder]
+    return f"{own[-1].filename}:{own[-1].lineno}: " if own else ""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import types
-from typing import Any
 
+from coldwarm.hook.table import PACKAGES
 from coldwarm.scenario import Implementation, Scenario
 
 from .program import BadScenario
+
+MODULE = "coldwarm_scenario"
 
 
 def load_scenario(path: str) -> Scenario:
@@ -17,9 +19,9 @@ def load_scenario(path: str) -> Scenario:
     folder, file = os.path.split(path)
     stem = os.path.splitext(file)[0]
     # A file named after a framework or a standard module must not take its place.
-    shadows = stem in ("torch", "jax", "paddle", "triton", "numpy", *sys.stdlib_module_names)
+    shadows = stem in (*PACKAGES, *sys.stdlib_module_names)
     sys.path.insert(len(sys.path) if shadows else 0, folder)
-    module = types.ModuleType("coldwarm_scenario")
+    module = types.ModuleType(MODULE)
     module.__file__ = path
     sys.modules[module.__name__] = module
     with open(path, "rb") as source:
@@ -36,13 +38,15 @@ def load_scenario(path: str) -> Scenario:
         )
     (scenario,) = found.values()
     if not scenario.implementations:
-        raise BadScenario(f"{path} has no implementation; put @scenario.torch on a builder")
+        raise BadScenario(
+            f"{path} has no implementation; put a decorator such as @scenario.python on a builder"
+        )
     return scenario
 
 
-def load_implementation(request: dict[str, Any]) -> tuple[Scenario, Implementation]:
-    scenario = load_scenario(request["path"])
+def load_implementation(path: str, name: str) -> tuple[Scenario, Implementation]:
+    scenario = load_scenario(path)
     for implementation in scenario.implementations:
-        if implementation.name == request["name"]:
+        if implementation.name == name:
             return scenario, implementation
-    raise BadScenario(f"{request['path']} no longer has {request['name']!r}; did it change?")
+    raise BadScenario(f"{path} no longer has {name!r}; did it change?")

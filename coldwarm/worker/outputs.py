@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .adapters.base import Adapter
+from .adapter import Adapter
 
 
 class Tensor(NamedTuple):
@@ -34,7 +34,7 @@ def freeze(value: Any, adapter: Adapter) -> Any:
         return Tensor(dtype, array.dtype.str, array.shape, array.tobytes())
     if isinstance(value, numpy.ndarray | numpy.generic) and value.dtype.kind in "biufc":
         return Tensor(value.dtype.name, value.dtype.str, value.shape, value.tobytes())
-    if type(value).__module__ == "cupy" and hasattr(value, "get"):
+    if hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "get"):
         return freeze(value.get(), adapter)
     if isinstance(value, Mapping):
         return {str(key): freeze(item, adapter) for key, item in value.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from coldwarm.scenario import Context, Implementation, Scenario, Workload
 
-from .adapters.base import Adapter
+from .adapter import Adapter
 
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]  # positional and keyword arguments
 

@@ -2,7 +2,7 @@
 
 CPython 3.11 and 3.12 hold frames in chunks of 16 KiB, and map and unmap a chunk for every call that
 crosses into a new one (gh-142183). A few more frames move that boundary into other loops, which can
-change a warm torch start by several percent.
+change a warm start by several percent.
 """
 
 from __future__ import annotations

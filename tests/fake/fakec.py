@@ -1,12 +1,12 @@
 """A tiny compiler with a real file cache, in the folder that FAKE_CACHE names.
 
-It "compiles" a function once for each input shape, and reports lookups as a framework's probe
-does. An entry holds a factor that scales the output, so a stale or damaged entry has effects.
+It "compiles" a function once for each input shape. An entry holds a factor that scales the output,
+so a stale or damaged entry has effects. It knows nothing of coldwarm: `fakec_plugin` watches it.
 
 FAKE_COMPILE_S, FAKE_LOAD_S  how long a miss and a hit take
 FAKE_FACTOR                  the factor of new entries; it is not in the key
 FAKE_SALT                    goes into the key; "pid" and "hash" differ by process
-FAKE_FAULT                   "unstored", "bypass" or "silent" (no counters)
+FAKE_FAULT                   "unstored" or "bypass"
 FAKE_LOG                     a file that gets a line when a compile or load begins and ends
 """
 
@@ -14,8 +14,6 @@ import hashlib
 import os
 import time
 from pathlib import Path
-
-from coldwarm.worker.probes import log
 
 
 def compile(function):
@@ -30,37 +28,39 @@ def compile(function):
 
 
 def build(name, shape=()):
+    entry = Path(os.environ["FAKE_CACHE"], f"{key_of(name, components(shape))}.kernel")
+    if os.environ.get("FAKE_FAULT") == "bypass":
+        return generate(name, None)
+    return load(name, entry) if entry.exists() else generate(name, entry)
+
+
+def components(shape):
     salt = os.environ.get("FAKE_SALT", "")
     salt = {"pid": os.getpid(), "hash": hash("salt")}.get(salt, salt)
-    components = {"shape": str(shape), "salt": f"salt = {salt}"}
-    key = hashlib.sha256(f"{name}{components}".encode()).hexdigest()[:16]
-    entry = Path(os.environ["FAKE_CACHE"], f"{key}.kernel")
-    fault = os.environ.get("FAKE_FAULT")
-    outcome = "bypass" if fault == "bypass" else "hit" if entry.exists() else "miss"
+    return {"shape": str(shape), "salt": f"salt = {salt}"}
 
-    _log(f"begin {outcome}")
-    began = log.enter("cache_load" if outcome == "hit" else "compile")
-    if outcome == "hit":
-        time.sleep(float(os.environ.get("FAKE_LOAD_S", "0.005")))
-        factor = float.fromhex(entry.read_text().split()[1])
-    else:
-        time.sleep(float(os.environ.get("FAKE_COMPILE_S", "0.05")))
-        factor = float(os.environ.get("FAKE_FACTOR", "1"))
-        if fault not in ("unstored", "bypass"):
-            entry.write_text(f"{'#' * 64} {factor.hex()}")
-    log.leave(began)
-    _log(f"end {outcome}")
 
-    if fault != "silent":
-        log.lookup(
-            "fake",
-            outcome,
-            name=name,
-            key=None if outcome == "bypass" else key,
-            reason="it was told to" if outcome == "bypass" else None,
-            components={k: (v, v) for k, v in components.items()} if log.DETAIL else {},
-        )
+def key_of(name, parts):
+    return hashlib.sha256(f"{name}{parts}".encode()).hexdigest()[:16]
+
+
+def load(name, entry):
+    _work("hit", "FAKE_LOAD_S", 0.005)
+    return float.fromhex(entry.read_text().split()[1])
+
+
+def generate(name, entry):
+    _work("miss" if entry else "bypass", "FAKE_COMPILE_S", 0.05)
+    factor = float(os.environ.get("FAKE_FACTOR", "1"))
+    if entry and os.environ.get("FAKE_FAULT") != "unstored":
+        entry.write_text(f"{'#' * 64} {factor.hex()}")
     return factor
+
+
+def _work(outcome, variable, seconds):
+    _log(f"begin {outcome}")
+    time.sleep(float(os.environ.get(variable, seconds)))
+    _log(f"end {outcome}")
 
 
 def _log(text):

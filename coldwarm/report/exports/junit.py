@@ -4,7 +4,9 @@ from xml.etree import ElementTree as xml
 
 from coldwarm.history import metrics
 from coldwarm.history.changes import Change, Judgement
+from coldwarm.judge.gate import why_no_hit
 from coldwarm.report import words
+from coldwarm.report.terminal_detail import name_of
 from coldwarm.report.words import plain
 from coldwarm.results.model import Result, Run
 
@@ -19,15 +21,15 @@ def junit(run: Run, judgement: Judgement | None = None, require_hit: bool = Fals
     root = xml.Element("testsuites", name="coldwarm")
     suites: dict[str, xml.Element] = {}
     for result_id in {**results, **regressions}:
-        scenario, _, name = plain(result_id).partition("/")
+        result = results.get(result_id) or Result(id=result_id)
+        scenario, name = plain(result.scenario), plain(name_of(result))
         if scenario not in suites:
             stamp = plain(run.started.removesuffix("Z"))
             suites[scenario] = xml.SubElement(root, "testsuite", name=scenario, timestamp=stamp)
         case = xml.SubElement(
             suites[scenario], "testcase", classname=scenario, name=name or scenario
         )
-        result = results.get(result_id) or Result(id=result_id)
-        _fill(case, result, regressions.get(result_id, []), require_hit)
+        _fill(case, result, regressions.get(result_id, []), require_hit and result_id in results)
     if not run.complete:
         suite = suites[""] = xml.SubElement(root, "testsuite", name="coldwarm")
         case = xml.SubElement(suite, "testcase", classname="coldwarm", name="complete", time="0")
@@ -50,14 +52,13 @@ def _fill(case: xml.Element, result: Result, regressions: list[Change], require_
             *(f"with {difference}" for difference in changed_with),
         )
     ]
-    cache_off = any(finding.code == "cache-off" for finding in result.findings)
+    word = why_no_hit(result) if require_hit else None
     if alarms and result.status in ("ok", "skipped"):
         _outcome(case, "failure", "regression", alarms[0], alarms)
-    elif result.status != "ok":
+    elif result.status != "ok" and word != "skipped":
         reason = result.reason or next(iter(findings), result.status)
         _outcome(case, _TAGS[result.status], result.status, reason, reason.splitlines() + alarms)
-    elif require_hit and not result.eager and (result.verdict != "hit" or cache_off):
-        word = "cache-off" if cache_off else result.verdict or "unproven"
+    elif word:
         _outcome(case, "failure", word, f"A hit was required, and this is {word}.", findings)
     figures = [
         f"{metric.title}: {words.amount(value, metric.unit)}"

@@ -76,8 +76,8 @@ class Deployment:
 def scenarios(run: Run) -> list[ScenarioView]:
     groups: dict[str, list[Result]] = {}
     for result in run.results:
-        if "@" not in result.id:
-            groups.setdefault(result.id.partition("/")[0], []).append(result)
+        if not result.variant:
+            groups.setdefault(result.scenario, []).append(result)
     starts = [times for result in run.results for _, times in _starts(result)]
     colours = {
         "phases": _colours([*_PHASE_ORDER, *(key for times in starts for key in times.phases)]),
@@ -109,7 +109,7 @@ def deployments(run: Run) -> list[Deployment]:
         longest = max(filter(None, times), default=1)
         rows = [
             DeploymentRow(
-                name=result.id.partition("@")[2],
+                name=result.variant,
                 result=result,
                 ready_s=ready_s,
                 percent=100 * (ready_s or 0) / longest,
@@ -144,7 +144,7 @@ def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int
     longest = max((times.ready_s or 0 for times in starts), default=0) or 1
     cards = [
         Card(
-            name=result.id.partition("/")[2] or result.id,
+            name=result.name or result.id,
             result=result,
             bars=[_bar(label, times, longest, colours) for label, times in _starts(result)],
             figures=_figures(result),

@@ -55,7 +55,7 @@ def nest(events: Iterable[Event]) -> list[Frame]:
 
 
 def name_of(event: Event) -> str:
-    # Paddle's durations and Python's addresses would keep equal frames apart.
+    # Durations and Python's addresses would keep equal frames apart.
     return re.sub(r"\[[0-9.]+ [mun]?s\]$| at 0x[0-9a-f]+", "", str(event.get("name")))
 
 
@@ -101,7 +101,7 @@ def _category(event: Event) -> str:
 
 
 def _on_device(event: Event) -> bool:
-    details = {"kernel_details", "memcpy_details", "memset_details"}  # JAX has no categories
+    details = {"kernel_details", "memcpy_details", "memset_details"}  # where there is no category
     return _category(event) in DEVICE_CATEGORIES or not details.isdisjoint(event.get("args", ()))
 
 

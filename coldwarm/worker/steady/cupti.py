@@ -1,6 +1,6 @@
 """The start and end of every kernel, copy and fill, from NVIDIA's CUPTI library.
 
-The frameworks' profilers read the same records. Reading them here gives torch, JAX and Paddle
+The frameworks' profilers read the same records. Reading them here gives every framework
 one timer, without the seconds that those profilers take to start and to parse their traces.
 """
 
@@ -90,7 +90,7 @@ class Cupti:
         return sorted(found, key=lambda activity: activity.start_ns)
 
     def _measure_clock(self) -> float:
-        """Once torch's profiler has run in a process, CUPTI counts CPU cycles, not nanoseconds."""
+        """Once a framework's profiler has run, CUPTI counts CPU cycles, not nanoseconds."""
 
         def reading() -> tuple[int, int, int]:
             ticks, began = ctypes.c_uint64(), time.time_ns()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import statistics
 from time import perf_counter
 
+from coldwarm.protocol.answers import CrossCheckAnswer
+
 from .cuda import Cuda
 from .event_time import EventTimer
 from .kernel_time import KernelTimer, NoWork
@@ -56,7 +58,7 @@ class DeviceTime:
         subject, asked = self.subject, self.subject.options.method == "graph"
         failure = None
         try:
-            subject.framework.graph_maker()
+            subject.support.graph_maker()
             if reason := earlier_failure or self._why_not_capture():
                 raise Refused(reason)
             if asked:
@@ -91,9 +93,11 @@ class DeviceTime:
             raise
         seconds, _ = kernels.by_name()
         self.subject.found.update(
-            launches=kernels.launches,
-            streams=kernels.streams,
-            main_kernel=max(seconds, key=seconds.__getitem__),
+            {
+                "launches": kernels.launches,
+                "streams": kernels.streams,
+                "main_kernel": max(seconds, key=seconds.__getitem__),
+            }
         )
 
     def _hold(self) -> None:
@@ -135,15 +139,17 @@ class DeviceTime:
 
     def _report(self, method: str, samples: Samples, pool_size: int | None = None) -> None:
         self.subject.found.update(
-            device_s=samples.median,
-            device=samples.spread(),
-            method=method,
-            l2=self.subject.options.l2,
-            pool=pool_size,
-            check=self._check(method, samples.median),
+            {
+                "device_s": samples.median,
+                "device": samples.spread(),
+                "method": method,
+                "l2": self.subject.options.l2,
+                "pool": pool_size,
+                "check": self._check(method, samples.median),
+            }
         )
 
-    def _check(self, method: str, device_s: float) -> dict[str, object] | None:
+    def _check(self, method: str, device_s: float) -> CrossCheckAnswer | None:
         if self.kernels is None:
             return None
         busy_s = self._samples["profiler"].median
@@ -163,7 +169,7 @@ class DeviceTime:
         subject = self.subject
         if subject.feed.changes:
             raise Refused("the call changes its inputs, so replays would not repeat it")
-        replay = subject.framework.graph_maker()(lambda: subject.call(subject.feed.inputs))
+        replay = subject.support.graph_maker()(lambda: subject.call(subject.feed.inputs))
 
         def take(count: int) -> list[float]:
             subject.wait()

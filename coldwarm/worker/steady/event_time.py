@@ -23,7 +23,7 @@ class EventTimer:
         """With `all_streams` the events bracket the work of every stream, at some cost."""
         self._subject = subject
         self._cuda = cuda
-        current = subject.framework.stream()
+        current = subject.support.stream()
         self.all_streams = all_streams or current is None
         self._stream = cuda.side_stream if self.all_streams else Handle(current)
         self._start, self._end, self._joined = cuda.event(), cuda.event(), cuda.event()
@@ -76,7 +76,7 @@ class EventTimer:
 
     def graph(self, share: float) -> Samples:
         """That loop, captured once and replayed."""
-        subject, capture = self._subject, self._subject.framework.graph_maker()
+        subject, capture = self._subject, self._subject.support.graph_maker()
         wanted = subject.options.calls or self._calls_in_a_loop(share)
         pool, length = self._pool(min(wanted, LARGEST_POOL))
         replays: dict[int, Callable[[], object]] = {}
@@ -97,10 +97,10 @@ class EventTimer:
         return self._subject.calls_in(self._subject.budget_s(share) / 5)
 
     def _need_stream(self) -> None:
-        # Events round all streams would also wait for the runtime's own host callbacks. In JAX
+        # Events round all streams would also wait for the runtime's own host callbacks. There
         # those add 100 us or more, which only a long loop can absorb.
-        if self._subject.framework.stream() is None:
-            raise Refused(f"{self._subject.framework.adapter.name} does not give out its stream")
+        if self._subject.support.stream() is None:
+            raise Refused(f"{self._subject.support.adapter.name} does not give out its stream")
 
     def _pool(self, length: int) -> tuple[list[Inputs], int]:
         """Copies of the inputs for a loop of `length` calls, and how long that loop may be."""

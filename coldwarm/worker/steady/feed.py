@@ -8,21 +8,21 @@ from typing import Any
 
 from coldwarm.worker.program import Inputs
 
-from .frameworks.base import Framework
 from .options import Refused
+from .support import SteadySupport
 
 
 class Feed:
-    def __init__(self, inputs: Inputs, framework: Framework, cap_bytes: int) -> None:
+    def __init__(self, inputs: Inputs, support: SteadySupport, cap_bytes: int) -> None:
         self.inputs = inputs
         self.changes: bool | None = None
-        self._framework = framework
+        self._support = support
         self._cap_bytes = cap_bytes
         self._before: Inputs | None = None
         self.size_bytes = self.size_of(inputs)
 
     def size_of(self, tree: Any) -> int:
-        return sum(map(self._framework.size_bytes, filter(self._is_tensor, _leaves(tree))))
+        return sum(map(self._support.size_bytes, filter(self._is_tensor, _leaves(tree))))
 
     def remember(self) -> None:
         """Copy the inputs, to see later whether a call has changed them."""
@@ -57,20 +57,20 @@ class Feed:
         """Undo a call's changes to a copy, in place: a graph holds on to its addresses."""
         for tensor, source in zip(_leaves(copied), _leaves(self.inputs), strict=True):
             if self._is_tensor(tensor):
-                self._framework.overwrite(tensor, source)
+                self._support.overwrite(tensor, source)
 
     def _is_tensor(self, value: Any) -> bool:
-        return self._framework.is_tensor(value)
+        return self._support.is_tensor(value)
 
     def _differs(self, now: Any, before: Any) -> bool:
         if self._is_tensor(now) and self._is_tensor(before):
-            return self._framework.differs(now, before)
+            return self._support.differs(now, before)
         return now is not before
 
     def _copy(self, value: Any, tensors: dict[int, Any], memo: dict[Any, Any]) -> Any:
         if self._is_tensor(value):
             if id(value) not in tensors:
-                tensors[id(value)] = self._framework.copy(value, memo)
+                tensors[id(value)] = self._support.copy(value, memo)
             return tensors[id(value)]
         if isinstance(value, dict):
             copied = copy.copy(value)

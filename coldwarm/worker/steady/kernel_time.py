@@ -63,7 +63,7 @@ class KernelTimer:
 
     def _take(self, count: int) -> list[float]:
         subject, cuda = self._subject, self._cuda
-        current = subject.framework.stream()
+        current = subject.support.stream()
         stream = cuda.side_stream if current is None else Handle(current)
         batch, compiles = subject.feed.take(count), subject.compile_count()
         subject.wait()

@@ -9,6 +9,8 @@ import ctypes
 from ctypes import byref, c_uint, c_ulonglong, c_void_p
 from typing import Any
 
+from coldwarm.protocol.answers import GpuAnswer
+
 from .options import Refused
 
 SM_CLOCK, MEMORY_CLOCK = 1, 2
@@ -37,7 +39,7 @@ class Nvml:
             raise Refused(f"NVML gave error {status} for {uuid}")
         self._max_sm_mhz = self._number("nvmlDeviceGetMaxClockInfo", SM_CLOCK)
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> GpuAnswer:
         reasons = self._number("nvmlDeviceGetCurrentClocksThrottleReasons", kind=c_ulonglong)
         throttles = {name for bit, name in THROTTLES.items() if bit & (reasons or 0)}
         return {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 
 class Refused(Exception):
@@ -12,22 +11,18 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Options:
-    enabled: bool = True
-    method: str = "auto"
-    l2: str = "flushed"
-    stream: str = "default"
-    sync_each: bool = False
-    calls: int | None = None
-    warmup: int | None = None
-    max_time: float | None = None
-    pool_mb: int = 2048
-    kernels: bool = False
-    top: int = 14
-    trace: str | None = None
-
-    @classmethod
-    def from_table(cls, table: dict[str, Any]) -> Options:
-        return cls(**{key.replace("-", "_"): value for key, value in table.items()})
+    method: str
+    l2: str
+    stream: str
+    sync_each: bool
+    calls: int | None
+    warmup: int | None
+    max_time: float | None
+    pool_mb: int
+    kernels: bool
+    top: int
+    trace: str | None
+    profile_name: str | None
 
     @property
     def pool_bytes(self) -> int:

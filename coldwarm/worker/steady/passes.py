@@ -6,11 +6,12 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
+from coldwarm.protocol.answers import ProfileAnswer, SteadyAnswer
 from coldwarm.worker.program import Program
 
-from . import cupti, frameworks, profiles, wall
+from . import cupti, profiles, wall
 from .cuda import Cuda
 from .device import DeviceTime
 from .nvml import Nvml
@@ -22,7 +23,7 @@ class Passes:
     def __init__(self, program: Program, options: Options, compile_count: Callable[[], int]):
         self._program = program
         self._options = options
-        self._framework = frameworks.load(program.adapter)
+        self._support = program.adapter.steady_support()
         self._refusals: list[str] = []
         self._setup_s = 0.0
         self._cuda: Cuda | None = None
@@ -34,12 +35,12 @@ class Passes:
             with self._setting_up("clocks"):
                 self._nvml = Nvml(self._cuda.uuid())
         self._subjects = [
-            Subject(program, shape, options, self._framework, self._cuda, compile_count)
+            Subject(program, shape, options, self._support, self._cuda, compile_count)
             for shape in program.shapes
         ]
         self._devices: dict[str, DeviceTime] = {}
 
-    def run(self, profile_name: str | None) -> dict[str, dict[str, Any]]:
+    def run(self) -> dict[str, SteadyAnswer]:
         with contextlib.ExitStack() as stack:
             stream = self._enter_stream(stack)
             for subject in self._subjects:
@@ -48,13 +49,15 @@ class Passes:
                 stack.callback(self._cuda.close)
                 self._device_times(self._cuda)
             self._graphs()
-            if profile_name:  # last: a framework's profiler slows every later launch
+            if (
+                profile_name := self._options.profile_name
+            ):  # last: a framework's profiler slows every later launch
                 self._profiles(profile_name)
         for subject in self._subjects:
             subject.found["refusals"] = list(
                 dict.fromkeys(self._refusals + subject.found["refusals"])
             )
-            subject.found.update(stream=stream, sync_each=self._options.sync_each)
+            subject.found.update({"stream": stream, "sync_each": self._options.sync_each})
         if self._cuda and self._subjects:
             self._subjects[0].found["setup_s"] = self._setup_s
         return {subject.shape: subject.found for subject in self._subjects}
@@ -69,13 +72,17 @@ class Passes:
             return None
         if options.stream == "own":
             with self._setting_up("own stream"):
-                stack.enter_context(self._framework.own_stream())
+                stack.enter_context(self._support.own_stream())
                 return "own"
         return "default"
 
     def _wall_time(self, subject: Subject) -> None:
         workload, keywords = self._program.workload, self._program.shapes[subject.shape]
-        for key, declared in (("bytes", workload.bytes), ("tokens", workload.tokens)):
+        rates: dict[Literal["bytes", "tokens"], Any] = {
+            "bytes": workload.bytes,
+            "tokens": workload.tokens,
+        }
+        for key, declared in rates.items():
             with subject.attempt(f"{key} per call", Exception):
                 if declared is not None:
                     subject.found[key] = float(
@@ -121,7 +128,7 @@ class Passes:
                     with subject.fed():
                         subject.found["files"] = profiles.write_trace(subject, stem)
 
-    def _table(self, subject: Subject, top: int) -> dict[str, Any]:
+    def _table(self, subject: Subject, top: int) -> ProfileAnswer:
         if not subject.on_gpu:
             with subject.fed():
                 return profiles.operator_table(subject, top)

@@ -7,7 +7,9 @@ import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
+
+from coldwarm.protocol.answers import ProfileAnswer
 
 from . import chrome_trace
 from .kernel_time import KernelTimer
@@ -15,11 +17,11 @@ from .options import Refused
 from .subject import Subject
 
 
-def kernel_table(kernels: KernelTimer, top: int) -> dict[str, Any]:
+def kernel_table(kernels: KernelTimer, top: int) -> ProfileAnswer:
     return _table("kernels", *kernels.by_name(), len(kernels.calls), top)
 
 
-def operator_table(subject: Subject, top: int) -> dict[str, Any]:
+def operator_table(subject: Subject, top: int) -> ProfileAnswer:
     calls = subject.calls_in(0.1, most=20)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "trace.json")
@@ -27,7 +29,7 @@ def operator_table(subject: Subject, top: int) -> dict[str, Any]:
         events = chrome_trace.read(path)
     seconds: dict[str, float] = defaultdict(float)
     launches: Counter[str] = Counter()
-    for frame in chrome_trace.nest(filter(subject.framework.is_operator, events)):
+    for frame in chrome_trace.nest(filter(subject.support.is_operator, events)):
         seconds[frame.stack[-1]] += max(frame.self_us, 0) / 1e6
         launches[frame.stack[-1]] += 1
     if not seconds:
@@ -65,12 +67,16 @@ def _trace(subject: Subject, path: str, calls: int, *, detailed: bool) -> None:
             subject.wait(subject.call(inputs))
 
     subject.wait()
-    subject.framework.write_trace(path, run, detailed=detailed)
+    subject.support.write_trace(path, run, detailed=detailed)
 
 
 def _table(
-    kind: str, seconds: Mapping[str, float], launches: Mapping[str, int], calls: int, top: int
-) -> dict[str, Any]:
+    kind: Literal["kernels", "operators"],
+    seconds: Mapping[str, float],
+    launches: Mapping[str, int],
+    calls: int,
+    top: int,
+) -> ProfileAnswer:
     names = sorted(seconds, key=seconds.__getitem__, reverse=True)
     return {
         "kind": kind,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import statistics
 from dataclasses import dataclass, field
-from typing import Any
+
+from coldwarm.protocol.answers import SpreadAnswer
 
 TIGHT = 0.005  # the half-width of the median's 95% interval, as a share of it
 DRIFT = 0.10
@@ -41,7 +42,7 @@ class Samples:
         fast, slow = (Samples(end) for end in sorted(ends, key=statistics.median))
         return slow.median > (1 + DRIFT) * fast.median and slow.quartiles()[0] > fast.quartiles()[1]
 
-    def spread(self) -> dict[str, Any]:
+    def spread(self) -> SpreadAnswer:
         low, high = self.quartiles()
         return {
             "q1_s": low,

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
+from coldwarm.protocol.answers import SteadyAnswer
 from coldwarm.worker.program import Program
 
 from .cuda import Cuda
 from .feed import Feed
-from .frameworks.base import Framework
 from .options import Options, Refused, describe
 from .samples import Samples
+from .support import SteadySupport
 
 FEWEST_SAMPLES = 3
-MOST_COMPILES = 10  # more than torch allows itself before it gives a function up
+MOST_COMPILES = 10  # more than a framework allows itself before it gives a function up
 
 Take = Callable[[int], list[float]]  # makes that many calls, and returns samples of them
 
@@ -27,17 +28,17 @@ class Subject:
         program: Program,
         shape: str,
         options: Options,
-        framework: Framework,
+        support: SteadySupport,
         cuda: Cuda | None,
         compile_count: Callable[[], int],
     ) -> None:
         self.shape = shape
         self.options = options
-        self.framework = framework
+        self.support = support
         self.call = program.call
         self.compile_count = compile_count
         self.on_gpu = program.adapter.on_gpu
-        self.found: dict[str, Any] = {"window_s": 0.0, "refusals": []}
+        self.found: SteadyAnswer = {"window_s": 0.0, "refusals": []}
         self.call_s = 0.0  # about what one call takes, to size batches by
         self.launch_s = 0.0  # about what the host needs to queue one, on an idle device
         self.tail_s = 0.0  # and how long the device is busy after that
@@ -58,7 +59,7 @@ class Subject:
     def fed(self) -> Iterator[None]:
         """Make the inputs, and drop them again: all shapes together may not fit on the device."""
         inputs = self._program.inputs(self.shape)
-        self._feed = Feed(inputs, self.framework, self.options.pool_bytes)
+        self._feed = Feed(inputs, self.support, self.options.pool_bytes)
         self._feed.changes = self._changes_inputs
         try:
             self.wait(inputs)

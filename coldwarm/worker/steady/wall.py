@@ -27,9 +27,11 @@ def measure(subject: Subject) -> None:
     subject.call_s = samples.median
     subject.host_s = statistics.median(timer.host_s[-len(samples.values) :])
     found.update(
-        wall_s=samples.median,
-        wall=samples.spread(),
-        settled=None if drifting is None else not drifting,
+        {
+            "wall_s": samples.median,
+            "wall": samples.spread(),
+            "settled": None if drifting is None else not drifting,
+        }
     )
 
 
@@ -53,7 +55,7 @@ class BatchTimer:
     def __call__(self, count: int) -> list[float]:
         subject = self._subject
         call, wait, batch = subject.call, subject.wait, subject.feed.take(count)
-        # JAX runs calls on a CPU in the background, and they would overlap.
+        # A framework may run calls on a CPU in the background, and they would overlap.
         wait_each = subject.options.sync_each or not subject.on_gpu
         wait()
         began = perf_counter()
@@ -94,7 +96,9 @@ def _early_calls(subject: Subject) -> list[float]:
     subject.unless_compiling(one_call, 1)
     subject.call_s, subject.launch_s = min(times), min(launches)
     subject.tail_s = min(times[0] - launches[0], times[1] - launches[1])
-    subject.found.update(second_call_s=times[0], third_call_s=times[1], changes_inputs=feed.changes)
+    subject.found.update(
+        {"second_call_s": times[0], "third_call_s": times[1], "changes_inputs": feed.changes}
+    )
     return times
 
 

@@ -1,0 +1,144 @@
+"""What every measuring function does round its work: locks, the workspace, and the result file."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from coldwarm import __version__, redact
+from coldwarm.api.result import Run
+from coldwarm.errors import BadInput, ColdwarmError
+from coldwarm.experiments.jobs import ScenarioJob
+from coldwarm.experiments.runner import Experiment
+from coldwarm.experiments.session import Session
+from coldwarm.launch import locks, machine
+from coldwarm.launch.workspace import workspace
+from coldwarm.report.progress import Listener
+from coldwarm.results import files, store
+from coldwarm.settings import Settings
+
+SAVING_SHARE = 0.02  # of the run's time, at most, goes into rewriting the result file
+
+
+class Interrupted(KeyboardInterrupt):
+    """`run` holds the samples that had finished. It has been saved."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__("Interrupted. The result holds the samples that had finished.")
+        self.run = run
+
+
+class Recording:
+    """One run, as it is made."""
+
+    def __init__(self, settings: Settings, listener: Listener) -> None:
+        self.settings, self.listener = settings, listener
+        now = datetime.now(UTC)
+        self.run = Run(
+            run_id=f"{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}",
+            started=f"{now:%Y-%m-%dT%H:%M:%SZ}",
+            complete=False,
+            coldwarm=__version__,
+            labels={key: redact.variable(key, text) or "" for key, text in settings.label.items()},
+        )
+        self._experiment: Experiment | None = None
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[Session]:
+        """However the block ends, what was measured in it is saved."""
+        run, failure = self.run, None
+        self._check_outputs()
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self.listener.listening())
+                session = self._open(stack)
+                began = time.monotonic()
+                run.machine = machine.describe()
+                yield session
+                run.complete, run.wall_s = True, time.monotonic() - began
+            except (KeyboardInterrupt, ColdwarmError, OSError) as error:
+                failure = error
+            finally:
+                self.listener.closing()
+        run.results = self._experiment.results() if self._experiment else []
+        if isinstance(failure, KeyboardInterrupt):
+            self._publish()
+            raise Interrupted(run) from None
+        if not failure or any(result.samples for result in run.results):
+            failure = self._publish() or failure
+        if failure:
+            raise failure
+
+    def record(self, experiment: Experiment) -> Run:
+        """Rewrite the result file as samples finish, so that even SIGKILL loses few."""
+        self._experiment, run = experiment, self.run
+        first = next(iter(experiment.jobs), None)
+        source = first.file.path.parent if isinstance(first, ScenarioJob) else Path.cwd()
+        run.git_commit = machine.git_commit(source)
+        path = Path(self.settings.json) if self.settings.json else None
+        rewritable = (
+            path and (path.is_file() or not path.exists()) and path.parts[:2] != ("/", "dev")
+        )
+        due = 0.0
+        for _ in experiment.steps():
+            began = time.monotonic()
+            if path and rewritable and began >= due:
+                run.results = experiment.results()
+                files.write(run, path)
+                due = began + (time.monotonic() - began) / SAVING_SHARE
+        return run
+
+    def _check_outputs(self) -> None:
+        settings = self.settings
+        if settings.json:
+            files.check_writable(Path(settings.json))
+        if settings.store:
+            store.check_writable(Path(settings.store))
+        if settings.steady.trace:
+            settings.steady.trace = _trace_folder(settings.steady.trace)
+        if not sys.platform.startswith("linux"):
+            raise BadInput("coldwarm measures on Linux only: its evidence comes from /proc.")
+
+    def _open(self, stack: contextlib.ExitStack) -> Session:
+        settings, say, keep = self.settings, self.listener.say, None
+        if settings.keep:
+            folder = Path(settings.keep).absolute()
+            stack.enter_context(locks.keep_lock(folder, settings.lock_timeout, say))
+            keep = folder / self.run.run_id
+            keep.mkdir()
+            say(f"Keeping sandboxes and logs in {keep}")
+        if settings.lock != "none":
+            visible = settings.env.get("CUDA_VISIBLE_DEVICES")
+            gpu = machine.gpu_uuid(settings.device, visible) if settings.lock == "device" else None
+            stack.enter_context(locks.timing_lock(gpu, settings.lock_timeout, say))
+        return Session(stack.enter_context(workspace()), settings, self.listener.step, keep)
+
+    def _publish(self) -> ColdwarmError | None:
+        """Try every output, so that one that fails loses nothing."""
+        run, settings, failure = self.run, self.settings, None
+        for target, write in ((settings.json, files.write), (settings.store, store.add)):
+            try:
+                if target and (run.results or write is files.write):
+                    write(run, Path(target))
+            except ColdwarmError as error:
+                failure = error
+        self.listener.finished(run, settings)
+        return failure
+
+
+def _trace_folder(path: str) -> str:
+    """Make the folder and prove that it can be written, before anything is measured."""
+    folder = os.path.abspath(os.path.expanduser(path))
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write traces in {folder}: {error.strerror}. Give --trace another folder."
+        ) from None
+    return folder

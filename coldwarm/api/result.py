@@ -1,0 +1,22 @@
+"""A run that can show itself."""
+
+import html
+
+from msgspec import structs
+
+from coldwarm.report.text import as_text
+from coldwarm.results import model
+
+
+class Run(model.Run, kw_only=True):
+    """The result file's keys are its attributes. As text, and in a notebook, it is its table."""
+
+    @classmethod
+    def of(cls, run: model.Run) -> "Run":
+        return cls(**structs.asdict(run))
+
+    def __repr__(self) -> str:
+        return as_text(self) or f"Run {self.run_id}, which has no results"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"

@@ -1,0 +1,76 @@
+"""What the measuring commands add to the library: signals, printing and the exit status."""
+
+import contextlib
+import signal
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from coldwarm import api
+from coldwarm.cli.options import to_keywords
+from coldwarm.errors import ColdwarmError
+from coldwarm.judge.gate import why_gate_fails
+from coldwarm.report import text
+from coldwarm.report.progress import Progress
+from coldwarm.results.model import Run
+from coldwarm.settings import Settings
+
+FAILED = ("error", "timeout", "wrong-output")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Terminal(Progress):
+    def __init__(self, stop_listening: Callable[[], None]) -> None:
+        super().__init__()
+        self._stop_listening = stop_listening
+        self.settings = Settings()
+
+    def closing(self) -> None:
+        self._stop_listening()
+
+    def finished(self, run: Run, settings: Settings) -> None:
+        self.settings = settings
+        if run.results and settings.json != "/dev/stdout":
+            text.show(run)
+
+
+def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
+    """Call a function of `coldwarm.api` with a command's parameters; return the exit status."""
+    with _stoppable() as stop_listening:
+        terminal = Terminal(stop_listening)
+        try:
+            run = function(*args, progress=terminal, **to_keywords(params))
+        except api.Interrupted as interruption:
+            click.echo(str(interruption), err=True)
+            return 130
+    if any(result.status in FAILED for result in run.results):
+        return 1
+    if run.results and all(result.status == "skipped" for result in run.results):
+        raise ColdwarmError(f"Nothing could be measured. {run.results[0].reason}")
+    if terminal.settings.require_hit and (why := why_gate_fails(run)):
+        click.echo(why, err=True)
+        return 3
+    return 0
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[Callable[[], None]]:
+    """The first stop signal raises KeyboardInterrupt; no later one cuts the cleaning short."""
+
+    def stop_listening() -> None:
+        for number in heard:
+            signal.signal(number, signal.SIG_IGN)
+
+    def stop(*_: object) -> None:
+        stop_listening()
+        raise KeyboardInterrupt
+
+    # SIGHUP is ignored on purpose under nohup; SIGINT by any shell that runs us in the background.
+    heard = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in heard}
+    try:
+        yield stop_listening
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

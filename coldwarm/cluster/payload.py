@@ -1,0 +1,80 @@
+"""What travels to a node of a cluster: scenario files with their neighbours, and the settings."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from coldwarm.errors import BadInput
+from coldwarm.settings import Settings
+
+MOST_BYTES = 64 * 2**20
+MOST_DATA_BYTES = 2**20  # for each file that is not Python
+_NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
+
+
+@dataclass
+class Payload:
+    folders: dict[Path, dict[str, bytes]]
+
+    def unpack(self, root: Path) -> dict[Path, Path]:
+        """Returns where each folder now lies."""
+        places = {folder: root / str(number) for number, folder in enumerate(self.folders)}
+        for folder, files in self.folders.items():
+            for name, data in files.items():
+                (path := places[folder] / name).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+        return places
+
+
+def pack(scenarios: Sequence[Path]) -> Payload:
+    payload, size = Payload({scenario.parent: {} for scenario in scenarios}), 0
+    for folder, files in payload.folders.items():
+        for path in {*_neighbours(folder), *(s for s in scenarios if s.parent == folder)}:
+            try:
+                files[str(path.relative_to(folder))] = data = path.read_bytes()
+            except OSError as error:
+                raise BadInput(f"Cannot send {path} to the cluster: {error.strerror}.") from None
+            if (size := size + len(data)) > MOST_BYTES:
+                raise BadInput(
+                    f"{folder} holds over {MOST_BYTES >> 20} MiB to send to the cluster. "
+                    "Give the scenarios a folder of their own."
+                )
+    return payload
+
+
+def settings_text(settings: Settings) -> str:
+    """As TOML, whose strings, numbers and arrays are JSON's."""
+
+    def value(item: object) -> str:
+        if isinstance(item, dict):
+            return "{" + ", ".join(pairs(item)) + "}"
+        return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+    def pairs(table: dict[str, object]) -> list[str]:
+        return [f"{value(key)} = {value(item)}" for key, item in table.items() if item is not None]
+
+    return "\n".join(pairs(msgspec.to_builtins(settings)))
+
+
+def _neighbours(folder: Path) -> Iterator[Path]:
+    """Python files at any depth, and small files of other kinds right beside the scenario."""
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith(".")
+            and name not in _NOT_SOURCE
+            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+        ]
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            small = (
+                path.parent == folder
+                and os.path.isfile(path)
+                and path.stat().st_size <= MOST_DATA_BYTES
+            )
+            if (path.suffix == ".py" or small) and path.is_file() and os.access(path, os.R_OK):
+                yield path

@@ -1,0 +1,16 @@
+"""Which of a sandbox's folders a cold start filled."""
+
+from collections.abc import Mapping
+
+from coldwarm.evidence.model import Evidence
+from coldwarm.plugin import Cache
+
+
+def used(cold: Evidence) -> list[str]:
+    return sorted({file.folder for file in cold.written})
+
+
+def documented(cold: Evidence, caches: Mapping[str, Cache]) -> list[str]:
+    """What users know to keep: folders with the program's own entries, which docs name."""
+    homes = {file.folder for file in cold.written if file.role == "program"}
+    return sorted(name for name in homes if caches[name].documented)

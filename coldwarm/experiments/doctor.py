@@ -1,0 +1,113 @@
+"""What `doctor` looks at."""
+
+import fnmatch
+import os
+import shutil
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import psutil
+
+from coldwarm import registry
+from coldwarm.errors import ColdwarmError
+from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.jobs import Interpreter
+from coldwarm.experiments.planning import Planner, not_installed
+from coldwarm.experiments.session import Session
+from coldwarm.launch import locks, machine
+from coldwarm.results.model import Machine
+
+ENOUGH_DISK_BYTES = 2 << 30
+BUSY_PERCENT = 20
+
+
+class Item(NamedTuple):
+    state: Literal["ok", "warn", "absent"]
+    what: str
+    found: str
+
+
+def examine(session: Session) -> Iterator[Item]:
+    busy = psutil.cpu_percent(0.3)
+    found = machine.describe()
+    yield from _hardware(found, busy)
+    yield from _frameworks(session)
+    yield from _disk(session)
+    yield _lock()
+    yield from _variables()
+
+
+def _hardware(found: Machine, busy: float) -> Iterator[Item]:
+    yield Item("ok", "CPU", f"{found.cpu or found.arch}, {found.cores} cores, {found.cpu_vector}")
+    if busy > BUSY_PERCENT:
+        yield Item("warn", "load", f"the CPUs are {busy:.0f}% busy, which slows every compile")
+    for gpu in found.gpus:
+        yield Item("ok", "GPU", f"{gpu.name}, driver {found.driver}")
+    if not found.gpus:
+        yield Item("absent", "GPU", "NVML shows none, so scenarios run on the CPU")
+    for name, version in found.compilers.items():
+        yield Item("ok", name, version)
+    if "c++" not in found.compilers:
+        yield Item(
+            "warn", "c++", "none found; compiling for a CPU needs g++, or CXX set to another"
+        )
+
+
+def _frameworks(session: Session) -> Iterator[Item]:
+    planner = Planner(session)
+    for name, framework in registry.frameworks().items():
+        for interpreter in planner.interpreters(name).values() if framework.tried else ():
+            if framework.package in interpreter.has_bytecode:
+                yield from _framework(name, interpreter, planner.inspect(name, interpreter))
+            else:
+                yield Item("absent", name, not_installed(framework.package, interpreter.path))
+
+
+def _framework(name: str, interpreter: Interpreter, evidence: Evidence) -> Iterator[Item]:
+    framework, answers = registry.frameworks()[name], evidence.answers
+    if evidence.error:
+        yield Item("warn", name, f"it does not load: {evidence.error}")
+        return
+    version = (answers.versions or {}).get(name, "an unknown version")
+    yield Item("ok", name, f"{version} on {answers.device}, in {interpreter.path}")
+    if not version.startswith(framework.tried):
+        yield Item("warn", name, "this version is untried; a verdict may be unproven")
+    if answers.why_not_compiled:
+        yield Item("warn", name, f"it will not compile: {answers.why_not_compiled}")
+    if not interpreter.has_bytecode[framework.package]:
+        yield Item("warn", name, "it has no bytecode: `run` supplies it, `exec` does not")
+
+
+def _disk(session: Session) -> Iterator[Item]:
+    root = session.workspace.root.parent
+    free = shutil.disk_usage(root).free
+    yield Item(
+        "ok" if free >= ENOUGH_DISK_BYTES else "warn",
+        "sandboxes",
+        f"in {root}, with {free / 1e9:.1f} GB free",
+    )
+    if os.statvfs(root).f_flag & os.ST_NOEXEC:
+        yield Item("warn", "sandboxes", "it is mounted noexec, so no kernel loads; set TMPDIR")
+    if not session.workspace.records_reads:
+        yield Item("warn", "sandboxes", "it records no reads: caches without counters are unproven")
+
+
+def _lock() -> Item:
+    try:
+        with locks.timing_lock(None, 0, lambda text: None):
+            return Item("ok", "lock", f"free, in {locks.lock_folder()}")
+    except locks.Busy as busy:
+        return Item("warn", "lock", busy.state)
+    except ColdwarmError as error:
+        return Item("warn", "lock", str(error))
+
+
+def _variables() -> Iterator[Item]:
+    for cache in registry.caches():
+        for name in os.environ.keys() & set(cache.switches):
+            yield Item("warn", name, "a switch: `run` drops it, `exec` leaves it")
+        for pattern in cache.detach:
+            for name in fnmatch.filter(os.environ, pattern):
+                yield Item("ok", name, "a remote cache: it is detached in every start")
+    if "PYTHONHASHSEED" in os.environ:
+        yield Item("warn", "PYTHONHASHSEED", "pinned: it may hide a miss where it is not")

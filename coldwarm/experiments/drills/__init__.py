@@ -1,0 +1,1 @@
+"""`rehearse`: starts on a cache that deployment has harmed."""

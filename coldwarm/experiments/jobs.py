@@ -1,0 +1,141 @@
+"""What is measured: a scenario's implementation, or a command."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from coldwarm import redact, registry
+from coldwarm.launch import environment
+from coldwarm.launch.plan import Command
+from coldwarm.launch.sandbox import Sandbox
+from coldwarm.plugin import Values
+from coldwarm.protocol import requests
+from coldwarm.results.model import Result
+from coldwarm.settings import Settings
+
+
+@dataclass
+class Interpreter:
+    path: str
+    has_bytecode: Mapping[str, bool]  # for each package of interest that it has
+    bytecode: Path | None = None  # the folder from which coldwarm supplies what is missing
+
+
+@dataclass(frozen=True)
+class ScenarioFile:
+    path: Path
+    source_hash: str
+    shapes: tuple[str, ...]
+    same_output: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Job:
+    scenario: str  # "exec" for a command
+    name: str
+    variant: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    variant_env: Mapping[str, str] = field(default_factory=dict)  # outranks all else
+    timeout: float | None = None  # in place of the settings'
+    eager: bool = False
+    skipped: str | None = None  # why it cannot run here
+    asked_for: bool = False  # by --only or --python
+
+    @property
+    def plain_id(self) -> str:
+        return f"{self.scenario}/{self.name}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.plain_id}@{self.variant}" if self.variant else self.plain_id
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those by which --only knows it."""
+        return (self.name,)
+
+    def asked_env(self, settings: Settings) -> dict[str, str]:
+        return {**settings.env, **self.env, **self.variant_env}
+
+    def own_env(self, sandbox: Sandbox) -> Values:
+        """What coldwarm sets, beyond moving the caches."""
+        return {}
+
+    def changes(self, sandbox: Sandbox, settings: Settings, last: Values) -> environment.Changes:
+        """To the environment: ours first, then what the user asked for, then `last`."""
+        asked = {k: environment.fill(v, sandbox) for k, v in self.asked_env(settings).items()}
+        ours = {**environment.moves(sandbox), **self.own_env(sandbox), **last}
+        return environment.changes(ours, {k: v for k, v in asked.items() if k not in last})
+
+    def blank_result(self) -> Result:
+        return Result(
+            id=self.id,
+            scenario=self.scenario,
+            name=self.name,
+            variant=self.variant,
+            status="skipped" if self.skipped else "ok",
+            reason=self.skipped,
+            eager=self.eager,
+            asked_for=self.asked_for,
+        )
+
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScenarioJob(Job):
+    file: ScenarioFile
+    implementation: str  # its name in the file; `name` tells several interpreters apart too
+    framework: str
+    interpreter: Interpreter
+    params: str = ""  # only ever compared
+    builder: int = 0
+    opt_in: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, self.implementation
+
+    def asked_env(self, settings: Settings) -> dict[str, str]:
+        """--env outranks an implementation's env=, where a command's --variant outranks --env."""
+        return {**self.env, **settings.env, **self.variant_env}
+
+    def own_env(self, sandbox: Sandbox) -> Values:
+        values = environment.switched_on(sandbox.caches.values(), self.framework)
+        if self.interpreter.bytecode:
+            values["PYTHONPYCACHEPREFIX"] = str(self.interpreter.bytecode)
+            values["PYTHONDONTWRITEBYTECODE"] = None
+        return values
+
+    def target(self, settings: Settings) -> requests.Target:
+        return {
+            "path": str(self.file.path),
+            "name": self.implementation,
+            "adapter": registry.adapter(self.framework),
+            "device": settings.device,
+            "bytecode": str(self.interpreter.bytecode) if self.interpreter.bytecode else None,
+        }
+
+    def blank_result(self) -> Result:
+        result = super().blank_result()
+        result.framework, result.source_hash = self.framework, self.file.source_hash
+        return result
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CommandJob(Job):
+    command: Command
+    source_hash: str
+
+    def own_env(self, sandbox: Sandbox) -> Values:
+        # The line would otherwise wait in a buffer.
+        return {"PYTHONUNBUFFERED": "1"} if self.command.ready_when else {}
+
+    def blank_result(self) -> Result:
+        result = super().blank_result()
+        result.command = redact.command(self.command.argv, os.environ)
+        result.source_hash = self.source_hash
+        return result

@@ -1,0 +1,193 @@
+"""From scenario files to jobs. The files are only ever run by a worker."""
+
+import dataclasses
+import fnmatch
+import hashlib
+import os
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from coldwarm import registry
+from coldwarm.errors import BadInput, ColdwarmError, suggest
+from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.jobs import AnyJob, Interpreter, Job, ScenarioFile, ScenarioJob
+from coldwarm.experiments.scenario_files import read_source
+from coldwarm.experiments.session import Session
+from coldwarm.launch.plan import StartPlan, Worker
+from coldwarm.protocol import requests
+from coldwarm.protocol.answers import ImplementationAnswer, ScenarioAnswer
+
+
+def not_installed(module: str, python: str) -> str:
+    package = registry.packages().get(module, module)
+    return f"{module} is not installed. Install it with: {python} -m pip install {package}"
+
+
+class Planner:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._interpreters: dict[str, Interpreter] = {}
+        self._chosen = {
+            name: _named_pythons(name, [given] if isinstance(given, str) else given)
+            for name, given in session.settings.python.items()
+            if given
+        }
+
+    def jobs(self, files: Sequence[Path], *, with_opt_in: bool = False) -> list[ScenarioJob]:
+        jobs = [job for path in files for job in self._jobs_of(path)]
+        refuse_duplicates(jobs)
+        patterns = self._session.settings.only
+        if patterns:
+            return select(jobs, patterns)
+        return [job for job in jobs if with_opt_in or not job.opt_in]
+
+    def interpreters(self, framework: str) -> dict[str, Interpreter]:
+        """By what each adds to an implementation's name."""
+        chosen = self._chosen.get(framework)
+        paths = chosen or {"": sys.executable}
+        return {suffix: self._survey(path, bool(chosen)) for suffix, path in paths.items()}
+
+    def inspect(self, framework: str, interpreter: Interpreter) -> Evidence:
+        adapter, device = registry.adapter(framework), self._session.settings.device
+        request: requests.Inspect = {"task": "inspect", "adapter": adapter, "device": device}
+        return self._ask(interpreter.path, request)
+
+    def _survey(self, python: str, chosen: bool) -> Interpreter:
+        if python not in self._interpreters:
+            packages = [each.package for each in registry.frameworks().values()]
+            evidence = self._ask(python, {"task": "survey", "packages": packages})
+            if evidence.error:
+                kind = BadInput if chosen else ColdwarmError
+                raise kind(f"{python} does not work as Python 3.10 or later: {evidence.error}")
+            self._interpreters[python] = Interpreter(python, evidence.answers.has_bytecode or {})
+        return self._interpreters[python]
+
+    def _ask(self, python: str, request: requests.Request) -> Evidence:
+        session, settings = self._session, self._session.settings
+        with session.sandbox() as sandbox:
+            plan = StartPlan(
+                label=request["task"],
+                program=Worker(python, request),
+                env=Job(scenario="", name="").changes(sandbox, settings, {}),
+                timeout=settings.timeout_s,
+            )
+            return session.start(sandbox, plan)[0]
+
+    def _describe(self, path: Path) -> tuple[ScenarioAnswer, str | None]:
+        """What the file holds; or a stand-in, and why it cannot be loaded here.
+
+        A file that imports its framework at the top loads only where that is installed.
+        """
+        framework, missing = next(iter(self._chosen), ""), None
+        for _ in range(2):
+            python = next(iter(self.interpreters(framework).values())).path
+            evidence = self._ask(python, {"task": "describe", "path": str(path)})
+            if not (missing := evidence.failure.module if evidence.failure else None):
+                break
+            named = (name for name, f in registry.frameworks().items() if f.package == missing)
+            framework = next(named, "")
+        if missing in registry.packages() or evidence.status == "skipped":
+            why = not_installed(missing, python) if missing else evidence.error
+            return _stand_in((missing and framework) or "python"), why
+        if evidence.error or not evidence.answers.scenario:
+            located = evidence.failure and evidence.failure.located
+            raise BadInput(evidence.error if located else f"Cannot load {path}: {evidence.error}")
+        return evidence.answers.scenario, None
+
+    def _jobs_of(self, path: Path) -> list[ScenarioJob]:
+        text = read_source(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        found, unloadable = self._describe(path)
+        name = found["name"] or path.stem.encode(errors="replace").decode()
+        if "@" in name:
+            raise BadInput(f"{path}: a scenario's name cannot hold '@'. Give it Scenario(name=).")
+        digest = hashlib.sha256(text).hexdigest()[:16]
+        file = ScenarioFile(path, digest, tuple(found["shapes"]), found["same_output"])
+        known = registry.frameworks()
+        for framework in {each["framework"] for each in found["implementations"]} - known.keys():
+            raise BadInput(
+                f"{path}: no plugin adds the framework {framework!r}. {suggest(framework, known)}"
+            )
+        return [
+            ScenarioJob(
+                scenario=name,
+                name=each["name"] + suffix,
+                implementation=each["name"],
+                file=file,
+                framework=each["framework"],
+                interpreter=interpreter,
+                env=each["env"],
+                eager=each["eager"],
+                opt_in=each["opt_in"],
+                params=each["params"],
+                builder=each["builder"],
+                asked_for=each["framework"] in self._chosen,
+                skipped=unloadable or _lacks(interpreter, each["framework"]),
+            )
+            for each in found["implementations"]
+            for suffix, interpreter in self.interpreters(each["framework"]).items()
+        ]
+
+
+def _stand_in(framework: str) -> ScenarioAnswer:
+    only = ImplementationAnswer(
+        name=framework, framework=framework, eager=False, opt_in=False, env={}, params="", builder=0
+    )
+    return {"name": None, "shapes": [], "same_output": False, "implementations": [only]}
+
+
+def _lacks(interpreter: Interpreter, framework: str) -> str | None:
+    needed = (registry.frameworks()[framework].package, "numpy")
+    missing = [package for package in needed if package not in interpreter.has_bytecode]
+    return not_installed(missing[0], interpreter.path) if missing else None
+
+
+def _named_pythons(framework: str, given: Sequence[str]) -> dict[str, str]:
+    """Several get "+NAME", from the last parts of their paths that tell them apart.
+
+    Not from their versions: an upgrade in place must continue its history.
+    """
+    paths = list(dict.fromkeys(executable(framework, path) for path in given))
+    if len(paths) == 1:
+        return {"": paths[0]}
+    parts = [Path(path).parts[1:] for path in paths]
+    telling = [[word for word in own if not all(word in p for p in parts)] or own for own in parts]
+    for count in range(1, max(map(len, telling)) + 1):
+        names = ["-".join(words[-count:]).replace("@", "-") for words in telling]
+        if len(set(names)) == len(names):
+            return {f"+{name}": path for name, path in zip(names, paths, strict=True)}
+    return {f"+{number}": path for number, path in enumerate(paths, 1)}
+
+
+def executable(framework: str, path: str) -> str:
+    path = os.path.expanduser(path)
+    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+    if not found:
+        raise BadInput(f"--python {framework}={path}: there is no such program.")
+    return os.path.abspath(found)  # not resolved: a virtual environment's python is a link
+
+
+def refuse_duplicates(jobs: Sequence[Job]) -> None:
+    for name, count in Counter(job.id for job in jobs).items():
+        if count > 1:
+            raise BadInput(f"Two things to measure have the id {name!r}. Give one another name.")
+
+
+def select(jobs: Sequence[AnyJob], patterns: Sequence[str]) -> list[AnyJob]:
+    """The jobs whose name or id one of the --only globs matches."""
+
+    def names(job: Job, pattern: str) -> list[str]:
+        return [f"{job.scenario}/{name}" if "/" in pattern else name for name in job.names]
+
+    def matches(job: Job, pattern: str) -> bool:
+        return any(n == pattern or fnmatch.fnmatchcase(n, pattern) for n in names(job, pattern))
+
+    for pattern in patterns:
+        if not any(matches(job, pattern) for job in jobs):
+            known = [name for job in jobs for name in names(job, pattern)]
+            hint = "Give --only once for each name." if "," in pattern else suggest(pattern, known)
+            raise BadInput(f"--only {pattern!r} matches nothing. {hint}")
+    chosen = [job for job in jobs if any(matches(job, pattern) for pattern in patterns)]
+    return [dataclasses.replace(job, asked_for=True) for job in chosen]

@@ -1,0 +1,1 @@
+"""`routes`: starts from each way to ship compiled work."""

@@ -1,0 +1,89 @@
+"""The winner's artifact, and a recipe that starts from it without coldwarm."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from coldwarm import redact, registry
+from coldwarm.errors import BadInput
+from coldwarm.experiments.jobs import Job
+from coldwarm.experiments.routes.route_run import ARTIFACT, RouteRun
+from coldwarm.launch import environment
+from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.workspace import SAFE_PATH, copy_tree
+from coldwarm.plugin import Setting
+
+UNSAVED = Path("/path/to/artifact")
+
+
+def free_folder(parent: Path, job: Job) -> Path:
+    """Where this job's winner will go. Nothing that is there is ever replaced."""
+    folder = parent.absolute() / re.sub(r"[^\w.-]+", "-", job.id)
+    if os.path.lexists(folder):
+        raise BadInput(f"{folder} exists already. Remove it, or give --save another folder.")
+    nearest = next(path for path in folder.parents if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise BadInput(f"Cannot make a folder in {nearest}. Give --save another folder.")
+    return folder
+
+
+def hand_over(winner: RouteRun, sandbox: Sandbox, target: Path | None) -> None:
+    assert winner.filled and winner.filled.saved
+    place = target or UNSAVED
+    if winner.spec.recipe:
+        name, text = "recipe.py", _python(winner, place)
+    else:
+        name, text = "recipe.sh", _shell(winner, sandbox, place)
+    winner.route.recipe = text
+    if target:
+        target.mkdir(parents=True)
+        for folder in winner.folders:
+            copy_tree(winner.filled.saved / folder, target / ("" if folder == ARTIFACT else folder))
+        (target / name).write_text(text)
+        winner.route.saved = str(target)
+
+
+def _settings(winner: RouteRun, place: Path) -> dict[str, str]:
+    """What the measured start ran under, which the keys may hold."""
+    return {
+        name: (redact.variable(name, value) or "").replace(
+            environment.PLACEHOLDER, str(place / registry.OWN.name)
+        )
+        for name, value in winner.job.asked_env(winner.sampler.session.settings).items()
+    }
+
+
+def _python(winner: RouteRun, place: Path) -> str:
+    folder = registry.integration(winner.job.framework).folder
+    assert folder
+    source = (folder / f"{winner.spec.recipe}.py").read_text()
+    call = "model = load" if winner.spec.build == "export" else "load"
+    lines = [f"# Run with {k}={shlex.quote(v)}" for k, v in _settings(winner, place).items()]
+    return "\n".join([*lines, source, "", f"{call}({str(place)!r})", ""])
+
+
+def _shell(winner: RouteRun, sandbox: Sandbox, place: Path) -> str:
+    winner.sampler.say("trying the recipe at another path (untimed)")
+    moved = winner.start(sandbox, winner.sampler.session.settings.runs + 1, moved=True)
+    lines = ["# Source this, and start your program as before. The folders must be writable."]
+    if moved.outcome not in ("hit", "recompiled") or moved.verdict != winner.result().verdict:
+        lines.append(
+            f"# WARNING: this cache fails at another path ({moved.outcome}). "
+            "Fill it again under these settings."
+        )
+    if not SAFE_PATH.fullmatch(str(place)):
+        lines.append("# WARNING: some compilers fail on a path with spaces or other marks in it.")
+    variables = environment.changes(_cache_values(winner, sandbox, place), _settings(winner, place))
+    lines += [f"export {k}={shlex.quote(v)}" for k, v in variables.items() if v is not None]
+    return "\n".join([*lines, ""])
+
+
+def _cache_values(winner: RouteRun, sandbox: Sandbox, place: Path) -> dict[Setting, str | None]:
+    found: dict[Setting, str | None] = {}
+    for cache in sandbox.caches.values():
+        if cache.name in winner.folders:
+            found |= environment.moved_to(cache, place / cache.name)
+        if cache.framework == winner.job.framework:
+            found |= cache.on
+    return found

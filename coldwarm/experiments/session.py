@@ -1,0 +1,57 @@
+"""What all starts of a run share."""
+
+import contextlib
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from coldwarm import registry
+from coldwarm.evidence import file as evidence_file
+from coldwarm.evidence.model import Evidence
+from coldwarm.launch.plan import StartPlan
+from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.start import Launch, Launcher, Running
+from coldwarm.launch.workspace import Workspace, copy_file, remove
+from coldwarm.settings import Settings
+
+
+@dataclass
+class Session:
+    workspace: Workspace
+    settings: Settings
+    progress: Callable[[str], None] = lambda text: None
+    keep: Path | None = None
+    launcher: Launcher = Launch
+    primed: set[tuple[str, str]] = field(default_factory=set)  # interpreters and frameworks
+
+    @contextlib.contextmanager
+    def sandbox(self, name: str | None = None) -> Iterator[Sandbox]:
+        """A new sandbox. One with a name is kept under it, where --keep asks for that."""
+        folder = self.workspace.new_folder()
+        try:
+            yield Sandbox(folder, registry.with_variables(self.settings.cache_var))
+        finally:
+            if self.keep and name:
+                kept = self.keep / re.sub(r"[^\w.@-]+", "-", name)[:200]
+                kept = kept.with_name(f"{kept.name}-{folder.name}") if kept.exists() else kept
+                shutil.move(folder, kept, copy_function=copy_file)
+            remove(folder)
+
+    def start(
+        self,
+        sandbox: Sandbox,
+        *plans: StartPlan,
+        meanwhile: Callable[[Running], None] | None = None,
+    ) -> list[Evidence]:
+        """Start all of `plans` at once, and wait for them."""
+        with contextlib.ExitStack() as stack:
+            launched = (self.launcher(self.workspace, sandbox, plan) for plan in plans)
+            running = [stack.enter_context(contextlib.closing(each)) for each in launched]
+            if meanwhile:
+                meanwhile(running[0])
+            found = [each.wait() for each in running]
+        for plan, evidence in zip(plans, found, strict=True) if self.keep else ():
+            evidence_file.save(evidence, sandbox.control / f"{plan.label}.evidence.json")
+        return found

@@ -1,0 +1,56 @@
+"""From a job to the plan of one start."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
+from coldwarm.experiments.variants import Extras
+from coldwarm.launch import environment
+from coldwarm.launch.plan import StartPlan, Worker
+from coldwarm.launch.sandbox import Sandbox
+from coldwarm.protocol import requests
+from coldwarm.settings import Settings
+
+
+def plan_start(
+    job: Job,
+    settings: Settings,
+    sandbox: Sandbox,
+    label: str,
+    extras: Extras,
+    outputs: requests.Outputs | None = None,
+    earlier: Iterable[Evidence] = (),
+) -> StartPlan:
+    env, timeout = job.changes(sandbox, settings, extras.env), job.timeout or settings.timeout_s
+    watch = tuple(path for evidence in earlier for path in evidence.output_stamps)
+    if isinstance(job, CommandJob):
+        theirs = {**os.environ, **job.asked_env(settings)}
+        lent = environment.without_default(sandbox.caches.values(), theirs)
+        return StartPlan(
+            label=label, program=job.command, env=env, timeout=timeout, lent=lent, watch=watch
+        )
+    assert isinstance(job, ScenarioJob)
+    request = _request(job, settings, extras, outputs or {"save": None, "compare": {}})
+    worker = Worker(job.interpreter.path, request, job.framework)
+    return StartPlan(label=label, program=worker, env=env, timeout=timeout, watch=watch)
+
+
+def _request(
+    job: ScenarioJob, settings: Settings, extras: Extras, outputs: requests.Outputs
+) -> requests.Request:
+    if extras.export:
+        return {"task": "export", "target": job.target(settings), "artifact": extras.export}
+    profile_name = re.sub(r"[^\w.-]+", "-", job.id) if extras.profile else None
+    wanted = extras.steady and settings.steady.enabled
+    return {
+        "task": "start",
+        "target": job.target(settings),
+        "outputs": outputs,
+        "steady": settings.steady.request(profile_name) if wanted else None,
+        "shapes": None if extras.shapes is None else list(extras.shapes),
+        "compile": extras.compile,
+        "load": extras.load,
+        "save": extras.save,
+    }

@@ -1,0 +1,127 @@
+"""The event file, to which every process of a start appends."""
+
+from __future__ import annotations
+
+import os
+from _json import encode_basestring_ascii
+from _thread import get_ident, get_native_id
+from time import monotonic as now
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from coldwarm.protocol import events
+    from coldwarm.protocol.parts import Part
+else:
+
+    class _Events:
+        """Stands in for `coldwarm.protocol.events`, and makes each event as a dict."""
+
+        def __getattr__(self, kind):
+            return lambda **fields: {"event": kind, **fields}
+
+    events = _Events()
+
+__all__ = ["events", "now"]
+
+PATH = os.environ.get("COLDWARM_EVENTS")
+SHORTEST_SPAN_S = 2e-4
+
+open_parts: dict[int, list[Part]] = {}  # for each thread, the kinds of work that it is inside
+open_graphs: dict[int, list[int]] = {}  # and the graphs
+compiled_sources: dict[str, float] = {}  # modules that had no bytecode, and what each cost
+flushers: list[Callable[[], None]] = []
+compile_count = 0
+_graph_count = 0
+
+
+def emit(event: events.Event) -> None:
+    if PATH is None:
+        return
+    fields: Any = event
+    graphs = open_graphs.get(get_ident())
+    stamp = {"pid": os.getpid(), "tid": get_native_id(), "graph": graphs[-1] if graphs else None}
+    line = _json({**fields, **stamp, "t": now()}) + "\n"
+    try:
+        # Opened each time, since programs close descriptors that they do not know.
+        file = os.open(PATH, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(file, line.encode())
+        finally:
+            os.close(file)
+    except OSError:
+        pass  # the start is over, or the disk is full, which the parent finds for itself
+
+
+def _json(value: Any) -> str:
+    # The json module would import re, which costs more than the whole hook.
+    if isinstance(value, str):
+        return encode_basestring_ascii(value.encode(errors="replace").decode())
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_json(str(k))}:{_json(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_json, value)) + "]"
+    if isinstance(value, int):
+        return str(value).lower()
+    if isinstance(value, float):
+        return repr(float(value)) if value - value == 0 else "null"
+    return "null" if value is None else _json(str(value))
+
+
+def enter(part: Part) -> float | None:
+    """Book this thread's time to `part`, until `leave` is given what this returns."""
+    stack = open_parts.setdefault(get_ident(), [])
+    nested = bool(stack) and stack[-1] == part
+    stack.append(part)
+    return None if nested else now()
+
+
+def leave(began: float | None) -> None:
+    stack = open_parts.get(get_ident())
+    if stack:  # a fork empties it
+        part = stack.pop()
+        if began is not None:
+            span(part, began)
+
+
+def span(part: Part, began: float) -> None:
+    """Book the time since `began` to `part`."""
+    if now() - began >= SHORTEST_SPAN_S:
+        emit(events.Span(part=part, began=began))
+
+
+def inside() -> list[Part]:
+    return open_parts.get(get_ident(), [])
+
+
+def enter_graph(name: str) -> None:
+    """This thread's events belong to a new graph, until `leave_graph`."""
+    global _graph_count
+    _graph_count += 1
+    open_graphs.setdefault(get_ident(), []).append(_graph_count)
+    emit(events.Graph(name=name))
+
+
+def leave_graph() -> None:
+    if graphs := open_graphs.get(get_ident()):
+        graphs.pop()
+
+
+def blind(what: str, error: BaseException) -> None:
+    emit(events.Blind(what=what, error=f"{type(error).__name__}: {error}"))
+
+
+def guarded(what: str, function: Callable[..., Any], *args: Any) -> None:
+    """Run a probe's code. If a library has changed, lose the evidence and not the program."""
+    try:
+        function(*args)
+    except Exception as error:
+        blind(what, error)
+
+
+def flush() -> None:
+    """Write what the probes can only read on request."""
+    for flusher in flushers:
+        guarded(flusher.__module__, flusher)

@@ -1,0 +1,10 @@
+"""What a measured process must know of the integrations.
+
+These are only the types. A run writes the real values into its own copy of this file.
+"""
+
+PROBES: dict[str, list[tuple[str, str]]] = {}  # a library's module: each probe and its function
+COMPILER_MODULES: tuple[str, ...] = ()  # importing these is a cost that eager code does not have
+LENT_VARIABLES: dict[str, str] = {}  # each with its cache, which has no folder by default
+PACKAGES: tuple[str, ...] = ()
+ERROR_FOOTERS: tuple[str, ...] = ()

@@ -1,0 +1,22 @@
+"""All that the parent knows of CuPy."""
+
+from pathlib import Path
+
+from coldwarm.plugin import Cache, Integration, Layer, Rule
+
+KERNELS = Layer("cupy", "CuPy", switch_on="Unset CUPY_CACHE_IN_MEMORY.")
+
+INTEGRATION = Integration(
+    name="cupy",
+    folder=Path(__file__).parent,
+    caches=(
+        Cache(
+            "cupy",
+            move={"CUPY_CACHE_DIR": "{}"},
+            rules=(Rule(r"(?P<key>[^/.]+)[^/]*\.(cubin|hsaco|ltoir)$", KERNELS),),
+            switches=("CUPY_CACHE_IN_MEMORY",),
+            off={"CUPY_CACHE_IN_MEMORY": "1"},
+        ),
+    ),
+    probes={"cupy.cuda.compiler": "probe.watch"},
+)

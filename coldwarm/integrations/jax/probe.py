@@ -1,0 +1,123 @@
+"""JAX's persistent compilation cache.
+
+Counts come from the public `jax.monitoring` events. Its `cache_misses` means "tried to write",
+so a miss is a request that was no hit.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+from coldwarm import hook
+
+if TYPE_CHECKING:
+    from coldwarm.protocol.events import Outcome
+
+TRACING_EVENTS = ("jaxpr_trace_duration", "jaxpr_to_mlir_module_duration")
+LONGEST_MODULE = 2_000_000
+
+_request = threading.local()
+
+
+def watch(compiler: Any) -> None:
+    config = compiler.config.config
+    # Only versions whose writer is told of host callbacks refuse to store them.
+    writer = getattr(compiler, "_cache_write", None)
+    write_arguments = writer.__code__.co_varnames if writer else ()
+
+    def began(call: hook.Call) -> None:
+        _request.events, _request.details = set(), {}
+        _request.name = str(call["computation"].operation.attributes["sym_name"]).strip('"')
+        hook.enter_graph(_request.name)
+
+    def ended(call: hook.Call) -> None:
+        if call.error is None:
+            report(call)
+        hook.leave_graph()
+
+    def report(call: hook.Call) -> None:
+        events, details = _request.events, _request.details
+        folder = config.jax_compilation_cache_dir
+        outcome: Outcome = "hit" if "cache_hits" in events else "miss"
+        if "compile_requests_use_cache" not in events or not folder:
+            on = config.jax_enable_compilation_cache and folder
+            outcome = "bypass" if on else "off"
+            details["reason"] = "JAX could make no key for it, or this backend has no cache"
+        if outcome == "miss" and "cache_misses" not in events:
+            details.setdefault("cause", "jax.size")
+            if call["host_callbacks"] and "host_callbacks" in write_arguments:
+                details.update(cause="jax.callback", reason=None)
+        hook.lookup("xla", outcome, name=_request.name, **details)
+        hook.folder("jax", folder or None)
+
+    def reading(call: hook.Call) -> None:
+        _request.details["key"] = call["cache_key"]
+
+    def writing(call: hook.Call) -> None:
+        took, least = call["compile_time_secs"], config.jax_persistent_cache_min_compile_time_secs
+        if took < least:
+            reason = f"{took:.2f} s, under the threshold of {least:g} s"
+            _request.details.update(cause="jax.threshold", reason=reason)
+
+    compiler.monitoring.register_event_listener(_event)
+    compiler.monitoring.register_event_duration_secs_listener(_duration)
+    hook.observe(compiler, "compile_or_get_cached", part="cache_load", before=began, after=ended)
+    hook.observe(compiler, "backend_compile_and_load", part="compile", optional=True)
+    hook.observe(compiler, "_cache_read", before=reading, optional=True)
+    hook.observe(compiler, "_cache_write", before=writing, optional=True)
+    hook.observe(type(config), "update", after=_configured, optional=True)
+    if hook.DETAIL:
+        keys = compiler.compilation_cache.cache_key
+        hook.observe(keys, "get", before=_keying, optional=True)
+        hook.observe(keys, "_log_cache_key_hash", before=_component_hashed, optional=True)
+    hook.watching("xla")
+
+
+def watch_backends(bridge: Any) -> None:
+    hook.observe(bridge, "_init_backend", part="device", optional=True)
+
+
+def _event(name: str, **_: Any) -> None:
+    if hasattr(_request, "events"):
+        _request.events.add(name.rpartition("/")[2])
+
+
+def _duration(name: str, seconds: float, **_: Any) -> None:
+    if name.endswith(TRACING_EVENTS):
+        hook.span("tracing", hook.now() - seconds)
+
+
+def _configured(call: hook.Call) -> None:
+    if call["name"] == "jax_compilation_cache_dir" and call["val"]:
+        hook.folder_given("jax")
+
+
+def _keying(call: hook.Call) -> None:
+    """Readable values for the components that JAX only hashes."""
+    options = call["compile_options"]
+    build = options.executable_build_options
+    settings = [f"{name} = {value}" for name, value in options.env_option_overrides]
+    for owner in (options, build, build.debug_options):
+        for name in dir(owner):
+            try:
+                value = getattr(owner, name)
+            except Exception:
+                continue
+            if not name.startswith("_") and isinstance(value, str | int | float):
+                settings.append(f"{name} = {value}")
+    _request.values = {
+        "computation": call["module"].operation.get_asm(enable_debug_info=False)[:LONGEST_MODULE],
+        "compile_options": "\n".join(settings),
+        "XLA flags": os.environ.get("XLA_FLAGS", ""),
+    }
+
+
+def _component_hashed(call: hook.Call) -> None:
+    alone = hashlib.sha256()
+    call["hashfn"](alone)
+    name, digest = call["last_serialized"], alone.hexdigest()
+    value = _request.values.get(name, digest[:16])
+    _request.details.setdefault("components", {})[name] = (digest, value)

@@ -1,0 +1,91 @@
+"""Numba's function cache."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from coldwarm import hook
+
+_compiling = threading.local()
+
+
+def watch_cache(caching: Any) -> None:
+    hook.observe(caching.Cache, "load_overload", part="cache_load", after=_looked_up)
+    hook.observe(caching.IndexDataCacheFile, "save", after=_saved)
+    hook.watching("numba")
+
+
+def watch_dispatcher(module: Any) -> None:
+    _watch_compiles(module.Dispatcher, "compile")
+
+
+def watch_ufuncs(module: Any) -> None:
+    _watch_compiles(module.UFuncDispatcher, "_compile_core")
+
+
+def watch_callbacks(module: Any) -> None:
+    _watch_compiles(module.CFunc, "compile")
+
+
+def _watch_compiles(owner: Any, name: str) -> None:
+    def began(call: hook.Call) -> None:
+        _compiling.depth = getattr(_compiling, "depth", 0) + 1
+
+    def ended(call: hook.Call) -> None:
+        _compiling.depth -= 1
+        # A function compiled inside another is stored as part of that one.
+        if _compiling.depth == 0 and call.error is None:
+            _report_if_uncached(call["self"])
+
+    hook.observe(owner, name, part="compile", before=began, after=ended)
+
+
+_reported: dict[int, int] = {}
+
+
+def _report_if_uncached(compiler: Any) -> None:
+    cache = getattr(compiler, "_cache", None) or compiler.cache
+    if type(cache).__name__ != "NullCache":
+        return
+    if hasattr(compiler, "_cache_misses"):  # a dispatcher is also asked for what it has in memory
+        compiles = sum(compiler._cache_misses.values())
+        if compiles == _reported.get(id(compiler), 0):
+            return
+        _reported[id(compiler)] = compiles
+    name = _name(getattr(compiler, "py_func", None) or compiler._pyfunc)
+    hook.lookup("numba", "miss", name=name, key=name, cause="numba.uncached")
+
+
+def _name(function: Any) -> str:
+    return f"{function.__module__}.{function.__qualname__}"
+
+
+def _key(index: Any, entry: Any) -> str:
+    return f"{index._index_name} {index._source_stamp} {entry}"
+
+
+def _looked_up(call: hook.Call) -> None:
+    cache = call["self"]
+    entry = cache._index_key(call["sig"], call["target_context"].codegen())
+    values = {
+        "the source file's stamp": cache._cache_file._source_stamp,
+        "the signature": entry[0],
+        "the target": entry[1],
+        "the hashes of its bytecode and its closure": entry[2],
+        "the index file": cache._cache_file._index_name,
+    }
+    hook.lookup(
+        "numba",
+        "miss" if call.result is None else "hit",
+        name=_name(cache._py_func),
+        key=_key(cache._cache_file, entry),
+        cause="numba.uncachable",
+        components={k: (str(v), str(v)) for k, v in values.items()} if hook.DETAIL else {},
+    )
+    hook.folder("numba", cache._cache_path.rpartition("/")[0])
+
+
+def _saved(call: hook.Call) -> None:
+    if call.error is None:
+        hook.stored(_key(call["self"], call["key"]))

@@ -1,0 +1,1 @@
+"""Caches that need no code: a variable moves each, and its files are the proof."""

@@ -1,0 +1,1 @@
+"""TensorFlow, with XLA under tf.function(jit_compile=True)."""

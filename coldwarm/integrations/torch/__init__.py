@@ -1,0 +1,1 @@
+"""PyTorch: torch.compile, its extensions and its smaller caches."""

@@ -1,0 +1,100 @@
+"""torch's artifacts: a bundle of cache entries, and an AOTInductor package."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+
+from coldwarm.hook import log
+from coldwarm.scenario import Implementation, Skip
+from coldwarm.worker.program import Inputs, Program
+
+
+def save(folder: str) -> None:
+    """Under TORCH_CACHING_PRECOMPILE this call also writes Dynamo's entries to the cache folder."""
+    saved = torch.compiler.save_cache_artifacts()
+    if saved is None:
+        raise Skip("torch.compiler.save_cache_artifacts() found nothing to save")
+    with open(os.path.join(folder, "bundle.bin"), "wb") as file:
+        file.write(saved[0])
+
+
+def export(program: Program, implementation: Implementation, folder: str) -> list[str]:
+    """Build one package from the first shape, and return the shapes that it serves."""
+    import torch._inductor
+
+    options = _inductor_options(implementation.compile)
+    first, *others = program.shapes
+    args, kwargs = program.inputs(first)
+    varying = _varying_sizes((args, kwargs), [_sizes(program.inputs(name)) for name in others])
+    exported = torch.export.export(_as_module(program.fn), args, kwargs, dynamic_shapes=varying)
+    torch._inductor.aoti_compile_and_package(
+        exported, package_path=os.path.join(folder, "model.pt2"), inductor_configs=options
+    )
+    log.emit(log.events.Mark(name="artifact"))
+    # A package does not check its inputs, but the exported program checks their sizes.
+    checked = exported.module()
+    types = _types((args, kwargs))
+    return [first, *(name for name in others if _accepts(checked, types, program.inputs(name)))]
+
+
+def _inductor_options(compile: Any) -> dict[str, Any]:
+    if callable(compile):
+        raise Skip("its compile= is a function, whose work an export would leave out")
+    keywords = {} if compile is True else compile
+    if keywords.get("backend", "inductor") != "inductor":
+        raise Skip(f"AOTInductor cannot stand for the backend {keywords['backend']!r}")
+    mode = torch._inductor.list_mode_options(keywords.get("mode") or "default")
+    options = {**mode, **(keywords.get("options") or {})}
+    options.pop("triton.cudagraphs", None)  # a package replays no CUDA graphs
+    return options
+
+
+def _as_module(fn: Any) -> Any:
+    if isinstance(fn, torch.nn.Module):
+        return fn
+
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return fn(*args, **kwargs)
+
+    return type("Model", (torch.nn.Module,), {"forward": forward})()
+
+
+def _tensors(inputs: Inputs) -> list[Any]:
+    return [x for x in torch.utils._pytree.tree_leaves(inputs) if isinstance(x, torch.Tensor)]
+
+
+def _sizes(inputs: Inputs) -> list[tuple[int, ...]]:
+    return [tuple(tensor.shape) for tensor in _tensors(inputs)]
+
+
+def _varying_sizes(example: Inputs, others: list[list[tuple[int, ...]]]) -> Any:
+    """Only sizes that differ between the scenario's shapes are left open."""
+    ranks = [len(size) for size in _sizes(example)]
+    alike = [sizes for sizes in others if [len(size) for size in sizes] == ranks]
+    varying = torch.export.ShapesCollection()
+    for index, tensor in enumerate(_tensors(example)):
+        axes = {
+            axis: torch.export.Dim.AUTO
+            for axis, length in enumerate(tensor.shape)
+            if any(sizes[index][axis] != length for sizes in alike)
+        }
+        if axes:
+            varying[tensor] = axes
+    return varying if len(varying) else None
+
+
+def _types(inputs: Inputs) -> list[object]:
+    return [(tensor.dtype, tensor.dim(), tensor.is_contiguous()) for tensor in _tensors(inputs)]
+
+
+def _accepts(module: Any, types: list[object], inputs: Inputs) -> bool:
+    if _types(inputs) != types:
+        return False
+    try:
+        module(*inputs[0], **inputs[1])
+    except Exception:
+        return False
+    return True

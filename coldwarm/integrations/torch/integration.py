@@ -1,0 +1,42 @@
+"""All that the parent knows of torch."""
+
+from pathlib import Path
+
+from coldwarm.integrations.torch import caches, findings
+from coldwarm.integrations.torch.causes import CAUSES
+from coldwarm.integrations.torch.routes import ROUTES
+from coldwarm.plugin import Framework, Integration
+
+INTEGRATION = Integration(
+    name="torch",
+    folder=Path(__file__).parent,
+    framework=Framework("torch", "adapter.TorchAdapter", ("2.11.", "2.13."), routes=ROUTES),
+    packages={"torch": "torch", "transformers": "transformers"},
+    caches=caches.CACHES,
+    temp_rules=caches.TEMP_RULES,
+    probes={
+        "torch._dynamo.utils": "probe.watch_events",
+        "torch._dynamo.convert_frame": "probe.watch_frames",
+        "torch._dynamo.exc": "probe.watch_restarts",
+        "torch._dynamo.trace_rules": "probe.hide_probes",
+        "torch._functorch._aot_autograd.autograd_cache": "probe.watch_autograd_cache",
+        "torch._inductor.codecache": "probe.watch_code_cache",
+        "torch._inductor.cpu_vec_isa": "probe.watch_cpu_probes",
+        "torch.utils.cpp_extension": "probe.watch_extensions",
+    },
+    compiler_modules=("torch._dynamo", "torch._inductor"),
+    compiler_switches={"TORCHDYNAMO_DISABLE": ("1",), "TORCH_COMPILE_DISABLE": ("1",)},
+    pools=("/_inductor/compile_worker/",),
+    error_footer="Set TORCHDYNAMO_VERBOSE=1",
+    causes=CAUSES,
+    savings={
+        "toolchain": "torch probes the toolchain in every start. Keep its temp folder with the "
+        "cache; on a known CPU, TORCHINDUCTOR_VEC_ISA_OK=1 skips the probes.",
+    },
+    advice={
+        "compiled-again": "TORCH_LOGS=recompiles names it.",
+        "autotuned-again": "For Inductor, leave autotune_local_cache on, and keep its "
+        "*.best_config files with the cache.",
+    },
+    findings=(findings.recompiled, findings.recompile_limit, findings.graph_breaks),
+)

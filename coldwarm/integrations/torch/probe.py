@@ -1,0 +1,246 @@
+"""torch.compile: Dynamo, AOTAutograd, Inductor, and C++ extensions.
+
+Counts come from `torch._dynamo.utils.counters`. Keys and reasons come from the events that torch
+reports to its own trace logger whether or not a trace is taken.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+from coldwarm import hook
+
+if TYPE_CHECKING:
+    from coldwarm.protocol.events import Outcome
+    from coldwarm.protocol.parts import Part
+
+COUNTERS: dict[tuple[str, str], tuple[str, Outcome]] = {
+    ("dynamo_cache", "dynamo_cache_hit"): ("dynamo", "hit"),
+    ("dynamo_cache", "dynamo_cache_miss"): ("dynamo", "miss"),
+    ("aot_autograd", "autograd_cache_hit"): ("aot_autograd", "hit"),
+    ("aot_autograd", "autograd_cache_miss"): ("aot_autograd", "miss"),
+    ("aot_autograd", "autograd_cache_bypass"): ("aot_autograd", "bypass"),
+    ("inductor", "fxgraph_cache_hit"): ("fx_graph", "hit"),
+    ("inductor", "fxgraph_cache_miss"): ("fx_graph", "miss"),
+    ("inductor", "fxgraph_cache_bypass"): ("fx_graph", "bypass"),
+}
+EVENT_LAYERS = {"autograd": "aot_autograd", "fx_graph": "fx_graph"}
+
+# Only timers that book one kind of work are used; the others belong to the one around them.
+TIMER_PARTS: dict[str, Part] = {
+    "AOTAutogradCache.inductor_load": "cache_load",
+    "inductor_codecache_torch_key": "cache_load",
+    "fx_codegen_and_compile": "compile",
+    "compile_fx.<locals>.bw_compiler": "compile",
+    "CachingAutotuner.benchmark_all_configs": "autotune",
+    "CachingAutotuner.coordinate_descent_tuning": "autotune",
+}
+BYPASS_CAUSES = (  # torch gives a bypass no code, only these words
+    ("custom pass", "torch.custom-pass"),
+    ("custom_pass", "torch.custom-pass"),
+    ("Unsupported call_function", "torch.opaque-function"),
+    ("pickle", "torch.unpicklable"),
+    ("FX graph cache is not enabled", "torch.fx-cache-off"),
+)
+BENCHMARKS = (".benchmark_gpu", ".benchmark_cpu")
+COMPILER_ERRORS = {"BackendCompilerFailed", "InductorError", "TritonMissing"}
+
+_counters: Any = {}
+_seen: dict[tuple[str, str], int] = {}
+_details: dict[tuple[str, str], list[dict[str, Any]]] = {}
+_frames: list[str] = []
+_timers: list[tuple[str, float | None]] = []
+_guard: list[str] = []
+
+
+def watch_events(utils: Any) -> None:
+    global _counters
+    _counters = utils.counters
+    hook.flush_on_request(_flush)
+    hook.watching("dynamo", "aot_autograd", "fx_graph", notes=("graph-break", "autotune"))
+    logger = utils.ChromiumEventLogger
+    hook.observe(logger, "log_event_start", before=_timer_started, optional=True)
+    hook.observe(logger, "log_event_end", after=_timer_ended, optional=True)
+    hook.observe(logger, "log_instant_event", before=_cache_event, optional=True)
+
+
+def hide_probes(trace_rules: Any) -> None:
+    """Keep Dynamo from tracing a wrapper of ours that compiled code happens to call."""
+    if hasattr(trace_rules, "add"):
+        for package in ("coldwarm.hook", "coldwarm.integrations"):
+            trace_rules.add(package)
+
+
+def watch_frames(convert_frame: Any) -> None:
+    hook.observe(convert_frame, "_compile", part="tracing", before=_frame_began, after=_frame_ended)
+    for name, listener in (
+        ("get_and_maybe_log_recompilation_reasons", _guard_failed),
+        ("exceeds_recompile_limit", _limit_checked),
+    ):
+        hook.observe(convert_frame, name, after=listener, optional=True)
+
+
+def watch_restarts(exceptions: Any) -> None:
+    def restarted(call: hook.Call) -> None:
+        for details in _details.get(("aot_autograd", "miss"), []):
+            details["cause"] = "torch.restart"
+
+    if restart := getattr(exceptions, "RestartAnalysis", None):
+        hook.observe(restart, "__init__", after=restarted, optional=True)
+
+
+def watch_autograd_cache(module: Any) -> None:
+    def saving(call: hook.Call) -> None:
+        hook.note("saving", name=call["key"])
+
+    hook.observe(module.AOTAutogradCache, "try_load", part="cache_load", optional=True)
+    hook.observe(module.AOTAutogradCache, "save", before=saving, optional=True)
+    if hook.DETAIL:
+        module.log.setLevel("DEBUG")  # some versions list a key's components only for the log
+
+
+def watch_code_cache(codecache: Any) -> None:
+    for name in ("prepare_key", "load_with_key"):
+        hook.observe(codecache.FxGraphCache, name, part="cache_load", optional=True)
+    hook.observe(codecache, "_precompile_header", part="toolchain", optional=True)
+    hook.observe(codecache.CppCodeCache, "_load_library", after=_kernel_loaded, optional=True)
+
+
+def watch_cpu_probes(module: Any) -> None:
+    hook.observe(module.VecISA, "check_build", part="toolchain", optional=True)
+
+
+def watch_extensions(module: Any) -> None:
+    def loaded(call: hook.Call) -> None:
+        hook.folder("torch_extensions", call["path"])
+        path = os.path.join(call["path"], call["module_name"] + module.LIB_EXT)
+        hook.loaded(path)
+
+    hook.observe(module, "_import_module_from_library", after=loaded, optional=True)
+    hook.observe(module, "_jit_compile", part="cache_load", optional=True)
+
+
+def _kernel_loaded(call: hook.Call) -> None:
+    if call.error is None:
+        hook.loaded(call["path"])
+
+
+def _timer_part(name: str) -> Part | None:
+    return "autotune" if name.endswith("_template_autotuning") else TIMER_PARTS.get(name)
+
+
+def _timer_started(call: hook.Call) -> None:
+    name = call["event_name"]
+    if name == "aot_trace_joint_graph":
+        for details in _details.get(("aot_autograd", "miss"), []):
+            details.setdefault("cause", "torch.backward")
+    if part := _timer_part(name):
+        _timers.append((name, hook.enter(part)))
+
+
+def _timer_ended(call: hook.Call) -> None:
+    if _timers and _timers[-1][0] == call["event_name"]:
+        hook.leave(_timers.pop()[1])
+    if not _frames and not _timers:
+        _flush()  # a backward pass or an exported program compiles outside any frame
+
+
+def _cache_event(call: hook.Call) -> None:
+    owner, _, state = call["event_name"].partition("_cache_")
+    if owner not in EVENT_LAYERS:
+        return
+    layer, info = EVENT_LAYERS[owner], call["metadata"] or {}
+    if state == "disabled":
+        hook.lookup(layer, "off", name=_frames[-1] if _frames else None)
+        return
+    reason = info.get("cache_bypass_reason")
+    cause = next((cause for text, cause in BYPASS_CAUSES if text in str(reason)), None)
+    details = {"key": info.get("key"), "reason": reason, **({"cause": cause} if cause else {})}
+    if info.get("cache_status_detailed") == "guard_miss":
+        details["reason"] = f"its guards rule it out: {info.get('cache_status_guard_expr')}"
+    if hook.DETAIL:
+        details["components"] = _components(info.get("components") or [])
+    _details.setdefault((layer, state), []).append(details)
+
+
+def _components(lines: list[str]) -> dict[str, tuple[str, str]]:
+    """Split torch's "[hash] name: value" lines."""
+    components = {}
+    for line in lines:
+        digest, _, rest = line.partition("] ")
+        name, _, value = rest.partition(": ")
+        # torch appends "x = None" to a graph's lines, to free memory.
+        components[name] = (digest, re.sub(r";  (\w+ = )+None$", "", value, flags=re.M))
+    return components
+
+
+def _frame_began(call: hook.Call) -> None:
+    _flush()  # the program may have cleared the counters
+    code = call["code"]
+    _frames.append(f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})")
+    hook.enter_graph(_frames[-1])
+    _guard.clear()
+
+
+def _frame_ended(call: hook.Call) -> None:
+    # With suppress_errors the frame then runs eager, and its lookups led to nothing.
+    failed = any(kind.__name__ in COMPILER_ERRORS for kind in type(call.error).__mro__)
+    if failed:
+        text = str(call.error).strip().split("\n")[0]
+        hook.note("compile-error", _frames[-1], text, cause="torch.suppressed-error")
+    elif _guard:
+        hook.note("recompile", name=_frames[-1], text=_guard[0])
+    _flush(discard=failed)
+    _frames.pop()
+    hook.leave_graph()
+
+
+def _guard_failed(call: hook.Call) -> None:
+    if call.result and not _guard:
+        reason = str(call.result[0]).strip().split("\n")[0]
+        _guard.append(reason.partition(": ")[2].split("  #")[0].strip() or reason)
+
+
+def _limit_checked(call: hook.Call) -> None:
+    if call.result and call.result[0]:
+        hook.note("recompile-limit", name=_frames[-1], text=_guard.pop() if _guard else "")
+
+
+def _increase(group: str, counter: str) -> int:
+    value = _counters.get(group, {}).get(counter, 0)
+    before, _seen[group, counter] = _seen.get((group, counter), 0), value
+    return int(value - before if value >= before else value)
+
+
+def _flush(discard: bool = False) -> None:
+    name = _frames[-1] if _frames else None
+    # A hit in the outer cache loads its inner graph without an event of its own.
+    outer = [{"key": hit["key"]} for hit in _details.get(("aot_autograd", "hit"), [])]
+    for place, (layer, outcome) in COUNTERS.items():
+        for _ in range(_increase(*place)):
+            waiting = _details.get((layer, outcome))
+            details = waiting.pop(0) if waiting else outer[0] if outer and outcome == "hit" else {}
+            if layer == "dynamo" and outcome == "miss":
+                details = {"cause": "torch.precompile"}
+            if not discard:
+                hook.lookup(layer, outcome, name=name, **details)
+                _report_folder()
+    _details.clear()
+    for _ in range(_increase("stats", "unique_graphs")):
+        hook.note("graph", name=name, cause="torch.no-kernels")
+    for counter in [each for each in _counters.get("inductor", ()) if each.endswith(BENCHMARKS)]:
+        for _ in range(_increase("inductor", counter)):
+            hook.note("autotune")
+    for reason in list(_counters.get("graph_break", ())):
+        for _ in range(_increase("graph_break", reason)):
+            if "recompile limit" not in reason:  # that has a note of its own
+                hook.note("graph-break", name=name, text=reason.strip().split("\n")[0])
+
+
+def _report_folder() -> None:
+    config = sys.modules.get("torch._inductor.config")
+    if not getattr(config, "force_disable_caches", False):  # that takes a new folder each time
+        hook.folder("inductor", os.environ.get("TORCHINDUCTOR_CACHE_DIR"))

@@ -1,0 +1,68 @@
+"""torch's own ways to ship compiled work."""
+
+import re
+
+from coldwarm.evidence.model import Evidence
+from coldwarm.integrations.torch.caches import DYNAMO
+from coldwarm.plugin import Route
+
+
+def _precompile_saved_nothing(build: Evidence) -> str | None:
+    if build.failure:  # some versions raise where they cannot save a model, and others only log
+        return f"It cannot be built: {(build.error or '').rstrip('.')}."
+    if build.error or any(file.layer == DYNAMO.name for file in build.written):
+        return None
+    return (
+        "Dynamo saved no entry for this model. It cannot save guards on a class that is "
+        "defined inside a function, for one; --keep DIR has the log."
+    )
+
+
+def _module_was_local(start: Evidence) -> str | None:
+    """Dynamo names a module that is not global by its address, and saves that name."""
+    lost = re.search(r"NameError: name '___module_(\w+)_\d+_c\d+'", start.error or "")
+    if not lost:
+        return None
+    return (
+        f"Dynamo cannot load its entry, since `{lost[1]}` is no global name in the model's file. "
+        f"Import it at the top, or add `global {lost[1]}` before the import."
+    )
+
+
+ROUTES = (
+    Route(
+        "bundle",
+        "fill",
+        "artifact",
+        builder="artifacts",
+        recipe="recipe_bundle",
+        if_rebuilt="A bundle holds cache entries, but not what torch builds round them: C++ "
+        "kernels, headers, probes and Triton's helpers. The route `everything` does.",
+    ),
+    Route(
+        "precompile",
+        "fill",
+        "all",
+        env={"TORCH_CACHING_PRECOMPILE": "1"},
+        builder="artifacts",
+        why_not_built=_precompile_saved_nothing,
+        why_not_loaded=_module_was_local,
+    ),
+    Route(
+        "aot-direct",
+        "export",
+        "artifact",
+        builder="artifacts",
+        recipe="recipe_direct",
+        private_api=("torch._C._aoti.AOTIModelPackageLoader", "torch.utils._pytree"),
+    ),
+    Route(
+        "aot",
+        "export",
+        "artifact",
+        builder="artifacts",
+        recipe="recipe_package",
+        if_rebuilt="The public loader compares the package with this CPU, and builds torch's "
+        "probes to do so. The route `aot-direct` leaves that check out.",
+    ),
+)

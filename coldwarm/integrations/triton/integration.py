@@ -1,0 +1,55 @@
+"""Triton's kernels, the helper libraries that launch them, and its autotuner's choices."""
+
+import os
+from pathlib import Path
+
+from coldwarm.plugin import BuildRule, Cache, Integration, Layer, Rule
+
+KERNELS = Layer("triton", "Triton", switch_on="Unset TRITON_ALWAYS_COMPILE.")
+HELPERS = Layer("triton_helpers", "Triton helper", "toolchain")
+AUTOTUNE = Layer("autotune")
+KERNEL_FILE = r"(?P<key>[^/]+)/[^/]+\.(cubin|hsaco)$"
+
+
+def _overrides() -> str:
+    return f"{os.environ.get('TRITON_HOME') or os.path.expanduser('~')}/.triton/override"
+
+
+INTEGRATION = Integration(
+    name="triton",
+    folder=Path(__file__).parent,
+    packages={"triton": "triton"},
+    caches=(
+        Cache(
+            "triton",
+            # TRITON_CACHE_DIR stays unset where it was, so that Inductor lays Triton out as usual.
+            move={"TRITON_HOME": "{}"},
+            move_if_set={"TRITON_CACHE_DIR": "{}/.triton/cache"},
+            rules=(
+                Rule(r"\.so$", HELPERS),
+                Rule(KERNEL_FILE, KERNELS),
+                Rule(r"\.autotune\.json$", AUTOTUNE),
+            ),
+            detach={"TRITON_CACHE_MANAGER": None, "TRITON_REMOTE_*": None, "TRITON_REDIS_*": None},
+            switches=("TRITON_ALWAYS_COMPILE", "TRITON_INTERPRET"),
+            on={"TRITON_CACHE_AUTOTUNING": "1"},
+            framework="torch",
+            off={"TRITON_ALWAYS_COMPILE": "1"},
+            home="~/.triton (TRITON_HOME)",
+        ),
+    ),
+    pins={"TRITON_OVERRIDE_DIR": _overrides},
+    layers=(KERNELS, HELPERS, AUTOTUNE),
+    builds=(
+        BuildRule(HELPERS, source=r"/(cuda_utils|hip_utils|__triton_launcher)\.c$"),
+        BuildRule(KERNELS, program=r"/triton/backends/|/torch/bin/ptxas"),
+    ),
+    probes={
+        "triton.compiler.compiler": "probe.watch_compiler",
+        "triton.runtime.autotuner": "probe.watch_autotuner",
+        "triton.runtime.build": "probe.watch_helpers",
+    },
+    compiler_switches={"TRITON_INTERPRET": ("1",)},
+    savings={"autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1."},
+    advice={"autotuned-again": "For a Triton kernel, give triton.autotune cache_results=True."},
+)

@@ -1,0 +1,79 @@
+"""Findings about a whole result: its outputs, its bytecode, and its later warm starts."""
+
+from collections.abc import Iterable, Iterator
+
+from coldwarm.judge import verdict
+from coldwarm.results.findings import Finding
+from coldwarm.results.model import Check, Result
+from coldwarm.wording import listed
+
+BEST_TO_WORST = ("same", "unchecked", "different")
+OWN_OUTPUTS = {"cold": "the cold start's", "eager": "eager's"}  # any other is a result's id
+# Less is the scenario's own modules, which have no bytecode on their first run anywhere.
+NOTABLE_BYTECODE_S = 0.15
+
+
+def merge(checks: Iterable[Check]) -> list[Check]:
+    """The worst outcome against each thing."""
+    ordered = sorted(checks, key=lambda check: BEST_TO_WORST.index(check.outcome))
+    return sorted({check.against: check for check in ordered}.values(), key=_order)
+
+
+def _order(check: Check) -> tuple[bool, str]:
+    return check.against not in OWN_OUTPUTS, check.against
+
+
+def _named(against: str) -> str:
+    return OWN_OUTPUTS.get(against, f"that of {against}")
+
+
+def output_findings(checks: list[Check]) -> Iterator[Finding]:
+    for check in checks:
+        if check.outcome == "different":
+            advice = (
+                "Do not ship this cache: the compiler is wrong, or its key leaves out something "
+                "that changed. If the difference is only rounding, set Workload(rtol=, atol=)."
+            )
+            if check.against not in OWN_OUTPUTS:
+                advice = "The two do not compute the same thing: mend one, or drop same_output."
+            yield Finding(
+                code="wrong-output",
+                message=f"The output differs from {_named(check.against)}: {check.detail}.",
+                advice=advice,
+            )
+    if unchecked := [check for check in checks if check.outcome == "unchecked"]:
+        yield Finding(
+            code="unchecked",
+            message=f"The output was not checked against "
+            f"{listed(_named(check.against) for check in unchecked)}: {unchecked[0].detail}.",
+            advice="Return tensors and draw from the framework's own generator; declare randomness "
+            'with Workload(compare="dropout"), or give compare= a function.',
+        )
+
+
+def bytecode_findings(result: Result, supplied_s: float | None) -> Iterator[Finding]:
+    """`supplied_s` is what the bytecode that coldwarm supplied had cost to compile."""
+    paid_s = result.warm.parts.get("bytecode_s", 0.0) if result.warm else 0.0
+    cost_s = max(supplied_s or 0.0, paid_s)
+    if cost_s < NOTABLE_BYTECODE_S or result.drill:  # the plain result says it
+        return
+    inside = "That is inside these figures."
+    if cost_s > paid_s:
+        inside = "coldwarm supplied it, so these figures leave that out."
+    yield Finding(
+        code="no-bytecode",
+        message=f"Python's packages have no bytecode here, which costs each start {cost_s:.1f} s. "
+        + inside,
+        advice="Run python -m compileall on site-packages when the image is built, or install "
+        "with uv's --compile-bytecode.",
+    )
+
+
+def settling_findings(result: Result) -> Iterator[Finding]:
+    last = verdict.worst(s.later_verdicts[-1] for s in result.samples if s.later_verdicts)
+    if last == "hit" and result.verdict in ("miss", "partial"):
+        yield Finding(
+            code="settles-late",
+            message="The first warm start still compiled, but the last one hit.",
+            advice="Start the program more than once when you fill the cache.",
+        )

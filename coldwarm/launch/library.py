@@ -1,0 +1,60 @@
+"""The run's own copy of what measured processes import, so that they need nothing installed."""
+
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+from coldwarm import registry
+
+PACKAGE = Path(__file__).parents[1]
+WORKER = "coldwarm_worker.py"
+WORKER_SCRIPT = """\
+from coldwarm.worker.entry import main
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+def install(folder: Path) -> None:
+    copy = folder / "coldwarm"
+    # With times, so that the bytecode holds; without modes, since the copy must be writable.
+    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("bundled"), copy_function=_copy)
+    for each in registry.integrations():
+        target = copy / "integrations" / each.name
+        if each.folder and not target.exists():
+            target.mkdir()
+            for module in each.folder.glob("*.py"):
+                _copy(module, target / module.name)
+            (target / "__init__.py").write_text("")  # a plugin's own may import anything
+    (copy / "hook" / "table.py").write_text(_table())
+    shutil.copy(PACKAGE / "hook" / "sitecustomize.py", folder)
+    (folder / WORKER).write_text(WORKER_SCRIPT)
+
+
+def _copy(source: str | Path, target: str | Path) -> None:
+    shutil.copy2(source, target)
+    Path(target).chmod(0o644)
+
+
+def _table() -> str:
+    """The values of `coldwarm.hook.table`."""
+    every = registry.integrations()
+    probes = defaultdict(list)
+    for each in every:
+        for library, probe in each.probes.items():
+            module, _, function = each.module(probe).rpartition(".")
+            probes[library].append((module, function))
+    values = {
+        "PROBES": dict(probes),
+        "COMPILER_MODULES": tuple(name for each in every for name in each.compiler_modules),
+        "LENT_VARIABLES": {
+            setting: cache.name
+            for cache in registry.caches()
+            for setting in cache.move
+            if cache.no_default and isinstance(setting, str)
+        },
+        "PACKAGES": tuple(registry.packages()),
+        "ERROR_FOOTERS": tuple(each.error_footer for each in every if each.error_footer),
+    }
+    return "".join(f"{name} = {value!a}\n" for name, value in values.items())

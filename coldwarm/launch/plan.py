@@ -1,0 +1,40 @@
+"""What to start, as data."""
+
+from dataclasses import dataclass, field
+
+from coldwarm.launch.command_output import CommandOutput
+from coldwarm.launch.environment import Changes
+from coldwarm.protocol.requests import Request
+
+
+@dataclass(frozen=True)
+class Worker:
+    python: str
+    request: Request
+    framework: str = ""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]  # {cache} is not filled in yet
+    ready_when: str | None = None
+    ready_port: int | None = None
+    output: CommandOutput = field(default_factory=CommandOutput)
+
+    @property
+    def serves(self) -> bool:
+        return bool(self.ready_when or self.ready_port)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StartPlan:
+    label: str  # names its logs
+    program: Worker | Command
+    env: Changes
+    timeout: float
+    lent: tuple[str, ...] = ()  # caches to which the user's environment gives no folder
+    watch: tuple[str, ...] = ()  # what earlier starts built outside the sandbox
+    # One of several at once on an empty sandbox. Starts that follow one another share their
+    # control files, so that their environments are equal.
+    slot: int | None = None
+    bound_by_permissions: bool = False  # even as root

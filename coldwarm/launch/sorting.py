@@ -1,0 +1,61 @@
+"""Sort a sandbox's files into layers, and find those that a start wrote or read."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+
+from coldwarm import registry
+from coldwarm.evidence.model import File
+from coldwarm.launch.sandbox import Sandbox, Snapshot
+from coldwarm.plugin import Layer, Rule
+
+
+class Sorter:
+    """`folders` are where the probes saw each cache, which a program may have moved."""
+
+    def __init__(self, sandbox: Sandbox, folders: Mapping[str, Iterable[str]]) -> None:
+        self._sandbox = sandbox
+        self._homes = dict(sandbox.caches)
+        for name, paths in folders.items():
+            for path in filter(None, map(sandbox.relative, paths)):
+                if name in sandbox.caches and path.partition("/")[0] != name:
+                    self._homes[path] = sandbox.caches[name]
+        self._clock_offset = time.time() - time.monotonic()
+
+    def file(self, path: str, size: int = 0, t: float = 0.0) -> File:
+        home = path
+        while home and home not in self._homes:
+            home = home.rpartition("/")[0]
+        if not home:
+            return File(path=path, cache="tmp", layer="tmp", role="inert", size=size, t=t)
+        cache = self._homes[home]
+        rules = cache.rules or (registry.BOOKKEEPING, Rule("", Layer(cache.name)))
+        layer, key = None, None
+        for rule in rules:
+            found = re.search(rule.pattern, path[len(home) + 1 :])
+            if found and (rule.only_if is None or rule.only_if(self._sandbox.root / path)):
+                layer, key = rule.layer, found.groupdict().get("key")
+                break
+        layer = layer or Layer(cache.name, role="inert")
+        return File(
+            path=path, cache=cache.name, layer=layer.name, role=layer.role, key=key, size=size, t=t
+        )
+
+    def changes(self, before: Snapshot, after: Snapshot) -> tuple[list[File], list[File]]:
+        """The files written, and the unchanged ones that were read."""
+        written: list[File] = []
+        read: list[File] = []
+        for path, now in after.items():
+            was = before.get(path)
+            if was and was[:3] == now[:3]:
+                if now.read_ns > was.read_ns:
+                    read.append(self.file(path, now.size, self._monotonic(now.read_ns)))
+                continue
+            file = self.file(path, now.size, self._monotonic(now.written_ns))
+            touched = was and (was.size, was.inode) == (now.size, now.inode)
+            is_hit = touched and self._sandbox.caches[file.cache].touched_on_hit
+            (read if is_hit else written).append(file)
+        return written, read
+
+    def _monotonic(self, wall_ns: int) -> float:
+        return wall_ns / 1e9 - self._clock_offset

@@ -1,0 +1,167 @@
+"""What an integration is made of: all that coldwarm knows of one framework or cache, as data.
+
+A package offers an `Integration` through the entry-point group `coldwarm.integrations`. Only the
+parent imports it. Its probes, adapter and recipes are modules in its `folder`, which run inside
+the measured processes, and are named here as "module" or "module.attribute".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from coldwarm.evidence.model import Evidence
+    from coldwarm.protocol.events import Lookup
+    from coldwarm.protocol.parts import Part
+    from coldwarm.results.findings import Code, Finding
+
+# program:   the program's own graphs and kernels
+# toolchain: probes, headers and helpers; reusing them earns nothing, rebuilding them counts
+# driver:    kernels of libraries; as toolchain, unless the program has nothing else
+# scratch:   the temp folder; a cache only where a compiler has written to it
+# inert:     locks, logs and sources, which count for size alone
+Role = Literal["program", "toolchain", "driver", "scratch", "inert"]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """One NAME=VALUE among the flags that a variable holds. The others stay as they are."""
+
+    variable: str
+    name: str
+    separator: str = " "
+
+
+Setting = str | Flag  # a str is a whole variable
+Values = Mapping[Setting, str | None]  # None removes one
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kind of thing that a cache holds, such as graphs or kernels."""
+
+    name: str
+    title: str = ""
+    role: Role = "program"
+    proven_by_loads: bool = False  # its probe reports each load, so a mere read proves nothing
+    clearest_keys: bool = False  # where several layers' keys changed, this one's diff is shown
+    switch_on: str = "Switch it on."
+    home: str = ""  # where it lies without coldwarm, if not in its cache's folder
+    if_rebuilt: str = ""  # advice
+    if_damaged: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Files of a cache's folder, by a pattern on their path in it. The first match holds.
+
+    A group named `key` is the key under which the probe reports lookups of that entry.
+    """
+
+    pattern: str
+    layer: Layer | None  # None for bookkeeping
+    only_if: Callable[[Path], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why something was not cached, and what to do about it."""
+
+    why: str
+    advice: str
+    changes_keys: bool = False  # so a changed key needs no other explanation
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log of lookups that a program of any language writes to the file that a variable names."""
+
+    variable: str
+    read: Callable[[str], Iterable[Lookup]]
+
+
+@dataclass(frozen=True)
+class Cache:
+    name: str  # also its folder in the sandbox
+    move: Values  # "{}" is that folder
+    rules: tuple[Rule, ...] = ()  # without any, all its files are one layer under its name
+    move_if_set: Values = field(default_factory=dict)
+    detach: Mapping[str, str | None] = field(default_factory=dict)  # remote layers, by glob
+    switches: tuple[str, ...] = ()  # inherited variables that `run` drops
+    on: Values = field(default_factory=dict)  # set by `run`, for `framework`
+    framework: str | None = None
+    off: Values = field(default_factory=dict)  # set for --baseline
+    no_default: Cause | None = None  # it does not exist until it is given a folder
+    log: Log | None = None
+    touched_on_hit: bool = False
+    documented: bool = True  # its owner's docs tell users to keep this folder
+    home: str = ""  # where it lies without coldwarm
+    portable: Mapping[str, str] = field(default_factory=dict)  # takes its path out of its keys
+
+
+@dataclass(frozen=True)
+class BuildRule:
+    """A compiler's run that belongs to a layer, wherever its output goes."""
+
+    layer: Layer
+    program: str = ""  # patterns on their paths
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to ship compiled work. Routes with the same `build` and `env` share one build."""
+
+    name: str
+    build: Literal["fill", "export"] | None
+    ships: Literal["documented", "all", "artifact", "nothing"]
+    env: Mapping[str, str] = field(default_factory=dict)
+    builder: str = ""  # the module with `save` or `export`
+    recipe: str = ""  # the module with `load`, which is printed and so must stand alone
+    private_api: tuple[str, ...] = ()
+    if_rebuilt: str = ""  # advice
+    why_not_built: Callable[[Evidence], str | None] = lambda build: None
+    why_not_loaded: Callable[[Evidence], str | None] = lambda start: None
+
+
+@dataclass(frozen=True)
+class Framework:
+    """What makes an integration one that scenarios can be written for."""
+
+    package: str
+    adapter: str
+    tried: tuple[str, ...] = ()  # beginnings of version numbers
+    if_not_compiled: str = ""  # advice
+    routes: tuple[Route, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Integration:
+    name: str
+    folder: Path | None = None
+    framework: Framework | None = None
+    caches: tuple[Cache, ...] = ()
+    layers: tuple[Layer, ...] = ()  # those that it owns; a rule's layer need not be listed
+    temp_rules: tuple[Rule, ...] = ()  # for what it keeps in the temp folder
+    builds: tuple[BuildRule, ...] = ()
+    # Downloads and settings that a move would hide: the variable that keeps each in its place.
+    pins: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    probes: Mapping[str, str] = field(default_factory=dict)  # each is given that module
+    packages: Mapping[str, str] = field(default_factory=dict)  # what pip calls each module
+    compiler_modules: tuple[str, ...] = ()  # imports that eager code does not need
+    compiler_switches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # to "off"
+    wrappers: tuple[str, ...] = ()  # programs that may run under a compiler's name
+    pools: tuple[str, ...] = ()  # marks in the command lines of its compile workers
+    sharing: Mapping[str, str] = field(default_factory=dict)  # lets processes share one GPU
+    error_footer: str = ""  # ends its errors, and says nothing of them
+    causes: Mapping[str, Cause] = field(default_factory=dict)  # a probe says "NAME.key"
+    savings: Mapping[Part, str] = field(default_factory=dict)  # how to shorten a warm start
+    advice: Mapping[Code, str] = field(default_factory=dict)  # added to coldwarm's own findings
+    findings: tuple[Callable[[Evidence, Evidence], Iterable[Finding]], ...] = ()  # of cold, warm
+
+    def module(self, name: str) -> str:
+        """Where a measured process finds a module of `folder`."""
+        return f"coldwarm.integrations.{self.name}.{name}"

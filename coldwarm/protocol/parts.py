@@ -1,0 +1,23 @@
+"""The two ways in which a start's time is split. Each is listed in the order of a start."""
+
+from typing import Literal, get_args
+
+Phase = Literal["interpreter", "import", "device", "build", "compile_call", "first_call"]
+Part = Literal[
+    "interpreter",
+    "imports",
+    "compiler_imports",
+    "bytecode",
+    "device",
+    "build",
+    "tracing",
+    "cache_load",
+    "toolchain",
+    "compile",
+    "autotune",
+    "first_run",
+    "program",
+    "other",
+]
+PHASES: tuple[Phase, ...] = get_args(Phase)
+PARTS: tuple[Part, ...] = get_args(Part)

@@ -1,0 +1,140 @@
+"""The integrations that are installed, and look-ups across them."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+from coldwarm.errors import ColdwarmError
+from coldwarm.plugin import Cache, Cause, Framework, Integration, Layer, Rule
+from coldwarm.wording import listed
+
+GROUP = "coldwarm.integrations"
+BUILT_IN = Path(__file__).parent / "integrations"
+
+BOOKKEEPING = Rule(r"(^|/)(locks?(/|$)|\.?[^/]*\.(lock|lockfile|log|pid|pyc)$)", None)
+OWN = Cache("own", move={})  # what the {cache} placeholder stands for
+SCRATCH = Layer("tmp", "temp folder", "scratch")
+CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package"))
+
+
+@functools.cache
+def integrations() -> tuple[Integration, ...]:
+    # A checkout that was never installed has no metadata, so its own folders are listed here.
+    names = sorted(path.parent.name for path in BUILT_IN.glob("*/integration.py"))
+    points = [EntryPoint(n, f"{GROUP}.{n}.integration:INTEGRATION", GROUP) for n in names]
+    points += sorted(entry_points(group=GROUP), key=lambda point: point.name)
+    found = tuple(map(_load, {point.value: point for point in points}.values()))
+    _refuse_twins("integrations", [each.name for each in found])
+    _refuse_twins("caches", ["tmp", OWN.name, *(c.name for each in found for c in each.caches)])
+    return found
+
+
+def _load(point: EntryPoint) -> Integration:
+    try:
+        found = point.load()
+        if not isinstance(found, Integration):
+            raise TypeError(f"it is a {type(found).__name__}, not a coldwarm.plugin.Integration")
+        for name in (found.name, *(cache.name for cache in found.caches)):
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise ValueError(f"the name {name!r} is not of letters, digits and underscores")
+        if (found.probes or found.framework) and not found.folder:
+            raise ValueError("it has modules of its own, but names no folder")
+    except Exception as error:
+        raise ColdwarmError(
+            f"The plugin {point.name} ({point.value}) does not load: {type(error).__name__}: "
+            f"{error}. Mend it, or uninstall its package."
+        ) from error
+    return found
+
+
+def _refuse_twins(what: str, names: list[str]) -> None:
+    for name in {name for name in names if names.count(name) > 1}:
+        raise ColdwarmError(f"Two {what} are named {name!r}. Uninstall one of the plugins.")
+
+
+def integration(name: str) -> Integration:
+    return next(each for each in integrations() if each.name == name)
+
+
+def frameworks() -> dict[str, Framework]:
+    return {each.name: each.framework for each in integrations() if each.framework}
+
+
+def adapter(framework: str) -> str:
+    return integration(framework).module(frameworks()[framework].adapter)
+
+
+def packages() -> dict[str, str]:
+    """What pip calls each module that a scenario may lack."""
+    return {module: name for each in integrations() for module, name in each.packages.items()}
+
+
+def wrappers() -> list[str]:
+    return [name for each in integrations() for name in each.wrappers]
+
+
+@functools.cache
+def caches() -> tuple[Cache, ...]:
+    rules = [rule for each in integrations() for rule in each.temp_rules]
+    temp = Cache(
+        "tmp",
+        move={"TMPDIR": "{}"},
+        move_if_set={"TEMP": "{}", "TMP": "{}"},
+        rules=(*rules, BOOKKEEPING, Rule("", SCRATCH)),
+        documented=False,
+        home="the temp folder (TMPDIR)",
+    )
+    return (temp, OWN, *(cache for each in integrations() for cache in each.caches))
+
+
+def with_variables(names: Iterable[str]) -> tuple[Cache, ...]:
+    """The caches, and one more for each --cache-var that moves none of them."""
+    known = {setting for cache in caches() for setting in cache.move}
+    added = [name for name in dict.fromkeys(names) if name not in known]
+    rows = [Cache("var_" + re.sub(r"\W", "_", name, flags=re.A), {name: "{}"}) for name in added]
+    return (*caches(), *rows)
+
+
+@functools.cache
+def layers() -> Mapping[str, tuple[Layer, Integration | None]]:
+    """Each layer with its owner. An integration's list outranks another's rules."""
+    found: dict[str, tuple[Layer, Integration | None]] = {}
+    for each in integrations():
+        for cache in each.caches:
+            ruled = [rule.layer for rule in cache.rules if rule.layer] or [Layer(cache.name)]
+            found |= {layer.name: (layer, each) for layer in ruled}
+    found |= {layer.name: (layer, each) for each in integrations() for layer in each.layers}
+    return found | {layer.name: (layer, None) for layer in CORE_LAYERS}
+
+
+def layer(name: str) -> Layer:
+    """A result may hold the layers of a plugin that is not installed here."""
+    return layers()[name][0] if name in layers() else Layer(name, name.removeprefix("var_"))
+
+
+def owners(names: Iterable[str]) -> list[Integration]:
+    """The integrations that own these layers."""
+    found = (layers()[name][1] for name in names if name in layers())
+    return list({each.name: each for each in found if each}.values())
+
+
+@functools.cache
+def causes() -> Mapping[str | None, Cause]:
+    return {
+        f"{each.name}.{key}": cause for each in integrations() for key, cause in each.causes.items()
+    }
+
+
+def layer_name(name: str) -> str:
+    return layer(name).title or name
+
+
+def layers_named(names: Iterable[str]) -> str:
+    return listed(map(layer_name, names))
+
+
+def caches_named(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return f"the {layers_named(distinct)} cache{'s' if len(distinct) > 1 else ''}"

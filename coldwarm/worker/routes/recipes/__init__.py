@@ -1,1 +1,0 @@
-"""How to start from each kind of artifact. These files are printed, so they stand alone."""

@@ -1,0 +1,31 @@
+"""Build a package ahead of time."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from coldwarm.hook.log import emit, events
+from coldwarm.scenario import Skip
+
+from ..failure import describe
+from .start import build
+
+if TYPE_CHECKING:
+    from coldwarm.protocol import requests
+
+
+def main(request: requests.Export) -> None:
+    program, implementation = build(request["target"])
+    if program.workload.backward:
+        raise Skip("an ahead-of-time package has no backward pass")
+    if program.workload.call is not None:
+        raise Skip("the workload's call= decides the model's inputs, so they cannot be fixed ahead")
+    artifact = request["artifact"]
+    try:
+        with program.mode():
+            export = importlib.import_module(artifact["module"]).export
+            shapes = export(program, implementation, artifact["folder"])
+    except Exception as error:
+        raise Skip(describe(error)) from error
+    emit(events.Answers(exported_shapes=shapes))

@@ -1,0 +1,151 @@
+"""One timed start. Checks and steady state are imported only after the clock has stopped."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from coldwarm import hook
+from coldwarm.hook import log
+from coldwarm.hook.log import emit, events
+from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
+from coldwarm.scenario import Implementation
+
+from ..adapter import load_adapter
+from ..loader import load_implementation
+from ..program import Inputs, Program
+from ..stack import as_deep_as_a_script
+
+if TYPE_CHECKING:
+    from coldwarm.protocol import requests
+
+# A pause round each shape's first call, outside the clock, leaves no doubt which touched a file.
+FILE_CLOCK_PAUSE_S = FILE_CLOCK_LAG_S + 0.001
+
+
+def main(request: requests.Start) -> None:
+    program, implementation = build(request["target"])
+    if request["shapes"] is not None:
+        program.shapes = {name: program.shapes[name] for name in request["shapes"]}
+    run(program, implementation, request)
+    if request["save"]:
+        _save(request["save"])
+
+
+@as_deep_as_a_script
+def run(program: Program, implementation: Implementation, request: requests.Start) -> None:
+    shapes, artifact = list(program.shapes), request["load"]
+    recipe = importlib.import_module(artifact["module"]) if artifact else None
+    inputs = prepare_call(program, shapes[0])
+    with program.mode():
+        emit(events.Mark(name="build"))
+        began = log.now()
+        replaced = artifact and _load(program, recipe, artifact["folder"])
+        if request["compile"] and not replaced:
+            program.compile()
+        emit(events.Mark(name="compile_call"))
+        output = first_call(program, shapes[0], inputs, began)
+        facts = _facts(program, implementation)
+
+        from .. import checks
+
+        outputs = {shapes[0]: checks.capture(program, output)}
+    for shape in shapes[1:]:
+        inputs = prepare_call(program, shape)
+        time.sleep(FILE_CLOCK_PAUSE_S)
+        with program.mode():
+            output = first_call(program, shape, inputs, log.now())
+        outputs[shape] = checks.capture(program, output)
+    del inputs, output
+
+    emit(facts)
+    emit(events.Answers(checks=checks.run(program, outputs, request["outputs"])))
+    del outputs
+    if folder := request["target"]["bytecode"]:
+        from ..bytecode import cost_s
+
+        emit(events.Answers(bytecode_cost_s=cost_s(folder)))
+    if request["steady"]:
+        from .. import steady
+
+        with program.mode():
+            emit(events.Answers(steady=steady.measure(program, request["steady"], _compile_count)))
+    program.adapter.hurry_exit()
+
+
+def build(target: requests.Target) -> tuple[Program, Implementation]:
+    """Everything before the compile call, with a mark at the end of each phase."""
+    emit(events.Mark(name="interpreter"))
+    scenario, implementation = load_implementation(target["path"], target["name"])
+    adapter = load_adapter(target["adapter"])
+    emit(events.Mark(name="import"))
+    adapter.select_device(target["device"])
+    emit(events.Mark(name="device"))
+    versions = {"python": sys.version.split()[0], **adapter.versions()}
+    emit(events.Answers(device=adapter.device_name, versions=versions))
+    return Program(scenario, implementation, adapter), implementation
+
+
+def prepare_call(program: Program, shape: str) -> Inputs:
+    """Make a shape's inputs, and leave the device idle and the generators seeded."""
+    inputs = program.inputs(shape)
+    program.adapter.seed(program.seed)
+    program.adapter.synchronize(inputs)
+    log.flush()
+    return inputs
+
+
+def first_call(program: Program, shape: str, inputs: Inputs, began: float) -> Any:
+    output = program.call(inputs)
+    program.adapter.synchronize(output)
+    ended = log.now()
+    log.flush()
+    emit(events.FirstCall(shape=shape, began=began, ended=ended))
+    time.sleep(FILE_CLOCK_PAUSE_S)
+    return output
+
+
+def _load(program: Program, recipe: Any, folder: str) -> bool:
+    """Run the very recipe that `routes` prints. False if it has only filled the caches."""
+    began = hook.enter("cache_load")
+    model = recipe.load(folder)
+    hook.leave(began)
+    if model is None:
+        emit(events.Mark(name="unpacked"))
+        return False
+    program.fn = model
+    hook.lookup("package", "hit")
+    return True
+
+
+def _save(artifact: requests.Artifact) -> None:
+    """The start's folders are of use even if this fails."""
+    from ..failure import describe
+
+    began = log.now()
+    try:
+        importlib.import_module(artifact["module"]).save(artifact["folder"])
+    except Exception as error:
+        emit(events.Answers(why_not_saved=describe(error)))
+    emit(events.Answers(saving_s=log.now() - began))
+
+
+def _facts(program: Program, implementation: Implementation) -> events.Answers:
+    adapter = program.adapter
+    with open("/proc/self/status") as status:
+        peaks = [int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")]
+    eager = implementation.compile is False
+    return events.Answers(
+        peak_host_bytes=peaks[0] if peaks else None,
+        peak_device_bytes=adapter.peak_device_bytes(),
+        why_not_compiled=None if eager else adapter.why_not_compiled(program.fn),
+        compiled_in_builder=program.came_compiled,
+        note=program.workload.note,
+    )
+
+
+def _compile_count() -> int:
+    log.flush()
+    return log.compile_count
