@@ -46,7 +46,8 @@ class Layer:
     name: str
     title: str = ""
     role: Role = "program"
-    proven_by_loads: bool = False  # its probe reports each load, so a mere read proves nothing
+    unpacked_by: tuple[str, ...] = ()  # layers whose hits write this one's stored entries again
+    shipped: bool = False  # built ahead of time, so that a cold start loads it too
     clearest_keys: bool = False  # where several layers' keys changed, this one's diff is shown
     switch_on: str = "Switch it on."
     home: str = ""  # where it lies without coldwarm, if not in its cache's folder
@@ -72,6 +73,7 @@ class Cause:
 
     why: str
     advice: str
+    env: Values = field(default_factory=dict)  # the advice as settings, where it is that
     changes_keys: bool = False  # so a changed key needs no other explanation
 
 
@@ -97,6 +99,7 @@ class Cache:
     no_default: Cause | None = None  # it does not exist until it is given a folder
     log: Log | None = None
     touched_on_hit: bool = False
+    made_in_advance: bool = True  # False where programs take an existing folder for a filled one
     documented: bool = True  # its owner's docs tell users to keep this folder
     home: str = ""  # where it lies without coldwarm
     portable: Mapping[str, str] = field(default_factory=dict)  # takes its path out of its keys
@@ -109,6 +112,16 @@ class BuildRule:
     layer: Layer
     program: str = ""  # patterns on their paths
     source: str = ""
+
+
+@dataclass(frozen=True)
+class Timer:
+    """A library's function whose time gets a name on the timeline."""
+
+    module: str
+    function: str  # as in "load" or "Class.method"
+    part: Part
+    name: str
 
 
 @dataclass(frozen=True)
@@ -136,6 +149,7 @@ class Framework:
     tried: tuple[str, ...] = ()  # beginnings of version numbers
     if_not_compiled: str = ""  # advice
     routes: tuple[Route, ...] = ()
+    warnings: Callable[[Mapping[str, str]], Iterable[str]] = lambda versions: ()  # for `doctor`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +164,8 @@ class Integration:
     # Downloads and settings that a move would hide: the variable that keeps each in its place.
     pins: Mapping[str, Callable[[], str]] = field(default_factory=dict)
     probes: Mapping[str, str] = field(default_factory=dict)  # each is given that module
+    timers: tuple[Timer, ...] = ()
+    downloads: tuple[str, ...] = ()  # folders that are never caches; they may hold ~ and $NAME
     packages: Mapping[str, str] = field(default_factory=dict)  # what pip calls each module
     compiler_modules: tuple[str, ...] = ()  # imports that eager code does not need
     compiler_switches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # to "off"
@@ -161,6 +177,7 @@ class Integration:
     savings: Mapping[Part, str] = field(default_factory=dict)  # how to shorten a warm start
     advice: Mapping[Code, str] = field(default_factory=dict)  # added to coldwarm's own findings
     findings: tuple[Callable[[Evidence, Evidence], Iterable[Finding]], ...] = ()  # of cold, warm
+    diagnose: Callable[[Evidence], str | None] = lambda failed: None  # its cause and its cure
 
     def module(self, name: str) -> str:
         """Where a measured process finds a module of `folder`."""

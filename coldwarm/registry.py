@@ -16,7 +16,7 @@ BUILT_IN = Path(__file__).parent / "integrations"
 BOOKKEEPING = Rule(r"(^|/)(locks?(/|$)|\.?[^/]*\.(lock|lockfile|log|pid|pyc)$)", None)
 OWN = Cache("own", move={})  # what the {cache} placeholder stands for
 SCRATCH = Layer("tmp", "temp folder", "scratch")
-CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package"))
+CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package", shipped=True))
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from coldwarm import registry
 from coldwarm.evidence.model import Evidence, File, Window, within
 from coldwarm.protocol.events import Lookup
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
@@ -15,7 +14,6 @@ def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[s
     writes = evidence.covered_writes(windows)
     windows = evidence.windows if windows is None else windows
     layers = count_lookups(evidence, (e for e in evidence.lookups if within(windows, e.t)))
-    counted = set(layers)
     new_layers: dict[str, Layer] = defaultdict(Layer)
 
     def layer_of(name: str, role: str) -> Layer:
@@ -35,9 +33,6 @@ def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[s
     for file in used.values():
         layer = layer_of(file.layer, file.role)
         layer.files_read = (layer.files_read or 0) + 1
-    for name in counted:
-        if registry.layer(name).proven_by_loads:
-            layers[name].hits = layers[name].files_read or 0
     return {**layers, **new_layers}
 
 
@@ -60,8 +55,7 @@ def count_lookups(evidence: Evidence, lookups: Iterable[Lookup]) -> dict[str, La
 
 
 def _used(evidence: Evidence) -> list[File]:
-    read = [file for file in evidence.read or () if not registry.layer(file.layer).proven_by_loads]
-    return [file for file in (*read, *evidence.loaded) if file.role != "inert"]
+    return [file for file in (*(evidence.read or ()), *evidence.loaded) if file.role != "inert"]
 
 
 def _in(windows: Sequence[Window], files: list[File]) -> list[File]:

@@ -80,6 +80,8 @@ class Evidence:
     spans: tuple[events.Span, ...] = ()
     watchers: tuple[events.Watching, ...] = ()
     blind: tuple[events.Blind, ...] = ()
+    unwatched: tuple[events.Unwatched, ...] = ()
+    stacks: tuple[events.Stacks, ...] = ()
     lookups: tuple[events.Lookup, ...] = ()
     notes: tuple[events.Note, ...] = ()
     stored_keys: frozenset[str] = frozenset()

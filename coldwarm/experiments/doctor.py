@@ -74,6 +74,8 @@ def _framework(name: str, interpreter: Interpreter, evidence: Evidence) -> Itera
         yield Item("warn", name, "this version is untried; a verdict may be unproven")
     if answers.why_not_compiled:
         yield Item("warn", name, f"it will not compile: {answers.why_not_compiled}")
+    for warning in framework.warnings(answers.versions or {}):
+        yield Item("warn", name, warning)
     if not interpreter.has_bytecode[framework.package]:
         yield Item("warn", name, "it has no bytecode: `run` supplies it, `exec` does not")
 

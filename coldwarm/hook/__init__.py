@@ -37,6 +37,7 @@ __all__ = [
     "observe",
     "span",
     "stored",
+    "unwatched",
     "watching",
 ]
 
@@ -75,6 +76,11 @@ def lookup(
             components=components if components and DETAIL else {},
         )
     )
+
+
+def unwatched(compiler: str, cause: str | None = None) -> None:
+    """A compiler is at work, with no counter and no cache. `cause` says how to give it one."""
+    log.emit(events.Unwatched(compiler=compiler, cause=cause))
 
 
 def stored(key: str) -> None:

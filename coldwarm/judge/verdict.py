@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from coldwarm import registry
 from coldwarm.evidence import layers
 from coldwarm.evidence.model import Evidence, File, Window
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
@@ -113,8 +112,7 @@ def _add_counted(done: Work, name: str, layer: Layer) -> None:
 
 
 def _is_counted(file: File, evidence: Evidence) -> bool:
-    by_loads = registry.layer(file.layer).proven_by_loads
-    return file.layer in evidence.watched and file.role != "inert" and not by_loads
+    return file.layer in evidence.watched and file.role != "inert"
 
 
 def _files(evidence: Evidence) -> list[File]:

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import signal
 
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch.process import Report
 from coldwarm.protocol.events import Milestone
@@ -24,11 +25,19 @@ def conclude(
     problem = mishap or _problem(evidence, report, serves, timeout)
     if not problem:
         return dataclasses.replace(evidence, ready=ready)
+    failed = dataclasses.replace(
+        evidence, error=problem, status="timeout" if report.timed_out else "error"
+    )
+    causes = filter(None, (each.diagnose(failed) for each in registry.integrations()))
+    if cause := next(causes, None):
+        problem = f"{problem.rstrip('.')}. {cause}"
+    elif report.timed_out and not mishap:
+        problem += "; raise --timeout if it is only slow"
     skipped = evidence.failure and evidence.failure.kind == "skip"
     return dataclasses.replace(
         evidence,
         ready=ready,
-        status="skipped" if skipped else "timeout" if report.timed_out else "error",
+        status="skipped" if skipped else failed.status,
         error=problem,
     )
 
@@ -41,7 +50,7 @@ def _problem(evidence: Evidence, report: Report, serves: bool, timeout: float) -
     when = _moment(evidence)
     if report.timed_out:
         waited = "was not ready" if serves else "did not end"
-        return f"it {waited} within {timeout:g} s{when}; raise --timeout if it is only slow"
+        return f"it {waited} within {timeout:g} s{when}"
     if report.stopped and (report.forced or report.code in STOPPED):
         return None
     finished = report.ready if serves else evidence.is_command or "done" in evidence.marks

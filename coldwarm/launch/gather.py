@@ -80,6 +80,8 @@ def gather(
         spans=all_of(events.Span),
         watchers=all_of(events.Watching),
         blind=(*all_of(events.Blind), *_undeclared(lookups)),
+        unwatched=all_of(events.Unwatched),
+        stacks=all_of(events.Stacks),
         lookups=lookups,
         notes=all_of(events.Note),
         stored_keys=frozenset(each.key for each in all_of(events.Stored)),

@@ -34,8 +34,9 @@ class Sandbox:
 
     def clear(self) -> None:
         remove(self.root)
-        for name in self.caches:
-            (self.root / name).mkdir(parents=True, exist_ok=True)
+        for name, cache in self.caches.items():
+            if cache.made_in_advance:
+                (self.root / name).mkdir(parents=True, exist_ok=True)
 
     def save(self, folder: Path) -> None:
         copy_tree(self.root, folder)

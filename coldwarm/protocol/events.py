@@ -81,6 +81,19 @@ class Blind(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unwatched(Event):
+    """A compiler is at work that has no counter and no cache."""
+
+    compiler: str
+    cause: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacks(Event):
+    """What the threads of a process were doing. Only an untimed start samples them."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Lookup(Event):
     layer: str
     outcome: Outcome

@@ -51,4 +51,5 @@ class Finding(Struct, kw_only=True):
     code: _StoredCode
     message: str
     advice: str
+    env: dict[str, str | None] = {}  # the cure as variables, where it is that; None removes one
     lines: list[str] = []  # evidence to show as it is, such as a diff

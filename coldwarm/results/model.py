@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
 from coldwarm.results.steady import Steady
+from coldwarm.results.timeline import Timeline, Top
 
 FORMAT = 1
 
@@ -55,6 +56,7 @@ class Times(Struct, kw_only=True):
     exit_s: Seconds | None = None  # from spawn to exit, with checks and steady state
     phases: dict[str, float] = {}  # steps in order; they add up to ready_s
     parts: dict[str, float] = {}  # kinds of work; they add up to ready_s too
+    top: list[Top] = []  # the largest things that it waited for
     peak_host_bytes: int | None = None
     peak_device_bytes: int | None = None
 
@@ -164,6 +166,7 @@ class Result(Struct, kw_only=True):
     node: str | None = None  # the host, where a run spans several
     drill: Drill | None = None
     route: Route | None = None
+    timeline: Timeline | None = None
     shapes: list[Shape] = []
     samples: list[Sample] = []
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from coldwarm.integrations.jax.timers import TIMERS
 from coldwarm.plugin import Cache, Cause, Framework, Integration, Layer, Route, Rule
 
 XLA = Layer(
@@ -58,6 +59,7 @@ INTEGRATION = Integration(
     packages={"jax": "jax"},
     caches=(CACHE,),
     probes={"jax._src.compiler": "probe.watch", "jax._src.xla_bridge": "probe.watch_backends"},
+    timers=TIMERS,
     compiler_switches={"JAX_DISABLE_JIT": ("1", "true", "True")},
     sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or each would take most of its memory
     causes=CAUSES,

@@ -9,7 +9,6 @@ ENTRY_FILES = ("cinn_cache.meta", "cinn_cuda_kernel.meta", "cinn_cuda_kernel.fat
 CINN = Layer(
     "cinn",
     "CINN",
-    proven_by_loads=True,
     switch_on="Set FLAGS_enable_cinn_kernel_cache=true; it needs Paddle 3.3 or later.",
 )
 
@@ -33,7 +32,7 @@ INTEGRATION = Integration(
         Cache(
             "cinn",
             move={"FLAGS_cinn_kernel_cache_save_path": "{}"},
-            rules=(Rule(r"^[^/]+/[^/]+/cinn_cache\.so$", CINN, only_if=_is_whole),),
+            rules=(Rule(r"^[^/]+/(?P<key>[^/]+)/cinn_cache\.so$", CINN, only_if=_is_whole),),
             switches=("ENABLE_CINN_IN_DY2ST", "FLAGS_enable_cinn_compile_cache"),
             on={
                 "FLAGS_prim_all": "true",

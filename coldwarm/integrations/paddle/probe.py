@@ -52,5 +52,5 @@ def report_mapped_entries() -> int:
     new = {line.split(None, 5)[5] for line in lines if line.endswith(ENTRY)} - _mapped
     _mapped.update(new)
     for path in sorted(new):
-        hook.loaded(path)
+        hook.lookup("cinn", "hit", key=os.path.basename(os.path.dirname(path)))
     return len(new)

@@ -5,6 +5,7 @@ from pathlib import Path
 from coldwarm.integrations.torch import caches, findings
 from coldwarm.integrations.torch.causes import CAUSES
 from coldwarm.integrations.torch.routes import ROUTES
+from coldwarm.integrations.torch.timers import TIMERS
 from coldwarm.plugin import Framework, Integration
 
 INTEGRATION = Integration(
@@ -25,6 +26,7 @@ INTEGRATION = Integration(
         "torch.utils.cpp_extension": "probe.watch_extensions",
     },
     compiler_modules=("torch._dynamo", "torch._inductor"),
+    timers=TIMERS,
     compiler_switches={"TORCHDYNAMO_DISABLE": ("1",), "TORCH_COMPILE_DISABLE": ("1",)},
     pools=("/_inductor/compile_worker/",),
     error_footer="Set TORCHDYNAMO_VERBOSE=1",

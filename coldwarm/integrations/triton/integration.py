@@ -5,7 +5,12 @@ from pathlib import Path
 
 from coldwarm.plugin import BuildRule, Cache, Integration, Layer, Rule
 
-KERNELS = Layer("triton", "Triton", switch_on="Unset TRITON_ALWAYS_COMPILE.")
+KERNELS = Layer(
+    "triton",
+    "Triton",
+    unpacked_by=("fx_graph", "aot_autograd", "dynamo"),
+    switch_on="Unset TRITON_ALWAYS_COMPILE.",
+)
 HELPERS = Layer("triton_helpers", "Triton helper", "toolchain")
 AUTOTUNE = Layer("autotune")
 KERNEL_FILE = r"(?P<key>[^/]+)/[^/]+\.(cubin|hsaco)$"

@@ -1,0 +1,5 @@
+"""Functions whose time gets a name on the timeline."""
+
+from coldwarm.plugin import Timer
+
+TIMERS: tuple[Timer, ...] = ()
