@@ -64,3 +64,24 @@ CUPY = """
 import os, cupy
 cupy.ElementwiseKernel("float32 x", "float32 y", f"y = x + {%s}", "shift")(cupy.ones(8, "f"))
 """
+TRAINING = """
+import torch
+
+model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.GELU(), torch.nn.LayerNorm(256))
+compiled = torch.compile(model.cuda(), mode=%r)
+compiled(torch.ones(512, 256, device="cuda")).sum().backward()
+"""
+CUDNN = """
+import torch
+
+torch.backends.cudnn.benchmark = True
+layer = torch.nn.Conv2d(64, 64, 3).cuda().half().to(memory_format=torch.channels_last)
+layer(torch.ones(8, 64, 56, 56, device="cuda").half()).sum().backward()
+"""
+JAX_MATMUL = """
+import jax
+
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+x = jax.numpy.ones((512, 512), "bfloat16")
+jax.jit(lambda x: jax.nn.relu(x @ x))(x).block_until_ready()
+"""

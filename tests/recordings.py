@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import msgspec
-from programs import CUPY, LEAN_ENV, MANY_FAULTS, NUMBA, TRITON
+from programs import CUDNN, CUPY, JAX_MATMUL, LEAN_ENV, MANY_FAULTS, NUMBA, TRAINING, TRITON
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.commands import CommandOptions, command_jobs
@@ -39,6 +39,10 @@ SUBJECTS = {
     "numba-cpu": (NUMBA, {}),
     "triton-new-key-gpu": (TRITON % "os.getpid()", {}),
     "cupy-gpu": (CUPY % "7", {}),
+    "training-gpu": (TRAINING % "default", {}),
+    "max-autotune-gpu": (TRAINING % "max-autotune-no-cudagraphs", {"explain": False}),
+    "cudnn-gpu": (CUDNN, {}),
+    "jax-matmul-gpu": (JAX_MATMUL, {"env": {"JAX_COMPILATION_CACHE_DIR": "{cache}"}}),
 }
 
 

@@ -85,6 +85,7 @@ class Evidence:
     lookups: tuple[events.Lookup, ...] = ()
     notes: tuple[events.Note, ...] = ()
     stored_keys: frozenset[str] = frozenset()
+    inherited_keys: frozenset[str] = frozenset()  # those that earlier starts stored for this one
 
     folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as the probes saw them
     outside: Mapping[str, str] = field(default_factory=dict)  # caches that are not in the sandbox

@@ -94,6 +94,7 @@ class ScenarioJob(Job):
     params: str = ""  # only ever compared
     builder: int = 0
     opt_in: bool = False
+    has_lone_twin: bool = False  # its framework has two builders: this one, and an eager one
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -123,12 +123,19 @@ class Planner:
                 opt_in=each["opt_in"],
                 params=each["params"],
                 builder=each["builder"],
+                has_lone_twin=_has_lone_twin(each, found["implementations"]),
                 asked_for=each["framework"] in self._chosen,
                 skipped=unloadable or _lacks(interpreter, each["framework"]),
             )
             for each in found["implementations"]
             for suffix, interpreter in self.interpreters(each["framework"]).items()
         ]
+
+
+def _has_lone_twin(one: ImplementationAnswer, every: list[ImplementationAnswer]) -> bool:
+    kin = [each for each in every if each["framework"] == one["framework"]]
+    others = [each for each in kin if each["builder"] != one["builder"]]
+    return len({each["builder"] for each in others}) == 1 and all(each["eager"] for each in others)
 
 
 def _stand_in(framework: str) -> ScenarioAnswer:

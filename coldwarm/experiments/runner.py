@@ -50,7 +50,7 @@ class Runner:
         results = {each.job: each.ledger.result() for each in self.samplers}
         eager = [job for job, result in results.items() if job.eager and result.status == "ok"]
         for job, result in results.items():
-            floor = None if job.eager or result.verdict == "none" else _eager_twin(job, eager)
+            floor = None if job.eager or result.verdict == "none" else _eager_twin(job, eager, self.jobs)
             if floor:
                 result.break_even = summary.break_even(result, results[floor])
         return list(results.values())
@@ -65,17 +65,21 @@ def refuse_absent_device(samplers: Sequence[Sampler]) -> None:
         )
 
 
-def _eager_twin(job: Job, eager: Sequence[Job]) -> Job | None:
-    """The same workload without a compiler: in the same framework, or else in one that agrees."""
+def _eager_twin(job: Job, eager: Sequence[Job], every: Sequence[Job]) -> Job | None:
+    """The same workload without a compiler, where it is certain which one that is."""
     if not isinstance(job, ScenarioJob):
         return None
-    twins = [
+    alike = [
         other
-        for other in eager
-        if isinstance(other, ScenarioJob)
-        and (other.file, other.params) == (job.file, job.params)
-        and (other.framework == job.framework or job.file.same_output)
+        for other in every
+        if isinstance(other, ScenarioJob) and (other.file, other.params) == (job.file, job.params)
     ]
+    kin = [other for other in alike if other.framework == job.framework]
+    twins = [other for other in kin if other.builder == job.builder and other in eager]
+    if not twins and job.file.same_output:
+        twins = [other for other in alike if other in eager]
+    elif not twins and job.has_lone_twin:
+        twins = [other for other in kin if other in eager]
     return min(
         twins,
         key=lambda other: (other.framework != job.framework, other.interpreter != job.interpreter),

@@ -4,34 +4,42 @@ import os
 from collections.abc import Iterator
 
 from coldwarm import registry
-from coldwarm.evidence.model import Evidence
-from coldwarm.judge import misses, verdict
+from coldwarm.evidence.model import Evidence, File
+from coldwarm.plugin import Cause
+from coldwarm.judge import account, misses, verdict
 from coldwarm.judge.verdict import Case
-from coldwarm.registry import layers_named
+from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Finding
-from coldwarm.wording import listed
+from coldwarm.wording import counted, listed
+
+MOVE_IT = (
+    "Let the program take the folder from the usual variable, from one of its own that you name "
+    "with --cache-var NAME, or from an argument that you write as {cache}."
+)
 
 
 def for_sample(case: Case, explanation: misses.Explanation | None = None) -> list[Finding]:
     cold, warm, judged = case.cold, case.warm, verdict.judge(case)
     assert cold
-    if leaks := verdict.leaks(case):
-        return [_leaked(leaks)]
-    found = list(_not_cold(cold, warm))
+    found = list(_not_cold(case, cold))
     found += _compiler_off(warm, idle=judged == "none" and not case.eager)
     found += _cache_off(warm)
-    if judged in ("miss", "partial"):
+    found += _unwatched(warm)
+    promoted = account.promoted_layers(cold, warm)
+    done = account.work(warm, promoted=promoted)
+    compiled = done.compiled or (done.loaded and done.toolchain_built)
+    if compiled and (judged in ("miss", "partial") or verdict.unwatched(warm)):
         missed = list(misses.findings(cold, warm, explanation))
         explained = any(each.outcome != "hit" for each in warm.covered_lookups())
-        found += missed
+        found += [*missed, *_uncounted(warm)]
         # A cache that is off or out of reach takes the toolchain's files with it.
         lost = judged == "miss" and any(f.code in ("cache-off", "not-loaded") for f in found)
         if not (lost and explained):
             found += misses.rebuilt(warm, explained)
         searched = any(each.candidate for each in warm.covered_lookups())  # autotuned-again
         if not (missed or searched or any(f.code in ("cache-off", "rebuilt") for f in found)):
-            found.append(_unexplained(cold, warm))
-    if judged == "unproven" and not any(each.code == "not-cold" for each in found):
+            found.append(_unexplained(sorted(done.compiled | done.toolchain_built)))
+    if judged == "unproven" and not any(each.code in ("not-cold", "unwatched") for each in found):
         found.append(_no_evidence(cold, warm))
     found += _compiled_in_builder(cold)
     for integration in registry.integrations():
@@ -39,27 +47,65 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
     return [*found, *_killed(cold)]
 
 
-def _not_cold(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
-    cure = (
-        "Let the program take the folder from the usual variable, from one of its own that you "
-        "name with --cache-var NAME, or from an argument that you write as {cache}."
-    )
-    for cache, path in {**cold.outside, **warm.outside}.items():
+def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
+    outside = {**cold.outside, **case.warm.outside}
+    strange = account.foreign_hits(cold) | {e.layer for e in account.unstored_hits(case.warm)}
+    for cache, path in outside.items():
         yield Finding(
             code="not-cold",
             message=f"The {cache} cache is at {path}, outside the sandbox. coldwarm leaves that "
             "folder alone, so a cold start may find it filled.",
-            advice=cure,
+            advice=MOVE_IT,
         )
-    if cold.outside or warm.outside:
-        return
-    if layers := verdict.foreign_hits(cold):
+    if uncovered := [path for path in case.uncovered if path not in outside.values()]:
         yield Finding(
             code="not-cold",
-            message=f"The cold start hit the {layers_named(sorted(layers))} cache although the "
-            "sandbox was empty: the program loads saved artifacts, or asks a remote cache.",
+            message=f"The program keeps a cache in {listed(uncovered)}, outside the sandbox, which "
+            "coldwarm could not cover here. So a cold start may find it filled.",
+            advice=f"{MOVE_IT} `coldwarm doctor` says what covering needs.",
+        )
+    elif leaks := verdict.leaks(case):
+        yield _leaked(leaks)
+    elif strange and not outside:
+        which = "cold" if account.foreign_hits(cold) else "warm"
+        yield Finding(
+            code="not-cold",
+            message=f"The {which} start hit entries of the {layers_named(sorted(strange))} cache "
+            "that no start had stored: the program loads saved artifacts, or asks a remote cache.",
             advice="Leave the load out, or keep the artifacts under {cache}.",
         )
+
+
+def _unwatched(warm: Evidence) -> Iterator[Finding]:
+    for each in {each.compiler: each for each in verdict.unwatched(warm)}.values():
+        cause = registry.causes().get(each.cause)
+        yield Finding(
+            code="unwatched",
+            message=f"{each.compiler} is at work, and coldwarm cannot count what it compiles"
+            + (f": {cause.why}." if cause else "."),
+            advice=cause.advice if cause else "Give it a cache, and name that with --cache-dir.",
+            env=_settings(cause),
+        )
+
+
+def _uncounted(warm: Evidence) -> Iterator[Finding]:
+    if files := account.uncounted_entries(warm):
+        yield Finding(
+            code="rebuilt",
+            message=f"No counter shows a miss, yet the warm start wrote "
+            f"{counted(len(files), 'entry', 'entries')} ({listed(map(_file_name, files), 1)}) to "
+            f"{caches_named(file.layer for file in files)}. A process without coldwarm's hook "
+            "compiled, as under python -I or where PYTHONPATH is replaced.",
+            advice="Keep PYTHONPATH in every process, and coldwarm will say why that one missed.",
+        )
+
+
+def _file_name(file: File) -> str:
+    return os.path.basename(file.path)
+
+
+def _settings(cause: Cause | None) -> dict[str, str | None]:
+    return cause.variables() if cause else {}
 
 
 def _leaked(outputs: list[str]) -> Finding:
@@ -67,8 +113,8 @@ def _leaked(outputs: list[str]) -> Finding:
         code="not-cold",
         message=f"The program keeps what it builds in {listed(map(os.path.dirname, outputs))}, "
         "outside the sandbox. coldwarm leaves that alone, so only its first start was cold.",
-        advice="Name the variable that moves that folder with --cache-var NAME, or write it "
-        "as {cache} in the command.",
+        advice="Cover it with --cache-dir PATH, name the variable that moves it with --cache-var "
+        "NAME, or write it as {cache} in the command.",
     )
 
 
@@ -82,6 +128,7 @@ def _compiler_off(warm: Evidence, idle: bool) -> Iterator[Finding]:
             message=f"The compiler failed on {listed(each.name for each in errors)}, which then "
             f"ran eager: {errors[0].text[:300]}",
             advice=cause.advice if cause else "Mend the error.",
+            env=_settings(cause),
         )
     if errors or not idle or warm.answers.compiled_in_builder:
         return
@@ -122,12 +169,12 @@ def _cache_off(warm: Evidence) -> Iterator[Finding]:
                 message=f"{cache.no_default.why}, and neither the environment nor the program "
                 "gives it one. coldwarm did, for these figures; as deployed, every start is cold.",
                 advice=cache.no_default.advice,
+                env=_settings(cache.no_default),
             )
 
 
-def _unexplained(cold: Evidence, warm: Evidence) -> Finding:
+def _unexplained(layers: list[str]) -> Finding:
     """Misses that carry no key."""
-    layers = sorted(verdict.work(warm, promoted=verdict.promoted_layers(cold)).compiled)
     return Finding(
         code="key-changed",
         message=f"The warm start made new entries in the {layers_named(layers)} cache, which "
@@ -137,7 +184,7 @@ def _unexplained(cold: Evidence, warm: Evidence) -> Finding:
 
 
 def _no_evidence(cold: Evidence, warm: Evidence) -> Finding:
-    if spots := verdict.blind_spots(cold) + verdict.blind_spots(warm):
+    if spots := account.blind_spots(cold) + account.blind_spots(warm):
         return Finding(
             code="no-evidence",
             message=f"The counters could not be read ({listed(spots, 1)}).",
@@ -154,7 +201,7 @@ def _no_evidence(cold: Evidence, warm: Evidence) -> Finding:
         code="no-evidence",
         message="Nothing shows that the warm start loaded what the cold start stored: it may "
         "have skipped the work, or keep it in a place that coldwarm does not know.",
-        advice="Add the program's own cache with --cache-var NAME or {cache}.",
+        advice="Add the program's own cache with --cache-dir PATH, --cache-var NAME or {cache}.",
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from coldwarm import plugin
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge import misses, verdict
+from coldwarm.judge import account, misses
 from coldwarm.judge.attempts import Attempt
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result
@@ -23,7 +23,7 @@ def refusal(route: plugin.Route, build: Evidence, has_files: bool) -> str | None
         return route.why_not_built(build)
     if build.outside:
         return f"Its cache is in {listed(build.outside.values())}, which coldwarm leaves alone."
-    if not verdict.work(build, promoted=verdict.promoted_layers(build)).stored:
+    if not account.work(build, promoted=account.promoted_layers(build)).stored:
         why = build.answers.why_not_compiled or "`coldwarm run` says why"
         return f"The cold start stored nothing: {why.rstrip('.')}."
     if route.builder and build.answers.why_not_saved:
@@ -72,7 +72,9 @@ def rank(results: Sequence[Result]) -> None:
     for result in order:
         assert result.route
         time_s = ready_s(result)
-        counts = time_s and not result.eager and result.verdict in ("hit", "partial")
+        outcomes = {check.outcome for check in result.checks}
+        used = not result.eager and result.verdict in ("hit", "partial")
+        counts = time_s and used and "same" in outcomes
         place += bool(counts)
         result.route.rank = place if counts else None
         result.route.against_eager = time_s / floor if time_s and floor else None

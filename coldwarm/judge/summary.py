@@ -32,6 +32,7 @@ PACKAGE_SAVINGS: dict[Part, str] = {
     "cache_load": "An ahead-of-time package needs no keys and no lookups: see `coldwarm routes`.",
 }
 WORTH_SAYING_S = 0.05
+LEAST_STEADY_GAP = 0.08  # two processes differ by about this much, whatever their own spread
 
 
 def median(values: Iterable[float | None]) -> float | None:
@@ -73,7 +74,7 @@ def summarize(result: Result) -> None:
     result.cold = times(sample.cold for sample in samples)
     result.warm = times(sample.warm for sample in samples)
     result.baseline = times(sample.baseline for sample in samples)
-    result.verdict = verdict.worst(sample.verdict for sample in samples)
+    result.verdict = verdict.worst(v for each in samples for v in (each.verdict, *each.later_verdicts))
     result.cache_bytes = median_bytes(sample.cache_bytes for sample in samples)
     result.speedup = _speedup(samples)
     result.shapes = _shapes(samples)
@@ -116,9 +117,11 @@ def _shapes(samples: Sequence[Sample]) -> list[Shape]:
 
 def break_even(result: Result, eager: Result) -> BreakEven | None:
     """On the first shape, by wall time: the first call, and then steady state."""
-    ours, theirs = _steady_wall_s(result), _steady_wall_s(eager)
-    if ours is None or theirs is None or result.device != eager.device:
+    (ours, our_noise), (theirs, their_noise) = _steady_wall_s(result), _steady_wall_s(eager)
+    if not ours or not theirs or result.device != eager.device:
         return None
+    if abs(ours - theirs) <= max(our_noise + their_noise, LEAST_STEADY_GAP * theirs):
+        return None  # neither a number nor "never" would be known
 
     def calls(compiled: Times | None, plain: Times | None) -> int | None:
         assert compiled and plain and compiled.first_run_s and plain.first_run_s
@@ -134,9 +137,13 @@ def break_even(result: Result, eager: Result) -> BreakEven | None:
     )
 
 
-def _steady_wall_s(result: Result) -> float | None:
+def _steady_wall_s(result: Result) -> tuple[float, float]:
+    """The first shape's time per call and its noise; 0 where it was not measured."""
     first = result.shapes[0].steady if result.shapes and result.status == "ok" else None
-    return first.wall_s if first else None
+    if first is None or first.wall is None:
+        return (first and first.wall_s) or 0.0, 0.0
+    between_starts = (first.wall.highest_s or 0) - (first.wall.lowest_s or 0)
+    return first.wall_s or 0.0, max(first.wall.q3_s - first.wall.q1_s, between_starts) / 2
 
 
 def largest_saving(result: Result) -> Saving | None:

@@ -1,55 +1,73 @@
 """From the evidence of a cold and a warm start to a verdict. Speed is no part of it."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from coldwarm.evidence import layers
-from coldwarm.evidence.model import Evidence, File, Window
-from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
-from coldwarm.results.model import Layer, Verdict
+from coldwarm import registry
+from coldwarm.evidence.model import Evidence, within
+from coldwarm.judge import account
+from coldwarm.judge.account import Work
+from coldwarm.judge.account import work as work
+from coldwarm.protocol.events import Unwatched
+from coldwarm.results.model import Verdict
 
 BEST_TO_WORST: tuple[Verdict, ...] = ("hit", "none", "partial", "miss", "unproven")
 
 
-class Work(NamedTuple):
-    """The layers in which a start did each thing."""
-
-    loaded: set[str]
-    compiled: set[str]
-    stored: set[str]
-    toolchain_built: set[str]
-
-    @property
-    def any(self) -> bool:
-        return bool(self.loaded or self.compiled)
-
-
-class Case(NamedTuple):
+@dataclass(frozen=True)
+class Case:
     """All that a verdict rests on."""
 
     cold: Evidence | None  # None for a package or eager code, which no start has to fill
     warm: Evidence
     eager: bool = False
     first: Evidence | None = None  # the untimed start before them
+    uncovered: tuple[str, ...] = ()  # caches that were found outside, and could not be covered
+
+    def __post_init__(self) -> None:
+        if self.cold and not self.cold.keys_on_disk <= self.warm.inherited_keys:
+            keys = self.warm.inherited_keys | self.cold.keys_on_disk
+            object.__setattr__(self, "warm", replace(self.warm, inherited_keys=keys))
 
 
 def judge(case: Case) -> Verdict:
+    if _is_doubtful(case):
+        return "unproven"
+    verdict = _balance(case)
+    if unwatched(case.warm):
+        return "partial" if verdict in ("hit", "partial") else "unproven"
+    if case.warm.covered_notes("compile-error"):  # some of it ran eager
+        return "none" if not case.warm.covered_lookups() else _at_best_partial(verdict)
+    return verdict
+
+
+def _is_doubtful(case: Case) -> bool:
+    """Whether evidence is missing, or a cache lies where the sandbox does not reach."""
     cold, warm = case.cold, case.warm
-    if blind_spots(warm) or (cold and (not_cold(cold, warm) or blind_spots(cold))):
-        return "unproven"
-    if leaks(case):
-        return "unproven"
-    if fell_back(warm):
-        return "none"
-    promoted = promoted_layers(cold) if cold and not case.eager else set()
-    after = work(warm, promoted=promoted)
+    if account.blind_spots(warm) or case.uncovered:
+        return True
     if cold is None:
-        return _from_work(after) if after.any else "none"
-    before = work(cold, promoted=promoted)
+        return False
+    elsewhere = account.foreign_hits(cold) or account.unstored_hits(warm) or leaks(case)
+    return bool(cold.outside or warm.outside or elsewhere or account.blind_spots(cold))
+
+
+def _balance(case: Case) -> Verdict:
+    cold, warm = case.cold, case.warm
+    promoted = account.promoted_layers(cold, warm) if cold and not case.eager else set()
+    after = work(warm, promoted=promoted)
+    before = work(cold, promoted=promoted) if cold else after
     if not after.any:
         return "unproven" if before.any else "none"
     verdict = _from_work(after)
-    return "unproven" if verdict == "hit" and not before.stored else verdict
+    # Each layer that it loaded from must have been filled, here or ahead of time.
+    filled = {file.layer for file in cold.written if file.role != "inert"} if cold else after.loaded
+    filled |= before.stored | {name for name in after.loaded if registry.layer(name).shipped}
+    return "unproven" if verdict == "hit" and not after.loaded <= filled else verdict
+
+
+def _at_best_partial(verdict: Verdict) -> Verdict:
+    return "partial" if verdict == "hit" else verdict
 
 
 def judge_shape(warm: Evidence, shape: str, overall: Verdict) -> Verdict | None:
@@ -75,109 +93,16 @@ def _from_work(done: Work) -> Verdict:
     return "partial" if done.compiled or done.toolchain_built else "hit"
 
 
-def work(
-    evidence: Evidence,
-    windows: Sequence[Window] | None = None,
-    promoted: frozenset[str] | set[str] = frozenset(),
-) -> Work:
-    """`promoted` names layers of the toolchain that count as the program's own here."""
-    done = Work(set(), set(), set(), set())
-    has_probe = {f.layer for f in _files(evidence) if _is_counted(f, evidence)}
-    scratch = {file.layer for file in _files(evidence) if file.role == "scratch"}
-    for name, layer in layers.count(evidence, windows).items():
-        wrote = layer.files_written > 0 and name not in scratch
-        if layer.toolchain and name not in promoted:
-            if layer.builds or wrote:
-                done.toolchain_built.add(name)
-        elif layer.hits is not None or name in has_probe:
-            _add_counted(done, name, layer)
-        else:
-            if layer.files_read:
-                done.loaded.add(name)
-            if layer.builds or wrote:
-                done.compiled.add(name)
-            if layer.files_written:
-                done.stored.add(name)
-    return done
-
-
-def _add_counted(done: Work, name: str, layer: Layer) -> None:
-    # Files say little here: a damaged entry is read too, and a hit may unpack kernels.
-    if layer.hits:
-        done.loaded.add(name)
-    if layer.misses or layer.bypasses or layer.builds:
-        done.compiled.add(name)
-    if layer.stored:
-        done.stored.add(name)
-
-
-def _is_counted(file: File, evidence: Evidence) -> bool:
-    return file.layer in evidence.watched and file.role != "inert"
-
-
-def _files(evidence: Evidence) -> list[File]:
-    return [*evidence.written, *(evidence.read or ())]
-
-
-def promoted_layers(cold: Evidence) -> set[str]:
-    """Where the program has no cache layer of its own, a driver's or the temp folder may be it."""
-    own = work(cold)
-    if own.stored or own.compiled - {"compiler"} or cold.covered_notes("graph"):
-        return set()
-    roles = {"driver", "scratch"} if own.compiled else {"driver"}
-    return {file.layer for file in cold.covered_writes() if file.role in roles}
-
-
-def not_cold(cold: Evidence, warm: Evidence) -> bool:
-    return bool(cold.outside or warm.outside or foreign_hits(cold))
-
-
 def leaks(case: Case) -> list[str]:
-    """What a compiler wrote outside the sandbox, so that a later start had no need to run it."""
-    if case.cold is None or work(case.warm).loaded:
+    """What a compiler built outside the sandbox in one start, and not again in the next."""
+    if case.cold is None:
         return []
-    return (_spared(case.first, case.cold) if case.first else []) or _spared(case.cold, case.warm)
+    spared = account.spared_builds(case.first, case.cold) if case.first else []
+    return spared or account.spared_builds(case.cold, case.warm)
 
 
-def _spared(first: Evidence, later: Evidence) -> list[str]:
-    again = {build.output for build in later.builds}
-    # A brief compiler may have run unseen, if its output was written again.
-    again |= {
-        build.output
-        for build in first.builds
-        if build.output and build.ended - build.began < LONGEST_LOOK_AWAY_S
-        if later.output_stamps.get(build.output)
-        not in (None, first.output_stamps.get(build.output))
-    }
-    built = first.covered_builds()
-    kept = [b.output for b in built if b.outside and b.output and b.output not in again]
-    return kept if len(later.covered_builds()) < len(built) else []
-
-
-def foreign_hits(cold: Evidence) -> set[str]:
-    """Layers that hit in an empty sandbox."""
-    counted = layers.count_lookups(cold, (e for e in cold.covered_lookups() if e.key))
-    hit = {name for name, layer in counted.items() if layer.hits}
-    # Without keys, a hit is foreign only if the start compiled nothing there itself.
-    for name, layer in layers.count_lookups(cold, cold.covered_lookups()).items():
-        if layer.hits and not layer.misses and not cold.stored_keys and name not in counted:
-            hit.add(name)
-    return hit
-
-
-def blind_spots(evidence: Evidence) -> list[str]:
-    """Evidence that should be there and is not, as with a version that the probes do not know."""
-    spots = [f"{each.what}: {each.error}" for each in evidence.blind]
-    asked = {lookup.layer for lookup in evidence.lookups}
-    if not asked:
-        silent = {file.layer for file in evidence.covered_writes() if _is_counted(file, evidence)}
-        spots += [f"{layer} entries were written, but nothing counted them" for layer in silent]
-    return spots
-
-
-def fell_back(evidence: Evidence) -> bool:
-    """The compiler failed on everything, and the error was suppressed."""
-    return bool(evidence.covered_notes("compile-error")) and not evidence.covered_lookups()
+def unwatched(warm: Evidence) -> list[Unwatched]:
+    return [each for each in warm.unwatched if within(warm.windows, each.t)]
 
 
 def rests_on(cold: Evidence, warm: Evidence) -> list[str]:

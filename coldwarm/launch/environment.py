@@ -111,6 +111,19 @@ def escapes(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, str]:
     }
 
 
+def redirected(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, frozenset[str]]:
+    """Caches that the user has pointed at another folder of the sandbox, such as {cache}."""
+    found = {}
+    for cache in sandbox.caches.values():
+        for setting, template in cache.move.items() if cache.name != "tmp" else ():
+            path = value_of(setting, env)
+            if path and template and template.startswith("{}"):
+                folder = str(Path(path, *[".."] * template.count("/")).resolve())
+                if folder != str(sandbox.root / cache.name) and sandbox.relative(folder):
+                    found[cache.name] = frozenset([folder])
+    return found
+
+
 def without_default(caches: Iterable[Cache], env: Mapping[str, str]) -> tuple[str, ...]:
     """The caches that have no folder in this environment."""
     return tuple(

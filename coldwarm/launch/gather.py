@@ -46,7 +46,7 @@ def gather(
     def all_of(kind: type[AnyEvent]) -> tuple[AnyEvent, ...]:
         return tuple(event for event in happened if isinstance(event, kind))
 
-    folders = defaultdict(set)
+    folders = defaultdict(set, {name: set(paths) for name, paths in known.folders.items()})
     outside = dict(known.outside)
     for each in all_of(events.Folder):
         if each.path:
@@ -55,7 +55,10 @@ def gather(
                 outside[each.cache] = each.path
 
     sorter = Sorter(sandbox, folders)
-    written, read = sorter.changes(before, sandbox.snapshot())
+    written, read = (
+        [_inert_if_blank(file, sandbox) for file in files]
+        for files in sorter.changes(before, sandbox.snapshot())
+    )
     used = {file.cache for file in (*written, *read) if file.folder == file.cache}
     used |= {name for name, paths in folders.items() if paths == {str(sandbox.root / name)}}
     used -= {each.cache for each in all_of(events.FolderGiven)}
@@ -94,6 +97,15 @@ def gather(
         loaded=tuple(loaded),
         read=None if known.read is None else tuple(read),
     )
+
+
+def _inert_if_blank(file: File, sandbox: Sandbox) -> File:
+    """An empty file is a mark and no entry; in the temp folder, so is a blank line."""
+    blank = file.size == 0
+    if file.role == "scratch" and 0 < file.size <= 2:
+        with contextlib.suppress(OSError):
+            blank = (sandbox.root / file.path).read_bytes().isspace()
+    return dataclasses.replace(file, role="inert", key=None) if blank else file
 
 
 def _joined(answers: Iterable[events.Answers]) -> events.Answers:
@@ -147,6 +159,8 @@ def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None
     if inside and (file := sorter.file(inside)).role in ("program", "toolchain"):
         layers.append(registry.layer(file.layer))
     layer = layers[0] if layers else registry.layer("compiler")
+    if layer.role == "inert":
+        return None
     return Build(
         layer=layer.name,
         role=layer.role,

@@ -108,6 +108,7 @@ class Launch:
             digests=self._command.output.digests(report.stdout_hash, sandbox, self._output_stamps),
             outside=environment.escapes(self._env, sandbox),
             compilers_off=environment.compilers_off(self._env),
+            folders=environment.redirected(self._env, sandbox),
             lent=plan.lent,
             output_stamps=dict.fromkeys(plan.watch, 0),
             read=() if self._workspace.records_reads else None,

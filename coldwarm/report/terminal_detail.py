@@ -97,12 +97,12 @@ def _deeds(layer: Layer) -> str:
         )
         if number
     ]
-    if layer.hits is None and layer.files_read and not layer.toolchain:
-        deeds.insert(0, f"{layer.files_read} loaded")
-    if layer.files_written and not deeds:
-        deeds.append(f"{layer.files_written} written")
-    large = f" ({size(layer.bytes_written)})" if layer.bytes_written >= 10**7 else ""
-    return ", ".join(deeds) + (large if deeds else "")
+    if layer.hits is None and layer.files_read:
+        deeds.insert(0, f"{layer.files_read} {'reused' if layer.toolchain else 'loaded'}")
+    if layer.files_written:
+        large = f" ({size(layer.bytes_written)})" if layer.bytes_written >= 10**7 else ""
+        deeds.append(f"{layer.files_written} written{large}")
+    return ", ".join(deeds)
 
 
 def _processes(result: Result) -> list[str]:

@@ -58,12 +58,9 @@ def kill_at(moment: Moment, sandbox: Sandbox, cold: Evidence, start: Running) ->
 
 def half_written(killed: Evidence, cold: Evidence) -> list[File]:
     """What the kill left much shorter than a whole start does; whole files vary a little."""
-    whole = {file.path: file.size for file in cold.written}
-    return [
-        file
-        for file in killed.written
-        if file.role != "inert" and file.size < 0.9 * whole.get(file.path, 0)
-    ]
+    sizes = {file.path: file.size for file in killed.written}
+    entries = (file for file in cold.written if file.role != "inert")
+    return [file for file in entries if sizes.get(file.path, file.size) < 0.9 * file.size]
 
 
 def kinds(cold: Evidence, warm: Evidence) -> tuple[dict[str, list[File]], list[str]]:
