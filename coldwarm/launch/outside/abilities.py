@@ -1,0 +1,102 @@
+"""What this kernel and container allow. Each answer comes from doing it: None, or why not."""
+
+import functools
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from coldwarm.evidence.accesses import Place
+from coldwarm.launch.outside import prefixes
+from coldwarm.launch.workspace import remove, temp_root
+
+NAMESPACE_CURES = (
+    "In Docker, allow it with --cap-add SYS_ADMIN --security-opt apparmor=unconfined",
+    "An ordinary user needs user namespaces, which Docker's default profile, AppArmor or "
+    "the setting user.max_user_namespaces can forbid",
+)
+
+
+class Abilities(NamedTuple):
+    """For each, None if it works, and otherwise the reason."""
+
+    trace: str | None
+    hide: str | None
+    cover_folders: str | None
+    cover_entries: str | None
+
+
+def abilities() -> Abilities:
+    """All of them, for `doctor`."""
+    folder = _new_folder()
+    try:
+        (folder / "shared").mkdir()
+        whole, entry = Place(f"{folder}/whole"), Place(f"{folder}/shared", ("entry",))
+        covers = why_not_covered([whole]), why_not_covered([entry])
+        return Abilities(why_not_traced(), why_not_hidden(), *covers)
+    finally:
+        remove(folder)
+
+
+@functools.cache
+def why_not_traced() -> str | None:
+    folder = _new_folder()
+    try:
+        # In a child, as the supervisor's own calls are not recorded.
+        if reason := _refusal(prefixes.traced(folder / "trace"), "(: < /dev/null); :"):
+            return reason
+        trace = prefixes.read_trace(folder / "trace")
+        seen = any(access.path == "/dev/null" for access in trace.accesses)
+        return trace.blind or (None if seen else "the kernel reported none of a test's calls")
+    finally:
+        remove(folder)
+
+
+@functools.cache
+def why_not_hidden() -> str | None:
+    folder = _new_folder()
+    try:
+        return _with_cure(_refusal(prefixes.on_trial([], [folder])))
+    finally:
+        remove(folder)
+
+
+def why_not_covered(places: Iterable[Place]) -> str | None:
+    """For these very places, since it depends on their file systems and on mounts below them."""
+    folder = _new_folder()
+    try:
+        stores = {place: folder / place.name for place in places}
+        reason = _refusal(prefixes.covered(stores, [folder]))
+        if reason and "mounting overlay" in reason:
+            return (
+                f"{reason}. That needs TMPDIR on a local file system that is no overlay itself, "
+                "and for an ordinary user Linux 5.11 and a folder with no mount below it"
+            )
+        return _with_cure(reason)
+    finally:
+        remove(folder)
+
+
+def _new_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="coldwarm-probe-", dir=temp_root()))
+
+
+def _with_cure(reason: str | None) -> str | None:
+    if reason and "namespace failed" in reason:
+        return f"{reason}. {NAMESPACE_CURES[os.geteuid() != 0]}"
+    return reason
+
+
+def _refusal(prefix: list[str], script: str = ":") -> str | None:
+    done = subprocess.run(
+        [*prefix, "/bin/sh", "-c", script], stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode == 0:
+        return None
+    if done.stdout:
+        return str(json.loads(done.stdout)["refused"])
+    last_words = done.stderr.strip().rpartition("\n")[2]
+    return f"a test of it ended with status {done.returncode}: {last_words}".rstrip(": ")

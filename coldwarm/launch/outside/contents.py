@@ -1,0 +1,48 @@
+"""What kind of thing a file holds."""
+
+import contextlib
+import os
+import sqlite3
+import urllib.parse
+
+# ELF, an archive of objects, a CUDA fat binary, LLVM bitcode, SPIR-V, WebAssembly.
+CODE = (b"\x7fELF", b"!<arch>\n", b"\x50\xed\x55\xba", b"BC\xc0\xde", b"\x03\x02\x23\x07", b"\0asm")
+
+
+def content_of(path: str) -> str:
+    try:
+        head = _head(path)
+    except OSError:
+        return "binary"
+    if not head:
+        return "blank"
+    if head.startswith(CODE):
+        return "code"
+    if head.startswith(b"SQLite format 3\0"):
+        return "database"
+    controls = any(byte < 9 or 13 < byte < 27 for byte in head)
+    return "binary" if controls or "\ufffd" in head.decode(errors="replace")[:-1] else "text"
+
+
+def _head(path: str) -> bytes:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOATIME)  # access times are evidence
+    except PermissionError:  # another user's file, and so not in the sandbox
+        descriptor = os.open(path, os.O_RDONLY)
+    with open(descriptor, "rb", buffering=0) as file:
+        return file.read(256)
+
+
+def has_rows(path: str) -> bool:
+    """Whether a SQLite file holds more than its schema. It takes no lock and writes nothing."""
+    with contextlib.suppress(OSError):
+        if os.path.getsize(f"{path}-wal"):
+            return True
+    address = f"file:{urllib.parse.quote(os.fsencode(path))}?immutable=1"
+    try:
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
+            tables = database.execute("select name from sqlite_master where type = 'table'")
+            quoted = [name.replace('"', '""') for (name,) in tables]
+            return any(database.execute(f'select 1 from "{name}"').fetchone() for name in quoted)
+    except sqlite3.Error:
+        return True

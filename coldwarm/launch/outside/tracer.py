@@ -1,0 +1,240 @@
+"""Run the supervisor, and write down what its descendants do to files. See evidence/accesses.py."""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import socket
+import stat
+import struct
+import sys
+import time
+from typing import Any
+
+from . import seccomp, wrapper
+from .contents import content_of, has_rows
+from .kernel import AT_FDCWD
+
+# For each call, its paths: the argument with the folder's descriptor, the path's own, the action.
+PATHS: dict[str, tuple[tuple[int | None, int, str], ...]] = {
+    **dict.fromkeys(("stat", "lstat", "access"), ((None, 0, "look"),)),
+    **dict.fromkeys(("newfstatat", "statx", "faccessat", "faccessat2"), ((0, 1, "look"),)),
+    **dict.fromkeys(("openat", "openat2"), ((0, 1, "open"),)),
+    **dict.fromkeys(("creat", "truncate"), ((None, 0, "write"),)),
+    **dict.fromkeys(("unlink", "rmdir"), ((None, 0, "remove"),)),
+    **dict.fromkeys(("renameat", "renameat2"), ((0, 1, "remove"), (2, 3, "rename"))),
+    "rename": ((None, 0, "remove"), (None, 1, "rename")),
+    "open": ((None, 0, "open"),),
+    "unlinkat": ((0, 1, "remove"),),
+    "mkdir": ((None, 0, "mkdir"),),
+    "mkdirat": ((0, 1, "mkdir"),),
+    "link": ((None, 0, "look"), (None, 1, "write")),
+    "linkat": ((0, 1, "look"), (2, 3, "write")),
+    "symlink": ((None, 1, "write"),),
+    "symlinkat": ((1, 2, "write"),),
+    "execve": ((None, 0, "execute"),),
+    "execveat": ((0, 1, "execute"),),
+}
+WRITES = ("update", "write", "rename")
+PAGE = 4096
+
+
+def open_action(flags: int) -> str:
+    if flags & os.O_PATH:
+        return "look"
+    if flags & (os.O_WRONLY | os.O_TRUNC) and not flags & os.O_DIRECTORY:
+        return "write"
+    return "update" if flags & os.O_RDWR and not flags & os.O_DIRECTORY else "read"
+
+
+def read_string(memory: int, address: int) -> str:
+    text = b""
+    while True:
+        piece, end, _ = os.pread(memory, PAGE - address % PAGE, address).partition(b"\0")
+        text, address = text + piece, address + len(piece)
+        if end or not piece:
+            return os.fsdecode(text)
+
+
+def read_words(memory: int, address: int) -> list[str]:
+    words: list[str] = []
+    while address and (word := struct.unpack("Q", os.pread(memory, 8, address))[0]):
+        words.append(read_string(memory, word))
+        address += 8
+    return words
+
+
+def status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def stamp(info: os.stat_result | None) -> tuple[int, int] | None:
+    return None if info is None else (info.st_size, info.st_mtime_ns)
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.accesses: dict[tuple[int, str, str], tuple[float, bool]] = {}
+        self.before: dict[str, tuple[int, int] | None] = {}  # each path, when first opened to write
+        self.execs: list[dict[str, Any]] = []
+        self.connects: list[tuple[float, int]] = []
+        self.parents: dict[int, int] = {}
+        self.blind: str | None = None
+        self._running: dict[int, dict[str, Any]] = {}
+        self._pids: dict[int, int] = {}
+        self._real_folders: dict[str, str] = {}
+
+    def see(self, thread: int, call: str, arguments: list[int]) -> None:
+        """Called while the kernel holds the call, so files are still as the call finds them."""
+        now, pid = time.monotonic(), self._pid_of(thread)
+        if call == "exit_group":
+            self._running.pop(pid, {})["ended"] = now
+            self._pids.pop(thread)
+            return
+        memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
+        try:
+            if call == "connect":
+                (family,) = struct.unpack("H", os.pread(memory, 2, arguments[1]))
+                if family in (socket.AF_INET, socket.AF_INET6):
+                    self.connects.append((now, pid))
+                return
+            for folder, at, action in PATHS[call]:
+                path = read_string(memory, arguments[at])
+                if not path.startswith("/"):
+                    path = self._absolute(thread, None if folder is None else arguments[folder], path)
+                if action == "open":
+                    flags = arguments[at + 1]
+                    if call == "openat2":
+                        (flags,) = struct.unpack("Q", os.pread(memory, 8, flags))
+                    action = open_action(flags)
+                if path.startswith(("/proc/", "/sys/", "/dev/fd/", "/dev/std")):
+                    if action != "execute":
+                        continue
+                    path = path.replace("/proc/self/", f"/proc/{pid}/")
+                if (found := self._note(now, pid, action, path)) and action == "execute":
+                    self._note_exec(now, pid, found, read_words(memory, arguments[at + 1]))
+        finally:
+            os.close(memory)
+            if call.startswith(("symlink", "rename")):
+                self._real_folders.clear()
+
+    def _pid_of(self, thread: int) -> int:
+        if thread not in self._pids:
+            with open(f"/proc/{thread}/status", "rb") as file:
+                fields = dict(line.split(b":", 1) for line in file)
+            self._pids[thread] = int(fields[b"Tgid"])
+            self.parents.setdefault(self._pids[thread], int(fields[b"PPid"]))
+        return self._pids[thread]
+
+    @staticmethod
+    def _absolute(thread: int, descriptor: int | None, path: str) -> str:
+        number = AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value
+        link = "cwd" if number == AT_FDCWD else f"fd/{number}"
+        return os.path.join(os.readlink(f"/proc/{thread}/{link}"), path)
+
+    def _real_folder(self, folder: str) -> str:
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder or "/")
+        return self._real_folders[folder]
+
+    def _note(self, now: float, pid: int, action: str, path: str) -> str | None:
+        """Returns the real path, if it exists."""
+        folder, _, name = path.rpartition("/")
+        if name in ("", ".", ".."):
+            path = self._real_folder(path)
+        else:
+            path = f"{self._real_folder(folder).rstrip('/')}/{name}"
+        info = status(path)
+        if info and stat.S_ISLNK(info.st_mode) and action not in ("rename", "remove"):
+            path = os.path.realpath(path)
+            info = status(path)
+        if action == "read" and info and stat.S_ISDIR(info.st_mode):
+            action = "list"
+        if action in WRITES:
+            self.before.setdefault(path, None if action == "rename" else stamp(info))
+        self.accesses.setdefault((pid, action, path), (now, info is not None))
+        return path if info else None
+
+    def _note_exec(self, now: float, pid: int, program: str, argv: list[str]) -> None:
+        self._running.pop(pid, {})["ended"] = now
+        cwd = os.readlink(f"/proc/{pid}/cwd")
+        self._running[pid] = {"pid": pid, "program": program, "argv": argv, "cwd": cwd, "began": now}
+        self.execs.append(self._running[pid])
+
+    def trace(self, sandbox: list[str]) -> dict[str, Any]:
+        for (pid, action, path), (t, _) in list(self.accesses.items()):
+            if action == "rename":  # a folder that was filled under another name
+                for parent, _, names in os.walk(path):
+                    for inner in (f"{parent}/{name}" for name in names):
+                        self.accesses.setdefault((pid, action, inner), (t, False))
+                        self.before.setdefault(inner, None)
+        epoch = time.time() - time.monotonic()
+        ours = tuple(f"{folder}/" for folder in sandbox)
+        files = {}
+        for path in {path for _, _, path in self.accesses}:
+            info = status(path)
+            if info and stat.S_ISDIR(info.st_mode):
+                files[path] = ("folder", 0, info.st_mtime - epoch, False)
+            elif info and stat.S_ISREG(info.st_mode):
+                changed = path in self.before and self.before[path] != stamp(info)
+                content = content_of(path)
+                if content == "database" and not path.startswith(ours) and not has_rows(path):
+                    content = "blank"
+                files[path] = (content, info.st_size, info.st_mtime - epoch, changed)
+        return {
+            "accesses": [(t, *key, existed) for key, (t, existed) in self.accesses.items()],
+            "execs": self.execs,
+            "connects": self.connects,
+            "files": files,
+            "parents": self.parents,
+            "blind": self.blind,
+        }
+
+
+def listen(listener: seccomp.Listener, supervisor: int, recorder: Recorder) -> None:
+    ended = os.pidfd_open(supervisor)
+    waiting = select.poll()
+    waiting.register(listener.descriptor, select.POLLIN)
+    waiting.register(ended, select.POLLIN)
+    while waiting.poll() == [(listener.descriptor, select.POLLIN)]:
+        if not (held := listener.receive()):
+            continue
+        key, thread, call, arguments = held
+        try:
+            if thread != supervisor:
+                recorder.see(thread, call, arguments)
+        except PermissionError:
+            recorder.blind = "the kernel does not let coldwarm read the memory of a process"
+        except (OSError, OverflowError, struct.error):
+            pass  # its thread was killed, or the call is about to fail for a bad argument
+        finally:
+            listener.release(key)
+
+
+def main() -> None:
+    plan, command = wrapper.arguments()
+    ours, theirs = socket.socketpair()
+
+    def set_up() -> None:
+        try:
+            socket.send_fds(theirs, [b"."], [seccomp.install()])
+        finally:
+            theirs.close()
+
+    supervisor = wrapper.spawn(command, set_up)
+    theirs.close()
+    recorder = Recorder()
+    descriptors = socket.recv_fds(ours, 1, 1)[1]
+    if not descriptors:
+        sys.exit(wrapper.wait(supervisor))
+    listen(seccomp.Listener(descriptors[0]), supervisor, recorder)
+    os.close(descriptors[0])
+    code = wrapper.wait(supervisor)
+    # The folder is gone if the parent was interrupted.
+    with contextlib.suppress(FileNotFoundError), open(plan["output"], "w") as file:
+        file.write(json.dumps(recorder.trace(plan["own"])))
+    sys.exit(code)

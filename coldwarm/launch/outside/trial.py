@@ -1,0 +1,146 @@
+"""Run the supervisor in a throwaway copy of the machine's files, with no network but loopback.
+
+Every folder is an overlay whose upper layer is in memory. The kernel gives an ordinary user no
+overlay of a folder with mounts below it, so such folders are rebuilt around their subfolders.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import socket
+import stat
+import struct
+from typing import Any
+
+from coldwarm.protocol.entries import family
+
+from . import kernel, seccomp, wrapper
+
+KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
+LARGEST_COPY = 16 << 20  # beside a mount point, a larger file is read-only instead
+SIOCSIFFLAGS, IFF_UP, MNT_DETACH = 0x8914, 1, 2
+
+
+class Copy:
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.stage: str = plan["stage"]
+        self.root = f"{self.stage}/root"
+        self.mounts = kernel.mount_points()
+        self.writable: list[str] = plan["writable"]
+        self.layers = 0
+
+    def add(self, folder: str) -> None:
+        target = self.root + folder
+        if folder in KERNEL_FOLDERS:
+            kernel.bind(folder, target)
+        elif any(kernel.below(point, folder) for point in self.mounts):
+            self._rebuild(folder)
+        else:
+            try:
+                self._overlay(folder)
+            except OSError:  # a file system that cannot be a layer
+                if folder in self.writable or any(kernel.below(p, folder) for p in self.writable):
+                    raise
+                kernel.bind(folder, target)
+                kernel.make_read_only(target)
+
+    def new_folder(self) -> str:
+        self.layers += 1
+        os.mkdir(folder := f"{self.stage}/{self.layers}")
+        return folder
+
+    def _overlay(self, folder: str) -> None:
+        upper, work = self.new_folder(), self.new_folder()
+        take_rights(folder, upper)
+        # An ordinary user's overlay cannot copy up the folders of others that lead to their own.
+        for path in self.writable:
+            if kernel.below(path, folder):
+                inner = ""
+                for name in path[len(folder) + 1 :].split("/"):
+                    inner += f"/{name}"
+                    if os.path.isdir(folder + inner) and not os.path.isdir(upper + inner):
+                        os.mkdir(upper + inner)
+                        take_rights(folder + inner, upper + inner)
+        layers = [kernel.handle(path) for path in (folder, upper, work)]
+        try:
+            kernel.overlay(self.root + folder, layers[:1], *layers[1:])
+        finally:
+            for layer in layers:
+                os.close(int(os.path.basename(layer)))
+
+    def _rebuild(self, folder: str) -> None:
+        names = []
+        with contextlib.suppress(PermissionError):
+            names = os.listdir(folder)
+        for path in (os.path.join(folder, name) for name in names):
+            target = self.root + path
+            try:
+                info = os.lstat(path)
+            except OSError:
+                continue
+            if stat.S_ISLNK(info.st_mode):
+                os.symlink(os.readlink(path), target)
+            elif stat.S_ISDIR(info.st_mode):
+                os.mkdir(target)
+                if os.access(path, os.X_OK):
+                    self.add(path)
+            elif stat.S_ISREG(info.st_mode) and os.access(path, os.R_OK):
+                if info.st_size <= LARGEST_COPY and os.access(path, os.W_OK):
+                    shutil.copy2(path, target)
+                else:
+                    os.mknod(target)
+                    kernel.bind(path, target)
+                    kernel.make_read_only(target)
+        take_rights(folder, self.root + folder)
+
+
+def take_rights(source: str, target: str) -> None:
+    info = os.stat(source)
+    os.chmod(target, stat.S_IMODE(info.st_mode) | stat.S_IRWXU)
+    with contextlib.suppress(OSError):  # only root can
+        os.chown(target, info.st_uid, info.st_gid)
+
+
+def hide(copy: Copy, folder: str, entries: list[str]) -> None:
+    """By way of the copy, so the real files stay."""
+    target = copy.root + os.path.realpath(folder)
+    if not os.path.isdir(target):
+        return
+    if not entries:
+        kernel.bind(copy.new_folder(), target)
+        return
+    families = set(map(family, entries))
+    for path in (f"{target}/{name}" for name in os.listdir(target) if family(name) in families):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)
+
+
+def set_up(plan: dict[str, Any]) -> None:
+    cwd = os.getcwd()
+    kernel.unshare(kernel.CLONE_NEWNET)
+    with socket.socket() as control:
+        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    copy = Copy(plan)
+    kept = {path: kernel.handle(path) for path in plan["own"] if os.path.isdir(path)}
+    kernel.mount("tmpfs", copy.stage, "tmpfs")
+    os.mkdir(copy.root)
+    kernel.mount("tmpfs", copy.root, "tmpfs")
+    copy.add("/")
+    if os.path.isdir("/dev/shm") and not os.path.islink("/dev/shm"):
+        copy.add("/dev/shm")
+    for folder, entries in plan["hidden"]:
+        hide(copy, folder, entries)
+    for path, source in kept.items():
+        kernel.bind(source, copy.root + path)
+    os.chdir(copy.root)
+    kernel.syscall("changing the root folder", seccomp.machine().pivot_root, b".", b".")
+    kernel.checked(kernel.libc.umount2(b".", MNT_DETACH), "leaving the real files")
+    os.chdir(cwd)
+
+
+def main() -> None:
+    plan, command = wrapper.arguments()
+    wrapper.become(command, lambda: set_up(plan))
