@@ -17,7 +17,7 @@ from coldwarm.judge.outside_places import Grouping
 from coldwarm.launch.builds import COMPILERS
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.outside.abilities import why_not_hidden
-from coldwarm.launch.workspace import PACKAGE, bytecode_folder
+from coldwarm.launch.workspace import bytecode_folder
 
 MOST_TRIALS = 6
 MOST_LISTED = 20_000
@@ -43,7 +43,7 @@ def surroundings(
     home = real(env.get("HOME") or os.path.expanduser("~"))
     cache_home = real(env.get("XDG_CACHE_HOME") or f"{home}/.cache")
     program = shutil.which(argv[0], path=env.get("PATH")) if argv else None
-    ours = [*own, PACKAGE, bytecode_folder().parent, *filter(None, [program])]
+    ours = [*own, Path(__file__).parents[1], bytecode_folder().parent, *filter(None, [program])]
     fetched = [
         *downloads,
         *(env[name] for name in kinds.DOWNLOAD_VARIABLES if env.get(name)),
@@ -143,7 +143,9 @@ class _Trials:
             self.open -= tried
             return None
         tried = {path for path in self.open if any(holds(place, path) for place in hidden)}
-        written = {os.path.dirname(p) for p, state in self.warm.trace.files.items() if state.changed}
+        written = {
+            os.path.dirname(p) for p, state in self.warm.trace.files.items() if state.changed
+        }
         output = Path(tempfile.mkdtemp(prefix="trace-", dir=self.folder), "trace")
         prefix = prefixes.on_trial(hidden, [self.folder], written)
         ended_well = self.start([*prefix, *self.cover, *prefixes.traced(output, [self.folder])])
@@ -156,7 +158,9 @@ class _Trials:
         self._clear(cleared)
         self.open -= built
         for place in hidden:
-            if not any(holds(place, path) for path in built | cleared) and self._must_be_absent(place):
+            if not any(holds(place, path) for path in built | cleared) and self._must_be_absent(
+                place
+            ):
                 self.absent.add(place.folder)
                 wanted = [path for path in wanted if not holds(place, path)]
         if ended_well:
@@ -200,6 +204,8 @@ class _Trials:
             self.forgiven.add(culprit)
         else:
             folder, form = os.path.dirname(culprit), os.path.splitext(culprit)[1]
-            alike = {p for p in plain if (os.path.dirname(p), os.path.splitext(p)[1]) == (folder, form)}
+            alike = {
+                p for p in plain if (os.path.dirname(p), os.path.splitext(p)[1]) == (folder, form)
+            }
             self._clear({culprit} | (alike if len(alike) > MOST_TRIALS else set()))
         self.postponed |= plain

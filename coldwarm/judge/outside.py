@@ -44,8 +44,8 @@ class Reading:
 
     def found(self, path: str) -> bool:
         """Whether it was there before, and the start's first thought was to use it."""
-        first = self.by_path.get(path, [])[:1]
-        return any(access.existed and access.action in USES for access in first)
+        first = [a for a in self.by_path.get(path, []) if not (a.existed and a.action == "mkdir")]
+        return any(access.existed and access.action in USES for access in first[:1])
 
     def missed(self, path: str) -> bool:
         first = self.by_path.get(path, [])[:1]
@@ -173,7 +173,6 @@ def _is_build(trial: Reading, path: str) -> bool:
             began, folder = min([began, *looks]), os.path.dirname(folder)
     written = max((a.t for a in trial.by_path[path] if a.action not in USES), default=began)
     ended = max(state.modified, written)
-    during = [access for access in trial.trace.accesses if began <= access.t <= ended]
     compiler_ran = any(
         began <= run.began <= ended and around.compilers.fullmatch(os.path.basename(run.argv[0]))
         for run in trial.trace.execs
@@ -189,14 +188,24 @@ def _is_build(trial: Reading, path: str) -> bool:
         # Fetched from a server of its own, or a stand-in for a failed download. Only what looks
         # compiled may be the work of a compiler that first asked a remote cache.
         return trial.looks_compiled(path) and ended - began >= LEAST_WORK_S
-    if state.size >= LEAST_COPY and any(_is_source_of(trial, a, path) for a in during):
+    if state.size >= LEAST_COPY and _is_copy(trial, path, began, ended):
         return False
     named_as_one = trial.looks_compiled(path) or around.says_cache(path)
     return ended - began >= LEAST_WORK_S or (named_as_one and state.content != "blank")
 
 
-def _is_source_of(trial: Reading, access: Access, copy: str) -> bool:
-    state, size = trial.trace.files.get(access.path), trial.trace.files[copy].size
-    if access.action != "read" or not state or state.changed or state.size != size:
-        return False
-    return trial.around.kind(access.path) not in ("source", "bookkeeping")
+def _is_copy(trial: Reading, path: str, began: float, ended: float) -> bool:
+    """Whether its writer had read an old file of the very same size."""
+    files, writers = trial.trace.files, trial.writers(path)
+    for access in trial.trace.accesses:
+        state = files.get(access.path)
+        if not state or state.changed or state.size != files[path].size:
+            continue
+        if access.action == "read" and access.pid in writers and access.t <= ended:
+            kind = trial.around.kind(access.path)
+            by_chance = kind in ("source", "bookkeeping", "own") or (
+                kind == "installed" and (access.t < began or ended - began >= LEAST_WORK_S)
+            )
+            if not by_chance:
+                return True
+    return False

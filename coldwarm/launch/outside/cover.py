@@ -109,7 +109,9 @@ class Session:
             if os.read(entered, 1):
                 self.held = [os.open(f"/proc/{child}/ns/{n}", os.O_RDONLY) for n in self.namespaces]
                 member = os.open(f"{self.folder}/members/{os.getpid()}", os.O_WRONLY | os.O_CREAT)
-                os.write(member, " ".join(f"/proc/{os.getpid()}/fd/{n}" for n in self.held).encode())
+                os.write(
+                    member, " ".join(f"/proc/{os.getpid()}/fd/{n}" for n in self.held).encode()
+                )
                 fcntl.flock(member, fcntl.LOCK_EX)
                 self.held.append(member)
             os.close(says_noted)

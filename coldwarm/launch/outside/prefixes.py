@@ -15,10 +15,20 @@ from coldwarm.evidence.accesses import Place, Trace, within
 
 PACKAGE_PARENT = str(Path(__file__).parents[3])
 LAUNCHER = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from coldwarm.launch.outside.{} import main; main()"
+    "import sys; sys.path.append(sys.argv[1]); from coldwarm.launch.outside.{} import main; main()"
 )
-SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr/bin", "/usr/lib")
+SYSTEM = (
+    "/bin",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/proc",
+    "/sbin",
+    "/sys",
+    "/usr/bin",
+    "/usr/lib",
+)
 
 
 def _prefix(program: str, **plan: object) -> list[str]:

@@ -105,7 +105,9 @@ class Recorder:
             for folder, at, action in PATHS[call]:
                 path = read_string(memory, arguments[at])
                 if not path.startswith("/"):
-                    path = self._absolute(thread, None if folder is None else arguments[folder], path)
+                    path = self._absolute(
+                        thread, None if folder is None else arguments[folder], path
+                    )
                 if action == "open":
                     flags = arguments[at + 1]
                     if call == "openat2":
@@ -162,7 +164,13 @@ class Recorder:
     def _note_exec(self, now: float, pid: int, program: str, argv: list[str]) -> None:
         self._running.pop(pid, {})["ended"] = now
         cwd = os.readlink(f"/proc/{pid}/cwd")
-        self._running[pid] = {"pid": pid, "program": program, "argv": argv, "cwd": cwd, "began": now}
+        self._running[pid] = {
+            "pid": pid,
+            "program": program,
+            "argv": argv,
+            "cwd": cwd,
+            "began": now,
+        }
         self.execs.append(self._running[pid])
 
     def trace(self, sandbox: list[str]) -> dict[str, Any]:

@@ -1,0 +1,248 @@
+"""Which files the search takes for caches, on real programs that ran once before."""
+
+import functools
+import http.server
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from test_outside_kernel import forbid
+
+from coldwarm.evidence.accesses import Access, FileState, Trace
+from coldwarm.experiments import outside
+from coldwarm.judge.outside import Reading, suspects
+from coldwarm.launch.outside import abilities, prefixes
+
+PRELUDE = """\
+import os, sqlite3, sys, time, uuid
+from pathlib import Path
+home = Path.home()
+def once(path, text="x", work=0.0):
+    path = Path(path)
+    if not path.exists():
+        time.sleep(work)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return path.read_text()
+"""
+
+
+class Program:
+    def __init__(self, base):
+        self.base, self.run = base, base / "run"
+        self.argv = [sys.executable, "-S", "main.py"]
+
+    def write(self, text):
+        Path("main.py").write_text(PRELUDE + textwrap.dedent(text))
+
+    def start(self, prefix):
+        words = [*prefix, "/bin/sh", "-c", '"$@"; exit $?', "sh", *self.argv]
+        return subprocess.run(words, stdin=subprocess.DEVNULL).returncode == 0
+
+    def trace(self):
+        assert self.start(prefixes.traced(self.run / "trace"))
+        return prefixes.read_trace(self.run / "trace")
+
+    def files(self):
+        found = (path for path in self.base.rglob("*") if self.run not in path.parents)
+        return {path: path.is_file() and path.read_bytes() for path in found}
+
+    def search(self, cold=None):
+        assert cold or self.start([])
+        warm, before = self.trace(), self.files()
+        around = outside.surroundings(self.argv, os.environ, [self.run])
+        self.found = outside.search(warm, around, self.start, self.run, cold=cold)
+        assert self.files() == before
+        return self.paths(self.found.caches)
+
+    def paths(self, places):
+        return sorted(os.path.relpath(p, self.base) for place in places for p in place.paths)
+
+
+@pytest.fixture
+def program(tmp_path_factory, monkeypatch):
+    if reason := abilities.why_not_traced() or abilities.why_not_hidden():
+        pytest.skip(reason)
+    base = tmp_path_factory.mktemp("o")
+    for name in ("home", "work", "run"):
+        (base / name).mkdir()
+    monkeypatch.setenv("HOME", str(base / "home"))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.chdir(base / "work")
+    return Program(base)
+
+
+CACHES = {
+    "a byte in the working folder": ("once('engine.plan')", ["work/engine.plan"]),
+    "a plain name that takes work": ("once('table.dat', work=0.3)", ["work/table.dat"]),
+    "a tool's folder": ("once(home / '.cache/jit/v1/ab/k')", ["home/.cache/jit"]),
+    "anywhere": ("once('../store/0123456789ab/k.so')", ["store"]),
+    "beside settings, a log and weights": (
+        """
+        once(home / '.tool/config.toml'); once(home / '.tool/w.safetensors')
+        once(home / '.tool/kernels/k.bin'); open(home / '.tool/run.log', 'a').write('ran')
+        """,
+        ["home/.tool/kernels"],
+    ),
+    "a database that a hit opens to write": (
+        """
+        os.makedirs(home / '.cache/jit', exist_ok=True)
+        db = sqlite3.connect(home / '.cache/jit/all.db', isolation_level=None)
+        db.execute('pragma journal_mode=wal'); db.execute('create table if not exists k (v)')
+        db.execute('select * from k').fetchone() or db.execute('insert into k values (1)')
+        """,
+        ["home/.cache/jit"],
+    ),
+    "a folder that is only listed": (
+        """
+        os.makedirs(home / '.jit', exist_ok=True)
+        os.listdir(home / '.jit') or (time.sleep(0.3), (home / '.jit/k').write_text('x'))
+        """,
+        ["home/.jit"],
+    ),
+    "a folder that is only looked at": (
+        "os.path.isdir('made') or (time.sleep(0.3), os.mkdir('made'), once('made/k.so'))",
+        ["work/made"],
+    ),
+    "a stamp": (
+        "os.path.exists('built') or (time.sleep(0.3), Path('built').touch())",
+        ["work/built"],
+    ),
+    "new names in each start": (
+        "once(home / f'.cache/jit/{uuid.uuid4().hex}.bin')",
+        ["home/.cache/jit"],
+    ),
+    "a folder that is renamed into place": (
+        """
+        if not os.path.exists(home / '.jit/k/a.so'):
+            once(home / '.jit/staging/a.so'); os.rename(home / '.jit/staging', home / '.jit/k')
+        """,
+        ["home/.jit"],
+    ),
+    "behind inputs that it cannot do without": (
+        """
+        for name in ('first', 'second.dat', 'vendor.so'):
+            if not os.path.exists('../run/set-up'): Path(name).write_text('input')
+            Path(name).read_text()
+        Path('../run/set-up').touch(); once('engine.plan')
+        """,
+        ["work/engine.plan"],
+    ),
+}
+NO_CACHES = {
+    "defaults under a plain name": "once(home / '.tool/profile', 'colour = true')",
+    "a checkpoint": "Path('state.bin').write_text(once('state.bin', work=0.3) + 'x')",
+    "an output that is read back": "Path('result.so').write_text('x'); open('result.so').read()",
+    "a record of runs": """
+        db = sqlite3.connect('runs.db', isolation_level=None)
+        db.execute('create table if not exists r (v)'); db.execute('insert into r values (1)')
+        """,
+    "a copy of an input": """
+        import shutil; once('packed.csv', 'x' * 100)
+        os.makedirs(home / '.cache/tool', exist_ok=True)
+        (home / '.cache/tool/a').exists() or shutil.copy('packed.csv', home / '.cache/tool/a')
+        """,
+}
+
+
+@pytest.mark.parametrize("case", CACHES)
+def test_a_cache_is_found_in_its_place(program, case):
+    text, expected = CACHES[case]
+    program.write(text)
+    assert program.search() == expected
+    assert program.found.untried == []
+
+
+@pytest.mark.parametrize("case", NO_CACHES)
+def test_other_files_raise_no_alarm(program, case):
+    program.write(NO_CACHES[case])
+    assert (program.search(), program.found.untried) == ([], [])
+
+
+def test_known_kinds_of_file_cost_no_trial(program):
+    program.write(
+        """
+        for name in ('.cache/huggingface/hub/blobs/0a', '.cache/matplotlib/fontlist-v3.json',
+                     '.cache/tool/tokenizer.bin', '.tool/settings.json', '.aws/x', '.netrc'):
+            once(home / name)
+        once('model.pt'); once('input'); open('run.log', 'a').write('ran')
+        """
+    )
+    program.argv.append("--from=input")
+    assert (program.search(), program.found.trials) == ([], 0)
+
+
+@pytest.mark.parametrize("server", ["ours", "its own"])
+def test_a_download_stays_beside_a_cache(program, server):
+    (program.run / "blob").write_text("payload")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=program.run)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as ours:
+        threading.Thread(target=ours.serve_forever, daemon=True).start()
+        program.write(
+            f"""
+            import http.client, http.server as h, threading
+            port, blob = {ours.server_port}, home / '.cache/tool/blob.bin'
+            if {server != "ours"}:
+                own = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)
+                threading.Thread(target=own.serve_forever, daemon=True).start()
+                port = own.server_port
+            if not blob.exists():
+                link = http.client.HTTPConnection('127.0.0.1', port); link.request('GET', '/blob')
+                once(blob, link.getresponse().read().decode())
+            once(home / '.cache/tool/k.bin')
+            """
+        )
+        assert program.search() == ["home/.cache/tool/k.bin"]
+        ours.shutdown()
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.parametrize("cold_traced", [True, False])
+def test_a_program_that_is_built_once(program, cold_traced):
+    Path("main.c").write_text("int main(void) { return 0; }")
+    program.argv = ["sh", "-c", "test -x tool || cc main.c -o tool; ./tool"]
+    assert program.search(program.trace() if cold_traced else None) == ["work/tool"]
+    assert program.found.trials == (0 if cold_traced else 1)
+
+
+def test_without_namespaces_likely_caches_are_named_and_no_more(program):
+    program.write("once(home / '.cache/jit/k'); once('engine.plan'); once('input')")
+    assert program.start([])
+    program.trace()
+    script = (
+        "import os, pathlib; from coldwarm.experiments.outside import *;"
+        "run = pathlib.Path('../run').resolve(); around = surroundings(['sh'], os.environ, [run]);"
+        "found = search(prefixes.read_trace(run / 'trace'), around, None, run);"
+        "print(found.caches, *(os.path.relpath(p.paths[0]) for p in found.untried), found.reason)"
+    )
+    said = subprocess.check_output(
+        [sys.executable, "-c", script],
+        env={**os.environ, "PYTHONPATH": prefixes.PACKAGE_PARENT},
+        text=True,
+        preexec_fn=lambda: forbid("unshare"),
+    )
+    assert said.startswith("[] ../home/.cache/jit engine.plan making a ")
+
+
+@given(
+    st.sampled_from(
+        ["/h/.cache/huggingface", "/h/.ssh", "/usr/lib", "/v/site-packages", "/run-folder", "/dl"]
+    ),
+    st.lists(st.sampled_from(["cache", "jit", "0123456789ab", "k.so", "a.out"]), min_size=1),
+    st.booleans(),
+)
+def test_nothing_in_a_protected_folder_is_ever_suspect(folder, names, changed):
+    around = outside.surroundings([], {"HOME": "/h"}, ["/run-folder"], ["/dl"])
+    paths = "/".join([folder, *names]), "/h/.cache/jit/k.so"
+    trace = Trace(
+        accesses=tuple(Access(0.0, 1, "read", path, not changed) for path in paths),
+        files=dict.fromkeys(paths, FileState("code", 1, 0.0, changed)),
+    )
+    assert list(suspects(Reading(trace, around))) == [paths[1]]
