@@ -174,7 +174,8 @@ def test_only_entries_are_private_in_a_shared_folder(machine):
     )
     place = Place(str(machine.work), ("k-0123456789.so", "plan"))
     script = (
-        "test ! -e plan; test ! -e k-0123456789.so; echo new > t; mv t plan; echo k > k-99887766aa.so;"
+        "test ! -e plan; test ! -e k-0123456789.so; echo new > t; mv t plan;"
+        "echo k > k-99887766aa.so;"
         "echo 2 >> log; rm gone; rm -r out; mkdir out; echo new > out/fresh; echo new > t;"
         "mv t deep/last; mv moved deep/; ln -s log link"
     )
@@ -264,6 +265,18 @@ def test_a_cover_works_within_a_traced_trial(machine):
     prefix = [*machine.trial(), *cover, *prefixes.traced(machine.run / "trace")]
     assert machine.sh("cat plan; echo c > checkpoint; :", prefix) == ["p"]
     assert files(machine.work) == files(machine.home) == {}
+
+
+def test_mounts_below_the_working_folder_are_kept(machine):
+    if machine.user or os.geteuid():
+        pytest.skip("mounting needs root")
+    machine.sh("mkdir data built; echo b > built/k; truncate -s 20M plan")
+    mount = "mount -t tmpfs none data && echo in > data/input && \"$@\" && ls data"
+    mounted = ["unshare", "--mount", "sh", "-c", mount, "sh"]
+    place, script = Place(str(machine.work), ("built", "plan")), "ls; cat data/input; : > data/out"
+    assert machine.sh(script, [*mounted, *machine.trial(place)]) == ["data", "in", "input"]
+    assert machine.sh(script, [*mounted, *machine.cover(place)]) == ["data", "in", "input", "out"]
+    assert sorted(files(machine.work)) == ["built", "built/k", "data", "plan"]
 
 
 def forbid(*calls):

@@ -111,6 +111,13 @@ CACHES = {
         "os.path.isdir('made') or (time.sleep(0.3), os.mkdir('made'), once('made/k.so'))",
         ["work/made"],
     ),
+    "saved anew at each exit": (
+        """
+        path = Path('timing.cache'); known = path.read_text() if path.exists() else 'x'
+        import atexit; atexit.register(path.write_text, known)
+        """,
+        ["work/timing.cache"],
+    ),
     "a stamp": (
         "os.path.exists('built') or (time.sleep(0.3), Path('built').touch())",
         ["work/built"],

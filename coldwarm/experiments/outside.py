@@ -76,7 +76,7 @@ def search(
     """`folder` is the run's. `cover` is the prefix for places that are already covered."""
     around = replace(around, installed=(*around.installed, *_environments(warm)))
     reading = Reading(warm, around)
-    graded = suspects(reading, cold and Reading(cold, around))
+    graded = suspects(reading, Reading(cold, around) if cold else None)
     return _Trials(reading, graded, start, folder, cover).run()
 
 

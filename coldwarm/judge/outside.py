@@ -51,6 +51,11 @@ class Reading:
         first = self.by_path.get(path, [])[:1]
         return any(not access.existed and access.action in USES for access in first)
 
+    def read_first(self, path: str) -> bool:
+        """Whether its old contents were opened, and not just written over."""
+        first = [access for access in self.by_path[path] if access.action != "look"][:1]
+        return any(a.existed and a.action in ("read", "update", "execute") for a in first)
+
     def made(self, path: str) -> bool:
         state = self.trace.files.get(path)
         if state and state.content == "folder":
@@ -81,8 +86,11 @@ def suspects(warm: Reading, cold: Reading | None = None) -> dict[str, Grade]:
             continue
         compiled, says_cache = warm.looks_compiled(path), around.says_cache(path)
         if state.changed and warm.found(path):
-            # A checkpoint or a record, unless it is a cache that notes each use.
-            if says_cache and state.content == "database":
+            # A checkpoint or a record, unless it is a cache that each start notes in or saves anew.
+            name = os.path.basename(path)
+            if warm.read_first(path) and ("cache" in name.lower() or COMPILED.search(name)):
+                found[path] = Grade.LIKELY
+            elif says_cache and state.content == "database":
                 found[path] = Grade.SUSPECT
         elif state.changed:
             # An output, unless it is the entry of a key that is new in each start.

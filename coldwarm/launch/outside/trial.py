@@ -18,8 +18,8 @@ from coldwarm.protocol.entries import family
 from . import kernel, seccomp, wrapper
 
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
-LARGEST_COPY = 16 << 20  # beside a mount point, a larger file is read-only instead
-SIOCSIFFLAGS, IFF_UP, MNT_DETACH = 0x8914, 1, 2
+LARGEST_COPY = 16 << 20  # beside a mount point; other files there are read-only
+SIOCSIFFLAGS, IFF_UP, MNT_DETACH, UMOUNT_NOFOLLOW = 0x8914, 1, 2, 8
 
 
 class Copy:
@@ -86,7 +86,7 @@ class Copy:
                 if os.access(path, os.X_OK):
                     self.add(path)
             elif stat.S_ISREG(info.st_mode) and os.access(path, os.R_OK):
-                if info.st_size <= LARGEST_COPY and os.access(path, os.W_OK):
+                if folder in self.writable and info.st_size <= LARGEST_COPY:
                     shutil.copy2(path, target)
                 else:
                     os.mknod(target)
@@ -112,6 +112,8 @@ def hide(copy: Copy, folder: str, entries: list[str]) -> None:
         return
     families = set(map(family, entries))
     for path in (f"{target}/{name}" for name in os.listdir(target) if family(name) in families):
+        # In a rebuilt folder it is a mount. Elsewhere this fails, and no matter.
+        kernel.libc.umount2(os.fsencode(path), MNT_DETACH | UMOUNT_NOFOLLOW)
         if os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         else:
