@@ -271,7 +271,7 @@ def test_mounts_below_the_working_folder_are_kept(machine):
     if machine.user or os.geteuid():
         pytest.skip("mounting needs root")
     machine.sh("mkdir data built; echo b > built/k; truncate -s 20M plan")
-    mount = "mount -t tmpfs none data && echo in > data/input && \"$@\" && ls data"
+    mount = 'mount -t tmpfs none data && echo in > data/input && "$@" && ls data'
     mounted = ["unshare", "--mount", "sh", "-c", mount, "sh"]
     place, script = Place(str(machine.work), ("built", "plan")), "ls; cat data/input; : > data/out"
     assert machine.sh(script, [*mounted, *machine.trial(place)]) == ["data", "in", "input"]

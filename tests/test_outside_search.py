@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_outside_kernel import forbid
 
-from coldwarm.evidence.accesses import Access, FileState, Trace
+from coldwarm.evidence.accesses import Access, FileState, Place, Trace, merged
 from coldwarm.experiments import outside
 from coldwarm.judge.outside import Reading, suspects
 from coldwarm.launch.outside import abilities, prefixes
@@ -253,3 +253,9 @@ def test_nothing_in_a_protected_folder_is_ever_suspect(folder, names, changed):
         files=dict.fromkeys(paths, FileState("code", 1, 0.0, changed)),
     )
     assert list(suspects(Reading(trace, around))) == [paths[1]]
+
+
+def test_places_are_merged_so_that_no_mount_hides_another():
+    places = [Place("/w", ("b",)), Place("/w", ("a",)), Place("/w/a/inner"), Place("/c")]
+    places += [Place("/c", ("k",)), Place("/c/v1"), Place("/cc")]
+    assert merged(places) == [Place("/c"), Place("/cc"), Place("/w", ("a", "b"))]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -76,6 +77,17 @@ class Place(Struct, frozen=True, order=True):
         """Its folder in a sandbox."""
         label = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(self.paths[0])).strip(".")
         return f"outside-{label[:40]}-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:6]}"
+
+
+def merged(places: Iterable[Place]) -> list[Place]:
+    """One place for each folder, and none that another already holds."""
+    given = set(places)
+    entries: dict[str, set[str]] = {}
+    for place in given:
+        held = (path for other in given - {place} for path in other.paths)
+        if not any(within(place.folder, path) for path in held):
+            entries.setdefault(place.folder, set()).update(place.entries)
+    return sorted(Place(folder, tuple(sorted(names))) for folder, names in entries.items())
 
 
 def within(path: str, folder: str) -> bool:

@@ -4,7 +4,7 @@ import collections
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from coldwarm.evidence.accesses import Place, within
+from coldwarm.evidence.accesses import Place, merged, within
 from coldwarm.judge.outside import Reading
 from coldwarm.judge.outside_kinds import CACHE_WORDS
 from coldwarm.protocol.entries import GENERATED, family
@@ -41,11 +41,7 @@ class Grouping:
                 entries[folder].add(name)
         places = [Place(folder) for folder in whole]
         places += [Place(folder, tuple(sorted(names))) for folder, names in entries.items()]
-        return sorted(
-            place
-            for place in places
-            if not any(within(place.folder, root) and place != Place(root) for root in whole)
-        )
+        return merged(places)
 
     def _is_folder(self, path: str) -> bool:
         return self.warm.trace.files[path].content == "folder"
