@@ -53,6 +53,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     python: dict[str, str | list[str]] = {}  # several are measured side by side
     env: dict[str, str] = {}
     cache_var: list[str] = []
+    cache_dir: list[str] = []
     timeout: Duration | None = None
     lock: Literal["machine", "device", "none"] = "machine"
     lock_timeout: Annotated[float, Meta(ge=0)] | None = None
@@ -120,7 +121,7 @@ def _tidy(table: dict[str, Any]) -> dict[str, Any]:
     """Accept what TOML invites: snake_case keys, one glob alone, and numbers as variables."""
     tidy = {key.replace("_", "-"): value for key, value in table.items()}
     for key, value in tidy.items():
-        if key in ("only", "cache-var") and isinstance(value, str):
+        if key in ("only", "cache-var", "cache-dir") and isinstance(value, str):
             tidy[key] = [value]
         elif key in ("env", "label") and isinstance(value, dict):
             tidy[key] = {k: str(v) if type(v) in (int, float) else v for k, v in value.items()}
@@ -135,6 +136,8 @@ def _anchor_paths(table: dict[str, Any], folder: Path) -> None:
 
     for key in table.keys() & set(PATH_SETTINGS):
         table[key] = anchored(table[key])
+    if "cache-dir" in table:
+        table["cache-dir"] = [anchored(path) for path in table["cache-dir"]]
     for name, given in table.get("python", {}).items():
         pythons = [given] if isinstance(given, str) else given
         table["python"][name] = [anchored(path) if "/" in path else path for path in pythons]

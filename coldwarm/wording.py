@@ -1,5 +1,6 @@
 """Names, lists and amounts, as findings and tables word them."""
 
+import os
 from collections.abc import Iterable
 
 
@@ -9,6 +10,11 @@ def listed(items: Iterable[str | None], most: int = 3, nothing: str = "a functio
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or nothing
+
+
+def from_home(path: str) -> str:
+    home = os.path.realpath(os.path.expanduser("~"))
+    return f"~{path.removeprefix(home)}" if home != "/" and path.startswith(f"{home}/") else path
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -1,6 +1,8 @@
 """The functions that start processes. Their other keywords are the settings."""
 
+import os
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,8 @@ def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **m
     settings, listener = keywords.take(more)
     files, part = _files(scenarios), parse_shard(shard)
     # On a cluster, the nodes take the locks.
-    recording = Recording(replace(settings, lock="none", keep=None) if ray else settings, listener)
+    here = replace(settings, lock="none", keep=None, cache_dir=[]) if ray else settings
+    recording = Recording(here, listener, files)
     recording.run.shard = shard and str(part)
     if ray:
         with ray_runner.connect(ray, files, settings) as cluster, recording.session() as session:
@@ -52,7 +55,7 @@ def command(argv: Sequence[PathLike], **more: Any) -> Run:
         raise BadInput("--python is for scenarios; a command names its own interpreter.")
     settings, listener = keywords.take(more)
     jobs = command_jobs(_words(argv), settings, options)
-    recording = Recording(settings, listener)
+    recording = Recording(settings, listener, _named_files(argv))
     with recording.session() as session:
         return recording.record(Runner(session, jobs))
 
@@ -98,7 +101,8 @@ def rehearse(
     if change.scenario and len(files) > 1:
         raise BadInput("--warm-scenario is the new code of one scenario. Rehearse one at a time.")
     commands = command_jobs(_words(command), settings, options) if command is not None else None
-    recording = Recording(settings, listener)
+    inputs = [*files, *_named_files(command or ()), *filter(None, [change.scenario])]
+    recording = Recording(settings, listener, inputs)
     with recording.session() as session:
         jobs = commands or Planner(session).jobs(files)
         return recording.record(Rehearsal(session, jobs, DrillOptions(names, change, ranks, kills)))
@@ -107,7 +111,7 @@ def rehearse(
 def routes(*scenarios: Texts, route: Texts = (), save: PathLike | None = None, **more: Any) -> Run:
     """Build each way to ship compiled work, start from it in an empty sandbox, and rank them."""
     names, files = keywords.choices("route", route, known_routes()), _files(scenarios)
-    recording = Recording(*keywords.take(more))
+    recording = Recording(*keywords.take(more), files)
     with recording.session() as session:
         jobs = Planner(session).jobs(files)
         return recording.record(Routing(session, jobs, names, Path(save) if save else None))
@@ -117,6 +121,14 @@ def _files(scenarios: Sequence[Texts]) -> list[Path]:
     if arguments := [text for each in scenarios for text in texts(each)]:
         return scenario_files(arguments)
     raise BadInput("Give a scenario: a file, a folder of them, or the name of a bundled one.")
+
+
+def _named_files(argv: Sequence[PathLike]) -> list[Path]:
+    """The programs and scripts of a command. Any other file that it names may be its output."""
+    words = texts(argv)
+    programs = [w for before, w in zip([":::", *words], words, strict=False) if before == ":::"]
+    scripts = [word for word in words if word.endswith((".py", ".sh")) and os.path.isfile(word)]
+    return [Path(path) for path in (*filter(None, map(shutil.which, programs)), *scripts)]
 
 
 def _words(argv: Sequence[PathLike]) -> list[str]:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.runner import Experiment
 from coldwarm.experiments.session import Session
 from coldwarm.launch import locks, machine
+from coldwarm.launch.outside import prefixes
+from coldwarm.launch.outside.abilities import why_not_covered
 from coldwarm.launch.workspace import workspace
 from coldwarm.report.progress import Listener
 from coldwarm.results import files, store
@@ -36,7 +38,9 @@ class Interrupted(KeyboardInterrupt):
 class Recording:
     """One run, as it is made."""
 
-    def __init__(self, settings: Settings, listener: Listener) -> None:
+    def __init__(self, settings: Settings, listener: Listener, inputs: Sequence[Path]) -> None:
+        """`inputs` are the files that the run is made from."""
+        self._inputs = inputs
         self.settings, self.listener = settings, listener
         now = datetime.now(UTC)
         self.run = Run(
@@ -116,7 +120,11 @@ class Recording:
             visible = settings.env.get("CUDA_VISIBLE_DEVICES")
             gpu = machine.gpu_uuid(settings.device, visible) if settings.lock == "device" else None
             stack.enter_context(locks.timing_lock(gpu, settings.lock_timeout, say))
-        return Session(stack.enter_context(workspace()), settings, self.listener.step, keep)
+        session = Session(stack.enter_context(workspace()), settings, self.listener.step, keep)
+        needed = [session.workspace.root, *self._inputs]
+        session.places = [prefixes.named_place(path, needed) for path in settings.cache_dir]
+        session.why_not_covered = why_not_covered(session.places) if session.places else None
+        return session
 
     def _publish(self) -> ColdwarmError | None:
         """Try every output, so that one that fails loses nothing."""

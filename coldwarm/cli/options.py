@@ -66,6 +66,12 @@ MEASURING = [
         "--cache-var", multiple=True, metavar="NAME", help="A variable that moves a cache of yours."
     ),
     click.option(
+        "--cache-dir",
+        multiple=True,
+        metavar="PATH",
+        help="A cache that no variable moves. Starts see a private folder there.",
+    ),
+    click.option(
         "--timeout",
         type=click.FloatRange(0, min_open=True),
         metavar="SECONDS",

@@ -15,6 +15,7 @@ from coldwarm.experiments.jobs import Interpreter
 from coldwarm.experiments.planning import Planner, not_installed
 from coldwarm.experiments.session import Session
 from coldwarm.launch import locks, machine
+from coldwarm.launch.outside.abilities import abilities
 from coldwarm.results.model import Machine
 
 ENOUGH_DISK_BYTES = 2 << 30
@@ -33,6 +34,7 @@ def examine(session: Session) -> Iterator[Item]:
     yield from _hardware(found, busy)
     yield from _frameworks(session)
     yield from _disk(session)
+    yield from _outside()
     yield _lock()
     yield from _variables()
 
@@ -92,6 +94,19 @@ def _disk(session: Session) -> Iterator[Item]:
         yield Item("warn", "sandboxes", "it is mounted noexec, so no kernel loads; set TMPDIR")
     if not session.workspace.records_reads:
         yield Item("warn", "sandboxes", "it records no reads: caches without counters are unproven")
+
+
+def _outside() -> Iterator[Item]:
+    can = abilities()
+    if can.trace:
+        yield Item("warn", "outside caches", f"outside files are not checked: {can.trace}")
+    else:
+        yield Item("ok", "outside caches", "starts can be traced, so such caches are found")
+    if reason := can.cover_folders or can.hide or can.cover_entries:
+        some = "not" if can.cover_folders else "not always"
+        yield Item("warn", "outside caches", f"they can{some} be covered, giving `unproven`: {reason}")
+    else:
+        yield Item("ok", "outside caches", "they can be covered with a private folder")
 
 
 def _lock() -> Item:

@@ -41,4 +41,5 @@ def explain(session: Session, job: Job, sandbox: Sandbox) -> Explanation:
             return Explanation(changes, hash_seed_cures=True)
     # The key depends on whether the cache was empty, so do the sample again.
     with session.sandbox(f"{job.id}-explain") as fresh:
+        fresh.cover(sandbox.places)
         return Explanation(key_diff.changes(detailed(fresh, "cold"), detailed(fresh, "warm")))

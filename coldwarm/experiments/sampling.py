@@ -11,10 +11,11 @@ from pathlib import Path
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.evidence.record import record
-from coldwarm.experiments import reference
+from coldwarm.experiments import baseline, reference
 from coldwarm.experiments.explain import explain
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.ledger import Ledger
+from coldwarm.experiments.lookout import Lookout
 from coldwarm.experiments.reference import Reference
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.starts import plan_start
@@ -42,6 +43,7 @@ class Filled:
     outputs: Path | None = None  # the cold start's
     saved: Path | None = None  # a copy of it as it was filled, which a treatment needs
     read_only: bool = False
+    keys: set[str] = dataclasses.field(default_factory=set)  # stored by the starts on it so far
 
 
 class Sampler:
@@ -50,6 +52,7 @@ class Sampler:
     def __init__(self, session: Session, job: Job) -> None:
         self.session, self.job = session, job
         self.ledger = Ledger(job, session.settings)
+        self.lookout = Lookout(session, job)
         self.first: Evidence | None = None  # the untimed first start
         self.reference: Reference | None = None
         self.peer: Reference | None = None  # of another implementation, for same_output
@@ -58,13 +61,19 @@ class Sampler:
     def vary(self, variant: Variant) -> "Sampler":
         """With a result of its own, and outputs that are held to the same references."""
         new = Sampler(self.session, variant.of(self.job))
-        new.first, new.reference = self.first, self.reference
+        new.first, new.reference, new.lookout = self.first, self.reference, self.lookout
         new.ledger.draft.device = self.ledger.draft.device
         new.ledger.draft.versions = dict(self.ledger.draft.versions)
         return new
 
     def say(self, text: str) -> None:
         self.session.progress(f"{self.job.id}: {text}")
+
+    @contextlib.contextmanager
+    def sandbox(self, name: str) -> Iterator[Sandbox]:
+        with self.session.sandbox(name) as sandbox:
+            sandbox.cover(self.lookout.places)
+            yield sandbox
 
     def prepare(self, shared: Reference | None) -> None:
         """Take a scenario's reference, or make a command's untimed first start."""
@@ -73,51 +82,81 @@ class Sampler:
         else:
             self.say("first process (untimed)")
             with self.session.sandbox(f"{self.job.id}-first") as sandbox:
-                self.first = self.warm(Filled(sandbox, None), "first").evidence
+                self.first = self.lookout.first_start(sandbox)
         self.ledger.note("untimed first", self.first)
 
     def take_sample(self, number: int) -> None:
         """A plain one, as `run` and `exec` take it."""
-        settings, of = self.session.settings, f"start {number} of {self.session.settings.runs}"
-        extras = Extras(steady=number <= STEADY_SAMPLES)
-        with self.session.sandbox(f"{self.job.id}-{number}") as sandbox:
-            self.say(f"cold {of}")
-            filled = self.fill(sandbox, "cold", extras, may_discard=number == 1)
-            self.complete(filled, dataclasses.replace(extras, profile=number == 1), of)
+        settings = self.session.settings
+        with self.sandbox(f"{self.job.id}-{number}") as sandbox:
+            filled, _ = self.sample(sandbox, number, steady=number <= STEADY_SAMPLES)
             if filled.outputs:
                 filled.outputs.unlink(missing_ok=True)
-        if settings.baseline and self.ledger.going:
-            with self.session.sandbox(f"{self.job.id}-{number}-baseline") as sandbox:
-                self.say(f"baseline {of}")
-                off = Extras(env=environment.switched_off(sandbox.caches.values()))
-                baseline = self.warm(Filled(sandbox, None), "baseline", off)
-            self.ledger.draft.samples[-1].baseline = baseline.start
-            self.ledger.note("baseline", baseline.evidence)
+        if settings.baseline and self.ledger.going and filled.cold:
+            self._baseline(number, filled.cold.evidence)
 
-    def complete(self, filled: Filled, extras: Extras, which: str) -> Attempt | None:
-        """Start warm on the cache as it is, and enter the sample with all its findings."""
-        cold, ledger = filled.cold, self.ledger
-        assert cold
-        sample = Sample(cold=cold.start)
-        if cold.evidence.error:
-            ledger.add(sample, {"cold": cold})
-            return None
+    def sample(
+        self, sandbox: Sandbox, number: int, *, steady: bool = False, save: bool = False
+    ) -> tuple[Filled, Attempt | None]:
+        """Start cold and then warm, and enter that with its findings. `save` keeps the cache."""
+        which = f"start {number} of {self.session.settings.runs}"
+        while True:
+            self.say(f"cold {which}")
+            filled = self.fill(sandbox, "cold", Extras(steady=steady), may_discard=number == 1)
+            cold = filled.cold
+            assert cold
+            if cold.evidence.error:
+                self.ledger.add(Sample(cold=cold.start), {"cold": cold})
+                return filled, None
+            filled = self.save(filled) if save else filled
+            starts = self._warm_starts(filled, Extras(steady=steady, profile=number == 1), which)
+            if starts[-1].error or not self.lookout.look(sandbox, cold.evidence):
+                break
+            self.say("discarded, since that cache was warm")
+        self.ledger.draft.outside = self.lookout.as_stored()
+        warm, *later = (self._judge(filled, evidence) for evidence in starts)
         written = cold.evidence.covered_writes()
-        sample.cache_bytes = sum(file.size for file in written if file.role != "scratch")
-        self.say(f"warm {which}")
-        warm = self.warm(filled, "warm", extras)
-        sample.warm, sample.verdict = warm.start, warm.verdict
-        ledger.add(sample, {"cold": cold, "warm": warm})
-        for further in range(2, self.session.settings.warm_runs + 1):
-            if ledger.going:
-                self.say(f"warm{further} {which}")
-                later = self.warm(filled, f"warm{further}")
-                sample.later_warm.append(later.start)
-                sample.later_verdicts += [later.verdict] if later.verdict else []
-                ledger.note("later warm", later.evidence, later.checks)
-        if warm.verdict:
-            self._find(filled.sandbox, cold.evidence, warm)
-        return warm
+        sample = Sample(
+            cold=cold.start,
+            warm=warm.start,
+            verdict=warm.verdict,
+            later_warm=[each.start for each in later],
+            later_verdicts=[each.verdict for each in later if each.verdict],
+            cache_bytes=sum(file.size for file in written if file.role != "scratch"),
+        )
+        self.ledger.add(sample, {"cold": cold, "warm": warm})
+        for each in later:
+            self.ledger.note("later warm", each.evidence, each.checks)
+        for each in (warm, *later):
+            if each.verdict:
+                self._find(sandbox, cold.evidence, each)
+        return filled, warm
+
+    def _warm_starts(self, filled: Filled, extras: Extras, which: str) -> list[Evidence]:
+        starts: list[Evidence] = []
+        for number in range(1, self.session.settings.warm_runs + 1):
+            label = f"warm{number}" if starts else "warm"
+            self.say(f"{label} {which}")
+            starts += self.session.start(filled.sandbox, self._plan(filled, label, extras))
+            if starts[-1].error:
+                break
+            extras = PLAIN
+        return starts
+
+    def _baseline(self, number: int, cold: Evidence) -> None:
+        draft = self.ledger.draft
+        with self.sandbox(f"{self.job.id}-{number}-baseline") as sandbox:
+            draft.why_no_baseline = draft.why_no_baseline or baseline.why_none(
+                cold, sandbox.caches, switched_off=False
+            )
+            if draft.why_no_baseline:
+                return
+            self.say(f"baseline start {number} of {self.session.settings.runs}")
+            off = Extras(env=environment.switched_off(sandbox.caches.values()))
+            start = self.warm(Filled(sandbox, None), "baseline", off)
+            draft.why_no_baseline = baseline.why_none(start.evidence, sandbox.caches, True)
+        draft.samples[-1].baseline = None if draft.why_no_baseline else start.start
+        self.ledger.note("baseline", start.evidence)
 
     def fill(
         self,
@@ -129,6 +168,7 @@ class Sampler:
         meanwhile: Callable[[Running], None] | None = None,
     ) -> Filled:
         """Empty the sandbox and start cold; again, if that had to fill the page cache too."""
+        sandbox.cover(self.lookout.places)
         sandbox.clear()
         empty, saved = Filled(sandbox, None), sandbox.control / f"{label}.pickle"
         plan = self._plan(empty, label, extras, save=saved)
@@ -136,7 +176,7 @@ class Sampler:
         if may_discard and self.was_unprimed(evidence):
             self.say("discarded, since it waited for disk or bytecode")
             return self.fill(sandbox, label, extras, may_discard=False)
-        return Filled(sandbox, self._judge(empty, evidence), saved)
+        return Filled(sandbox, self._judge(empty, evidence), saved, keys=empty.keys)
 
     def save(self, filled: Filled) -> Filled:
         folder = self.session.workspace.new_folder()
@@ -149,7 +189,7 @@ class Sampler:
             sandbox = filled.sandbox
             sandbox.clear()
             if treatment.moved:
-                sandbox = stack.enter_context(self.session.sandbox(self.job.id))
+                sandbox = stack.enter_context(self.sandbox(self.job.id))
             if filled.saved:
                 sandbox.restore(filled.saved, treatment.keep)
             harm.cut_short(sandbox.root / file.path for file in treatment.cut)
@@ -179,6 +219,7 @@ class Sampler:
     ) -> StartPlan:
         job, settings, sandbox = self.job, self.session.settings, filled.sandbox
         self.ledger.draft.env = environment.recorded(job.changes(sandbox, settings, {}), sandbox)
+        self.ledger.draft.outside = self.lookout.as_stored()
         compare = {"cold": str(filled.outputs)} if filled.outputs else {}
         if self.reference and self.reference.usable and not job.eager:
             compare["eager"] = str(self.reference.outputs)
@@ -197,16 +238,21 @@ class Sampler:
 
     def _judge(self, filled: Filled, evidence: Evidence) -> Attempt:
         cold = filled.cold.evidence if filled.cold else None
+        evidence = dataclasses.replace(evidence, inherited_keys=frozenset(filled.keys))
+        filled.keys.update(evidence.keys_on_disk)
         checks = [self._confirmed(Check(**each)) for each in evidence.answers.checks or ()]
         if cold and self.first and evidence.digests and not evidence.error:
             checks.append(outputs.check(evidence.digests, cold.digests, self.first.digests))
         start = record(evidence)
         if evidence.ready is None or not (evidence.is_command or self._called_all(evidence, cold)):
             return Attempt(evidence, start, None, checks)
-        found = verdict.judge(Case(cold, evidence, self.job.eager, self.first))
+        found = verdict.judge(self._case(cold, evidence))
         for call in start.shapes if filled.cold or filled.saved else ():
             call.verdict = verdict.judge_shape(evidence, call.name, found)
         return Attempt(evidence, start, found, checks)
+
+    def _case(self, cold: Evidence | None, warm: Evidence) -> Case:
+        return Case(cold, warm, self.job.eager, self.first, tuple(self.lookout.uncovered))
 
     def _called_all(self, evidence: Evidence, cold: Evidence | None) -> bool:
         return len(evidence.calls) >= len(cold.calls) if cold else not evidence.error
@@ -223,6 +269,6 @@ class Sampler:
         )
         if changed and self.session.settings.explain and self._explanation is None:
             self._explanation = explain(self.session, self.job, sandbox)
-        case = Case(cold, warm.evidence, self.job.eager, self.first)
+        case = self._case(cold, warm.evidence)
         self.ledger.draft.rests_on = verdict.rests_on(cold, warm.evidence)
         self.ledger.add_findings(findings.for_sample(case, self._explanation))

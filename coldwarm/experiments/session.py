@@ -3,12 +3,13 @@
 import contextlib
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.evidence import file as evidence_file
+from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
@@ -24,6 +25,8 @@ class Session:
     progress: Callable[[str], None] = lambda text: None
     keep: Path | None = None
     launcher: Launcher = Launch
+    places: Sequence[Place] = ()  # those of --cache-dir
+    why_not_covered: str | None = None  # of those
     primed: set[tuple[str, str]] = field(default_factory=set)  # interpreters and frameworks
 
     @contextlib.contextmanager
@@ -31,7 +34,9 @@ class Session:
         """A new sandbox. One with a name is kept under it, where --keep asks for that."""
         folder = self.workspace.new_folder()
         try:
-            yield Sandbox(folder, registry.with_variables(self.settings.cache_var))
+            sandbox = Sandbox(folder, registry.with_variables(self.settings.cache_var))
+            sandbox.cover(() if self.why_not_covered else self.places)
+            yield sandbox
         finally:
             if self.keep and name:
                 kept = self.keep / re.sub(r"[^\w.@-]+", "-", name)[:200]

@@ -8,7 +8,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
 from coldwarm.experiments.variants import Extras
 from coldwarm.launch import environment
-from coldwarm.launch.plan import StartPlan, Worker
+from coldwarm.launch.plan import Command, StartPlan, Worker
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.protocol import requests
 from coldwarm.settings import Settings
@@ -23,18 +23,25 @@ def plan_start(
     outputs: requests.Outputs | None = None,
     earlier: Iterable[Evidence] = (),
 ) -> StartPlan:
-    env, timeout = job.changes(sandbox, settings, extras.env), job.timeout or settings.timeout_s
-    watch = tuple(path for evidence in earlier for path in evidence.output_stamps)
+    program: Worker | Command
+    lent: tuple[str, ...] = ()
     if isinstance(job, CommandJob):
         theirs = {**os.environ, **job.asked_env(settings)}
-        lent = environment.without_default(sandbox.caches.values(), theirs)
-        return StartPlan(
-            label=label, program=job.command, env=env, timeout=timeout, lent=lent, watch=watch
-        )
-    assert isinstance(job, ScenarioJob)
-    request = _request(job, settings, extras, outputs or {"save": None, "compare": {}})
-    worker = Worker(job.interpreter.path, request, job.framework)
-    return StartPlan(label=label, program=worker, env=env, timeout=timeout, watch=watch)
+        program, lent = job.command, environment.without_default(sandbox.caches.values(), theirs)
+    else:
+        assert isinstance(job, ScenarioJob)
+        request = _request(job, settings, extras, outputs or {"save": None, "compare": {}})
+        program = Worker(job.interpreter.path, request, job.framework)
+    return StartPlan(
+        label=label,
+        program=program,
+        env=job.changes(sandbox, settings, extras.env),
+        timeout=job.timeout or settings.timeout_s,
+        lent=lent,
+        watch=tuple(path for evidence in earlier for path in evidence.output_stamps),
+        trace=extras.trace,
+        prefix=extras.prefix,
+    )
 
 
 def _request(

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from coldwarm.evidence.model import File
 from coldwarm.experiments.jobs import CommandJob, Interpreter, Job, ScenarioFile, ScenarioJob
@@ -47,9 +48,11 @@ class Treatment:
 
 @dataclass(frozen=True, kw_only=True)
 class Extras:
-    """What one start does beyond its job. All but `env` are for a scenario."""
+    """What one start does beyond its job. From `steady` on, they are for a scenario."""
 
     env: Values = field(default_factory=dict)
+    trace: Path | None = None  # an untimed start's accesses to files go here
+    prefix: tuple[str, ...] | None = None  # the wrappers of a trial
     steady: bool = False
     profile: bool = False  # kernel tables and traces, with steady state
     shapes: Sequence[str] | None = None  # only these

@@ -105,7 +105,7 @@ def _file_name(file: File) -> str:
 
 
 def _settings(cause: Cause | None) -> dict[str, str | None]:
-    return cause.variables() if cause else {}
+    return {k: v for k, v in cause.env.items() if isinstance(k, str)} if cause else {}
 
 
 def _leaked(outputs: list[str]) -> Finding:

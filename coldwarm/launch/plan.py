@@ -1,6 +1,7 @@
 """What to start, as data."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.environment import Changes
@@ -38,3 +39,5 @@ class StartPlan:
     # control files, so that their environments are equal.
     slot: int | None = None
     bound_by_permissions: bool = False  # even as root
+    trace: Path | None = None  # for an untimed start: the file that gets its accesses
+    prefix: tuple[str, ...] | None = None  # for a trial: its wrappers, in place of all others

@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coldwarm.launch.workspace import copy_tree, remove
-from coldwarm.plugin import Cache
+from coldwarm.evidence.accesses import Place
+from coldwarm.judge.outside import holds
+from coldwarm.plugin import Cache, Layer, Rule
+from coldwarm.registry import BOOKKEEPING
+from coldwarm.wording import from_home
 
 
 class FileState(NamedTuple):
@@ -29,8 +33,18 @@ class Sandbox:
         self.root = folder / "c"
         self.control = folder / "logs"
         self.caches = {cache.name: cache for cache in caches}
+        self.places: list[Place] = []
         self.control.mkdir()
         self.clear()
+
+    def cover(self, places: Iterable[Place]) -> None:
+        """From now on, starts find a folder of this sandbox at each of these places."""
+        for place in places:
+            if place not in self.places:
+                self.places = [*(each for each in self.places if each.name != place.name), place]
+                entries = Rule("", Layer(from_home(place.paths[0])))
+                self.caches[place.name] = Cache(place.name, {}, (BOOKKEEPING, entries))
+                (self.root / place.name).mkdir(exist_ok=True)
 
     def clear(self) -> None:
         remove(self.root)
@@ -49,9 +63,13 @@ class Sandbox:
                 copy_tree(saved / name, self.root / name)
 
     def relative(self, path: str) -> str | None:
-        """None for a path that is not in the sandbox."""
-        prefix = f"{self.root}/"
-        return path.removeprefix(prefix) if path.startswith(prefix) else None
+        """None for a path that is neither in the sandbox nor covered by it."""
+        if path.startswith(f"{self.root}/"):
+            return path.removeprefix(f"{self.root}/")
+        for place in self.places:
+            if holds(place, real := os.path.realpath(path)):
+                return place.name + real.removeprefix(place.folder)
+        return None
 
     def snapshot(self) -> Snapshot:
         return dict(self._files())

@@ -13,6 +13,7 @@ from coldwarm import redact, registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch import ending, environment, library, read_only
 from coldwarm.launch.gather import gather, read_events
+from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import Command, StartPlan
 from coldwarm.launch.process import Process, Report
 from coldwarm.launch.sandbox import Sandbox
@@ -38,6 +39,11 @@ class Running(Protocol):
 Launcher = Callable[[Workspace, Sandbox, StartPlan], Running]  # the seam at which tests replay
 
 
+def cover_prefix(workspace: Workspace, sandbox: Sandbox, bound: bool = False) -> list[str]:
+    stores = {place: sandbox.root / place.name for place in sandbox.places}
+    return prefixes.covered(stores, [workspace.root], bound_by_permissions=bound)
+
+
 class Launch:
     """The real launcher."""
 
@@ -57,7 +63,8 @@ class Launch:
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
         self._before = sandbox.arm() if plan.slot is None else {}
-        bound = plan.bound_by_permissions
+        # A cover needs root's rights for its mounts, and gives them up itself.
+        bound = plan.bound_by_permissions and not sandbox.places
         self._process = read_only.bound_by_permissions(self._spawn) if bound else self._spawn()
 
     def _file(self, kind: str) -> Path:
@@ -82,9 +89,17 @@ class Launch:
             digest=command.output.stdout,
             wrappers=registry.wrappers(),
             pools=[mark for each in registry.integrations() for mark in each.pools],
+            prefix=self._prefix(),
             ready_when=command.ready_when,
             ready_port=command.ready_port,
         )
+
+    def _prefix(self) -> list[str]:
+        plan = self._plan
+        if plan.prefix is not None:
+            return list(plan.prefix)
+        cover = cover_prefix(self._workspace, self._sandbox, plan.bound_by_permissions)
+        return cover + (prefixes.traced(plan.trace, [self._workspace.root]) if plan.trace else [])
 
     def is_over(self) -> bool:
         return self._process.reported()

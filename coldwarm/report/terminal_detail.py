@@ -8,8 +8,8 @@ from coldwarm.protocol.parts import PARTS
 from coldwarm.registry import layer_name
 from coldwarm.report import layout
 from coldwarm.report.words import phase_name, seconds, size
-from coldwarm.results.model import Layer, Result, Sample, Start, Times
-from coldwarm.wording import counted, listed
+from coldwarm.results.model import Layer, Outside, Result, Sample, Start, Times
+from coldwarm.wording import counted, from_home, listed
 
 PART_NAMES = {
     "compiler_imports": "the compiler's imports",
@@ -73,8 +73,26 @@ def _proof(result: Result) -> Iterator[str]:
     if result.baseline and result.cold:
         off, cold = (t.first_run_s or t.ready_s for t in (result.baseline, result.cold))
         yield f"With the disk cache off: {seconds(off)}, against {seconds(cold)} when filling it."
+    if result.why_no_baseline:
+        yield f"There is no figure with the disk cache off: {result.why_no_baseline}."
+    yield from _outside(result.outside)
     if same := [check.against for check in result.checks if check.outcome == "same"]:
         yield f"Output matches {listed(same)}."
+
+
+def _outside(outside: Outside | None) -> Iterator[str]:
+    if outside is None:
+        return
+    if outside.covered:
+        paths = listed(map(from_home, outside.covered), 8)
+        yield f"Covered with a private folder, so that the cold start was cold: {paths}."
+    if outside.uncovered:
+        paths = listed(map(from_home, outside.uncovered), 8)
+        yield f"Not covered: {paths} ({outside.why_not_covered})."
+    if outside.why_not_checked:
+        yield f"Outside files were not checked: {outside.why_not_checked}."
+    elif not (outside.covered or outside.uncovered):
+        yield "No cache was found outside the sandbox."
 
 
 def activity(start: Start | None) -> str:

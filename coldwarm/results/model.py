@@ -134,6 +134,15 @@ class Check(Struct, kw_only=True):
     detail: str = ""
 
 
+class Outside(Struct, kw_only=True):
+    """What is known of caches outside the sandbox."""
+
+    covered: list[str] = []  # the start saw a private folder or entry at each
+    uncovered: list[str] = []  # caches, or likely ones, that it saw as they are
+    why_not_covered: str | None = None
+    why_not_checked: str | None = None
+
+
 class Result(Struct, kw_only=True):
     """One implementation, command, drill or route."""
 
@@ -155,6 +164,8 @@ class Result(Struct, kw_only=True):
     saving: Saving | None = None
     cache_bytes: int | None = None
     rests_on: list[str] = []  # of "counters", "files" and "child processes"
+    outside: Outside | None = None  # None where nothing was looked for, as for eager code
+    why_no_baseline: str | None = None
     checks: list[Check] = []
     eager: bool = False
     asked_for: bool = False  # by --only or --python, so that a gate minds if it is skipped

@@ -156,7 +156,8 @@ def changed(run: DrillRun, label: str) -> DrillLog:
         raise CannotRun(f"With {label}: {empty.evidence.error}")
     if empty.evidence.error or empty.wrong:
         return DrillLog([], empty=empty)
-    with run.sampler.treated(replace(fresh, saved=run.filled.saved), Treatment()) as old_cache:
+    old = replace(fresh, saved=run.filled.saved, keys=run.filled.keys)
+    with run.sampler.treated(old, Treatment()) as old_cache:
         return DrillLog([run.test(f"with {label}", old_cache)], empty=empty)
 
 

@@ -69,9 +69,7 @@ class JobDrills:
             if not plain.ledger.going:
                 return
             with self.session.sandbox(f"{self.job.id}-{number}") as sandbox:
-                plain.say("filling the cache")
-                filled = plain.save(plain.fill(sandbox, "cold"))
-                warm = plain.complete(filled, PLAIN, "start on the plain cache")
+                filled, warm = plain.sample(sandbox, number, save=True)
                 yield
                 if warm is None or drills.why_no_drills(plain.ledger.result()):
                     return
@@ -105,7 +103,9 @@ class JobDrills:
         settings = self.session.settings
         if name == "changed" and self.new_job:
             job = self.code.serving(self.new_job) if self.code else self.new_job
-            return Sampler(self.session, job)
+            changed = Sampler(self.session, job)
+            changed.lookout.places = list(self.plain.lookout.places)
+            return changed
         assert filled.cold
         patience = round(max(PATIENCE * (filled.cold.start.exit_s or 0), LEAST_PATIENCE_S))
         timeout = settings.timeout or min(settings.timeout_s, patience)

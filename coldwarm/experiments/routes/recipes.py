@@ -74,6 +74,11 @@ def _shell(winner: RouteRun, sandbox: Sandbox, place: Path) -> str:
         )
     if not SAFE_PATH.fullmatch(str(place)):
         lines.append("# WARNING: some compilers fail on a path with spaces or other marks in it.")
+    lines += [
+        f"cp -a {shlex.quote(f'{place / each.name}/.')} {shlex.quote(each.folder)}"
+        for each in sandbox.places
+        if each.name in winner.folders
+    ]
     variables = environment.changes(_cache_values(winner, sandbox, place), _settings(winner, place))
     lines += [f"export {k}={shlex.quote(v)}" for k, v in variables.items() if v is not None]
     return "\n".join([*lines, ""])

@@ -12,6 +12,7 @@ from coldwarm.experiments.variants import Extras, Treatment
 from coldwarm.judge import routes
 from coldwarm.judge.attempts import Attempt
 from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.workspace import remove
 from coldwarm.protocol.requests import Artifact
 from coldwarm.results.deployment import Route
 from coldwarm.results.model import Result, Sample
@@ -53,6 +54,9 @@ class RouteRun:
         if exports:
             return Built(filled.cold, Filled(sandbox, None, saved=folder))
         sandbox.save(folder)
+        if not filled.cold.evidence.error and sampler.lookout.look(sandbox, filled.cold.evidence):
+            remove(folder)
+            return self.build(sandbox, builder)
         return Built(filled.cold, replace(filled, saved=folder))
 
     def take(self, built: Built) -> None:

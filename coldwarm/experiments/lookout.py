@@ -1,0 +1,176 @@
+"""One job's watch for caches outside the sandbox: when to look, and what has been found."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from coldwarm import registry
+from coldwarm.errors import BadInput
+from coldwarm.evidence.accesses import Place, Trace
+from coldwarm.evidence.model import Evidence
+from coldwarm.experiments import outside
+from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
+from coldwarm.experiments.session import Session
+from coldwarm.experiments.starts import plan_start
+from coldwarm.experiments.variants import Extras
+from coldwarm.judge.outside_kinds import Surroundings
+from coldwarm.launch import environment
+from coldwarm.launch.outside import prefixes
+from coldwarm.launch.outside.abilities import why_not_covered, why_not_traced
+from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.start import cover_prefix
+from coldwarm.results.model import Outside
+from coldwarm.wording import from_home, listed
+
+# A start that fails for want of a file may wait for it instead.
+TRIAL_PATIENCE = 4
+LEAST_TRIAL_PATIENCE_S = 30.0
+
+
+class Lookout:
+    def __init__(self, session: Session, job: Job) -> None:
+        self._session, self._job = session, job
+        refused = session.why_not_covered
+        self.places = [] if refused else list(session.places)
+        self.uncovered = [path for place in session.places if refused for path in place.paths]
+        self.sampled: Evidence | None = None  # the untimed warm start, with its stacks
+        self.has_looked = job.eager
+        self._why_not_covered, self._why_not_checked = refused, None
+        self._cold_trace: Trace | None = None
+        self._patience: float | None = None
+
+    def as_stored(self) -> Outside | None:
+        if not (self.sampled or self.places or self.uncovered):
+            return None
+        return Outside(
+            covered=[path for place in self.places for path in place.paths],
+            uncovered=list(self.uncovered),
+            why_not_covered=self._why_not_covered,
+            why_not_checked=self._why_not_checked if self.sampled else "no start was traced",
+        )
+
+    def first_start(self, sandbox: Sandbox) -> Evidence:
+        """A command's untimed cold start, which is traced since that costs nothing there."""
+        evidence, self._cold_trace = self._traced(sandbox, "first", Extras())
+        self._cover(_reported_places(evidence))
+        return evidence
+
+    def look(self, sandbox: Sandbox, cold: Evidence) -> bool:
+        """Search from the filled sandbox, once. True if it covered more, so `cold` was not cold."""
+        if self.has_looked:
+            return False
+        self.has_looked, before = True, list(self.places)
+        cold_s = (cold.exited or cold.spawned) - cold.spawned
+        self._patience = max(TRIAL_PATIENCE * cold_s, LEAST_TRIAL_PATIENCE_S)
+        self._cover(_reported_places(cold))
+        sandbox.cover(self.places)
+        self._say("looking for caches outside the sandbox (untimed)")
+        stacks = Extras(env={"COLDWARM_STACKS": "1"})
+        self.sampled, warm = self._traced(sandbox, "traced", stacks)
+        if warm is not None:
+            self._search(sandbox, warm, self._cold_trace)
+            self._look_behind(warm, found=self.places != before)
+        return self.places != before
+
+    def _look_behind(self, warm: Trace, found: bool) -> None:
+        """A cache that serves only while compiling is used by no warm start."""
+        cold, around = self._cold_trace, self._around()
+        made = cold is not None and any(
+            state.changed and state.content != "folder" and os.path.exists(path)
+            for path, state in cold.files.items()
+            if path not in warm.files and around.kind(path) is None
+        )
+        with self._session.sandbox() as sandbox:
+            sandbox.cover(self.places)
+            if found or made:
+                self._say("looking behind what was found (untimed)")
+                _, cold = self._traced(sandbox, "traced-cold", Extras())
+            if cold is not None:
+                unseen = replace(
+                    cold,
+                    accesses=tuple(each for each in cold.accesses if each.path not in warm.files),
+                    files={path: s for path, s in cold.files.items() if path not in warm.files},
+                )
+                self._search(sandbox, unseen, None, empty=True)
+
+    def _traced(self, sandbox: Sandbox, label: str, extras: Extras) -> tuple[Evidence, Trace | None]:
+        reason = why_not_traced()
+        output = None if reason else self._session.workspace.new_folder() / "trace"
+        evidence = self._start(sandbox, label, dataclasses.replace(extras, trace=output))
+        trace = prefixes.read_trace(output) if output and output.exists() else None
+        if evidence.error:
+            reason, trace = reason or f"the traced start failed: {evidence.error}", None
+        self._why_not_checked = self._why_not_checked or reason or (trace and trace.blind)
+        return evidence, trace
+
+    def _search(
+        self, sandbox: Sandbox, trace: Trace, cold: Trace | None, empty: bool = False
+    ) -> None:
+        def trial(prefix: list[str]) -> bool:
+            self._say("trying whether a file is a cache (untimed)")
+            if empty:
+                sandbox.clear()
+            return not self._start(sandbox, "trial", Extras(prefix=tuple(prefix))).error
+
+        workspace = self._session.workspace
+        cover = cover_prefix(workspace, sandbox)
+        found = outside.search(trace, self._around(), trial, workspace.root, cold=cold, cover=cover)
+        self._cover(found.caches)
+        self._leave(found.untried, found.reason)
+
+    def _start(self, sandbox: Sandbox, label: str, extras: Extras) -> Evidence:
+        plan = plan_start(self._job, self._session.settings, sandbox, label, extras)
+        if extras.prefix and self._patience:
+            plan = dataclasses.replace(plan, timeout=min(plan.timeout, self._patience))
+        return self._session.start(sandbox, plan)[0]
+
+    def _cover(self, places: Iterable[Place]) -> None:
+        for place in places:
+            if reason := why_not_covered([place]):
+                self._leave([place], reason)
+                continue
+            # Entries of one folder share one overlay.
+            same = [each for each in self.places if each.folder == place.folder]
+            whole = not all(each.entries for each in (*same, place))
+            entries = () if whole else {name for each in (*same, place) for name in each.entries}
+            self.places = [each for each in self.places if each not in same]
+            self.places.append(Place(place.folder, tuple(sorted(entries))))
+            self.places.sort()
+            self._say(f"covering {listed(map(from_home, place.paths))} with a private folder")
+
+    def _leave(self, places: Iterable[Place], reason: str | None) -> None:
+        if new := [path for place in places for path in place.paths if path not in self.uncovered]:
+            self.uncovered += new
+            self._why_not_covered = reason
+
+    def _around(self) -> Surroundings:
+        job, session = self._job, self._session
+        env = {**os.environ, **job.asked_env(session.settings)}
+        own: list[str | Path] = [session.workspace.root, *filter(None, [session.keep])]
+        own += [path for place in self.places for path in place.paths]
+        if isinstance(job, CommandJob):
+            argv = list(job.command.argv)
+            own += [name for name in job.command.output.files if environment.PLACEHOLDER not in name]
+        else:
+            assert isinstance(job, ScenarioJob)
+            argv = [job.interpreter.path, str(job.file.path)]
+        named = (folder for each in registry.integrations() for folder in each.downloads)
+        downloads = [os.path.expandvars(os.path.expanduser(folder)) for folder in named]
+        return outside.surroundings(argv, env, own, downloads)
+
+    def _say(self, text: str) -> None:
+        self._session.progress(f"{self._job.id}: {text}")
+
+
+def _reported_places(evidence: Evidence) -> list[Place]:
+    """Folders outside in which a probe saw a cache at work. They need no trial."""
+    places = []
+    for cache, path in evidence.outside.items():
+        if path in evidence.folders.get(cache, ()) and os.path.isabs(path):
+            with contextlib.suppress(BadInput):  # it holds more than a cache, so the search decides
+                places.append(prefixes.named_place(path, ()))
+    return places
