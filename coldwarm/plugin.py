@@ -40,6 +40,27 @@ Values = Mapping[Setting, str | None]  # None removes one
 
 
 @dataclass(frozen=True)
+class Cause:
+    """Why something was not cached, and what to do about it."""
+
+    why: str
+    advice: str
+    # The advice as settings, where it is that.
+    env: Values = field(default_factory=dict, hash=False)
+    changes_keys: bool = False  # so a changed key needs no other explanation
+    evicts: bool = False  # it removes stored entries, so it also explains one that did not load
+
+
+@dataclass(frozen=True)
+class KeyRule:
+    """A known reason for a key to change between starts. The first match holds."""
+
+    cause: Cause
+    component: str = ""  # a pattern on the name of a component that differs
+    line: str = ""  # and on one of its lines that differ
+
+
+@dataclass(frozen=True)
 class Layer:
     """One kind of thing that a cache holds, such as graphs or kernels."""
 
@@ -49,6 +70,7 @@ class Layer:
     unpacked_by: tuple[str, ...] = ()  # layers whose hits write this one's stored entries again
     shipped: bool = False  # built ahead of time, so that a cold start loads it too
     clearest_keys: bool = False  # where several layers' keys changed, this one's diff is shown
+    key_rules: tuple[KeyRule, ...] = ()
     switch_on: str = "Switch it on."
     home: str = ""  # where it lies without coldwarm, if not in its cache's folder
     if_rebuilt: str = ""  # advice
@@ -65,16 +87,6 @@ class Rule:
     pattern: str
     layer: Layer | None  # None for bookkeeping
     only_if: Callable[[Path], bool] | None = None
-
-
-@dataclass(frozen=True)
-class Cause:
-    """Why something was not cached, and what to do about it."""
-
-    why: str
-    advice: str
-    env: Values = field(default_factory=dict)  # the advice as settings, where it is that
-    changes_keys: bool = False  # so a changed key needs no other explanation
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,7 @@ class BuildRule:
     layer: Layer
     program: str = ""  # patterns on their paths
     source: str = ""
+    output: str = ""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from coldwarm.wording import listed
 GROUP = "coldwarm.integrations"
 BUILT_IN = Path(__file__).parent / "integrations"
 
-BOOKKEEPING = Rule(r"(^|/)(locks?(/|$)|\.?[^/]*\.(lock|lockfile|log|pid|pyc)$)", None)
+BOOKKEEPING = Rule(
+    r"(^|/)(locks?(/|$)|\.?[^/]*(\.(lock|lockfile|log|pid|pyc)|-shm|-journal)$)", None
+)
 OWN = Cache("own", move={})  # what the {cache} placeholder stands for
 SCRATCH = Layer("tmp", "temp folder", "scratch")
 CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package", shipped=True))

@@ -1,11 +1,13 @@
 """Why two starts gave one function different cache keys."""
 
 import difflib
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
+from coldwarm.plugin import Cause
 from coldwarm.protocol.events import Lookup, Outcome
 
 MOST_COMPONENTS = 3
@@ -18,6 +20,7 @@ class KeyChange(NamedTuple):
     name: str | None
     components: list[str]
     lines: list[str]
+    cause: Cause | None = None  # where the layer's owner knows this difference
 
 
 def changed_pairs(
@@ -56,13 +59,27 @@ def changes(first: Evidence, second: Evidence) -> list[KeyChange]:
             for name in {**old.components, **new.components}
             if old.components.get(name, ("",))[0] != new.components.get(name, ("",))[0]
         ]
+        values = {
+            name: [side.components.get(name, ("", "(absent)"))[1] for side in (old, new)]
+            for name in names
+        }
         lines = []
         for name in names[:MOST_COMPONENTS]:
-            values = [side.components.get(name, ("", "(absent)"))[1] for side in (old, new)]
-            lines += [f"{name}:", *differing_lines(*values)]
+            lines += [f"{name}:", *differing_lines(*values[name])]
         if names and (new.name not in found or registry.layer(new.layer).clearest_keys):
-            found[new.name] = KeyChange(new.layer, new.name, names, lines)
+            found[new.name] = KeyChange(new.layer, new.name, names, lines, _cause(new, values))
     return list(found.values())
+
+
+def _cause(lookup: Lookup, values: dict[str, list[str]]) -> Cause | None:
+    differing = {
+        name: set(_lines(old)) ^ set(_lines(new)) or {""} for name, (old, new) in values.items()
+    }
+    for rule in registry.layer(lookup.layer).key_rules:
+        for name, lines in differing.items():
+            if re.search(rule.component, name) and any(re.search(rule.line, x) for x in lines):
+                return rule.cause
+    return None
 
 
 def differing_lines(old: str, new: str) -> list[str]:

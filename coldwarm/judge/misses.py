@@ -23,6 +23,12 @@ UNKNOWN_NEVER_STORED = Cause(
     "Look for a write error or a failed compiler in the cold start's log, with --keep DIR.",
 )
 UNKNOWN_BYPASS = Cause("the framework declined to use it", "Remove what the reason names.")
+HASH_SEED = Cause(
+    "the order of a set, or a hash(), gets into the key",
+    "Pinning PYTHONHASHSEED cures it (tried). Sort the set, or set PYTHONHASHSEED=0 wherever the "
+    "cache is filled and used.",
+    env={"PYTHONHASHSEED": "0"},
+)
 
 
 class Explanation(NamedTuple):
@@ -43,9 +49,10 @@ def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) ->
         for each in lookups
         if each.outcome == "miss" and (each.layer, each.key) in earlier
     ]
-    lost = [old for old, _ in repeated if not cold.stored(old)]
+    evicting = {name for name, cause in registry.causes().items() if cause.evicts}
+    lost = [old for old, _ in repeated if not cold.stored(old) or old.cause in evicting]
     yield from _never_stored(cold, lost)
-    if refused := [new for old, new in repeated if old.key and cold.stored(old)]:
+    if refused := [new for old, new in repeated if old.key and old not in lost]:
         yield _not_loaded(cold, warm, refused)
     causes = [registry.causes().get(each.cause, UNKNOWN_NEVER_STORED) for each in lost]
     if key_diff.changed_pairs(cold, warm) and not any(cause.changes_keys for cause in causes):
@@ -65,6 +72,7 @@ def _bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
             message=f"{_functions(group)} bypassed {_caches(group)}: {cause.why}. "
             f'The reason given: "{listed(reasons, 2, "none")}".',
             advice=cause.advice,
+            env=variables(cause),
         )
 
 
@@ -78,8 +86,10 @@ def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
         detail = f" ({group[-1].reason})" if group[-1].reason else ""
         yield Finding(
             code="never-stored",
-            message=f"{_were(group)} never stored in {_caches(group)}: {cause.why}{detail}.",
+            message=f"{_were(group)} {'not kept' if cause.evicts else 'never stored'} in "
+            f"{_caches(group)}: {cause.why}{detail}.",
             advice=cause.advice,
+            env=variables(cause),
         )
 
 
@@ -106,26 +116,24 @@ def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
 def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Iterator[Finding]:
     pairs = key_diff.changed_pairs(cold, warm)
     group = [new for _, new in pairs]
-    advice = "Make that value the same in every process, or pass it in as a tensor."
-    if why and why.hash_seed_cures:
-        advice = (
-            "Pinning PYTHONHASHSEED cures it (tried): the order of a set, or a hash(), gets into "
-            "the key. Sort the set, or set PYTHONHASHSEED=0 wherever the cache is filled and used."
-        )
     reused = verdict.work(warm).loaded - {each.layer for each in group}
     spared = f" It still loaded from {caches_named(sorted(reused))}." if reused else ""
     if why and why.changes:
-        first, *others = why.changes
-        same = [each for each in group if each.name == first.name] or group
-        more = f" So did the key of {listed(each.name for each in others)}." if others else ""
-        yield Finding(
-            code="key-changed",
-            message=f"The key of {first.name or 'a function'} in "
-            f"{_caches(same)} changed between starts, in "
-            f"{listed(first.components)}.{more}{spared}",
-            advice=advice,
-            lines=first.lines,
-        )
+        by_cause = defaultdict(list)
+        for change in why.changes:
+            by_cause[HASH_SEED if why.hash_seed_cures else change.cause].append(change)
+        for known, (first, *others) in by_cause.items():
+            same = [each for each in group if each.name == first.name] or group
+            more = f" So did the key of {listed(each.name for each in others)}." if others else ""
+            yield Finding(
+                code="key-changed",
+                message=f"The key of {first.name or 'a function'} in {_caches(same)} changed "
+                f"between starts, in {listed(first.components)}"
+                f"{f': {known.why}' if known else ''}.{more}{spared}",
+                advice=known.advice if known else "Make what differs the same in every process.",
+                env=variables(known) if known else {},
+                lines=first.lines,
+            )
         return
     if all(old is None for old, _ in pairs):
         cause, advice = "the cold start never compiled it", "Run the same code in both starts."
@@ -136,7 +144,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
         )
     else:
         cause = "its key differs from the cold start's, and further starts did not show in what"
-        advice = advice if why.hash_seed_cures else "Look for input that varies by process."
+        advice = "Look for input that varies by process."
     yield Finding(
         code="key-changed",
         message=f"{_functions(group)} had no entry in {_caches(group)}: {cause}.{spared}",
@@ -174,6 +182,10 @@ def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Findi
         f"{' and '.join(acts)}. Layer: {layers_named(sorted(again))}.",
         advice=advice,
     )
+
+
+def variables(cause: Cause) -> dict[str, str | None]:
+    return {name: value for name, value in cause.env.items() if isinstance(name, str)}
 
 
 def _caches(group: list[Lookup]) -> str:

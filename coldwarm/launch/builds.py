@@ -27,7 +27,7 @@ def compilation(argv: Sequence[str], cwd: str) -> Compilation | None:
     sources, output = [], None
     for previous, word in itertools.pairwise(argv):
         if previous in ("-o", "--output-file"):
-            output = os.path.join(cwd, word)
+            output = None if word == "-" else os.path.join(cwd, word)
         elif previous in TAKES_A_VALUE:
             continue
         elif word == "-" or (SOURCE.fullmatch(word) and not word.startswith("-")):

@@ -3,11 +3,34 @@
 from pathlib import Path
 
 from coldwarm.integrations.jax.timers import TIMERS
-from coldwarm.plugin import Cache, Cause, Framework, Integration, Layer, Route, Rule
+from coldwarm.plugin import Cache, Cause, Framework, Integration, KeyRule, Layer, Route, Rule
 
+PARTITION_POINTER = "JAX_REMOVE_CUSTOM_PARTITIONING_PTR_FROM_CACHE_KEY"
+KEY_RULES = (
+    KeyRule(
+        Cause(
+            "custom_partitioning puts the address of a Python object into the module",
+            f"Set {PARTITION_POINTER}=1. The key then leaves the partitioning functions out, so "
+            "empty the cache when you change them.",
+            env={PARTITION_POINTER: "1"},
+        ),
+        "computation",
+        "@CustomSPMDPartitioning",
+    ),
+    KeyRule(
+        Cause(
+            "a value that the function does not get as an argument is compiled into it",
+            "Make that value the same in every process, or pass it as an argument that is not "
+            "static.",
+        ),
+        "computation",
+        r"stablehlo\.constant",
+    ),
+)
 XLA = Layer(
     "xla",
     "XLA",
+    key_rules=KEY_RULES,
     switch_on="Unset JAX_ENABLE_COMPILATION_CACHE, and give JAX a folder before its first compile.",
     if_damaged="JAX never replaces an entry that exists, so delete the one its warning names.",
 )
@@ -34,16 +57,42 @@ CACHE = Cache(
     ),
     portable={"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none"},
 )
+
+
+def _setting(key: str, why: str, name: str, value: str, evicts: bool = False) -> dict[str, Cause]:
+    """A variable is the cure only where the program does not override it."""
+    return {
+        key: Cause(why, f"Set {name.upper()}={value}.", {name.upper(): value}, evicts=evicts),
+        f"{key}-in-program": Cause(
+            why, f"The program sets {name}: make that {value}.", evicts=evicts
+        ),
+    }
+
+
 CAUSES = {
-    "threshold": Cause(
+    **_setting(
+        "threshold",
         "it compiled too quickly for JAX to keep",
-        "Set JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0, or "
-        "jax_persistent_cache_min_compile_time_secs in the program.",
+        "jax_persistent_cache_min_compile_time_secs",
+        "0",
     ),
-    "size": Cause(
-        "JAX did not try to write it: the entry is under its size threshold, cannot be "
-        "serialised, or this is not process 0",
-        "Set JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES=-1; JAX_EXPLAIN_CACHE_MISSES=1 tells more.",
+    **_setting(
+        "size",
+        "the entry is under JAX's size threshold",
+        "jax_persistent_cache_min_entry_size_bytes",
+        "-1",
+    ),
+    **_setting(
+        "cap",
+        "jax_compilation_cache_max_size is too small for the program, so JAX evicts each entry "
+        "before its next use",
+        "jax_compilation_cache_max_size",
+        "-1",
+        evicts=True,
+    ),
+    "not-written": Cause(
+        "JAX did not try to write it: it cannot be serialised, or this is not process 0",
+        "JAX_EXPLAIN_CACHE_MISSES=1 tells which.",
     ),
     "callback": Cause(
         "it uses a host callback, such as jax.debug.print or pure_callback",
@@ -58,7 +107,11 @@ INTEGRATION = Integration(
     framework=Framework("jax", "adapter.JaxAdapter", ("0.10.", "0.11."), routes=(AOT,)),
     packages={"jax": "jax"},
     caches=(CACHE,),
-    probes={"jax._src.compiler": "probe.watch", "jax._src.xla_bridge": "probe.watch_backends"},
+    probes={
+        "jax._src.compiler": "probe.watch",
+        "jax._src.xla_bridge": "probe.watch_backends",
+        "jax.experimental.serialize_executable": "probe.watch_executables",
+    },
     timers=TIMERS,
     compiler_switches={"JAX_DISABLE_JIT": ("1", "true", "True")},
     sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or each would take most of its memory

@@ -19,7 +19,15 @@ if TYPE_CHECKING:
 TRACING_EVENTS = ("jaxpr_trace_duration", "jaxpr_to_mlir_module_duration")
 LONGEST_MODULE = 2_000_000
 
+# For each setting that can keep an entry out: the cause, and that where the program has set it.
+CAUSES = {
+    "jax_persistent_cache_min_compile_time_secs": ("jax.threshold", "jax.threshold-in-program"),
+    "jax_persistent_cache_min_entry_size_bytes": ("jax.size", "jax.size-in-program"),
+    "jax_compilation_cache_max_size": ("jax.cap", "jax.cap-in-program"),
+}
+
 _request = threading.local()
+_set_in_program: set[str] = set()
 
 
 def watch(compiler: Any) -> None:
@@ -40,16 +48,22 @@ def watch(compiler: Any) -> None:
 
     def report(call: hook.Call) -> None:
         events, details = _request.events, _request.details
-        folder = config.jax_compilation_cache_dir
+        # JAX keeps to the folder that it had at its first compile, whatever is set later.
+        opened = compiler.compilation_cache._cache
+        folder = config.jax_compilation_cache_dir if opened is None else opened._path
         outcome: Outcome = "hit" if "cache_hits" in events else "miss"
         if "compile_requests_use_cache" not in events or not folder:
             on = config.jax_enable_compilation_cache and folder
             outcome = "bypass" if on else "off"
             details["reason"] = "JAX could make no key for it, or this backend has no cache"
         if outcome == "miss" and "cache_misses" not in events:
-            details.setdefault("cause", "jax.size")
+            size = "jax_persistent_cache_min_entry_size_bytes"
+            small = getattr(config, size) > 0
+            details.setdefault("cause", _cause(size) if small else "jax.not-written")
             if call["host_callbacks"] and "host_callbacks" in write_arguments:
                 details.update(cause="jax.callback", reason=None)
+        elif outcome == "miss" and config.jax_compilation_cache_max_size >= 0:
+            details["cause"] = _cause("jax_compilation_cache_max_size")
         hook.lookup("xla", outcome, name=_request.name, **details)
         hook.folder("jax", folder or None)
 
@@ -60,7 +74,8 @@ def watch(compiler: Any) -> None:
         took, least = call["compile_time_secs"], config.jax_persistent_cache_min_compile_time_secs
         if took < least:
             reason = f"{took:.2f} s, under the threshold of {least:g} s"
-            _request.details.update(cause="jax.threshold", reason=reason)
+            cause = _cause("jax_persistent_cache_min_compile_time_secs")
+            _request.details.update(cause=cause, reason=reason)
 
     compiler.monitoring.register_event_listener(_event)
     compiler.monitoring.register_event_duration_secs_listener(_duration)
@@ -80,6 +95,25 @@ def watch_backends(bridge: Any) -> None:
     hook.observe(bridge, "_init_backend", part="device", optional=True)
 
 
+def watch_executables(module: Any) -> None:
+    built_here = False
+
+    def built(call: hook.Call) -> None:
+        nonlocal built_here
+        built_here = True
+
+    def loaded(call: hook.Call) -> None:
+        if call.error is None and not built_here:
+            hook.lookup("package", "hit")
+
+    hook.observe(module, "serialize", after=built)
+    hook.observe(module, "deserialize_and_load", part="cache_load", after=loaded)
+
+
+def _cause(setting: str) -> str:
+    return CAUSES[setting][setting in _set_in_program]
+
+
 def _event(name: str, **_: Any) -> None:
     if hasattr(_request, "events"):
         _request.events.add(name.rpartition("/")[2])
@@ -91,6 +125,7 @@ def _duration(name: str, seconds: float, **_: Any) -> None:
 
 
 def _configured(call: hook.Call) -> None:
+    _set_in_program.add(call["name"])
     if call["name"] == "jax_compilation_cache_dir" and call["val"]:
         hook.folder_given("jax")
 

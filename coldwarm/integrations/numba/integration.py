@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from coldwarm.plugin import Cache, Cause, Integration, Layer, Rule
+from coldwarm.plugin import Cache, Cause, Integration, KeyRule, Layer, Rule
 
 CAUSES = {
     "uncached": Cause(
@@ -14,6 +14,33 @@ CAUSES = {
         "Pass such values as arguments; Numba's warning on stderr names the one at fault.",
     ),
 }
+KEY_RULES = (
+    KeyRule(
+        Cause(
+            "it takes a jitted function, whose type is another in every process",
+            "Give the function that takes it a signature, in which that argument is a "
+            "numba.types.FunctionType, such as FunctionType(float64(float64)).",
+        ),
+        "signature",
+        r"Dispatcher\(",
+    ),
+    KeyRule(
+        Cause(
+            "Numba drops a file's entries when its modification time or size changes",
+            "Leave the source file as it is, and keep its time when you copy it.",
+        ),
+        "stamp",
+    ),
+    KeyRule(
+        Cause(
+            "its code, or a value that it takes from the function round it, differs",
+            "Pass such values as arguments.",
+        ),
+        "closure",
+    ),
+)
+FUNCTIONS = Layer("numba", "Numba", key_rules=KEY_RULES)
+ENTRY = Rule(r"\.nbc$", FUNCTIONS)
 
 INTEGRATION = Integration(
     name="numba",
@@ -22,10 +49,11 @@ INTEGRATION = Integration(
         Cache(
             "numba",
             move={"NUMBA_CACHE_DIR": "{}"},
-            rules=(Rule(r"\.nbc$", Layer("numba", "Numba")),),
+            rules=(ENTRY,),
             switches=("NUMBA_DISABLE_JIT",),
         ),
     ),
+    layers=(FUNCTIONS,),
     probes={
         "numba.core.dispatcher": "probe.watch_dispatcher",
         "numba.np.ufunc.ufuncbuilder": "probe.watch_ufuncs",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from typing import Any
 
@@ -83,7 +84,9 @@ def _looked_up(call: hook.Call) -> None:
         cause="numba.uncachable",
         components={k: (str(v), str(v)) for k, v in values.items()} if hook.DETAIL else {},
     )
-    hook.folder("numba", cache._cache_path.rpartition("/")[0])
+    # A library may give Numba a folder of its own for the functions that it generates.
+    root, place = sys.modules["numba.core.config"].CACHE_DIR, str(cache._cache_path)
+    hook.folder("numba", root if root and place.startswith(root) else place)
 
 
 def _saved(call: hook.Call) -> None:

@@ -1,8 +1,12 @@
 """All that the parent knows of Paddle."""
 
+import re
+import shutil
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from coldwarm.plugin import Cache, Framework, Integration, Layer, Rule
+from coldwarm.evidence.model import Evidence
+from coldwarm.plugin import Cache, Cause, Framework, Integration, Layer, Rule
 
 # A warm start reads these beside an entry's library, and aborts if one is missing.
 ENTRY_FILES = ("cinn_cache.meta", "cinn_cuda_kernel.meta", "cinn_cuda_kernel.fatbin")
@@ -11,6 +15,34 @@ CINN = Layer(
     "CINN",
     switch_on="Set FLAGS_enable_cinn_kernel_cache=true; it needs Paddle 3.3 or later.",
 )
+TOO_OLD = Cause(
+    "this Paddle has no kernel cache",
+    "The kernel cache needs Paddle 3.3 or later: upgrade paddlepaddle-gpu.",
+)
+NEEDS_TOOLKIT = (
+    "CINN's kernel cache needs a CUDA toolkit, since it builds each entry with nvcc and g++"
+)
+
+
+def _missing_tools() -> str | None:
+    missing = [name for name in ("nvcc", "g++") if not shutil.which(name)]
+    return f"{' and '.join(missing)} cannot be found on PATH" if missing else None
+
+
+def _warnings(versions: Mapping[str, str]) -> Iterator[str]:
+    release = tuple(map(int, re.findall(r"\d+", versions.get("paddle", ""))[:2]))
+    if (0, 0) < release < (3, 3):  # a build from source calls itself 0.0.0
+        yield f"CINN's kernel cache needs Paddle 3.3 or later, and this is {versions['paddle']}."
+    elif "cinn" in versions and (missing := _missing_tools()):
+        yield f"{NEEDS_TOOLKIT}; {missing}."
+
+
+def _diagnose(failed: Evidence) -> str | None:
+    """Paddle does not check its compilers. It fails later, in these words and with no code."""
+    if "Can't find kernel function" not in (failed.error or ""):
+        return None
+    found = _missing_tools() or "the compile_*.log files in the cache say why they failed"
+    return f"{NEEDS_TOOLKIT}; {found}"
 
 
 def _is_whole(library: Path) -> bool:
@@ -26,6 +58,7 @@ INTEGRATION = Integration(
         ("3.3.",),
         if_not_compiled="CINN needs a GPU and paddlepaddle-gpu 3.3 or later, from Paddle's own "
         "index; point --python paddle=PATH at it.",
+        warnings=_warnings,
     ),
     packages={"paddle": "paddlepaddle"},
     caches=(
@@ -42,6 +75,8 @@ INTEGRATION = Integration(
             },
             framework="paddle",
             off={"FLAGS_enable_cinn_kernel_cache": "false"},
+            made_in_advance=False,
+            home="/tmp/cinn (FLAGS_cinn_kernel_cache_save_path)",
         ),
         Cache(
             "paddle_extensions",
@@ -54,4 +89,7 @@ INTEGRATION = Integration(
         "paddle.jit.dy2static.program_translator": "probe.watch_tracer",
         "paddle.jit.dy2static.pir_partial_program": "probe.watch_passes",
     },
+    downloads=tuple(f"~/.cache/paddle/{name}" for name in ("hub", "dataset", "hapi")),
+    causes={"too-old": TOO_OLD},
+    diagnose=_diagnose,
 )

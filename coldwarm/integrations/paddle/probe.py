@@ -6,34 +6,22 @@ the proof. The fused groups in memory, loaded or compiled, say how many lookups 
 
 from __future__ import annotations
 
+import os
+import re
+import sys
 from typing import Any
 
 from coldwarm import hook
 
-ENTRY = "/cinn_cache.so"
+ON, FOLDER = "FLAGS_enable_cinn_kernel_cache", "FLAGS_cinn_kernel_cache_save_path"
+MAPPED_ENTRY = re.compile(r" (/.*/cinn_cache\.so)(?: \(deleted\))?$", re.MULTILINE)
 
 _mapped: set[str] = set()
 _groups = 0
 
 
 def watch(paddle: Any) -> None:
-    def flush() -> None:
-        global _groups
-        hits = report_mapped_entries()
-        count = getattr(paddle.base.core.pir, "cinn_compilation_cache_size", lambda: None)()
-        if count is None:  # a build without CINN
-            return
-        new, _groups = count - _groups, count
-        if not new:
-            return
-        on, folder = "FLAGS_enable_cinn_kernel_cache", "FLAGS_cinn_kernel_cache_save_path"
-        flags = paddle.get_flags([on, folder])
-        if flags[on]:
-            hook.folder("cinn", flags[folder])
-        for _ in range(new - hits):
-            hook.lookup("cinn", "miss" if flags[on] else "off")
-
-    hook.flush_on_request(flush)
+    hook.flush_on_request(_flush)
     hook.watching("cinn")
 
 
@@ -42,14 +30,36 @@ def watch_tracer(module: Any) -> None:
 
 
 def watch_passes(module: Any) -> None:
-    # The program passes hold CINN's compile, or its load.
-    hook.observe(module.PartialProgramLayer, "_create_program", part="compile", optional=True)
+    # The program passes hold CINN's compile, or its load. The exit is too late to look: Paddle
+    # clears its groups first, and on SIGTERM it runs no exit handler.
+    layer = module.PartialProgramLayer
+    hook.observe(layer, "_create_program", part="compile", after=lambda call: _flush())
 
 
-def report_mapped_entries() -> int:
+def _flush() -> None:
+    global _groups
+    paddle = sys.modules["paddle"]
+    count = getattr(paddle.base.core.pir, "cinn_compilation_cache_size", lambda: None)()
+    if count is None:  # a build without CINN
+        return
+    new, _groups = count - _groups if count >= _groups else count, count
+    misses = new - _report_hits()
+    if not new:
+        return
+    try:
+        flags = paddle.get_flags([ON, FOLDER])
+    except ValueError:  # it knows no such flags
+        flags = {}
+    if flags.get(ON):
+        hook.folder("cinn", flags[FOLDER])
+    for _ in range(misses):
+        cause = None if flags else "paddle.too-old"
+        hook.lookup("cinn", "miss" if flags.get(ON) else "off", cause=cause)
+
+
+def _report_hits() -> int:
     with open("/proc/self/maps", errors="replace") as maps:
-        lines = [line.rstrip("\n") for line in maps]
-    new = {line.split(None, 5)[5] for line in lines if line.endswith(ENTRY)} - _mapped
+        new = set(MAPPED_ENTRY.findall(maps.read())) - _mapped
     _mapped.update(new)
     for path in sorted(new):
         hook.lookup("cinn", "hit", key=os.path.basename(os.path.dirname(path)))

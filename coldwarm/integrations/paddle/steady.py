@@ -11,6 +11,8 @@ import paddle
 from coldwarm.worker.steady.options import Refused
 from coldwarm.worker.steady.support import SteadySupport
 
+EXECUTOR_CAPTURES = "FLAGS_new_executor_use_cuda_graph"  # or its executor refuses a capture
+
 
 class PaddleSupport(SteadySupport):
     def size_bytes(self, tensor: Any) -> int:
@@ -50,12 +52,18 @@ class PaddleSupport(SteadySupport):
             raise Refused("this build of Paddle has no CUDA graphs")
 
         def capture(run: Callable[[], object]) -> Callable[[], object]:
-            graph = graphs.CUDAGraph()
-            graph.capture_begin()
+            before = paddle.get_flags([EXECUTOR_CAPTURES])
+            paddle.set_flags({EXECUTOR_CAPTURES: True})
             try:
-                run()
+                # Without a place it takes GPU 0, whichever device is current.
+                graph = graphs.CUDAGraph(paddle.framework._current_expected_place())
+                graph.capture_begin()
+                try:
+                    run()
+                finally:
+                    graph.capture_end()
             finally:
-                graph.capture_end()
+                paddle.set_flags(before)
             replay: Callable[[], object] = graph.replay
             return replay
 

@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
+from coldwarm.integrations.torch.causes import KEY_RULES
 from coldwarm.integrations.triton import integration as triton
 from coldwarm.plugin import Cache, Layer, Rule
 
 CPU_PROBE_MARK = b"_chk_kernel"  # as in __avx_chk_kernel and __amx_chk_kernel
 
 DYNAMO = Layer("dynamo", "Dynamo")
-AOT_AUTOGRAD = Layer("aot_autograd", "AOTAutograd")
+AOT_AUTOGRAD = Layer("aot_autograd", "AOTAutograd", key_rules=KEY_RULES)
 FX_GRAPH = Layer(
     "fx_graph",
     "FX graph",
     clearest_keys=True,
+    key_rules=KEY_RULES,
     switch_on="Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "
     "and their settings in the program.",
 )

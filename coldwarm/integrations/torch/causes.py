@@ -1,6 +1,8 @@
 """Why torch did not cache something."""
 
-from coldwarm.plugin import Cause
+from coldwarm.plugin import Cause, KeyRule
+
+ALLOW_CUSTOM_AUTOGRAD = "TORCHINDUCTOR_AUTOGRAD_CACHE_ALLOW_CUSTOM_AUTOGRAD"
 
 CAUSES = {
     "backward": Cause(
@@ -17,11 +19,18 @@ CAUSES = {
         "precompile is on, but its entries are written only by a save, and none was made",
         "Call torch.compiler.save_cache_artifacts() after the first run, or unset "
         "TORCH_CACHING_PRECOMPILE.",
+        env={"TORCH_CACHING_PRECOMPILE": None},
         changes_keys=True,
     ),
     "custom-pass": Cause(
         "a custom pass has no identity that could go into the key",
         "Make the pass a torch._inductor.custom_graph_pass.CustomGraphPass with a uuid().",
+    ),
+    "autograd-function": Cause(
+        "the graph holds a custom autograd.Function, which torch does not cache by default",
+        f"Set {ALLOW_CUSTOM_AUTOGRAD}=1. A stale entry may then hit, so empty the cache when you "
+        "change that Function.",
+        env={ALLOW_CUSTOM_AUTOGRAD: "1"},
     ),
     "opaque-function": Cause(
         "the graph calls a function that torch cannot vouch for, as allow_in_graph makes it do",
@@ -34,6 +43,7 @@ CAUSES = {
     "fx-cache-off": Cause(
         "it needs the FX graph cache, which is off",
         "Unset TORCHINDUCTOR_FX_GRAPH_CACHE.",
+        env={"TORCHINDUCTOR_FX_GRAPH_CACHE": None},
     ),
     "suppressed-error": Cause(
         "the compiler failed",
@@ -43,4 +53,43 @@ CAUSES = {
         "Dynamo captured graphs, but their backend builds no kernels",
         "Use the inductor backend.",
     ),
+    "torchscript": Cause(
+        "TorchScript optimises its graphs during the first calls of every start, and has no cache",
+        "No setting gives it one. Use torch.compile, which has a cache, or export the model and "
+        "build a package with torch._inductor.aoti_compile_and_package.",
+    ),
 }
+
+KEY_RULES = (
+    KeyRule(
+        Cause(
+            "torch has put a name with a UUID of its own into the key",
+            "Nothing that you wrote holds that value, and no setting removes it. Try another "
+            "release of torch, or report these lines to its makers.",
+        ),
+        line=r"_[0-9a-f]{8}(_[0-9a-f]{4}){3}_[0-9a-f]{12}",
+    ),
+    KeyRule(
+        Cause(
+            "torch puts its settings into the key, even those that this graph does not use",
+            "Give that setting the same value in every process.",
+        ),
+        "config",
+    ),
+    KeyRule(
+        Cause(
+            "its inputs have other sizes or types",
+            "Fill the cache with the inputs that will be used, or mark the sizes that vary with "
+            "torch._dynamo.mark_dynamic.",
+        ),
+        "^example_inputs",
+    ),
+    KeyRule(
+        Cause(
+            "a Python value is compiled into the graph",
+            "Make that value the same in every process, or pass it in as a tensor.",
+        ),
+        "^gm$",
+        r"[ (\[]-?\d[\d.e+-]*([,)\];]|$)",  # a number among a call's arguments
+    ),
+)

@@ -1,11 +1,30 @@
 """What Dynamo's notes show."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 from coldwarm.evidence.model import Evidence, within
 from coldwarm.results.findings import Finding
 from coldwarm.wording import counted, listed
+
+SIZE_GUARD = re.compile(r"size mismatch at index \d+\. expected (\d+), actual (\d+)")
+SYMBOLIC_SIZE_GUARD = re.compile(r"\.size\(\)\[\d+\]|stride mismatch")
+
+
+def _cure(guard: str) -> str:
+    """Dynamo gives a failed guard only as text."""
+    sizes = SIZE_GUARD.search(guard)
+    if (sizes and min(map(int, sizes.groups())) < 2) or re.match(r"2 <= .*\.size\(\)", guard):
+        return (
+            "Sizes 0 and 1 get a graph of their own, even if marked dynamic. Warm up with a size "
+            "of 2 first, marked with torch._dynamo.mark_dynamic, and pad smaller inputs to 2."
+        )
+    if sizes:
+        return "Mark the sizes that vary with torch._dynamo.mark_dynamic before the first call."
+    if SYMBOLIC_SIZE_GUARD.search(guard):
+        return "The graph holds only for some sizes or layouts: keep the inputs to one side of it."
+    return "Keep what that guard tests the same in every call; a number can go in as a tensor."
 
 
 def recompiled(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
@@ -22,8 +41,8 @@ def recompiled(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
         message=f"Dynamo recompiled {listed(note.name for note in notes)} "
         f"{counted(len(notes), 'time')}{', at ' + listed(shapes) if shapes else ''}. "
         f"The guard that failed: {listed((note.text[:200] for note in notes), 2)}.",
-        advice="Each graph is traced again in every start, even on a hit. Mark the sizes that vary "
-        "as dynamic, and pass other values as tensors; sizes 0 and 1 always get their own graph.",
+        advice="Each graph is traced again in every start, even on a hit. "
+        + " ".join(dict.fromkeys(_cure(note.text) for note in notes)),
     )
 
 
@@ -48,3 +67,13 @@ def graph_breaks(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
             f"{listed(note.name for note in notes)}, most often for: {reason[:200].rstrip('.')}.",
             advice="Each break adds a graph to trace and load. TORCH_LOGS=graph_breaks lists them.",
         )
+
+
+def stale_lock(failed: Evidence) -> str | None:
+    locks = [file.path for file in failed.loaded if file.path.endswith("/lock")]
+    if failed.status != "timeout" or not locks:
+        return None
+    return (
+        f"It was waiting for the file {locks[0]}, a lock that an earlier start left when it died "
+        "in an extension's build. torch never removes such a lock: delete it before each start"
+    )

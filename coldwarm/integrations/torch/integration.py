@@ -16,6 +16,7 @@ INTEGRATION = Integration(
     caches=caches.CACHES,
     temp_rules=caches.TEMP_RULES,
     probes={
+        "torch": "probe_runtime.watch",
         "torch._dynamo.utils": "probe.watch_events",
         "torch._dynamo.convert_frame": "probe.watch_frames",
         "torch._dynamo.exc": "probe.watch_restarts",
@@ -23,6 +24,7 @@ INTEGRATION = Integration(
         "torch._functorch._aot_autograd.autograd_cache": "probe.watch_autograd_cache",
         "torch._inductor.codecache": "probe.watch_code_cache",
         "torch._inductor.cpu_vec_isa": "probe.watch_cpu_probes",
+        "torch._inductor.runtime.benchmarking": "probe.watch_benchmarks",
         "torch.utils.cpp_extension": "probe.watch_extensions",
     },
     compiler_modules=("torch._dynamo", "torch._inductor"),
@@ -30,6 +32,7 @@ INTEGRATION = Integration(
     compiler_switches={"TORCHDYNAMO_DISABLE": ("1",), "TORCH_COMPILE_DISABLE": ("1",)},
     pools=("/_inductor/compile_worker/",),
     error_footer="Set TORCHDYNAMO_VERBOSE=1",
+    downloads=("~/.cache/torch/hub", "$XDG_CACHE_HOME/torch/hub", "$TORCH_HOME/hub"),
     causes=CAUSES,
     savings={
         "toolchain": "torch probes the toolchain in every start. Keep its temp folder with the "
@@ -37,8 +40,10 @@ INTEGRATION = Integration(
     },
     advice={
         "compiled-again": "TORCH_LOGS=recompiles names it.",
-        "autotuned-again": "For Inductor, leave autotune_local_cache on, and keep its "
-        "*.best_config files with the cache.",
+        "autotuned-again": "Inductor stores its choices in *.best_config files of its cache. Under "
+        "max-autotune it can time some kernels again even so, and no setting is known to stop "
+        "that; the default mode tunes less.",
     },
     findings=(findings.recompiled, findings.recompile_limit, findings.graph_breaks),
+    diagnose=findings.stale_lock,
 )

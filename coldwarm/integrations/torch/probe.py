@@ -13,6 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
 
+from .probe_names import frame_name
+from .probe_runtime import package_built
+
 if TYPE_CHECKING:
     from coldwarm.protocol.events import Outcome
     from coldwarm.protocol.parts import Part
@@ -41,11 +44,12 @@ TIMER_PARTS: dict[str, Part] = {
 BYPASS_CAUSES = (  # torch gives a bypass no code, only these words
     ("custom pass", "torch.custom-pass"),
     ("custom_pass", "torch.custom-pass"),
+    ("autograd_function_apply", "torch.autograd-function"),
+    ("autograd.function.FunctionCtx", "torch.autograd-function"),
     ("Unsupported call_function", "torch.opaque-function"),
     ("pickle", "torch.unpicklable"),
     ("FX graph cache is not enabled", "torch.fx-cache-off"),
 )
-BENCHMARKS = (".benchmark_gpu", ".benchmark_cpu")
 COMPILER_ERRORS = {"BackendCompilerFailed", "InductorError", "TritonMissing"}
 
 _counters: Any = {}
@@ -107,6 +111,27 @@ def watch_code_cache(codecache: Any) -> None:
         hook.observe(codecache.FxGraphCache, name, part="cache_load", optional=True)
     hook.observe(codecache, "_precompile_header", part="toolchain", optional=True)
     hook.observe(codecache.CppCodeCache, "_load_library", after=_kernel_loaded, optional=True)
+    hook.observe(codecache.AotCodeCompiler, "compile", before=package_built, optional=True)
+
+
+def watch_benchmarks(module: Any) -> None:
+    """Not by torch's counters: it stores them in an entry, and adds them again on each hit."""
+    depth = 0
+
+    def began(call: hook.Call) -> None:
+        nonlocal depth
+        depth += 1
+
+    def ended(call: hook.Call) -> None:
+        nonlocal depth
+        depth -= 1
+        if not depth:  # one benchmarker may hand over to another
+            hook.note("autotune")
+
+    for owner in list(vars(module).values()):
+        if isinstance(owner, type) and issubclass(owner, module.Benchmarker):
+            for name in ("benchmark_cpu", "benchmark_gpu"):
+                hook.observe(owner, name, before=began, after=ended, optional=True)
 
 
 def watch_cpu_probes(module: Any) -> None:
@@ -121,6 +146,13 @@ def watch_extensions(module: Any) -> None:
 
     hook.observe(module, "_import_module_from_library", after=loaded, optional=True)
     hook.observe(module, "_jit_compile", part="cache_load", optional=True)
+    if baton := getattr(module, "FileBaton", None):
+        hook.observe(baton, "wait", before=_waiting, optional=True)
+
+
+def _waiting(call: hook.Call) -> None:
+    # The evidence keeps this only if the file was there before the start, and still is.
+    hook.loaded(call["self"].lock_file_path)
 
 
 def _kernel_loaded(call: hook.Call) -> None:
@@ -179,8 +211,7 @@ def _components(lines: list[str]) -> dict[str, tuple[str, str]]:
 
 def _frame_began(call: hook.Call) -> None:
     _flush()  # the program may have cleared the counters
-    code = call["code"]
-    _frames.append(f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})")
+    _frames.append(frame_name(call["code"], call["locals"]))
     hook.enter_graph(_frames[-1])
     _guard.clear()
 
@@ -231,9 +262,6 @@ def _flush(discard: bool = False) -> None:
     _details.clear()
     for _ in range(_increase("stats", "unique_graphs")):
         hook.note("graph", name=name, cause="torch.no-kernels")
-    for counter in [each for each in _counters.get("inductor", ()) if each.endswith(BENCHMARKS)]:
-        for _ in range(_increase("inductor", counter)):
-            hook.note("autotune")
     for reason in list(_counters.get("graph_break", ())):
         for _ in range(_increase("graph_break", reason)):
             if "recompile limit" not in reason:  # that has a note of its own

@@ -9,7 +9,7 @@ def load(folder: str) -> Any:
     open_package = torch._C._aoti.AOTIModelPackageLoader  # PRIVATE API
     package = open_package(f"{folder}/model.pt2", "model", False, 1, -1)
     takes, returns = map(pytree.treespec_loads, package.get_call_spec())
-    keywords = takes.child(1).context
+    keywords = list(pytree.tree_unflatten([None] * takes.num_leaves, takes)[1])
 
     def model(*args: Any, **kwargs: Any) -> Any:
         leaves = pytree.tree_leaves((args, [kwargs[name] for name in keywords]))

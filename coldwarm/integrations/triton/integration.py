@@ -3,15 +3,32 @@
 import os
 from pathlib import Path
 
-from coldwarm.plugin import BuildRule, Cache, Integration, Layer, Rule
+from coldwarm.plugin import BuildRule, Cache, Cause, Integration, KeyRule, Layer, Rule
 
 KERNELS = Layer(
     "triton",
     "Triton",
     unpacked_by=("fx_graph", "aot_autograd", "dynamo"),
+    key_rules=(
+        KeyRule(
+            Cause(
+                "each value of a tl.constexpr gets a kernel of its own",
+                "Make that value the same in every process, or pass it as a plain argument.",
+            ),
+            "^(constants|global values)$",
+        ),
+    ),
     switch_on="Unset TRITON_ALWAYS_COMPILE.",
 )
-HELPERS = Layer("triton_helpers", "Triton helper", "toolchain")
+HELPERS = Layer(
+    "triton_helpers",
+    "Triton helper",
+    "toolchain",
+    if_rebuilt="Triton builds a launcher when a kernel first needs one, which for a kernel of a "
+    "cached graph can be in the first warm start. It keeps what it built, so start the program "
+    "twice when you fill the cache; --warm-runs 2 shows whether the next start hits.",
+)
+HELPER_NAME = "(cuda_utils|hip_utils|__triton_launcher)"
 AUTOTUNE = Layer("autotune")
 KERNEL_FILE = r"(?P<key>[^/]+)/[^/]+\.(cubin|hsaco)$"
 
@@ -46,7 +63,9 @@ INTEGRATION = Integration(
     pins={"TRITON_OVERRIDE_DIR": _overrides},
     layers=(KERNELS, HELPERS, AUTOTUNE),
     builds=(
-        BuildRule(HELPERS, source=r"/(cuda_utils|hip_utils|__triton_launcher)\.c$"),
+        BuildRule(HELPERS, source=rf"/{HELPER_NAME}\.c$"),
+        BuildRule(HELPERS, source=r"/triton/backends/\w+/driver\.c$"),  # from 3.8
+        BuildRule(HELPERS, source=r"/tmp\w{8}/main\.c$", output=rf"/{HELPER_NAME}\."),  # up to 3.3
         BuildRule(KERNELS, program=r"/triton/backends/|/torch/bin/ptxas"),
     ),
     probes={

@@ -28,7 +28,10 @@ def watch_compiler(compiler: Any) -> None:
         if call.error is not None:
             return
         manager, source = _kernel.manager, call["src"]
-        off = compiler.knobs.compilation.always_compile
+        if hasattr(compiler, "knobs"):  # from Triton 3.4
+            off = compiler.knobs.compilation.always_compile
+        else:
+            off = os.environ.get("TRITON_ALWAYS_COMPILE") == "1"
         outcome: Outcome = "off" if off else "miss" if _kernel.compiled else "hit"
         components = _components(source, call.result) if hook.DETAIL else {}
         name = call.result.name
@@ -74,4 +77,6 @@ def watch_autotuner(module: Any) -> None:
 
 
 def watch_helpers(build: Any) -> None:
-    hook.observe(build, "compile_module_from_src", part="toolchain", optional=True)
+    # Up to 3.3 only the first is in this module, and the last comes with 3.8.
+    for name in ("_build", "compile_module_from_src", "compile_module_from_file"):
+        hook.observe(build, name, part="toolchain", optional=True)

@@ -1,0 +1,1 @@
+"""OpenVINO. No variable names its folder: only the program can."""

@@ -1,0 +1,34 @@
+"""OpenVINO's model cache."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from coldwarm import hook
+
+
+def watch(openvino: Any) -> None:
+    hook.observe(openvino.Core, "compile_model", part="compile", after=_compiled)
+    hook.observe(openvino.Core, "import_model", part="cache_load", after=_imported, optional=True)
+    hook.watching("openvino")
+
+
+def _compiled(call: hook.Call) -> None:
+    if call.error is not None:
+        return
+    core, model = call["self"], call.result
+    options = [each for each in (*call.args, *call.kwargs.values()) if isinstance(each, dict)]
+    folders = [each.get("CACHE_DIR") for each in options]
+    devices = model.get_property("EXECUTION_DEVICES")
+    for device in [devices] if isinstance(devices, str) else devices:
+        folders.append(core.get_property(device.strip("()"), "CACHE_DIR"))
+    if folder := next(filter(None, folders), None):
+        hook.folder("openvino", folder)
+        hook.lookup("openvino", "hit" if model.get_property("LOADED_FROM_CACHE") else "miss")
+    else:
+        hook.unwatched("OpenVINO", "openvino.no-folder")
+
+
+def _imported(call: hook.Call) -> None:
+    if call.error is None:
+        hook.lookup("package", "hit")

@@ -1,0 +1,1 @@
+"""PyTensor. Its Numba linker is counted as Numba."""

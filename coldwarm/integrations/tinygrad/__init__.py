@@ -1,0 +1,1 @@
+"""tinygrad, which keeps its kernels in one SQLite file."""

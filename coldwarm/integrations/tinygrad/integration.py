@@ -1,0 +1,33 @@
+"""All that the parent knows of tinygrad, which keeps its kernels in one SQLite file."""
+
+from pathlib import Path
+
+from coldwarm.plugin import Cache, Integration, Layer, Rule
+
+KERNELS = Layer("tinygrad", switch_on="Unset CACHELEVEL and CCACHE.")
+
+
+def _is_database(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(6) == b"SQLite"
+    except OSError:
+        return False
+
+
+INTEGRATION = Integration(
+    name="tinygrad",
+    folder=Path(__file__).parent,
+    caches=(
+        Cache(
+            "tinygrad",
+            move={"CACHEDB": "{}/cache.db"},
+            rules=(Rule(r"-wal$", KERNELS), Rule(r"^[^/]+$", KERNELS, only_if=_is_database)),
+            switches=("CACHELEVEL", "CCACHE"),
+            off={"CACHELEVEL": "0"},
+            home="~/.cache/tinygrad/cache.db (CACHEDB)",
+        ),
+    ),
+    probes={"tinygrad.device": "probe.watch"},
+    downloads=("~/.cache/tinygrad/downloads", "$XDG_CACHE_HOME/tinygrad/downloads"),
+)

@@ -1,0 +1,42 @@
+"""What torch runs without torch.compile: TorchScript, and packages built ahead of time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from coldwarm import hook
+
+RUNNERS = ("AOTIModelPackageLoader", "AOTIModelContainerRunnerCpu", "AOTIModelContainerRunnerCuda")
+
+_built_a_package = False
+
+
+def watch(torch: Any) -> None:
+    for owner in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+        _watch_first_call(owner)
+    for name in RUNNERS:  # the public loaders end in these too
+        if runner := getattr(torch._C._aoti, name, None):
+            hook.observe(runner, "__init__", part="cache_load", after=_loaded)
+
+
+def _watch_first_call(owner: Any) -> None:
+    """Libraries script functions at import that never run, so only a call counts."""
+    original = vars(owner)["__call__"]
+
+    def called(call: hook.Call) -> None:
+        if "tracing" not in hook.inside():
+            owner.__call__ = original  # later calls cost nothing
+            hook.unwatched("TorchScript", "torch.torchscript")
+
+    hook.observe(owner, "__call__", before=called)
+
+
+def package_built(call: hook.Call) -> None:
+    global _built_a_package
+    _built_a_package = True
+
+
+def _loaded(call: hook.Call) -> None:
+    # A load inside another is reported by that one.
+    if call.error is None and not _built_a_package and "cache_load" not in hook.inside():
+        hook.lookup("package", "hit")
