@@ -102,7 +102,6 @@ BUILD_ONCE = 'test -x "$1/a" || cc a.c -o "$1/a"; "$1/a"'
         ('cc a.c -o "$1/a"; "$1/a"', "{cache}", "miss", ["rebuilt"]),
         ('cc a.c -o "$1/b"; ' + BUILD_ONCE, "{cache}", "partial", ["rebuilt"]),
         ("cc --version; cc -E a.c; " + BUILD_ONCE, "{cache}", "hit", []),
-        (BUILD_ONCE, ".", "unproven", ["not-cold"]),
         # Merely faster the second time:
         ('cat "$TMPDIR/seen" || { sleep 0.3; echo > "$TMPDIR/seen"; }', "", "none", []),
         (

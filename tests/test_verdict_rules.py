@@ -36,8 +36,9 @@ def start(hits=(), misses=(), bypasses=0, stored=(), builds=(), took=1.0):
 
 @st.composite
 def samples(draw):
-    compiled, hits = draw(KEYS), draw(KEYS)
+    compiled = draw(KEYS)
     stored = draw(KEYS) & compiled
+    hits = draw(st.just(stored) | KEYS)
     cold = start(misses=compiled, stored=stored, took=draw(st.floats(0.1, 99)))
     warm = start(
         hits=hits,
@@ -53,7 +54,8 @@ def samples(draw):
 def test_a_hit_is_exactly_stored_then_loaded_with_nothing_else(sample):
     cold, warm = sample
     clean = {lookup.outcome for lookup in warm.lookups} == {"hit"} and not warm.builds
-    assert (judge(cold, warm) == "hit") == (clean and bool(cold.stored_keys))
+    stored = {lookup.key for lookup in warm.lookups} <= cold.stored_keys
+    assert (judge(cold, warm) == "hit") == (clean and stored)
 
 
 @given(samples(), st.floats(0.001, 1000))

@@ -104,7 +104,9 @@ def _outside() -> Iterator[Item]:
         yield Item("ok", "outside caches", "starts can be traced, so such caches are found")
     if reason := can.cover_folders or can.hide or can.cover_entries:
         some = "not" if can.cover_folders else "not always"
-        yield Item("warn", "outside caches", f"they can{some} be covered, giving `unproven`: {reason}")
+        yield Item(
+            "warn", "outside caches", f"they can{some} be covered, giving `unproven`: {reason}"
+        )
     else:
         yield Item("ok", "outside caches", "they can be covered with a private folder")
 

@@ -39,7 +39,8 @@ class Lookout:
         self.uncovered = [path for place in session.places if refused for path in place.paths]
         self.sampled: Evidence | None = None  # the untimed warm start, with its stacks
         self.has_looked = job.eager
-        self._why_not_covered, self._why_not_checked = refused, None
+        self._why_not_covered = refused
+        self._why_not_checked: str | None = None
         self._cold_trace: Trace | None = None
         self._patience: float | None = None
 
@@ -97,14 +98,16 @@ class Lookout:
                 )
                 self._search(sandbox, unseen, None, empty=True)
 
-    def _traced(self, sandbox: Sandbox, label: str, extras: Extras) -> tuple[Evidence, Trace | None]:
+    def _traced(
+        self, sandbox: Sandbox, label: str, extras: Extras
+    ) -> tuple[Evidence, Trace | None]:
         reason = why_not_traced()
         output = None if reason else self._session.workspace.new_folder() / "trace"
         evidence = self._start(sandbox, label, dataclasses.replace(extras, trace=output))
         trace = prefixes.read_trace(output) if output and output.exists() else None
         if evidence.error:
             reason, trace = reason or f"the traced start failed: {evidence.error}", None
-        self._why_not_checked = self._why_not_checked or reason or (trace and trace.blind)
+        self._why_not_checked = self._why_not_checked or reason or (trace.blind if trace else None)
         return evidence, trace
 
     def _search(
@@ -154,7 +157,9 @@ class Lookout:
         own += [path for place in self.places for path in place.paths]
         if isinstance(job, CommandJob):
             argv = list(job.command.argv)
-            own += [name for name in job.command.output.files if environment.PLACEHOLDER not in name]
+            own += [
+                name for name in job.command.output.files if environment.PLACEHOLDER not in name
+            ]
         else:
             assert isinstance(job, ScenarioJob)
             argv = [job.interpreter.path, str(job.file.path)]

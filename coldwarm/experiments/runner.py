@@ -50,7 +50,11 @@ class Runner:
         results = {each.job: each.ledger.result() for each in self.samplers}
         eager = [job for job, result in results.items() if job.eager and result.status == "ok"]
         for job, result in results.items():
-            floor = None if job.eager or result.verdict == "none" else _eager_twin(job, eager, self.jobs)
+            floor = (
+                None
+                if job.eager or result.verdict == "none"
+                else _eager_twin(job, eager, self.jobs)
+            )
             if floor:
                 result.break_even = summary.break_even(result, results[floor])
         return list(results.values())

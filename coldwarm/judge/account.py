@@ -72,7 +72,7 @@ def _temp_group(file: File) -> tuple[str, str]:
 
 
 def uncounted_entries(evidence: Evidence) -> list[File]:
-    """Entries of a layer with counters that no miss accounts for, as from a process with no hook."""
+    """Entries in a layer with counters that no miss explains, as from a process with no hook."""
     missed = {each.layer for each in evidence.lookups if each.outcome != "hit"}
     counted = {each.layer for each in evidence.lookups} | evidence.watched
     return [file for file in _new_entries(evidence, None) if file.layer in counted - missed]
@@ -122,7 +122,9 @@ def foreign_hits(cold: Evidence) -> set[str]:
     # Without keys, a hit is foreign only if the start compiled nothing there itself.
     keyless: dict[str, Layer] = {} if cold.stored_keys else layers.count_lookups(cold, lookups)
     return {name for name, layer in keyed.items() if layer.hits} | {
-        name for name in keyless.keys() - keyed.keys() if keyless[name].hits
+        name
+        for name in keyless.keys() - keyed.keys()
+        if keyless[name].hits
         if not keyless[name].misses
     }
 
@@ -132,5 +134,7 @@ def blind_spots(evidence: Evidence) -> list[str]:
     spots = [f"{each.what}: {each.error}" for each in evidence.blind]
     if not evidence.lookups:
         silent = {file.layer for file in _new_entries(evidence, None)} & evidence.watched
-        spots += [f"{name} entries were written, but nothing counted them" for name in sorted(silent)]
+        spots += [
+            f"{name} entries were written, but nothing counted them" for name in sorted(silent)
+        ]
     return spots

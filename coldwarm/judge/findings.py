@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence, File
-from coldwarm.plugin import Cause
 from coldwarm.judge import account, misses, verdict
 from coldwarm.judge.verdict import Case
+from coldwarm.plugin import Cause
 from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Finding
 from coldwarm.wording import counted, listed
@@ -105,7 +105,7 @@ def _file_name(file: File) -> str:
 
 
 def _settings(cause: Cause | None) -> dict[str, str | None]:
-    return {k: v for k, v in cause.env.items() if isinstance(k, str)} if cause else {}
+    return misses.variables(cause) if cause else {}
 
 
 def _leaked(outputs: list[str]) -> Finding:

@@ -74,7 +74,9 @@ def summarize(result: Result) -> None:
     result.cold = times(sample.cold for sample in samples)
     result.warm = times(sample.warm for sample in samples)
     result.baseline = times(sample.baseline for sample in samples)
-    result.verdict = verdict.worst(v for each in samples for v in (each.verdict, *each.later_verdicts))
+    result.verdict = verdict.worst(
+        v for each in samples for v in (each.verdict, *each.later_verdicts)
+    )
     result.cache_bytes = median_bytes(sample.cache_bytes for sample in samples)
     result.speedup = _speedup(samples)
     result.shapes = _shapes(samples)

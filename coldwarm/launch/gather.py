@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from coldwarm import registry
-from coldwarm.evidence.model import Build, Evidence
+from coldwarm.evidence.model import Build, Evidence, File
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.process import SeenCompiler
 from coldwarm.launch.sandbox import Sandbox, Snapshot

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from coldwarm.launch.workspace import copy_tree, remove
 from coldwarm.evidence.accesses import Place
 from coldwarm.judge.outside import holds
+from coldwarm.launch.workspace import copy_tree, remove
 from coldwarm.plugin import Cache, Layer, Rule
 from coldwarm.registry import BOOKKEEPING
 from coldwarm.wording import from_home

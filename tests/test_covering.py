@@ -1,0 +1,113 @@
+"""Caches that no row names, from the command line."""
+
+import os
+
+import pytest
+from test_exec import C_SOURCE
+
+from coldwarm.launch.outside.abilities import abilities
+
+pytestmark = pytest.mark.skipif(any(abilities()), reason="needs tracing and mount namespaces")
+
+JIT = """
+import os, pathlib, sys, time
+entry = pathlib.Path(sys.argv[1].replace("+", "/")).expanduser()
+entry.parent.mkdir(parents=True, exist_ok=True)
+if not entry.exists():
+    time.sleep(0.5)
+    entry.write_bytes(b"compiled")
+assert entry.read_bytes() and os.getuid() == int(os.environ["UID"])
+pathlib.Path("checkpoint.pt").write_text(str(os.getpid()))
+"""
+
+
+@pytest.fixture
+def home(cli):
+    folder = cli.folder / "home"
+    folder.mkdir()
+    cli.env |= {"HOME": str(folder), "UID": str(os.getuid()), "XDG_CACHE_HOME": None}
+    cli.write("jit.py", JIT)
+    return folder
+
+
+@pytest.mark.parametrize("used", [False, True], ids=["new", "used"])
+@pytest.mark.parametrize("place", ["~+.cache+jit+kernel.bin", ".+engine.plan"])
+def test_an_unknown_cache_gets_a_true_cold_start_and_stays_as_it_was(cli, home, place, used):
+    entry = home / ".cache/jit/kernel.bin" if "~" in place else cli.folder / "engine.plan"
+    if used:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.write_text("theirs")
+        os.utime(entry, (1e9, 1e9))
+    outcome = cli("exec", "--runs=2", "--require-hit", "--", "python", "jit.py", place)
+    result = outcome.result
+    assert (outcome.code, result["verdict"]) == (0, "hit"), outcome
+    assert all(sample["cold"]["ready_s"] > 0.5 for sample in result["samples"])
+    assert result["outside"]["covered"] == [str(entry.parent if "~" in place else entry)]
+    assert "Covered with a private folder" in outcome.stdout
+    assert (cli.folder / "checkpoint.pt").read_text()
+    if used:
+        assert (entry.read_text(), entry.stat().st_mtime) == ("theirs", 1e9)
+
+
+def test_a_leak_beside_a_hit_is_covered(cli, home):
+    cli.write("a.c", C_SOURCE)
+    script = "test -x a.out || cc a.c; ./a.out; python -c \"import fakec; fakec.build('k')\""
+    result = cli("exec", "--runs=1", "--", "sh", "-c", script).result
+    assert (result["verdict"], result["outside"]["covered"]) == ("hit", [f"{cli.folder}/a.out"])
+    (sample,) = result["samples"]
+    assert [layer["files_written"] for layer in sample["cold"]["layers"].values()].count(1) == 2
+
+
+def test_a_cache_that_only_a_cold_start_uses_is_found_too(cli, home):
+    script = (
+        "cat {cache}/plan || { python jit.py '~+.cache+jit+kernel.bin'; echo p > {cache}/plan; }"
+    )
+    result = cli("exec", "--runs=1", "--", "sh", "-c", script).result
+    assert (result["verdict"], result["outside"]["covered"]) == ("hit", [f"{home}/.cache/jit"])
+    assert result["cold"]["ready_s"] > 0.5
+
+
+def test_a_folder_that_a_probe_reports_keeps_its_counters(cli, home):
+    program = "import os, fakec; os.environ['FAKE_CACHE'] = 'mine'; fakec.build('k')"
+    (cli.folder / "mine").mkdir()
+    result = cli("exec", "--runs=1", "--", "python", "-c", program).result
+    assert (result["verdict"], result["findings"]) == ("hit", [])
+    assert list(result["samples"][0]["warm"]["layers"]) == ["fake"]
+
+
+def test_cache_dir_covers_by_hand_and_drills_work_on_it(cli, home):
+    drills = ("--drill=moved", "--drill=read-only", "--drill=new-container", "--drill=truncated")
+    command = ("python", "jit.py", "~+models+kernel.pt")
+    outcome = cli("rehearse", *drills, "--cache-dir", home / "models", "--", *command)
+    assert [r["verdict"] for r in outcome.run["results"]] == ["hit"] * 5, outcome
+    assert os.listdir(home) == []
+    refused = cli("exec", "--cache-dir", ".", "--", "true")
+    assert refused.code == 2 and "would hide the working folder" in refused.stderr
+
+
+def test_a_scenarios_unknown_cache_is_covered(cli, home):
+    scenario = """
+        import runpy, sys, coldwarm
+        scenario = coldwarm.Scenario()
+
+        def compile(function):
+            sys.argv[1:] = ["~+.cache+jit+kernel.bin"]
+            runpy.run_path("jit.py")
+            return function
+
+        @scenario.python(compile=compile)
+        def build(ctx):
+            return abs, -1
+    """
+    result = cli("run", cli.write("s.py", scenario), "--runs=1", "--no-steady").result
+    assert (result["verdict"], result["cold"]["first_run_s"] > 0.5) == ("hit", True)
+
+
+def test_a_program_with_nothing_suspect_costs_one_untimed_warm_start(cli, home):
+    cli.write("settings.toml", "a = 1")
+    cli.write("weights.safetensors", "weights")
+    script = "cat settings.toml weights.safetensors; echo start >> starts.log"
+    outcome = cli("exec", "--runs=2", "--", "sh", "-c", script)
+    assert (outcome.result["verdict"], outcome.result["findings"]) == ("none", [])
+    assert len((cli.folder / "starts.log").read_text().split()) == 1 + 2 * 2 + 1
+    assert "No cache was found outside the sandbox" in " ".join(outcome.stdout.split())
