@@ -1,17 +1,29 @@
 """Run one command under the supervisor."""
 
+import contextlib
 import json
-import select
+import os
+import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+import psutil
 from msgspec import Struct
 
 from coldwarm.errors import ColdwarmError
+from coldwarm.evidence.observed import Ending, Load, SeenProcess, Served
 from coldwarm.launch.builds import COMPILERS
+from coldwarm.launch.gpu_memory import GpuMemory
+from coldwarm.launch.server.options import Http, Repeats
+from coldwarm.launch.server.output import exception_in, last_lines
+
+if TYPE_CHECKING:
+    from coldwarm.launch.server.client import Client
 
 PACKAGE_PARENT = str(Path(__file__).parents[2])
 SUPERVISOR = (
@@ -19,6 +31,9 @@ SUPERVISOR = (
     "from coldwarm.launch.supervisor.main import main; main()"
 )
 SERVER_GRACE_S = 20.0
+PROGRESS_EVERY_S = 1.0
+# How a server may end when it is asked to; 1 is a wrapper's word for KeyboardInterrupt.
+STOPPED = {0, 1, -signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGTERM}
 
 
 class SeenCompiler(Struct):
@@ -30,7 +45,7 @@ class SeenCompiler(Struct):
 
 
 class Report(Struct):
-    """What the supervisor saw. Times are on the monotonic clock."""
+    """What was seen of a start from outside. Times are on the monotonic clock."""
 
     refused: str | None = None  # why the command never started
     spawned: float = 0.0
@@ -38,17 +53,30 @@ class Report(Struct):
     exited: float | None = None
     code: int | None = None
     timed_out: bool = False
+    given_up: float | None = None  # when it timed out, or was killed by us
     stopped: bool = False  # a server that was asked to stop
+    asked_to_stop: float | None = None
     forced: bool = False  # and that had to be killed
-    peak_bytes: int | None = None
-    disk_read_bytes: int = 0
+    peak_bytes: int | None = None  # of the largest process
+    peak_tree_bytes: int | None = None
+    peak_gpu_bytes: int | None = None
+    disk_read_bytes: int = 0  # by all of its processes
     tails: dict[str, str] = {}
     stdout_hash: str | None = None
     compilers: list[SeenCompiler] = []
+    processes: list[SeenProcess] = []
+    load: Load = Load()
+    served: Served | None = None  # for a server
+    ending: Ending = Ending()
 
 
 class Process:
-    """A running start. Leaving the `with` block ends whatever is left of it."""
+    """A running start. Leaving the `with` block ends whatever is left of it.
+
+    It is a server if it has `ready_when`, `ready_port` or `http`. Its logs, `log` with the suffixes
+    .stdout and .stderr, grow as it runs. The words of `prefix` go in front of the supervisor's
+    command line, and must pass its standard input and output through.
+    """
 
     def __init__(
         self,
@@ -61,8 +89,29 @@ class Process:
         pools: Sequence[str] = (),
         ready_when: str | None = None,
         ready_port: int | None = None,
+        http: Http | None = None,
+        repeats: Repeats | None = None,
         digest: bool = False,
+        gpu_memory: bool = False,
+        prefix: Sequence[str] = (),
     ) -> None:
+        self._over, self._telling = threading.Event(), threading.Lock()
+        self._answer: dict[str, Any] | None = None
+        self._threads: list[threading.Thread] = []
+        self._client: Client | None = None
+        self._gpu = GpuMemory() if gpu_memory else None
+        if ready_when or ready_port or http:
+            from coldwarm.launch.server import client  # slow, and only servers need it
+
+            self._client = client.Client(
+                ready_when=ready_when,
+                ready_port=ready_port,
+                http=http or Http(),
+                repeats=repeats,
+                timeout=timeout,
+                tell=self._tell,
+                cpu_s=self._cpu_s,
+            )
         request = {
             "argv": list(argv),
             "env": dict(env),
@@ -72,44 +121,145 @@ class Process:
             "timeout": timeout,
             "grace": min(SERVER_GRACE_S, timeout),
             "ready_when": ready_when,
-            "ready_port": ready_port,
+            "client": os.getpid() if self._client else None,
             "digest": digest,
             "compilers": COMPILERS.pattern,
         }
-        # In a session of its own, so that Ctrl-C reaches the parent alone.
-        self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-B", "-c", SUPERVISOR, PACKAGE_PARENT],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
+        self._refused = self._client.refusal() if self._client else None
+        self._command = [*prefix, sys.executable, "-I", "-S", "-B", "-c", SUPERVISOR]
+        try:
+            # In a session of its own, so that Ctrl-C reaches the parent alone.
+            self._supervisor = subprocess.Popen(
+                [*self._command, PACKAGE_PARENT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ColdwarmError(f"Cannot run {self._command[0]}: {error.strerror}.") from None
         assert self._supervisor.stdin and self._supervisor.stdout
         self._requests, self._reports = self._supervisor.stdin, self._supervisor.stdout
-        # Through a pipe, since the environment may hold secrets.
-        self._requests.write(json.dumps(request).encode() + b"\n")
-        self._requests.flush()
+        self._in_thread(self._listen)
+        if self._refused:
+            self.kill()
+            return
+        if self._gpu:
+            loaded = threading.Event()
+            self._in_thread(self._gpu.watch, self._supervisor.pid, loaded, self._over)
+            loaded.wait()
+        self._tell(json.dumps(request))  # through a pipe, since the environment may hold secrets
 
     def __enter__(self) -> "Process":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.kill()
-        self._reports.close()
         self._supervisor.wait()
+        self._over.wait()
 
     def kill(self) -> None:
         """Have every process of the start killed with SIGKILL."""
-        self._requests.close()
+        with self._telling, contextlib.suppress(BrokenPipeError):
+            self._requests.close()
 
     def reported(self) -> bool:
-        """Whether the start is over. The supervisor lasts until a long report is read."""
-        return bool(select.select([self._reports], [], [], 0)[0])
+        """Whether the start is over."""
+        return self._over.is_set()
 
-    def wait(self) -> Report:
-        answer = self._reports.read()
-        if not answer:
+    def awaited(self) -> str | None:
+        """What a server is being waited for now, as in "an answer to POST /predict"."""
+        return self._client.served.awaited if self._client else None
+
+    def wait(self, progress: Callable[[], None] = lambda: None) -> Report:
+        """`progress` is called about once a second, in this thread."""
+        while not self._over.wait(PROGRESS_EVERY_S):
+            progress()
+        if self._refused:
+            return Report(refused=self._refused)
+        status = self._supervisor.wait()
+        if self._answer is None or status < 0:
+            under = "" if self._command[0] == sys.executable else f", under {self._command[0]},"
             raise ColdwarmError(
-                f"The process that watches a start ended with status {self._supervisor.wait()}. "
+                f"The process that watches a start{under} ended with status {status}. "
                 "If the machine is out of memory, free some and run again."
             )
-        return msgspec.convert(json.loads(answer), Report)
+        for thread in self._threads:
+            thread.join(SERVER_GRACE_S)
+        report = msgspec.convert(self._answer, Report)
+        raised = exception_in(self._answer.get("said_at_stop", {}).values())
+        report.ending = msgspec.convert({**self._answer, "raised": raised}, Ending)
+        report.peak_gpu_bytes = self._gpu.peak_bytes if self._gpu else None
+        if self._client and not report.refused:
+            report.served = self._client.served
+            report.ready = report.served.ready
+        return report
+
+    def _in_thread(self, work: Callable[..., None], *arguments: object) -> None:
+        thread = threading.Thread(target=work, args=arguments, name="coldwarm", daemon=True)
+        self._threads.append(thread)
+        thread.start()
+
+    def _tell(self, line: str) -> None:
+        with self._telling, contextlib.suppress(BrokenPipeError):
+            if not self._requests.closed:
+                self._requests.write(line.encode() + b"\n")
+                self._requests.flush()
+
+    def _listen(self) -> None:
+        try:
+            with self._reports:
+                for line in self._reports:
+                    with contextlib.suppress(ValueError):  # a kill cut it short
+                        self._take(json.loads(line))
+        finally:
+            if self._client:
+                self._client.end()
+            self._over.set()
+
+    def _take(self, message: dict[str, Any]) -> None:
+        if "report" in message:
+            self._answer = message["report"]
+        elif self._client and "spawned" in message:
+            self._in_thread(self._client.run, message["spawned"])
+        elif self._client:
+            self._client.saw_ready_line(message["ready_line"])
+
+    def _cpu_s(self) -> float:
+        used = 0.0
+        with contextlib.suppress(psutil.Error):
+            for process in psutil.Process(self._supervisor.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    used += sum(process.cpu_times()[:4])  # with its ended children's
+        return used
+
+
+def how_it_ended(code: int | None) -> str:
+    if code is None:
+        return "could not be ended"
+    if code >= 0:
+        return f"exited with status {code}"
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    return f"was killed by {name}" + (" (out of memory?)" if name == "SIGKILL" else "")
+
+
+def server_problem(report: Report, timeout: float) -> str | None:
+    """Why a server's start failed, with its last output below. Secrets are not hidden."""
+    served = report.served
+    if served is None:
+        return report.refused
+    waiting = f" while coldwarm waited for {served.awaited}" if served.awaited else ""
+    ended = how_it_ended(report.code)
+    if report.timed_out:
+        late = "was not ready" if served.ready is None else "did not answer"
+        problem = f"it {late} within {timeout:g} s{waiting}; raise --timeout if it is only slow"
+    elif served.error and report.stopped:
+        problem = served.error
+    elif served.answered is None:
+        problem = f"it {ended}{' before it was ready,' if served.ready is None else ''}{waiting}"
+    elif report.code == 0 or (report.stopped and (report.forced or report.code in STOPPED)):
+        return None
+    else:
+        problem = f"it {ended} {'while it was stopping' if report.stopped else 'once it was ready'}"
+    if lines := last_lines(report.tails):
+        return "\n  ".join([f"{problem}. Its last output:", *lines])
+    return f"{problem}. It printed nothing."

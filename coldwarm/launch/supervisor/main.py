@@ -1,56 +1,60 @@
 """Spawn, wait, stop."""
 
+import collections
 import contextlib
-import ctypes
 import json
 import os
 import selectors
 import signal
-import socket
 import subprocess
 import sys
 import time
 from typing import Any
 
-from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
-
-from .compilers import Compilers
+from .guard import KILL_PATIENCE_S, Tripwire, fork_under_guard
 from .stream import Stream
-from .tree import ask_to_stop, descendants, parents, read_proc, send
+from .tree import (
+    argv_of,
+    ask_to_stop,
+    files_being_written,
+    is_working,
+    own_descendants,
+    parents,
+    read_proc,
+    send,
+)
+from .watch import TICK_S, Watch
 
-PR_SET_CHILD_SUBREAPER = 36
-TICK_S = 0.01
-IDLE_SHARE = 100  # pause this many times as long as a look at the processes took
 LINGER_S = 2.0
+# A server is at work if it is found idle in fewer than three of so many glances, 25 ms apart.
+# Thread pools spin for up to 0.2 s after their last task.
+GLANCES = 20
 
 
-def port_is_open(port: int) -> bool:
-    for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-        with contextlib.suppress(OSError), socket.socket(family) as probe:
-            probe.settimeout(0.2)
-            probe.connect((host, port))
-            if probe.getsockname() != probe.getpeername():  # TCP can connect to itself
-                return True
-    return False
+def tell(**message: Any) -> None:
+    with contextlib.suppress(BrokenPipeError), open(1, "w", closefd=False) as parent:
+        parent.write(json.dumps(message) + "\n")
 
 
 class Supervisor:
     def __init__(self, request: dict[str, Any]) -> None:
         self.request = request
-        self.report: dict[str, Any] = {}
+        self.report: dict[str, Any] = {"disk_read_bytes": 0, "peak_bytes": None}
         self.selector = selectors.DefaultSelector()
-        self.compilers = Compilers(request["compilers"], request["wrappers"])
         self.streams = {
             name: Stream(f"{request['log']}.{name}", request["ready_when"], request["digest"])
             for name in ("stdout", "stderr")
         }
+        self.heard: dict[str, float] = {}  # when each stream last spoke
+        self.sizes_at_stop: dict[str, int] = {}
+        self.watch = Watch(request)
+        self.deadline = 0.0
+        self.told_to_stop = False
         self.abandoned = False
         self.childless = False
 
     def run(self) -> dict[str, Any]:
-        request, report = self.request, self.report
-        if request["ready_port"] and port_is_open(request["ready_port"]):
-            return {"refused": f"port {request['ready_port']} is in use before the command starts"}
+        request, report, tripwire = self.request, self.report, Tripwire()
         self._listen()
         report["spawned"] = time.monotonic()
         try:
@@ -65,16 +69,23 @@ class Supervisor:
         except OSError as error:
             return {"refused": f"cannot run {request['argv'][0]}: {error.strerror}"}
         try:
+            tripwire.tie_to(self.child.pid)
+            if request["client"]:
+                tell(spawned=report["spawned"])
+            self.watch.begin(
+                self.child.pid, list(map(_printable, request["argv"])), report["spawned"]
+            )
             self._supervise()
         finally:
             self._kill_all()
-        for _ in range(64):  # what is left in the pipes
-            self._wait(0)
+        self._drain()
         report["tails"] = {name: stream.save() for name, stream in self.streams.items()}
+        report["said_at_stop"] = {
+            name: self.streams[name].since(size) for name, size in self.sizes_at_stop.items()
+        }
         digest = self.streams["stdout"].hash
         report["stdout_hash"] = digest.hexdigest() if digest else None
-        report["compilers"] = list(self.compilers.found.values())
-        return report
+        return report | self.watch.report(report["peak_bytes"])
 
     def _listen(self) -> None:
         wake, waker = os.pipe()
@@ -90,101 +101,151 @@ class Supervisor:
         request, report = self.request, self.report
         for name in self.streams:
             self.selector.register(getattr(self.child, name), selectors.EVENT_READ, name)
-        serves = request["ready_when"] or request["ready_port"]
-        deadline = report["spawned"] + request["timeout"]
-        next_look = 0.0
+        serves = request["client"]
+        self.deadline = report["spawned"] + request["timeout"]
         # A launcher may exit and leave its server running.
         while not (self.childless or ("exited" in report and (not serves or report["code"]))):
             now = time.monotonic()
-            if self.abandoned or now >= deadline:
-                report["timed_out"] = not self.abandoned
-                return
-            if now >= next_look:
-                cost = time.process_time()
-                if request["ready_port"] and port_is_open(request["ready_port"]):
-                    report.setdefault("ready", time.monotonic())
-                self.compilers.look()
-                # Costly looks come less often, but a short command is watched closely throughout.
-                pause = IDLE_SHARE * (time.process_time() - cost)
-                pause = min(pause, (now - report["spawned"]) / 20, LONGEST_LOOK_AWAY_S)
-                next_look = now + max(TICK_S, pause)
-            if "ready" in report:
+            if self.told_to_stop and not self.abandoned:
                 self._stop_server()
                 break
-            self._wait(min(next_look, deadline) - now)
+            if self.abandoned or now >= self.deadline:
+                report["timed_out"] = not self.abandoned
+                report["given_up"] = now
+                return
+            for name, stream in self.streams.items():
+                if stream.quiet_s and now - self.heard[name] >= stream.quiet_s:
+                    self._saw_ready_line(self.heard[name])
+            self._wait(self.deadline - now)
         self._let_stragglers_finish()
+
+    def _saw_ready_line(self, when: float) -> None:
+        for stream in self.streams.values():
+            stream.pattern = stream.quiet_s = None
+        tell(ready_line=when)
 
     def _let_stragglers_finish(self) -> None:
         """A process that outlives the command may still be writing a cache; an idle pool is not."""
         deadline = time.monotonic() + LINGER_S
         while not (self.childless or self.abandoned) and time.monotonic() < deadline:
-            left = descendants(os.getpid(), parents())
-            send([pid for pid in left if self._is_idle_pool(pid)], signal.SIGKILL)
+            send([pid for pid in own_descendants() if self._is_idle_pool(pid)], signal.SIGKILL)
             self._all_ended(10 * TICK_S)
         if not self.childless:
-            send(descendants(os.getpid(), parents()), signal.SIGTERM)
-            self._all_ended(LINGER_S)
+            self._cut_off()
+
+    def _cut_off(self) -> bool:
+        """End what is left, and say whether SIGTERM was enough."""
+        left = own_descendants()
+        if not self.abandoned:
+            argvs = (argv_of(pid) for pid in left if not self._is_idle_pool(pid))
+            self.report.setdefault("cut_off", list(filter(None, argvs)))
+        send(left, signal.SIGTERM)
+        return self._all_ended(LINGER_S)
 
     def _is_idle_pool(self, pid: int) -> bool:
         words = read_proc(pid, "cmdline")
         return any(os.fsencode(mark) in words for mark in self.request["pools"])
 
     def _stop_server(self) -> None:
-        family, grace = parents(), self.request["grace"]
         self.report["stopped"] = True
+        self._drain()
+        self.sizes_at_stop = {name: stream.size for name, stream in self.streams.items()}
+        self.report["busy"] = self._busy_processes()
+        written = (files_being_written(member.pid) for member in self.watch.census.living())
+        self.report["writing"] = sorted({path for paths in written for path in paths})
+        self.report["asked_to_stop"] = time.monotonic()
+        family = parents()
         for pid in [pid for pid, parent in family.items() if parent == os.getpid()]:
             ask_to_stop(pid, family)
-        if not self._all_ended(grace):
-            send(descendants(os.getpid(), parents()), signal.SIGTERM)
-            self.report["forced"] = not self._all_ended(LINGER_S) and "exited" not in self.report
+        if not self._all_ended(self.request["grace"]):
+            self.report["forced"] = not self._cut_off() and "exited" not in self.report
+
+    def _busy_processes(self) -> list[list[str]]:
+        """By their state, since on a loaded machine a busy process gets little CPU time."""
+        seen, idle = collections.Counter[tuple[str, ...]](), 0
+        for _ in range(GLANCES):
+            self.watch.census.look()
+            working = [m for m in self.watch.census.living() if is_working(m.pid)]
+            seen.update(tuple(member.record["argv"]) for member in working)
+            idle += not working
+            if idle == 3 or self._all_ended(0.025 if working else TICK_S):
+                return []
+        return [list(argv) for argv, _ in seen.most_common(3) if argv]
 
     def _all_ended(self, patience: float) -> bool:
         deadline = time.monotonic() + patience
-        while not (self.childless or self.abandoned) and time.monotonic() < deadline:
-            self._wait(TICK_S)
+        while not (self.childless or self.abandoned) and (left := deadline - time.monotonic()) > 0:
+            self._wait(left)
         return self.childless
 
     def _kill_all(self) -> None:
-        deadline = time.monotonic() + 30  # a process in a driver call may take its time
+        deadline = time.monotonic() + KILL_PATIENCE_S
         while not self.childless and time.monotonic() < deadline:
-            send(descendants(os.getpid(), parents()), signal.SIGKILL)
-            self._wait(TICK_S)
+            send(own_descendants(), signal.SIGKILL)
+            self._take_events(TICK_S)
+
+    def _drain(self) -> None:
+        """Take what is in the pipes."""
+        for _ in range(64):
+            if not self._take_events(0):
+                return
 
     def _wait(self, seconds: float) -> None:
-        for key, _ in self.selector.select(max(seconds, 0)):
-            now = time.monotonic()
-            data = os.read(key.fd, 1 << 20)
+        now = time.monotonic()
+        self.watch.tick(now)
+        self._take_events(min(now + seconds, self.watch.next_look) - time.monotonic())
+
+    def _take_events(self, patience: float) -> bool:
+        due = time.monotonic() + max(patience, 0)
+        events = self.selector.select(max(patience, 0))
+        now = time.monotonic()
+        self.watch.load.note_oversleep(due, now)
+        for key, _ in events:
+            data = os.read(key.fd, 1 << 16)
             if not data:
                 self.selector.unregister(key.fileobj)
-                self.abandoned |= key.data == "parent"
-            elif key.data == "signal":
+            if key.data == "signal":
                 self._reap(now)
-            elif key.data in self.streams and self.streams[key.data].feed(data):
-                self.report.setdefault("ready", now)
+            elif key.data == "parent":
+                self.abandoned |= not data
+                self.told_to_stop |= b"stop" in data
+                if b"answered" in data:
+                    self.deadline = now + self.request["timeout"]
+            elif data:
+                self.heard[key.data] = now
+                if self.streams[key.data].feed(data):
+                    self._saw_ready_line(now)
+            elif self.streams[key.data].quiet_s and "given_up" not in self.report:
+                self._saw_ready_line(self.heard[key.data])  # the end of the output ends its line
+        return bool(events)
 
     def _reap(self, now: float) -> None:
+        report = self.report
         while True:
             try:
-                pid, status, usage = os.wait4(-1, os.WNOHANG)
+                ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             except ChildProcessError:
                 self.childless = True
                 return
-            if pid == 0:
+            if ended is None:
+                self.watch.sample_soon()  # a child may have been stopped, or continued
                 return
-            if pid == self.child.pid:
+            self.watch.before_reaping(ended.si_pid, now)
+            pid, status, usage = os.wait4(ended.si_pid, 0)
+            # Each figure covers the children that the process had waited for.
+            report["peak_bytes"] = max(report["peak_bytes"] or 0, usage.ru_maxrss * 1024)
+            report["disk_read_bytes"] += usage.ru_inblock * 512
+            if pid == self.child.pid and "exited" not in report:
                 self.child.returncode = os.waitstatus_to_exitcode(status)
-                self.report.update(
-                    exited=now,
-                    code=self.child.returncode,
-                    peak_bytes=usage.ru_maxrss * 1024,
-                    disk_read_bytes=usage.ru_inblock * 512,
-                )
+                report.update(exited=now, code=self.child.returncode)
+
+
+def _printable(word: str) -> str:
+    return os.fsencode(word).decode(errors="replace")
 
 
 def main() -> None:
     line = sys.stdin.buffer.readline()
     if line.endswith(b"\n"):  # else the parent died before it had asked
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        report = Supervisor(json.loads(line)).run()
-        with contextlib.suppress(BrokenPipeError), open(1, "w", closefd=False) as parent:
-            json.dump(report, parent)
+        fork_under_guard()
+        tell(report=Supervisor(json.loads(line)).run())

@@ -7,37 +7,66 @@ import re
 LOG_HEAD_BYTES = 4 << 20
 LOG_TAIL_BYTES = 64 << 10
 LONGEST_LINE = 64 << 10
+SHOWN_BYTES = 4000
+# How long a line must stay unfinished to count as whole: "Name? " soon, "loaded 1" much later.
+PROMPT_QUIET_S = 1.0
+WORD_QUIET_S = 4.0
+ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-Z\\^-~])")
 
 
 class Stream:
     """One output stream: its start and end go to a log, and its lines are searched."""
 
     def __init__(self, path: str, pattern: str | None, digest: bool) -> None:
-        self.path = path
-        self.head, self.tail, self.line = bytearray(), b"", b""
+        self.tail, self.line = b"", b""
         self.size = 0
         self.pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self.hash = hashlib.sha256() if digest else None
+        self.quiet_s: float | None = None  # set while the unfinished line matches as it stands
+        self.path = path
+        self._log(b"", "wb")
 
     def feed(self, data: bytes) -> bool:
-        """Take more output, and say whether a line of it matches."""
+        """Take more output, and say whether a line of it matches, however that line goes on."""
+        if self.size < LOG_HEAD_BYTES:
+            self._log(data[: LOG_HEAD_BYTES - self.size])
         self.size += len(data)
-        room = max(LOG_HEAD_BYTES - len(self.head), 0)
-        self.head += data[:room]
-        self.tail = (self.tail + data[room:][-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
+        self.tail = (self.tail + data[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
         if self.hash:
             self.hash.update(data)
         if not self.pattern:
             return False
-        text = (self.line + data).replace(b"\r", b"\n")
-        self.line = text.rpartition(b"\n")[2][-LONGEST_LINE:]
-        return self.pattern.search(text.decode(errors="replace")) is not None
+        whole, _, rest = (self.line + data).replace(b"\r", b"\n").rpartition(b"\n")
+        self.line, self.quiet_s = rest[-LONGEST_LINE:], None
+        if whole and self._matches(whole.decode(errors="replace") + "\n"):
+            return True
+        line = self.line.decode(errors="replace")
+        if not line or not self._matches(line):
+            return False
+        self.quiet_s = WORD_QUIET_S if ESCAPES.sub("", line)[-1:].isalnum() else PROMPT_QUIET_S
+        return all(self._matches(line + more) for more in "0a .")
+
+    def _matches(self, text: str) -> bool:
+        assert self.pattern
+        coloured = "\x1b" in text
+        return bool(
+            self.pattern.search(text) or (coloured and self.pattern.search(ESCAPES.sub("", text)))
+        )
+
+    def since(self, size: int) -> str:
+        """What came after the first `size` bytes, as far as it is still held, without colours."""
+        held = self.tail[max(len(self.tail) - (self.size - size), 0) :]
+        return ESCAPES.sub("", held.decode(errors="replace"))
 
     def save(self) -> str:
-        """Write the log, and return the last lines."""
-        cut = self.size - len(self.head) - len(self.tail)
-        gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
-        text = bytes(self.head) + gap + self.tail
-        with contextlib.suppress(OSError), open(self.path, "wb") as log:
-            log.write(text)
-        return text[-4000:].decode(errors="replace")
+        """Finish the log, and return the last lines."""
+        unlogged = self.size - LOG_HEAD_BYTES
+        if unlogged > len(self.tail):
+            self._log(f"\n[{unlogged - len(self.tail)} bytes left out]\n".encode())
+        if unlogged > 0:
+            self._log(self.tail[-unlogged:])
+        return self.since(self.size - SHOWN_BYTES)
+
+    def _log(self, data: bytes, mode: str = "ab") -> None:
+        with contextlib.suppress(OSError), open(self.path, mode, buffering=0) as log:
+            log.write(data)

@@ -5,35 +5,105 @@ import contextlib
 import os
 import re
 import signal
+import stat
+from typing import NamedTuple
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+PF_FORKNOEXEC = 0x40
+
+
+class Stat(NamedTuple):
+    parent: int
+    state: bytes
+    ended: bool
+    forked: bool  # and has not called exec since
+    cpu_s: float
+    children_cpu_s: float  # of those that it has waited for
+    threads: int
+    born: float  # on the boot clock
+
+
+def read(path: str) -> bytes:
+    """Empty where it cannot be read. Half the cost of `open`, which counts at this rate."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        data = b""
+        while more := os.read(descriptor, 1 << 14):
+            data += more
+        return data
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
 
 
 def read_proc(pid: int | str, name: str) -> bytes:
+    return read(f"/proc/{pid}/{name}")
+
+
+def list_proc(pid: int, name: str) -> list[str]:
     try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
-            return file.read()
+        return os.listdir(f"/proc/{pid}/{name}")
     except OSError:
-        return b""
+        return []
+
+
+def stat_of(pid: int | str) -> Stat | None:
+    fields = read_proc(pid, "stat").rpartition(b")")[2].split(None, 20)
+    if not fields:
+        return None
+    threads = int(fields[17])
+    return Stat(
+        parent=int(fields[1]),
+        state=fields[0],
+        ended=fields[0] in (b"Z", b"X") and threads <= 1,
+        forked=bool(int(fields[6]) & PF_FORKNOEXEC),
+        cpu_s=(int(fields[11]) + int(fields[12])) / TICKS_PER_S,
+        children_cpu_s=(int(fields[13]) + int(fields[14])) / TICKS_PER_S,
+        threads=threads,
+        born=int(fields[19]) / TICKS_PER_S,
+    )
+
+
+def argv_of(pid: int) -> list[str]:
+    words = read_proc(pid, "cmdline").decode(errors="replace")
+    return words.removesuffix("\0").split("\0") if words else []
+
+
+def is_working(pid: int) -> bool:
+    """Whether one of its threads runs, waits for a CPU or waits for a disk."""
+    threads = (stat_of(f"{pid}/task/{thread}") for thread in list_proc(pid, "task"))
+    return any(thread and thread.state in (b"R", b"D") for thread in threads)
+
+
+def files_being_written(pid: int) -> list[str]:
+    """Logs are opened to append, and databases to read as well, so neither is among them."""
+    found = []
+    for number in set(list_proc(pid, "fd")) - {"0", "1", "2"}:
+        flags = re.search(rb"flags:\s*(\d+)", read_proc(pid, f"fdinfo/{number}"))
+        if flags and int(flags[1], 8) & (os.O_ACCMODE | os.O_APPEND) == os.O_WRONLY:
+            with contextlib.suppress(OSError):
+                file = os.stat(f"/proc/{pid}/fd/{number}")
+                if stat.S_ISREG(file.st_mode) and file.st_nlink:
+                    found.append(link(pid, f"fd/{number}"))
+    return found
 
 
 def link(pid: int, name: str) -> str:
     try:
-        return os.readlink(f"/proc/{pid}/{name}")
+        return os.readlink(f"/proc/{pid}/{name}".encode()).decode(errors="replace")
     except OSError:
         return ""
 
 
 def parents() -> dict[int, int]:
     """Every living process of the machine, with its parent."""
-    found = {int(name): parent_of(name) for name in os.listdir("/proc") if name.isdigit()}
-    return {pid: parent for pid, parent in found.items() if parent is not None}
-
-
-def parent_of(pid: int | str) -> int | None:
-    fields = read_proc(pid, "stat").rpartition(b")")[2].split()
-    ended = not fields or (fields[0] == b"Z" and fields[17] in (b"0", b"1"))
-    return None if ended else int(fields[1])
+    found = {int(name): stat_of(name) for name in os.listdir("/proc") if name.isdigit()}
+    return {pid: seen.parent for pid, seen in found.items() if seen and not seen.ended}
 
 
 def descendants(root: int, family: dict[int, int]) -> list[int]:
@@ -44,6 +114,10 @@ def descendants(root: int, family: dict[int, int]) -> list[int]:
     for pid in found:
         found.extend(children[pid])
     return found
+
+
+def own_descendants() -> list[int]:
+    return descendants(os.getpid(), parents())
 
 
 def send(pids: list[int], number: int) -> None:

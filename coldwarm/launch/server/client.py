@@ -1,0 +1,196 @@
+"""Wait until a server is ready, send it its requests, and have it stopped."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from coldwarm.evidence.observed import Response, Served
+from coldwarm.launch.server.exchange import NoReply, Reply, exchange, listening_host
+from coldwarm.launch.server.latency import with_latency
+from coldwarm.launch.server.options import Http, Port, Repeats, Request
+
+NOT_YET = {408, 425, 429, 502, 503, 504}
+# Some servers answer 404 or 500 while they load, and a port forwarder drops connections. Such an
+# answer is final once it has lasted this long with the server all but idle.
+DOUBT_S = 10.0
+IDLE_CORES = 0.25
+LAST_WORDS_S = 0.5  # for a server that has failed to say why, or to die
+
+
+class Over(Exception):
+    """The start has ended."""
+
+
+class WrongAnswer(Exception):
+    pass
+
+
+class Client:
+    """`run` takes a thread of its own, and `served` says at any time how far it has come."""
+
+    def __init__(
+        self,
+        *,
+        ready_when: str | None,
+        ready_port: int | None,
+        http: Http,
+        repeats: Repeats | None,
+        timeout: float,
+        tell: Callable[[str], None],
+        cpu_s: Callable[[], float],
+    ) -> None:
+        self.served = Served()
+        self._ready_when, self._http, self._repeats = ready_when, http, repeats
+        self._timeout, self._tell, self._cpu_s = timeout, tell, cpu_s
+        self._ready_ports = [Port(ready_port)] if ready_port else []
+        self._ready_ports += [http.health.port] if http.health else []
+        if not (self._ready_ports or ready_when):
+            self._ready_ports = [http.requests[0].port]
+        self._ports = list(dict.fromkeys([*self._ready_ports, *(r.port for r in http.requests)]))
+        self._hosts: dict[Port, str] = {}
+        self._opened: dict[Port, float] = {}
+        self._spawned = 0.0
+        self._line: float | None = None
+        self._doubted: tuple[float, float] | None = None  # since when, and the CPU time then
+        self._over = False
+        self._news = threading.Event()
+
+    def refusal(self) -> str | None:
+        """Another server on one of the ports would fake a ready one."""
+        taken = next((port for port in self._ports if listening_host(port)), None)
+        return f"port {taken.number} is in use before the command starts" if taken else None
+
+    def saw_ready_line(self, when: float) -> None:
+        self._line = when
+        self._news.set()
+
+    def end(self) -> None:
+        self._over = True
+        self._news.set()
+
+    def run(self, spawned: float) -> None:
+        self._spawned = spawned
+        try:
+            self._await_ready()
+            for request in self._http.requests:
+                response = self._first_response(request)
+                self.served = replace(self.served, responses=(*self.served.responses, response))
+            answered = self.served.responses[-1].ended if self.served.responses else None
+            self.served = replace(self.served, answered=answered or self.served.ready, awaited=None)
+            if self._repeats:
+                self._tell("answered")
+                self._repeat(self._repeats)
+        except WrongAnswer as error:
+            self.served = replace(self.served, error=str(error))
+            self._news.clear()
+            self._news.wait(0 if self._over else LAST_WORDS_S)
+        except Over:
+            pass
+        finally:
+            self._tell("stop")
+
+    def _await_ready(self) -> None:
+        health = self._http.health
+        while True:
+            over = self._over  # read first: a line that came just before the end still counts
+            self._probe_ports()
+            closed = [port for port in self._ready_ports if port not in self._opened]
+            missing = [f"port {port.number} to accept a connection" for port in closed]
+            if health and health.port in self._opened and self.served.healthy is None:
+                self._await(self.served.awaited or f"an answer to {health.name}")
+                reply = self._ask(health)
+                if isinstance(reply, Reply) and reply.good:
+                    self.served = replace(self.served, healthy=reply.ended)
+                else:
+                    missing.append(f"a 2xx from {health.name}, which last {reply}")
+                    self._bear_with(health, reply)
+            line = self._line
+            if self._ready_when and line is None:
+                missing.append(f"a line that matches {self._ready_when!r}")
+            self.served = replace(self.served, ready_line=line)
+            if not missing:
+                moments = [line, self.served.healthy, *map(self._opened.get, self._ready_ports)]
+                self.served = replace(self.served, ready=max(filter(None, moments)))
+                return
+            # An answer that the end broke off says nothing of what was missing.
+            if not (self._over and self.served.awaited):
+                self._await(" and for ".join(missing))
+            self._pause(over)
+
+    def _first_response(self, request: Request) -> Response:
+        self._await(f"port {request.port.number} to accept a connection for {request.name}")
+        while self._probe_ports() and request.port not in self._opened:
+            self._pause(self._over)
+        self._await(f"an answer to {request.name}")
+        proven = bool(self._http.health or self._ready_when or self.served.responses)
+        began, attempts, self._doubted = time.monotonic(), 1, None
+        while not (isinstance(reply := self._ask(request), Reply) and reply.good):
+            if self._over:
+                raise Over
+            if reply.status not in NOT_YET if isinstance(reply, Reply) else proven:
+                raise WrongAnswer(f"{request.name} {reply}")
+            self._await(f"a 2xx from {request.name}, which last {reply}")
+            self._bear_with(request, reply)
+            self._pause(self._over)
+            attempts += 1
+        return Response(
+            name=request.name,
+            began=began,
+            sent=reply.sent,
+            first_byte=reply.first_byte,
+            ended=reply.ended,
+            attempts=attempts,
+            status=reply.status,
+            content_type=reply.content_type,
+            size=reply.size,
+            sha256=reply.sha256,
+            body=reply.body if len(reply.body) == reply.size else None,
+        )
+
+    def _repeat(self, repeats: Repeats) -> None:
+        deadline = time.monotonic() + 0.9 * self._timeout  # before the supervisor's
+        pairs = zip(self.served.responses, self._http.requests, strict=True)
+        timed = [with_latency(a, r, self._hosts[r.port], repeats, deadline) for a, r in pairs]
+        self.served = replace(self.served, responses=tuple(timed))
+
+    def _probe_ports(self) -> bool:
+        """Whether some port is still closed."""
+        for port in self._ports:
+            if port not in self._opened and not self._over and (host := listening_host(port)):
+                self._hosts[port], self._opened[port] = host, time.monotonic()
+                self.served = replace(self.served, listening=min(self._opened.values()))
+        return len(self._opened) < len(self._ports)
+
+    def _ask(self, request: Request) -> Reply | NoReply:
+        if self._over:
+            raise Over  # whatever listens there now is not ours
+        try:
+            # The supervisor's timeout comes first, and ends the server.
+            patience_s = max(self._spawned + self._timeout - time.monotonic(), 0) + 2
+            return exchange(request, self._hosts[request.port], patience_s)
+        except NoReply as error:
+            return error
+
+    def _bear_with(self, request: Request, reply: Reply | NoReply) -> None:
+        now = time.monotonic()
+        if isinstance(reply, Reply) and reply.status in NOT_YET:
+            self._doubted = None
+        elif self._doubted is None:
+            self._doubted = now, self._cpu_s()
+        elif now - self._doubted[0] >= DOUBT_S:
+            (since, before), self._doubted = self._doubted, (now, self._cpu_s())
+            if self._doubted[1] - before < IDLE_CORES * (now - since):
+                raise WrongAnswer(f"for {DOUBT_S:g} s, {request.name} {reply}")
+
+    def _await(self, what: str) -> None:
+        self.served = replace(self.served, awaited=what)
+
+    def _pause(self, over: bool) -> None:
+        """Polls cost the server time, so they are only as frequent as 0.5% of accuracy needs."""
+        if over:
+            raise Over
+        pause = min(max((time.monotonic() - self._spawned) / 200, 0.01), 0.1)
+        if self._news.wait(max(pause, 0.1 if self._doubted else 0)):
+            self._news.clear()

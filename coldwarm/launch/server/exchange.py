@@ -1,0 +1,109 @@
+"""One request and its reply, timed."""
+
+import contextlib
+import hashlib
+import http.client
+import re
+import socket
+import time
+from typing import NamedTuple
+
+from urllib3 import HTTPHeaderDict
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.exceptions import HTTPError, ReadTimeoutError
+
+from coldwarm.launch.server.options import Port, Request
+
+LARGEST_KEPT_BODY = 8 << 20
+QUOTED_CHARACTERS = 300
+
+
+class NoReply(Exception):
+    """Its message completes a sentence that begins with the request's name."""
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    location: str
+    sent: float
+    first_byte: float
+    ended: float
+    body: bytes  # its start, where it is too large to keep
+    size: int
+    sha256: str
+
+    @property
+    def good(self) -> bool:
+        return 200 <= self.status < 300
+
+    def __str__(self) -> str:
+        status = f"answered {self.status} {http.client.responses.get(self.status, '')}".strip()
+        if self.location:
+            return f"{status}, to {self.location.partition('?')[0]}, and no redirect is followed"
+        said = " ".join(self.body[:4096].decode(errors="replace").split())
+        if len(said) > QUOTED_CHARACTERS:
+            # Between words, since half of a secret would not be recognised and hidden.
+            said = re.sub(r"[^\s\"',<>]*$", "...", said[:QUOTED_CHARACTERS], count=1)
+        return f"{status} ({said})" if said and said.isprintable() else status
+
+
+def listening_host(port: Port) -> str | None:
+    for host in port.hosts:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with contextlib.suppress(OSError), socket.socket(family) as probe:
+            probe.settimeout(0.2)
+            probe.connect((host, port.number))
+            if probe.getsockname() != probe.getpeername():  # TCP can connect to itself
+                return host
+    return None
+
+
+def exchange(request: Request, host: str, patience_s: float) -> Reply:
+    """A bare connection knows no proxy, follows no redirect and tries nothing twice.
+
+    Each request has a new one, opened before its clock starts: on a kept one, many small servers
+    stall for 40 ms on a delayed acknowledgement.
+    """
+    deadline = time.monotonic() + patience_s
+    connection = (
+        # No certificate names a loopback address, and nobody stands in between.
+        HTTPSConnection(host, request.port.number, timeout=patience_s, cert_reqs="CERT_NONE")
+        if request.tls
+        else HTTPConnection(host, request.port.number, timeout=patience_s)
+    )
+    method, headers = "GET" if request.data is None else "POST", HTTPHeaderDict(request.headers)
+    body, size, digest, first_byte = bytearray(), 0, hashlib.sha256(), None
+    try:
+        connection.connect()
+        sent = time.monotonic()
+        # A server may refuse a request, and say why, before it has read all of it.
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            connection.request(method, request.target, request.data, headers, preload_content=False)
+        with connection.getresponse() as response:
+            while chunk := response.read1(1 << 16):
+                first_byte = first_byte or time.monotonic()
+                body += chunk[: LARGEST_KEPT_BODY - len(body)]
+                size += len(chunk)
+                digest.update(chunk)
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            ended = time.monotonic()
+    except (TimeoutError, ReadTimeoutError):
+        raise NoReply(f"was not answered in full within {patience_s:.3g} s") from None
+    except (OSError, HTTPError, http.client.HTTPException) as error:
+        what = "had its answer broken off" if size else "got no HTTP answer"
+        raise NoReply(f"{what} ({type(error).__name__})") from None
+    finally:
+        connection.close()
+    return Reply(
+        status=response.status,
+        content_type=response.headers.get("Content-Type", ""),
+        location=response.get_redirect_location() or "",
+        sent=sent,
+        first_byte=first_byte or ended,
+        ended=ended,
+        body=bytes(body),
+        size=size,
+        sha256=digest.hexdigest(),
+    )

@@ -1,0 +1,114 @@
+"""Which processes a start runs, and which of them are compilers, seen from outside."""
+
+import os
+import re
+import time
+from typing import Any
+
+from .tree import Stat, argv_of, link, read_proc, stat_of
+
+YOUNG_S = 0.1  # a process is most likely to exec or to end soon after its birth
+
+
+class Member:
+    """A process of the start that has not been waited for yet."""
+
+    def __init__(self, pid: int, stat: Stat, parent: "Member | None", began: float) -> None:
+        self.pid, self.stat, self.parent = pid, stat, parent
+        self.compiler: dict[str, Any] | None = None
+        self.record: dict[str, Any] = {
+            "pid": pid,
+            "parent": parent.pid if parent else None,
+            "argv": [],
+            "began": began,
+            "ended": None,
+        }
+
+
+class Census:
+    def __init__(self, pattern: str, wrappers: list[str]) -> None:
+        self.wrappers = wrappers
+        self.pattern = re.compile(pattern)
+        self.listed = set(os.listdir("/proc"))
+        self.newest = b""
+        self.looked = time.monotonic()
+        self.members: dict[int, Member] = {}
+        self.processes: list[dict[str, Any]] = []
+        self.compilers: list[dict[str, Any]] = []
+
+    def living(self) -> list[Member]:
+        return [member for member in self.members.values() if not member.stat.ended]
+
+    def look(self, closely: bool = False) -> list[Member]:
+        """Find what has begun and ended. Return those that were read: with `closely`, all."""
+        now = time.monotonic()
+        due = self._find_new(now)
+        for member in list(self.members.values()):
+            watched = member.compiler or now - member.record["began"] < YOUNG_S
+            if closely or watched or member.pid in due or not _exists(member.pid):
+                due.add(member.pid)
+                self.read(member, now)
+        self.looked = now
+        return [self.members[pid] for pid in due if pid in self.members]
+
+    def _find_new(self, now: float) -> set[int]:
+        """New processes and their parents, either of which may have called exec."""
+        newest = read_proc(".", "loadavg").rpartition(b" ")[2].strip()
+        if newest == self.newest and newest not in (b"", b"0"):
+            return set()
+        self.newest, listed = newest, set(os.listdir("/proc"))
+        new = {int(name): stat_of(name) for name in listed - self.listed if name.isdigit()}
+        self.listed, found = listed, set[int]()
+        # By birth, so that a parent comes first even where process ids have wrapped round.
+        for _, pid, stat in sorted((stat.born, pid, stat) for pid, stat in new.items() if stat):
+            if stat.parent == os.getpid() or stat.parent in self.members:
+                self.add(pid, stat, now)
+                found.update((pid, stat.parent))
+        return found
+
+    def add(self, pid: int, stat: Stat, now: float) -> Member:
+        if pid not in self.members:
+            born = stat.born - time.clock_gettime(time.CLOCK_BOOTTIME) + time.monotonic()
+            began = min(max(born, self.looked), now)
+            self.members[pid] = Member(pid, stat, self.members.get(stat.parent), began)
+            self.processes.append(self.members[pid].record)
+        return self.members[pid]
+
+    def read(self, member: Member, now: float) -> None:
+        stat, record = stat_of(member.pid), member.record
+        if member.compiler and record["ended"] is None:
+            member.compiler["ended"] = now
+        if stat and stat.born == member.stat.born:
+            member.stat, record["cpu_s"] = stat, stat.cpu_s
+            if not stat.ended:
+                self._identify(member, now)
+                return
+        else:
+            del self.members[member.pid]
+        record["ended"] = record["ended"] or now
+
+    def _identify(self, member: Member, now: float) -> None:
+        argv = argv_of(member.pid)
+        if not argv or argv == member.record["argv"]:
+            return
+        member.record["argv"] = argv
+        if member.compiler or not self.pattern.fullmatch(os.path.basename(argv[0])):
+            return
+        if os.path.basename(link(member.pid, "exe")) in self.wrappers:
+            return  # under a compiler's name; on a miss it starts the real one
+        ancestor = member.parent
+        while ancestor:
+            if ancestor.compiler and ancestor.record["ended"] is None:
+                return  # a step of a compiler that is counted already
+            ancestor = ancestor.parent
+        cwd = link(member.pid, "cwd")
+        member.compiler = {"pid": member.pid, "argv": argv, "cwd": cwd, "began": now, "ended": now}
+        self.compilers.append(member.compiler)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except OSError:
+        return False
+    return True

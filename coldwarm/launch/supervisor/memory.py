@@ -1,0 +1,79 @@
+"""The most memory that a start's processes held at once, with shared pages counted once.
+
+The true figure, the sum of their PSS, costs milliseconds a gigabyte and holds up their own calls of
+mmap. So it is read seldom, and carried forward by the growth of their anonymous memory, which is
+cheap to read and is a process's own.
+"""
+
+import os
+import re
+import time
+from typing import NamedTuple
+
+from .census import YOUNG_S, Member
+from .tree import read_proc
+
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+IDLE_SHARE = 300  # pause this many times as long as reading the PSS took
+
+
+class Resident(NamedTuple):
+    total: int
+    anonymous: int
+
+
+def resident(pid: int) -> Resident:
+    _, total, shared = map(int, read_proc(pid, "statm").split()[:3] or (0, 0, 0))
+    return Resident(total * PAGE_BYTES, (total - shared) * PAGE_BYTES)
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._has_pss = os.path.exists("/proc/self/smaps_rollup")
+        self._unknown = False
+        self._peak = 0
+        self._next_reading = 0.0
+        # A process's share, less its anonymous memory. An exec makes it a new process.
+        self._offsets: dict[tuple[Member, bool], int] = {}
+
+    def peak(self, largest_process: int | None) -> int | None:
+        return None if self._unknown else max(self._peak, largest_process or 0) or None
+
+    def meet(self, members: list[Member]) -> None:
+        """What a fork has at its birth is its parent's."""
+        for member in members:
+            if (key := (member, member.stat.forked)) not in self._offsets:
+                self._offsets[key] = -resident(member.pid).anonymous if member.stat.forked else 0
+
+    def sample(self, members: list[Member], now: float) -> None:
+        self.meet(members)
+        sizes = {(member, member.stat.forked): resident(member.pid) for member in members}
+        self._offsets = {key: self._offsets[key] for key in sizes}
+        if len(members) < 2:
+            self._peak = max([self._peak, *(size.total for size in sizes.values())])
+            return
+        self._unknown = not self._has_pss
+        could_be_peak = sum(size.total for size in sizes.values()) > self._peak
+        # Until its exec, the child of a vfork shows all of its parent's memory as its own.
+        forking = any(m.stat.forked and now - m.record["began"] < YOUNG_S for m in members)
+        if self._has_pss and could_be_peak and not forking and now >= self._next_reading:
+            cost = time.process_time()
+            shares = {key: _pss(key[0].pid) for key in sizes}
+            after = {key: resident(key[0].pid) for key in sizes}
+            self._next_reading = now + IDLE_SHARE * (time.process_time() - cost)
+            # Pages that one process gave up meanwhile may have been counted again for another.
+            if all(after[key].total >= 0.9 * size.total for key, size in sizes.items()):
+                sizes = after
+                for key, share in shares.items():
+                    if share is not None:
+                        self._offsets[key] = share - sizes[key].anonymous
+        held = (
+            min(max(size.anonymous + self._offsets[key], 0), size.total)
+            for key, size in sizes.items()
+        )
+        self._peak = max(self._peak, sum(held))
+
+
+def _pss(pid: int) -> int | None:
+    found = re.search(rb"^Pss:\s*(\d+)", read_proc(pid, "smaps_rollup"), re.MULTILINE)
+    return int(found[1]) * 1024 if found else None

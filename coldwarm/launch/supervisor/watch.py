@@ -1,0 +1,75 @@
+"""Everything that the supervisor notes of a running start, at a pace that keeps it cheap."""
+
+import time
+from typing import Any
+
+from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
+
+from .census import Census
+from .load import Load
+from .memory import Memory
+from .tree import stat_of
+
+TICK_S = 0.01
+# Pause this many times as long as it took to look for new processes, or to read them all.
+LOOK_IDLE_SHARE = 150
+SAMPLE_IDLE_SHARE = 250
+LONGEST_SAMPLE_PAUSE_S = 2.0
+
+
+class Watch:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self.census = Census(request["compilers"], request["wrappers"])
+        self.memory = Memory()
+        self.load = Load(request["client"])
+        self.next_look = self._next_sample = 0.0
+        self._began = time.monotonic()
+
+    def begin(self, pid: int, argv: list[str], spawned: float) -> None:
+        self._began = self.census.looked = spawned
+        if stat := stat_of(pid):
+            self.census.add(pid, stat, spawned).record["argv"] = argv
+
+    def tick(self, now: float) -> None:
+        """Look, if it is time to."""
+        if now < self.next_look:
+            return
+        cost, age = time.process_time(), now - self._began
+        if now >= self._next_sample:
+            self._sample(now)
+            cost = time.process_time() - cost
+            self.memory.sample(self.census.living(), now)  # it paces its costly part itself
+            pause = min(SAMPLE_IDLE_SHARE * cost, age / 5, LONGEST_SAMPLE_PAUSE_S)
+            self._next_sample = now + max(pause, 5 * TICK_S)
+            self.next_look = now + max(TICK_S, min(age / 20, LONGEST_LOOK_AWAY_S) / 2)
+            return
+        read = self.census.look()
+        self.memory.meet(read)
+        self.load.note_waits(read)
+        # Costly looks come less often, but a short command is watched closely throughout.
+        pause = LOOK_IDLE_SHARE * (time.process_time() - cost)
+        self.next_look = now + max(TICK_S, min(pause, age / 20, LONGEST_LOOK_AWAY_S))
+
+    def sample_soon(self) -> None:
+        self.next_look = self._next_sample = 0.0
+
+    def _sample(self, now: float, last: bool = False) -> None:
+        members = self.census.look(closely=True)
+        self.load.note_waits(members)
+        self.load.sample(members, now, last)
+
+    def before_reaping(self, pid: int, now: float) -> None:
+        """A child's last figures can be read until it is waited for."""
+        if member := self.census.members.get(pid):
+            self.census.read(member, now)
+            self.load.note_waits([member])
+            self.census.members.pop(pid, None)
+
+    def report(self, largest_process: int | None) -> dict[str, Any]:
+        self._sample(time.monotonic(), last=True)
+        return {
+            "compilers": self.census.compilers,
+            "processes": [record for record in self.census.processes if record["argv"]],
+            "peak_tree_bytes": self.memory.peak(largest_process),
+            "load": self.load.report(),
+        }
