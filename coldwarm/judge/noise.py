@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 
 from coldwarm.evidence.observed import Load, Slice
+from coldwarm.results.findings import Finding
 from coldwarm.results.noise import Noise
 from coldwarm.wording import listed, seconds
 
@@ -85,8 +86,8 @@ def _delay_s(piece: Slice, quota_cores: float | None) -> float | None:
     return min(length, ran + waited + stolen) * denied / (ran + denied) if denied > 0 else 0.0
 
 
-def describe(noise: Noise, start: str = "The start") -> str:
-    """The message of the finding `host-busy`, for a spoiled start."""
+def host_busy(noise: Noise, start: str = "The start") -> Finding:
+    """For a spoiled start, which `start` names at the beginning of a sentence."""
     causes = []
     notable_s = (noise.lost_s or 0.0) / 10
     if (noise.suspended_s or 0.0) > notable_s:
@@ -102,4 +103,5 @@ def describe(noise: Noise, start: str = "The start") -> str:
         if (noise.stolen_s or 0.0) > notable_s:
             causes.append(f"the hypervisor took {seconds(noise.stolen_s)} of CPU time")
     why = listed(causes, nothing="it had to share its CPUs")
-    return f"{start} lost about {seconds(noise.lost_s)} to the machine: {why}."
+    message = f"{start} lost about {seconds(noise.lost_s)} to the machine: {why}."
+    return Finding(code="host-busy", message=message, advice=ADVICE)

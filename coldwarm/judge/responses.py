@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from coldwarm.evidence.observed import Response
-from coldwarm.judge.checks import BEST_TO_WORST
 from coldwarm.results.model import Check
 from coldwarm.results.server import ProbeBudget
 from coldwarm.wording import listed
@@ -17,6 +16,7 @@ PROBE_PERIODS_S = (1, 2, 5, 10)
 MOST_PROBES = 60
 ROUNDING = 1e-6  # of float32. Two cold starts' timings can agree to far less than the tolerance
 ABSENT = object()
+EVENT_LINE = re.compile(r"(data|event|id|retry)?:|$")
 
 Path = tuple[str | int, ...]
 
@@ -45,7 +45,8 @@ def compare_responses(
         )
         for response in warm
     ] or [_outcome("unchecked", "there was no response")]
-    worst = max((each.check.outcome for each in found), key=BEST_TO_WORST.index)
+    outcomes = {each.check.outcome for each in found}
+    worst = next(outcome for outcome in ("different", "unchecked", "same") if outcome in outcomes)
     details = [each.check.detail for each in found if each.check.outcome == worst]
     detail = "; ".join([text for text in details if text][:3])
     needs_second_cold = any(each.needs_second_cold for each in found)
@@ -104,7 +105,9 @@ def _content(response: Response) -> Any:
     if (whole := _json(text)) is not text:
         return whole
     text = re.sub(r"\r\n?", "\n", text)
-    if "text/event-stream" in response.content_type.lower() or text.startswith("data:"):
+    if "text/event-stream" in response.content_type.lower() or all(
+        map(EVENT_LINE.match, text.split("\n"))
+    ):
         events = (re.findall(r"^data: ?(.*)", event, re.MULTILINE) for event in text.split("\n\n"))
         if data := [_json("\n".join(lines)) for lines in events if lines]:
             return data

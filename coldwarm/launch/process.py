@@ -62,6 +62,7 @@ class Report(Struct):
     peak_gpu_bytes: int | None = None
     disk_read_bytes: int = 0  # by all of its processes
     tails: dict[str, str] = {}
+    tails_before_stop: dict[str, str] = {}  # of a server that was asked to stop
     stdout_hash: str | None = None
     compilers: list[SeenCompiler] = []
     processes: list[SeenProcess] = []
@@ -190,7 +191,7 @@ class Process:
         report.ending = msgspec.convert({**self._answer, "raised": raised}, Ending)
         report.peak_gpu_bytes = self._gpu.peak_bytes if self._gpu else None
         if self._client and not report.refused:
-            report.served = self._client.served
+            report.served = self._client.served_until(report.given_up)
             report.ready = report.served.ready
         return report
 
@@ -248,18 +249,18 @@ def server_problem(report: Report, timeout: float) -> str | None:
     if served is None:
         return report.refused
     waiting = f" while coldwarm waited for {served.awaited}" if served.awaited else ""
-    ended = how_it_ended(report.code)
+    ended, tails = how_it_ended(report.code), report.tails
     if report.timed_out:
         late = "was not ready" if served.ready is None else "did not answer"
         problem = f"it {late} within {timeout:g} s{waiting}; raise --timeout if it is only slow"
     elif served.error and report.stopped:
-        problem = served.error
+        problem, tails = served.error, report.tails_before_stop
     elif served.answered is None:
         problem = f"it {ended}{' before it was ready,' if served.ready is None else ''}{waiting}"
     elif report.code == 0 or (report.stopped and (report.forced or report.code in STOPPED)):
         return None
     else:
         problem = f"it {ended} {'while it was stopping' if report.stopped else 'once it was ready'}"
-    if lines := last_lines(report.tails):
+    if lines := last_lines(tails):
         return "\n  ".join([f"{problem}. Its last output:", *lines])
     return f"{problem}. It printed nothing."

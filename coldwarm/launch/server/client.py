@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -54,6 +55,7 @@ class Client:
         self._spawned = 0.0
         self._line: float | None = None
         self._doubted: tuple[float, float] | None = None  # since when, and the CPU time then
+        self._awaited: deque[tuple[float, str]] = deque(maxlen=64)  # each from when
         self._over = False
         self._news = threading.Event()
 
@@ -69,6 +71,13 @@ class Client:
     def end(self) -> None:
         self._over = True
         self._news.set()
+
+    def served_until(self, killed: float | None) -> Served:
+        """A request that our own kill broke off says nothing of the server."""
+        if killed is None or self.served.answered:
+            return self.served
+        awaited = (what for since, what in reversed(self._awaited) if since < killed)
+        return replace(self.served, awaited=next(awaited, None), error=None)
 
     def run(self, spawned: float) -> None:
         self._spawned = spawned
@@ -93,13 +102,15 @@ class Client:
 
     def _await_ready(self) -> None:
         health = self._http.health
+        reply: Reply | NoReply | None = None
         while True:
             over = self._over  # read first: a line that came just before the end still counts
             self._probe_ports()
             closed = [port for port in self._ready_ports if port not in self._opened]
             missing = [f"port {port.number} to accept a connection" for port in closed]
             if health and health.port in self._opened and self.served.healthy is None:
-                self._await(self.served.awaited or f"an answer to {health.name}")
+                if reply is None:
+                    self._await(f"an answer to {health.name}")
                 reply = self._ask(health)
                 if isinstance(reply, Reply) and reply.good:
                     self.served = replace(self.served, healthy=reply.ended)
@@ -114,9 +125,7 @@ class Client:
                 moments = [line, self.served.healthy, *map(self._opened.get, self._ready_ports)]
                 self.served = replace(self.served, ready=max(filter(None, moments)))
                 return
-            # An answer that the end broke off says nothing of what was missing.
-            if not (self._over and self.served.awaited):
-                self._await(" and for ".join(missing))
+            self._await(" and for ".join(missing))
             self._pause(over)
 
     def _first_response(self, request: Request) -> Response:
@@ -185,12 +194,14 @@ class Client:
                 raise WrongAnswer(f"for {DOUBT_S:g} s, {request.name} {reply}")
 
     def _await(self, what: str) -> None:
-        self.served = replace(self.served, awaited=what)
+        if what != self.served.awaited:
+            self._awaited.append((time.monotonic(), what))
+            self.served = replace(self.served, awaited=what)
 
     def _pause(self, over: bool) -> None:
         """Polls cost the server time, so they are only as frequent as 0.5% of accuracy needs."""
         if over:
             raise Over
         pause = min(max((time.monotonic() - self._spawned) / 200, 0.01), 0.1)
-        if self._news.wait(max(pause, 0.1 if self._doubted else 0)):
+        if self._news.wait(pause):
             self._news.clear()

@@ -150,6 +150,7 @@ class Supervisor:
         self.report["stopped"] = True
         self._drain()
         self.sizes_at_stop = {name: stream.size for name, stream in self.streams.items()}
+        self.report["tails_before_stop"] = {name: s.last() for name, s in self.streams.items()}
         self.report["busy"] = self._busy_processes()
         written = (files_being_written(member.pid) for member in self.watch.census.living())
         self.report["writing"] = sorted({path for paths in written for path in paths})

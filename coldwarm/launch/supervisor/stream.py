@@ -58,6 +58,12 @@ class Stream:
         held = self.tail[max(len(self.tail) - (self.size - size), 0) :]
         return ESCAPES.sub("", held.decode(errors="replace"))
 
+    def last(self) -> str:
+        """The last lines, without the end of one that is cut: it could be half a secret."""
+        text = self.since(self.size - SHOWN_BYTES)
+        rest = text.partition("\n")[2] if self.size > SHOWN_BYTES else ""
+        return rest if rest.strip() else text
+
     def save(self) -> str:
         """Finish the log, and return the last lines."""
         unlogged = self.size - LOG_HEAD_BYTES
@@ -65,7 +71,7 @@ class Stream:
             self._log(f"\n[{unlogged - len(self.tail)} bytes left out]\n".encode())
         if unlogged > 0:
             self._log(self.tail[-unlogged:])
-        return self.since(self.size - SHOWN_BYTES)
+        return self.last()
 
     def _log(self, data: bytes, mode: str = "ab") -> None:
         with contextlib.suppress(OSError), open(self.path, mode, buffering=0) as log:

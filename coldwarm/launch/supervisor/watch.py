@@ -39,7 +39,7 @@ class Watch:
             self._sample(now)
             cost = time.process_time() - cost
             self.memory.sample(self.census.living(), now)  # it paces its costly part itself
-            pause = min(SAMPLE_IDLE_SHARE * cost, age / 5, LONGEST_SAMPLE_PAUSE_S)
+            pause = min(SAMPLE_IDLE_SHARE * cost, age / 2, LONGEST_SAMPLE_PAUSE_S)
             self._next_sample = now + max(pause, 5 * TICK_S)
             self.next_look = now + max(TICK_S, min(age / 20, LONGEST_LOOK_AWAY_S) / 2)
             return
