@@ -4,18 +4,9 @@ import importlib.metadata
 import importlib.util
 
 import pytest
+from measuring import measure
 from programs import CUPY, LEAN, MANY_FAULTS, NUMBA, TRITON
 from recordings import replay
-
-
-def measure(cli, program, *options, env=None):
-    cli.write("app.py", program)
-    env = {"PYTHONHASHSEED": None, **(env or {})}
-    outcome = cli("exec", "--runs", "1", *options, "--", "python", "app.py", env=env)
-    assert outcome.code == 0, outcome
-    findings = outcome.findings()
-    findings.pop("no-bytecode", None)
-    return outcome.result, findings
 
 
 @pytest.fixture(scope="module", params=["recorded", pytest.param("live", marks=pytest.mark.sweep)])
