@@ -49,6 +49,7 @@ class Cause:
     env: Values = field(default_factory=dict, hash=False)
     changes_keys: bool = False  # so a changed key needs no other explanation
     evicts: bool = False  # it removes stored entries, so it also explains one that did not load
+    rejects: bool = False  # it says why a stored entry was found, and not used
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Layer:
     clearest_keys: bool = False  # where several layers' keys changed, this one's diff is shown
     key_rules: tuple[KeyRule, ...] = ()
     switch_on: str = "Switch it on."
+    switched_on_by: Values = field(default_factory=dict, hash=False)  # that advice as settings
     home: str = ""  # where it lies without coldwarm, if not in its cache's folder
     if_rebuilt: str = ""  # advice
     if_damaged: str = ""

@@ -22,6 +22,10 @@ UNKNOWN_NEVER_STORED = Cause(
     "the cold start compiled it, but left no entry",
     "Look for a write error or a failed compiler in the cold start's log, with --keep DIR.",
 )
+UNKNOWN_NOT_LOADED = Cause(
+    "the entry was deleted, is damaged, or holds guards that no longer pass",
+    "Read the warm start's log, with --keep DIR.",
+)
 UNKNOWN_BYPASS = Cause("the framework declined to use it", "Remove what the reason names.")
 HASH_SEED = Cause(
     "the order of a set, or a hash(), gets into the key",
@@ -57,6 +61,21 @@ def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) ->
     causes = [registry.causes().get(each.cause, UNKNOWN_NEVER_STORED) for each in lost]
     if key_diff.changed_pairs(cold, warm) and not any(cause.changes_keys for cause in causes):
         yield from _key_changed(cold, warm, explanation)
+
+
+def switched_off(warm: Evidence) -> Iterator[Finding]:
+    off = {each.layer: each.cause for each in warm.covered_lookups() if each.outcome == "off"}
+    for name in sorted(off):
+        layer = registry.layer(name)
+        known = registry.causes().get(off[name])
+        cause = known or Cause("", layer.switch_on, layer.switched_on_by)
+        yield Finding(
+            code="cache-off",
+            message=f"The {layers_named([name])} cache is switched off, so each start compiles"
+            + (f": {known.why}." if known else "."),
+            advice=cause.advice,
+            env=variables(cause),
+        )
 
 
 def _bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
@@ -95,21 +114,21 @@ def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
 
 def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
     moved = [name for name, paths in warm.folders.items() if paths != cold.folders.get(name, paths)]
-    reasons = [each.reason for each in group if each.reason]
-    if moved:
-        cause = f"the program gives the {listed(moved)} cache a new folder in each start"
-        advice = "Keep the cache in one fixed folder."
-    elif reasons:
-        cause = reasons[0]
-        advice = "Fill the cache with the shapes that will be used, in the same order."
-    else:
-        cause = "the entry was deleted, is damaged, or holds guards that no longer pass"
-        advice = "Read the warm start's log, with --keep DIR."
+    named = (registry.causes().get(each.cause) for each in group)
+    cause = next((each for each in named if each and each.rejects), None)
+    if moved and not cause:
+        cause = Cause(
+            f"the program gives the {listed(moved)} cache a new folder in each start",
+            "Keep the cache in one fixed folder.",
+        )
+    cause = cause or UNKNOWN_NOT_LOADED
+    detail = next((f" ({each.reason})" for each in group if each.reason), "")
     return Finding(
         code="not-loaded",
         message=f"{_were(group)} stored in {_caches(group)} under the same key, "
-        f"but the warm start could not use it: {cause}.",
-        advice=advice,
+        f"but the warm start could not use it: {cause.why}{detail}.",
+        advice=cause.advice,
+        env=variables(cause),
     )
 
 

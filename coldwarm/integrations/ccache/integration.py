@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from coldwarm.plugin import Cache, Integration, Layer, Log, Rule
 from coldwarm.protocol.events import Lookup, Outcome
 
-OBJECTS = Layer("ccache", switch_on="Unset CCACHE_DISABLE.")
+OBJECTS = Layer(
+    "ccache",
+    switched_on_by={"CCACHE_DISABLE": None, "CCACHE_RECACHE": None},
+    switch_on="Unset CCACHE_DISABLE.",
+)
 OUTCOMES: dict[str, Outcome] = {
     "direct_cache_hit": "hit",
     "preprocessed_cache_hit": "hit",
@@ -40,7 +44,9 @@ INTEGRATION = Integration(
         Cache(
             "ccache",
             move={"CCACHE_DIR": "{}"},
-            rules=(Rule(r"^[0-9a-f]/[0-9a-f]/(?!stats)", OBJECTS),),
+            rules=(
+                Rule(r"^[0-9a-f]/[0-9a-f]/(?!stats|.*M$)", OBJECTS),
+            ),  # a hit may add to a manifest
             detach={"CCACHE_REMOTE_STORAGE": "", "CCACHE_SECONDARY_STORAGE": None},
             switches=("CCACHE_DISABLE", "CCACHE_RECACHE"),
             off={"CCACHE_DISABLE": "1"},
@@ -51,6 +57,7 @@ INTEGRATION = Integration(
             "sccache",
             # A server that is already running would keep its own folder, so start another.
             move={"SCCACHE_DIR": "{}", "SCCACHE_SERVER_UDS": "{}/server.lock"},
+            rules=(Rule(r"^[0-9a-f]/[0-9a-f]/[0-9a-f]+$", Layer("sccache")),),
             detach={**{f"SCCACHE_{name}*": None for name in REMOTES}, "SCCACHE_CONF": "/dev/null"},
             switches=("SCCACHE_RECACHE",),
             touched_on_hit=True,

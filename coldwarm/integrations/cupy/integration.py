@@ -4,7 +4,12 @@ from pathlib import Path
 
 from coldwarm.plugin import Cache, Integration, Layer, Rule
 
-KERNELS = Layer("cupy", "CuPy", switch_on="Unset CUPY_CACHE_IN_MEMORY.")
+KERNELS = Layer(
+    "cupy",
+    "CuPy",
+    switched_on_by={"CUPY_CACHE_IN_MEMORY": None},
+    switch_on="Unset CUPY_CACHE_IN_MEMORY.",
+)
 
 INTEGRATION = Integration(
     name="cupy",

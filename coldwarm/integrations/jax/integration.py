@@ -31,6 +31,7 @@ XLA = Layer(
     "xla",
     "XLA",
     key_rules=KEY_RULES,
+    switched_on_by={"JAX_ENABLE_COMPILATION_CACHE": None},
     switch_on="Unset JAX_ENABLE_COMPILATION_CACHE, and give JAX a folder before its first compile.",
     if_damaged="JAX never replaces an entry that exists, so delete the one its warning names.",
 )

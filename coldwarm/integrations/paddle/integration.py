@@ -13,7 +13,8 @@ ENTRY_FILES = ("cinn_cache.meta", "cinn_cuda_kernel.meta", "cinn_cuda_kernel.fat
 CINN = Layer(
     "cinn",
     "CINN",
-    switch_on="Set FLAGS_enable_cinn_kernel_cache=true; it needs Paddle 3.3 or later.",
+    switched_on_by={"FLAGS_enable_cinn_kernel_cache": "true"},
+    switch_on="Set FLAGS_enable_cinn_kernel_cache=true. It needs Paddle 3.3 or later, and nvcc.",
 )
 TOO_OLD = Cause(
     "this Paddle has no kernel cache",

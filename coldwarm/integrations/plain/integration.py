@@ -1,17 +1,13 @@
 """The table of plain caches. A new one is one row."""
 
-import os
 import tempfile
 
 from coldwarm.plugin import Cache, Integration, Layer, Rule
 
 
-def _place(variable: str, default: str) -> str:
-    return os.environ.get(variable) or os.path.expanduser(default)
-
-
-def _flashinfer_cubins() -> str:
-    return f"{_place('FLASHINFER_WORKSPACE_BASE', '~')}/.cache/flashinfer/cubins"
+def _entries(layer: str, *patterns: str) -> tuple[Rule, ...]:
+    """These files are the cache's compiled work. Its others earn no credit and no blame."""
+    return tuple(Rule(pattern, Layer(layer)) for pattern in patterns)
 
 
 CACHES = (
@@ -25,39 +21,50 @@ CACHES = (
         home="~/.nv/ComputeCache (CUDA_CACHE_PATH)",
     ),
     Cache(
-        "vllm",
-        move={"VLLM_CACHE_ROOT": "{}"},
-        move_if_set={"VLLM_FLASHINFER_AUTOTUNE_CACHE_DIR": "{}/flashinfer_autotune"},
-        switches=("VLLM_DISABLE_COMPILE_CACHE",),
-        off={"VLLM_DISABLE_COMPILE_CACHE": "1"},
-    ),
-    Cache(
         "sglang",
+        # SGLANG_DIFFUSION_CACHE_ROOT stays where it is, since it holds models.
         move={
             "SGLANG_CACHE_DIR": "{}",
-            "SGLANG_DIFFUSION_CACHE_ROOT": "{}/diffusion",
             "SGLANG_DG_CACHE_DIR": "{}/deep_gemm",
+            "SGLANG_JIT_CACHE_DIR": "{}/jit",  # its default does not follow SGLANG_CACHE_DIR
         },
-        move_if_set={"SGLANG_JIT_CACHE_DIR": "{}/jit", "SGLANG_CUTE_AOT_CACHE_DIR": "{}/cute"},
+        move_if_set={"SGLANG_CUTE_AOT_CACHE_DIR": "{}/cute_aot"},
+        rules=_entries(
+            "sglang",
+            r"^(jit|deep_gemm|cute_aot|humming|rust_extensions)/.*\.(so|o|cubin)$",
+            r"^flashinfer/autotune/.*\.json$",
+        ),
     ),
     Cache(
-        "flashinfer",
-        move={"FLASHINFER_WORKSPACE_BASE": "{}"},
-        rules=(Rule(r"\.so$", Layer("flashinfer")),),
+        "deepgemm",
+        move={"DG_JIT_CACHE_DIR": "{}"},
+        move_if_set={"DJ_JIT_CACHE_DIR": "{}"},
+        rules=_entries("deepgemm", r"\.(cubin|so)$"),
     ),
-    Cache("deepgemm", move={"DG_JIT_CACHE_DIR": "{}"}, move_if_set={"DJ_JIT_CACHE_DIR": "{}"}),
     Cache(
-        "tilelang", move={"TILELANG_CACHE_DIR": "{}"}, move_if_set={"TILELANG_TMP_DIR": "{}/tmp"}
+        "tilelang",
+        move={"TILELANG_CACHE_DIR": "{}"},
+        move_if_set={"TILELANG_TMP_DIR": "{}/tmp"},
+        rules=_entries("tilelang", r"^(?!tmp/).*(\.so|\.cubin|/best_config\.json)$"),
+        switches=("TILELANG_DISABLE_CACHE", "TILELANG_AUTO_TUNING_DISABLE_CACHE"),
+        off={"TILELANG_DISABLE_CACHE": "1"},
     ),
     Cache(
         "cute_dsl",
         move={"CUTE_DSL_CACHE_DIR": "{}"},
+        rules=_entries("cute_dsl", r"\.mlir$"),
         switches=("CUTE_DSL_DISABLE_FILE_CACHING",),
         off={"CUTE_DSL_DISABLE_FILE_CACHING": "1"},
     ),
-    Cache("helion", move={"HELION_CACHE_DIR": "{}"}),
-    Cache("warp", move={"WARP_CACHE_PATH": "{}"}),
-    Cache("tensorrt", move={}, move_if_set={"ORT_TENSORRT_CACHE_PATH": "{}"}),
+    Cache(
+        "helion",
+        move={"HELION_CACHE_DIR": "{}"},
+        rules=_entries("helion", r"\.best_config$"),
+        detach={"HELION_REMOTE_CACHE_BACKEND": None},
+        switches=("HELION_SKIP_CACHE",),
+        off={"HELION_SKIP_CACHE": "1"},
+    ),
+    Cache("warp", move={"WARP_CACHE_PATH": "{}"}, rules=_entries("warp", r"\.(o|ptx|cubin|lto)$")),
     Cache(
         "miopen",
         move={"MIOPEN_CUSTOM_CACHE_DIR": "{}", "MIOPEN_USER_DB_PATH": "{}"},
@@ -75,9 +82,6 @@ CACHES = (
 INTEGRATION = Integration(
     name="plain",
     caches=CACHES,
-    pins={
-        "TIKTOKEN_CACHE_DIR": lambda: f"{tempfile.gettempdir()}/data-gym-cache",
-        "VLLM_ASSETS_CACHE": lambda: f"{_place('XDG_CACHE_HOME', '~/.cache')}/vllm/assets",
-        "FLASHINFER_CUBIN_DIR": _flashinfer_cubins,
-    },
+    pins={"TIKTOKEN_CACHE_DIR": lambda: f"{tempfile.gettempdir()}/data-gym-cache"},
+    downloads=("~/.cache/sgl_diffusion", "$SGLANG_DIFFUSION_CACHE_ROOT"),
 )

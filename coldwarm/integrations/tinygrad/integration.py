@@ -4,7 +4,11 @@ from pathlib import Path
 
 from coldwarm.plugin import Cache, Integration, Layer, Rule
 
-KERNELS = Layer("tinygrad", switch_on="Unset CACHELEVEL and CCACHE.")
+KERNELS = Layer(
+    "tinygrad",
+    switched_on_by={"CACHELEVEL": None, "CCACHE": None},
+    switch_on="Unset CACHELEVEL and CCACHE.",
+)
 
 
 def _is_database(path: Path) -> bool:

@@ -7,6 +7,13 @@ from coldwarm.integrations.triton import integration as triton
 from coldwarm.plugin import Cache, Layer, Rule
 
 CPU_PROBE_MARK = b"_chk_kernel"  # as in __avx_chk_kernel and __amx_chk_kernel
+CACHE_SWITCHES = (
+    "TORCHINDUCTOR_FORCE_DISABLE_CACHES",
+    "TORCH_COMPILE_FORCE_DISABLE_CACHES",
+    "TORCHINDUCTOR_FX_GRAPH_CACHE",
+    "TORCHINDUCTOR_FX_GRAPH_CACHE_DEFAULT",
+    "TORCHINDUCTOR_AUTOGRAD_CACHE",
+)
 
 DYNAMO = Layer("dynamo", "Dynamo")
 AOT_AUTOGRAD = Layer("aot_autograd", "AOTAutograd", key_rules=KEY_RULES)
@@ -15,6 +22,7 @@ FX_GRAPH = Layer(
     "FX graph",
     clearest_keys=True,
     key_rules=KEY_RULES,
+    switched_on_by=dict.fromkeys(CACHE_SWITCHES),
     switch_on="Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "
     "and their settings in the program.",
 )
@@ -71,11 +79,7 @@ CACHES = (
             "TORCHDYNAMO_DISABLE",
             "TORCH_COMPILE_DISABLE",
             "TORCHDYNAMO_SUPPRESS_ERRORS",
-            "TORCHINDUCTOR_FORCE_DISABLE_CACHES",
-            "TORCH_COMPILE_FORCE_DISABLE_CACHES",
-            "TORCHINDUCTOR_FX_GRAPH_CACHE",
-            "TORCHINDUCTOR_FX_GRAPH_CACHE_DEFAULT",
-            "TORCHINDUCTOR_AUTOGRAD_CACHE",
+            *CACHE_SWITCHES,
         ),
         off={"TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"},
     ),
@@ -93,6 +97,15 @@ CACHES = (
         documented=False,
         home="~/.cache/torch/kernels (PYTORCH_KERNEL_CACHE_PATH)",
     ),
-    Cache("tunableop", move={"PYTORCH_TUNABLEOP_FILENAME": "{}/results%d.csv"}),
-    Cache("quack", move={"QUACK_CACHE_DIR": "{}"}, off={"QUACK_CACHE_ENABLED": "0"}),
+    Cache(
+        "tunableop",
+        move={"PYTORCH_TUNABLEOP_FILENAME": "{}/results%d.csv"},
+        rules=(Rule(r"\.csv$", Layer("tunableop")),),
+    ),
+    Cache(
+        "quack",
+        move={"QUACK_CACHE_DIR": "{}"},
+        rules=(Rule(r"\.(o|autotune\.json)$", Layer("quack")),),
+        off={"QUACK_CACHE_ENABLED": "0"},
+    ),
 )

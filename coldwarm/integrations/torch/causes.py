@@ -45,6 +45,15 @@ CAUSES = {
         "Unset TORCHINDUCTOR_FX_GRAPH_CACHE.",
         env={"TORCHINDUCTOR_FX_GRAPH_CACHE": None},
     ),
+    "guards": Cause(
+        "its guards rule it out",
+        "Fill the cache with the shapes that will be used, in the same order.",
+        rejects=True,
+    ),
+    "ahead-of-time": Cause(
+        "torch keeps no graph of a model that it compiles ahead of time",
+        "Compile it once, save the result, and let each start only load that.",
+    ),
     "suppressed-error": Cause(
         "the compiler failed",
         "Mend the error, and unset TORCHDYNAMO_SUPPRESS_ERRORS so that it shows.",

@@ -80,6 +80,7 @@ def hide_probes(trace_rules: Any) -> None:
 
 def watch_frames(convert_frame: Any) -> None:
     hook.observe(convert_frame, "_compile", part="tracing", before=_frame_began, after=_frame_ended)
+    hook.observe(convert_frame, "fullgraph_capture", part="tracing", optional=True)  # no _compile
     for name, listener in (
         ("get_and_maybe_log_recompilation_reasons", _guard_failed),
         ("exceeds_recompile_limit", _limit_checked),
@@ -186,16 +187,29 @@ def _cache_event(call: hook.Call) -> None:
         return
     layer, info = EVENT_LAYERS[owner], call["metadata"] or {}
     if state == "disabled":
-        hook.lookup(layer, "off", name=_frames[-1] if _frames else None)
+        _report_unused(layer)
         return
     reason = info.get("cache_bypass_reason")
     cause = next((cause for text, cause in BYPASS_CAUSES if text in str(reason)), None)
     details = {"key": info.get("key"), "reason": reason, **({"cause": cause} if cause else {})}
     if info.get("cache_status_detailed") == "guard_miss":
-        details["reason"] = f"its guards rule it out: {info.get('cache_status_guard_expr')}"
+        details.update(cause="torch.guards", reason=info.get("cache_status_guard_expr"))
     if hook.DETAIL:
         details["components"] = _components(info.get("components") or [])
     _details.setdefault((layer, state), []).append(details)
+
+
+def _report_unused(layer: str) -> None:
+    """torch also calls the FX graph cache disabled where, by design, it has no use for it."""
+    inductor, autograd = (
+        sys.modules[f"torch.{name}.config"] for name in ("_inductor", "_functorch")
+    )
+    name = _frames[-1] if _frames else None
+    if layer != "fx_graph" or inductor.force_disable_caches or not inductor.fx_graph_cache:
+        hook.lookup(layer, "off", name=name)
+    elif not getattr(autograd, "bundled_autograd_cache", False):  # whose miss stands for this
+        reason = "the graph is compiled for export, or its backend has no cache"
+        hook.lookup(layer, "bypass", name=name, reason=reason, cause="torch.ahead-of-time")
 
 
 def _components(lines: list[str]) -> dict[str, tuple[str, str]]:

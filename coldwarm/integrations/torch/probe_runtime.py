@@ -17,6 +17,7 @@ def watch(torch: Any) -> None:
     for name in RUNNERS:  # the public loaders end in these too
         if runner := getattr(torch._C._aoti, name, None):
             hook.observe(runner, "__init__", part="cache_load", after=_loaded)
+    hook.observe(torch.compiler, "load_compiled_function", part="cache_load", optional=True)
 
 
 def _watch_first_call(owner: Any) -> None:

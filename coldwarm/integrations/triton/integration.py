@@ -18,6 +18,7 @@ KERNELS = Layer(
             "^(constants|global values)$",
         ),
     ),
+    switched_on_by={"TRITON_ALWAYS_COMPILE": None},
     switch_on="Unset TRITON_ALWAYS_COMPILE.",
 )
 HELPERS = Layer(

@@ -1,0 +1,35 @@
+"""All that the parent knows of FlashInfer."""
+
+import os
+from pathlib import Path
+
+from coldwarm.plugin import Cache, Integration, Layer, Rule
+
+KERNELS = Layer("flashinfer")
+
+
+def _cubins() -> str:
+    base = os.environ.get("FLASHINFER_WORKSPACE_BASE") or os.path.expanduser("~")
+    return f"{base}/.cache/flashinfer/cubins"
+
+
+INTEGRATION = Integration(
+    name="flashinfer",
+    folder=Path(__file__).parent,
+    caches=(
+        Cache(
+            "flashinfer",
+            move={"FLASHINFER_WORKSPACE_BASE": "{}"},
+            move_if_set={"FLASHINFER_AUTOTUNE_CACHE_DIR": "{}/autotune"},
+            rules=(
+                Rule(r"(^|/)cubins/", None),
+                Rule(r"\.(so|o)$", KERNELS),  # CuTe kernels are objects
+                Rule(r"(^|/)autotune/.*\.json$", KERNELS),
+            ),
+        ),
+    ),
+    # Not FLASHINFER_CUBIN_DIR itself, which would outrank an installed flashinfer-cubin package.
+    pins={"COLDWARM_FLASHINFER_CUBINS": _cubins},
+    probes={"flashinfer.jit.env": "probe.keep_downloads"},
+    downloads=("~/.cache/flashinfer/cubins", "$FLASHINFER_CUBIN_DIR"),
+)

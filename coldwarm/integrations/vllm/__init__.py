@@ -1,0 +1,1 @@
+"""vLLM. What Inductor and Triton keep in its folder is theirs."""
