@@ -57,6 +57,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     timeout: Duration | None = None
     lock: Literal["machine", "device", "none"] = "machine"
     lock_timeout: Annotated[float, Meta(ge=0)] | None = None
+    when_busy: Literal["retake", "report", "ignore"] = "retake"
     json: str | None = None
     store: str | None = None
     keep: str | None = None
@@ -88,6 +89,8 @@ def load(options: Mapping[str, Any], config: Path | None = None, **defaults: Any
     if path:
         _convert(stored, f"{path}: ")
         _anchor_paths(stored, path.absolute().parent)
+    if when_busy := os.environ.get("COLDWARM_WHEN_BUSY"):
+        stored["when-busy"] = when_busy
     for key, value in _tidy(dict(options)).items():
         below = stored.get(key)
         both = isinstance(below, dict) and isinstance(value, dict)

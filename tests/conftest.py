@@ -95,6 +95,7 @@ class CommandLine:
         self.env = {
             **os.environ,
             "TMPDIR": str(self.temp),
+            "COLDWARM_WHEN_BUSY": "ignore",  # the tests are each other's load
             "COLDWARM_LOCK_DIR": str(folder / "locks"),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "PYTHONPATH": os.pathsep.join(

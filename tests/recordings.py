@@ -48,7 +48,7 @@ SUBJECTS = {
 
 def measure(name, launcher):
     program, more = SUBJECTS[name]
-    settings = Settings(runs=1, steady=SteadySettings(max_time=0.05), **more)
+    settings = Settings(runs=1, when_busy="ignore", steady=SteadySettings(max_time=0.05), **more)
     with workspace() as folder:
         session = Session(folder, settings, launcher=launcher)
         if program is None:

@@ -78,7 +78,8 @@ def rehearse(
         raise BadInput("Give a scenario, or a command after --, as in: coldwarm rehearse rmsnorm")
     if scenarios and (warm_command is not None or options != CommandOptions()):
         raise BadInput(
-            "--check-*, --warm-command, --name, --variant and --ready-* are for a command after --."
+            "--check-*, --warm-command, --name, --variant, --ready-* and --request are for a "
+            "command after --."
         )
     if not scenarios and (more.get("python") or warm_python or warm_scenario):
         raise BadInput("A command names its own interpreter and code: use --warm-command.")
@@ -96,7 +97,7 @@ def rehearse(
         drills += ["changed"] if drills else []
     elif "changed" in drills:
         raise BadInput(f"The drill `changed` has nothing to try. {NO_CHANGE}")
-    names = [name for name in catalogue.NAMES if not drills or name in drills]
+    names = [name for name in catalogue.NAMES if name in (drills or catalogue.USUAL)]
     files = _files(scenarios) if scenarios else []
     if change.scenario and len(files) > 1:
         raise BadInput("--warm-scenario is the new code of one scenario. Rehearse one at a time.")
@@ -143,11 +144,19 @@ def _command_options(more: dict[str, Any]) -> CommandOptions:
     if isinstance(variants, Mapping):
         settings = {name: [f":{k}={v}" for k, v in env.items()] for name, env in variants.items()}
         variants = [name + each for name, own in settings.items() for each in own or [""]]
+    headers = more.pop("header", None)
+    if isinstance(headers, Mapping):
+        headers = [f"{name}: {value}" for name, value in headers.items()]
     return CommandOptions(
         names=texts(more.pop("name", None)),
         variants=texts(variants),
         ready_when=more.pop("ready_when", None),
         ready_port=more.pop("ready_port", None),
+        ready_url=more.pop("ready_url", None),
+        requests=texts(more.pop("request", None)),
+        data=texts(more.pop("data", None)),
+        headers=texts(headers),
+        order=texts(more.pop("request_order", None)),
         check_stdout=bool(more.pop("check_stdout", None)),
         check_files=texts(more.pop("check_file", None)),
     )

@@ -2,12 +2,13 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import options
+from coldwarm.cli import options, steady_options
 
 EXAMPLES = """\b
 Examples:
   coldwarm exec -- python infer.py
-  coldwarm exec --ready-port 8000 -- python serve.py
+  coldwarm exec --ready-url http://127.0.0.1:8000/health \\
+      --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
   coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
   coldwarm exec -- python old.py ::: python new.py
   coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
@@ -20,8 +21,9 @@ class Exec(click.Command):
     allow_interspersed_args = False
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        marked = "--" in args
+        marked, order = "--" in args, options.request_order(args)
         rest = super().parse_args(ctx, args)
+        ctx.params["request_order"] = order[: len(ctx.params["request"] + ctx.params["data"])]
         flags = [option for option in self.params if isinstance(option, click.Option)]
         ours = {flag for option in flags for flag in option.opts + option.secondary_opts}
         late = [flag for word in ctx.params["words"] if (flag := word.partition("=")[0]) in ours]
@@ -36,7 +38,7 @@ class Exec(click.Command):
 
 @click.command("exec", cls=Exec, epilog=EXAMPLES)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
-@options.using(options.COMMAND, options.SAMPLING, options.MEASURING)
+@options.using(options.COMMAND, options.SAMPLING, options.MEASURING, steady_options.OF_REQUESTS)
 def command(words: tuple[str, ...], **params: Any) -> int:
     """Measure an unchanged command, with empty compile caches and then with filled ones.
 

@@ -94,6 +94,11 @@ MEASURING = [
         help="Give up waiting for the lock. Default: never.",
     ),
     click.option(
+        "--when-busy",
+        type=click.Choice(["retake", "report", "ignore"]),
+        help="What to do with a sample that other work on the machine spoils. Default: retake.",
+    ),
+    click.option(
         "--explain/--no-explain",
         default=None,
         help="Explain a changed key in extra, untimed starts (the default), or do not.",
@@ -121,7 +126,31 @@ COMMAND = [
         metavar="PORT",
         help="Stop the clock when this loopback port accepts a connection.",
     ),
+    click.option(
+        "--ready-url",
+        metavar="URL",
+        help="Stop the clock at this loopback URL's first 2xx. With several --ready-*, at the last.",
+    ),
+    click.option(
+        "--request",
+        multiple=True,
+        metavar="URL",
+        help="Send this once the server is ready, and time its answer. Repeat for more.",
+    ),
+    click.option(
+        "--data",
+        multiple=True,
+        metavar="TEXT|@FILE",
+        help="POST this with the --request before it.",
+    ),
+    click.option("--header", multiple=True, metavar="K:V", help="Send this with every request."),
 ]
+
+
+def request_order(args: list[str]) -> tuple[str, ...]:
+    """click keeps each option's values apart, and --data belongs to the --request before it."""
+    flags = (word.partition("=")[0] for word in args[: (*args, "--").index("--")])
+    return tuple(flag[2:] for flag in flags if flag in ("--request", "--data"))
 
 
 def using(*groups: Iterable[Any]) -> Callable[[Function], Function]:

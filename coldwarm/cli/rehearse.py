@@ -12,6 +12,7 @@ Drills:
   stampede       several processes start at once on one empty cache, then one starts warm
   killed         the cold start is killed while it writes, then starts again
   truncated      each kind of cache file in turn is cut short
+  new-node       the program's files are out of the page cache; only when it is named
   changed        the old cache meets what the --warm-* options name
 
 \b
@@ -67,7 +68,7 @@ class Rehearse(click.Command):
         cut = args.index("--") if "--" in args else len(args)
         words = args[cut + 1 :] if cut < len(args) else None
         rest = super().parse_args(ctx, args[:cut])
-        ctx.params["command"] = words
+        ctx.params.update(command=words, request_order=options.request_order(args))
         return rest
 
 

@@ -74,6 +74,25 @@ OPTIONS = [
     ),
     _option("--trace", "trace", "Write Chrome traces and flame-graph stacks here.", metavar="DIR"),
 ]
+OF_REQUESTS = [
+    _option(
+        "--steady/--no-steady", "enabled", "Time each --request again (the default), or do not."
+    ),
+    _option(
+        "--calls",
+        "calls",
+        "Repeat each request N times. Default: up to 50.",
+        type=click.IntRange(1),
+        metavar="N",
+    ),
+    _option(
+        "--max-time",
+        "max_time",
+        "The cap on repeating one request. Default: 2.",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+    ),
+]
 
 
 def take(params: dict[str, Any]) -> dict[str, Any]:

@@ -9,11 +9,9 @@ from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Layer
 
 
-def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[str, Layer]:
-    """For the given windows, or for all that the verdict covers."""
-    writes = evidence.covered_writes(windows)
-    windows = evidence.windows if windows is None else windows
-    layers = count_lookups(evidence, (e for e in evidence.lookups if within(windows, e.t)))
+def count(evidence: Evidence) -> dict[str, Layer]:
+    """For all that the verdict covers."""
+    layers = count_lookups(evidence, evidence.covered_lookups())
     new_layers: dict[str, Layer] = defaultdict(Layer)
 
     def layer_of(name: str, role: str) -> Layer:
@@ -21,15 +19,14 @@ def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[s
         layer.toolchain = role in ("toolchain", "driver", "scratch")
         return layer
 
-    for build in evidence.builds:
-        if within(windows, build.began):
-            layer_of(build.layer, build.role).builds += 1
-    for file in writes:
+    for build in evidence.covered_builds():
+        layer_of(build.layer, build.role).builds += 1
+    for file in evidence.covered_writes():
         if file.role != "inert":
             layer = layer_of(file.layer, file.role)
             layer.files_written += 1
             layer.bytes_written += file.size
-    used = {file.path: file for file in _in(windows, _used(evidence))}
+    used = {file.path: file for file in _in(evidence.windows, _used(evidence))}
     for file in used.values():
         layer = layer_of(file.layer, file.role)
         layer.files_read = (layer.files_read or 0) + 1
@@ -39,13 +36,12 @@ def count(evidence: Evidence, windows: Sequence[Window] | None = None) -> dict[s
 def count_lookups(evidence: Evidence, lookups: Iterable[Lookup]) -> dict[str, Layer]:
     """A hit on what the same start has just compiled is not counted: no cache served it."""
     layers: dict[str, Layer] = {}
-    compiled_here = {e.key for e in evidence.lookups if e.outcome != "hit" and e.key}
     for lookup in lookups:
         layer = layers.setdefault(lookup.layer, Layer(hits=0, misses=0, bypasses=0, stored=0))
         assert layer.hits is not None and layer.misses is not None
         assert layer.bypasses is not None and layer.stored is not None
         if lookup.outcome == "hit":
-            layer.hits += lookup.key not in compiled_here
+            layer.hits += lookup.key not in evidence.missed_keys
         elif lookup.outcome == "miss":
             layer.misses += 1
             layer.stored += evidence.stored(lookup)

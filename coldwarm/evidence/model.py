@@ -1,11 +1,14 @@
 """All that is known of one start. Times are on the monotonic clock."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from coldwarm.evidence import observed
 from coldwarm.plugin import Role
 from coldwarm.protocol import events
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
@@ -51,8 +54,14 @@ class Window(NamedTuple):
 WHOLE = (Window(-math.inf, math.inf),)
 
 
-def within(windows: Iterable[Window], t: float, lag: float = 0.0) -> bool:
-    return any(window.began - lag <= t <= window.ended for window in windows)
+def within(windows: Sequence[Window], t: float, lag: float = 0.0) -> bool:
+    return _window_at(windows, t, lag) is not None
+
+
+def _window_at(windows: Sequence[Window], t: float, lag: float = 0.0) -> int | None:
+    """The windows follow one another. `lag` is how much too early `t` may have been stamped."""
+    index = bisect_left(windows, t, key=lambda window: window.ended)
+    return index if index < len(windows) and windows[index].began - lag <= t else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +76,13 @@ class Evidence:
     exit_code: int | None = None
     forced: bool = False  # a server that had to be killed
     peak_bytes: int | None = None
+    peak_tree_bytes: int | None = None
+    peak_gpu_bytes: int | None = None
     disk_read_bytes: int = 0
+    tree: tuple[observed.SeenProcess, ...] = ()  # of any language
+    load: observed.Load = field(default_factory=observed.Load)
+    served: observed.Served | None = None
+    ending: observed.Ending = field(default_factory=observed.Ending)
     digests: Mapping[str, str | None] = field(default_factory=dict)  # of a command's outputs
     compilers_off: tuple[str, ...] = ()  # variables in force that turn a compiler off
 
@@ -86,6 +101,7 @@ class Evidence:
     notes: tuple[events.Note, ...] = ()
     stored_keys: frozenset[str] = frozenset()
     inherited_keys: frozenset[str] = frozenset()  # those that earlier starts stored for this one
+    missed_earlier: frozenset[str] = frozenset()  # in a shape's slice: the whole start's misses
 
     folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as the probes saw them
     outside: Mapping[str, str] = field(default_factory=dict)  # caches that are not in the sandbox
@@ -108,8 +124,37 @@ class Evidence:
 
     @cached_property
     def shape_windows(self) -> dict[str, Window]:
+        if self.served:  # each request is a shape
+            return {each.name: Window(each.began, each.ended) for each in self.served.responses}
         # To the event's own time: counters are read just after the clock has stopped.
         return {call.shape: Window(call.began, call.t) for call in self.calls}
+
+    @cached_property
+    def of_shape(self) -> dict[str, "Evidence"]:
+        """For each shape, only what happened in its first call."""
+        windows = list(self.shape_windows.values())
+        slices: list[dict[str, list[Any]]] = [defaultdict(list) for _ in windows]
+        for name in ("lookups", "notes", "builds", "written", "loaded", "read"):
+            for item in getattr(self, name) or ():
+                lag = FILE_CLOCK_LAG_S if isinstance(item, File) else 0.0
+                index = _window_at(windows, item.began if isinstance(item, Build) else item.t, lag)
+                if index is not None:
+                    slices[index][name].append(item)
+        whole = Evidence(
+            marks=self.marks,
+            watchers=self.watchers,
+            stored_keys=self.keys_on_disk,
+            inherited_keys=self.inherited_keys,
+            missed_earlier=self.missed_keys,
+        )
+        fields: Any = ({name: tuple(items) for name, items in each.items()} for each in slices)
+        return {k: replace(whole, **own) for k, own in zip(self.shape_windows, fields, strict=True)}
+
+    @cached_property
+    def missed_keys(self) -> frozenset[str]:
+        """Those that this start compiled."""
+        own = frozenset(each.key for each in self.lookups if each.outcome != "hit" and each.key)
+        return self.missed_earlier or own
 
     @cached_property
     def watched(self) -> frozenset[str]:
@@ -119,7 +164,8 @@ class Evidence:
     @cached_property
     def keys_on_disk(self) -> frozenset[str]:
         """Those that this start stored."""
-        return self.stored_keys | {file.key for file in self.written if file.key}
+        new = {f.key for f in self.written if f.key and f.key not in self.stored_keys}
+        return self.stored_keys | new if new else self.stored_keys
 
     def stored(self, lookup: events.Lookup) -> bool:
         """Whether the entry that this lookup missed is on disk now."""
@@ -136,12 +182,12 @@ class Evidence:
     def covered_builds(self) -> list[Build]:
         return [build for build in self.builds if within(self.windows, build.began)]
 
-    def covered_writes(self, windows: Iterable[Window] | None = None) -> list[File]:
+    def covered_writes(self) -> list[File]:
         """Files written for the covered work, which includes those written on the way out.
 
         Unpacking a shipped bundle writes files too, which is no compiling.
         """
         leaving = Window(self.marks.get("done", math.inf), math.inf)
-        spans = [*self.windows, leaving] if windows is None else list(windows)
+        spans = WHOLE if self.is_command else [*self.windows, leaving]
         unpacked = self.marks.get("unpacked", -math.inf)
         return [f for f in self.written if f.t > unpacked and within(spans, f.t, FILE_CLOCK_LAG_S)]

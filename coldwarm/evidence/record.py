@@ -3,18 +3,19 @@
 import os
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import msgspec
 
 from coldwarm.evidence import layers, parts
-from coldwarm.evidence.model import Evidence, within
+from coldwarm.evidence.model import Evidence
 from coldwarm.protocol import events
 from coldwarm.results.model import Call, Process, Start
 from coldwarm.results.steady import Steady
 
 
 def record(evidence: Evidence) -> Start:
-    answers, calls = evidence.answers, evidence.calls
+    answers, calls, served = evidence.answers, evidence.calls, evidence.served
 
     def since_spawn(t: float | None) -> float | None:
         return None if t is None else t - evidence.spawned
@@ -25,14 +26,17 @@ def record(evidence: Evidence) -> Start:
         exit_code=evidence.exit_code,
         first_run_s=calls[0].ended - calls[0].began if calls else None,
         ready_s=since_spawn(evidence.ready),
+        first_response_s=since_spawn(served.first_response if served else None),
+        serving=served.as_stored(evidence.spawned) if served else None,
         exit_s=since_spawn(evidence.exited),
         phases=parts.phases(evidence),
         parts=parts.parts(evidence),
         peak_host_bytes=answers.peak_host_bytes or evidence.peak_bytes,
-        peak_device_bytes=answers.peak_device_bytes,
+        peak_tree_bytes=evidence.peak_tree_bytes,
+        peak_device_bytes=answers.peak_device_bytes or evidence.peak_gpu_bytes,
         layers=layers.count(evidence),
         processes=_processes(evidence) if evidence.is_command else [],
-        shapes=[_call(evidence, call) for call in calls],
+        shapes=list(_calls(evidence)),
         graph_breaks=_count_notes(evidence, "graph-break"),
         autotune_runs=_count_notes(evidence, "autotune"),
     )
@@ -43,20 +47,23 @@ def _count_notes(evidence: Evidence, kind: events.NoteKind) -> int | None:
     return len(evidence.covered_notes(kind)) if watched else None
 
 
-def _call(evidence: Evidence, call: events.FirstCall) -> Call:
-    window = [evidence.shape_windows[call.shape]]
-    counted = layers.count(evidence, window)
-    compiled = any(
-        note.kind == "graph" and within(window, note.t) for note in evidence.notes
-    ) or any(not layer.toolchain for layer in counted.values())
-    steady = (evidence.answers.steady or {}).get(call.shape)
-    return Call(
-        name=call.shape,
-        first_call_s=call.ended - call.began,
-        recompiled=compiled and call is not evidence.calls[0],
-        layers=counted,
-        steady=msgspec.convert(steady, Steady) if steady else None,
-    )
+def _calls(evidence: Evidence) -> Iterator[Call]:
+    """A scenario's shapes, or a server's requests."""
+    steady = msgspec.convert(evidence.answers.steady or {}, dict[str, Steady])
+    timed = [(c.shape, c.ended - c.began, steady.get(c.shape)) for c in evidence.calls]
+    responses = evidence.served.responses if evidence.served else ()
+    timed += [(each.name, each.ended - each.began, each.steady) for each in responses]
+    for index, (name, first_call_s, figures) in enumerate(timed):
+        part = evidence.of_shape[name]
+        counted = layers.count(part)
+        compiled = part.covered_notes("graph") or any(not e.toolchain for e in counted.values())
+        yield Call(
+            name=name,
+            first_call_s=first_call_s,
+            recompiled=bool(compiled) and index > 0,
+            layers=counted,
+            steady=figures,
+        )
 
 
 def _processes(evidence: Evidence) -> list[Process]:

@@ -14,6 +14,7 @@ from coldwarm.experiments.planning import refuse_duplicates, select
 from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.machine import gpu_uuid
 from coldwarm.launch.plan import Command
+from coldwarm.launch.server.options import parse_http
 from coldwarm.settings import Settings
 
 SEPARATOR = ":::"
@@ -25,6 +26,11 @@ class CommandOptions:
     variants: list[str] = field(default_factory=list)
     ready_when: str | None = None
     ready_port: int | None = None
+    ready_url: str | None = None
+    requests: list[str] = field(default_factory=list)
+    data: list[str] = field(default_factory=list)
+    headers: list[str] = field(default_factory=list)
+    order: list[str] = field(default_factory=list)  # of --request and --data, as they were typed
     check_stdout: bool = False
     check_files: list[str] = field(default_factory=list)
 
@@ -33,6 +39,9 @@ def command_jobs(
     words: Sequence[str], settings: Settings, options: CommandOptions
 ) -> list[CommandJob]:
     names, ready_when, ready_port = options.names, options.ready_when, options.ready_port
+    http = parse_http(
+        options.ready_url, options.requests, options.data, options.headers, options.order
+    )
     output = CommandOutput(options.check_stdout, tuple(options.check_files))
     if ready_port is not None and ready_port not in range(1, 65536):
         raise BadInput(f"--ready-port takes a number from 1 to 65535, not {ready_port!r}.")
@@ -58,7 +67,7 @@ def command_jobs(
                 CommandJob(
                     scenario="exec",
                     name=name,
-                    command=Command(tuple(argv), ready_when, ready_port, output),
+                    command=Command(tuple(argv), ready_when, ready_port, http, output),
                     source_hash=words_hash(argv),
                     env=_visible_devices(settings.device) | env,
                 )

@@ -1,5 +1,6 @@
 """What is measured: a scenario's implementation, or a command."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,11 @@ from coldwarm.plugin import Values
 from coldwarm.protocol import requests
 from coldwarm.results.model import Result
 from coldwarm.settings import Settings
+
+
+def source_hash(source: bytes) -> str:
+    text = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 @dataclass
@@ -63,6 +69,9 @@ class Job:
         """What coldwarm sets, beyond moving the caches."""
         return {}
 
+    def was_edited(self) -> bool:
+        return False
+
     def changes(self, sandbox: Sandbox, settings: Settings, last: Values) -> environment.Changes:
         """To the environment: ours first, then what the user asked for, then `last`."""
         asked = {k: environment.fill(v, sandbox) for k, v in self.asked_env(settings).items()}
@@ -110,6 +119,12 @@ class ScenarioJob(Job):
             values["PYTHONPYCACHEPREFIX"] = str(self.interpreter.bytecode)
             values["PYTHONDONTWRITEBYTECODE"] = None
         return values
+
+    def was_edited(self) -> bool:
+        try:
+            return source_hash(self.file.path.read_bytes()) != self.file.source_hash
+        except OSError:
+            return True
 
     def target(self, settings: Settings) -> requests.Target:
         return {

@@ -96,8 +96,9 @@ class Ledger:
             result.checks = [check for check in result.checks if check.outcome != "unchecked"]
         result.saving = summary.largest_saving(result)
         result.findings = [
-            *result_findings.output_findings(result.checks),
+            *result_findings.output_findings(result.checks, bool(result.command)),
             *self._findings,
+            *result_findings.busy_findings(result),
             *result_findings.settling_findings(result),
             *result_findings.bytecode_findings(result, self._supplied_bytecode_s),
             *steady_findings.findings(result),

@@ -38,6 +38,7 @@ class Lookout:
         self.places = [] if refused else list(session.places)
         self.uncovered = [path for place in session.places if refused for path in place.paths]
         self.sampled: Evidence | None = None  # the untimed warm start, with its stacks
+        self.files_used: list[str] | None = None  # by that start, where it could be traced
         self.has_looked = job.eager
         self._why_not_covered = refused
         self._why_not_checked: str | None = None
@@ -73,6 +74,10 @@ class Lookout:
         stacks = Extras(env={"COLDWARM_STACKS": "1"})
         self.sampled, warm = self._traced(sandbox, "traced", stacks)
         if warm is not None:
+            opened = (
+                each for each in warm.accesses if each.action in ("read", "execute", "update")
+            )
+            self.files_used = list(dict.fromkeys(each.path for each in opened))
             self._search(sandbox, warm, self._cold_trace)
             self._look_behind(warm, found=self.places != before)
         return self.places != before

@@ -2,7 +2,6 @@
 
 import dataclasses
 import fnmatch
-import hashlib
 import os
 import shutil
 import sys
@@ -13,7 +12,14 @@ from pathlib import Path
 from coldwarm import registry
 from coldwarm.errors import BadInput, ColdwarmError, suggest
 from coldwarm.evidence.model import Evidence
-from coldwarm.experiments.jobs import AnyJob, Interpreter, Job, ScenarioFile, ScenarioJob
+from coldwarm.experiments.jobs import (
+    AnyJob,
+    Interpreter,
+    Job,
+    ScenarioFile,
+    ScenarioJob,
+    source_hash,
+)
 from coldwarm.experiments.scenario_files import read_source
 from coldwarm.experiments.session import Session
 from coldwarm.launch.plan import StartPlan, Worker
@@ -98,12 +104,11 @@ class Planner:
         return evidence.answers.scenario, None
 
     def _jobs_of(self, path: Path) -> list[ScenarioJob]:
-        text = read_source(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        digest = source_hash(read_source(path))
         found, unloadable = self._describe(path)
         name = found["name"] or path.stem.encode(errors="replace").decode()
         if "@" in name:
             raise BadInput(f"{path}: a scenario's name cannot hold '@'. Give it Scenario(name=).")
-        digest = hashlib.sha256(text).hexdigest()[:16]
         file = ScenarioFile(path, digest, tuple(found["shapes"]), found["same_output"])
         known = registry.frameworks()
         for framework in {each["framework"] for each in found["implementations"]} - known.keys():

@@ -23,14 +23,19 @@ from coldwarm.experiments.variants import Extras, Treatment, Variant
 from coldwarm.judge import findings, key_diff, outputs, verdict
 from coldwarm.judge.attempts import Attempt
 from coldwarm.judge.misses import Explanation
+from coldwarm.judge.noise import judge_noise
+from coldwarm.judge.responses import compare_responses
 from coldwarm.judge.verdict import Case
 from coldwarm.launch import environment, harm
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Running
 from coldwarm.results.model import Check, Sample
+from coldwarm.results.noise import Noise
 
 STEADY_SAMPLES = 3
+EDITED = "its scenario file was changed during the run, so the samples would be of two programs"
+MOST_RETAKES = 2  # of one job's samples
 PLAIN = Extras()
 
 
@@ -57,6 +62,7 @@ class Sampler:
         self.reference: Reference | None = None
         self.peer: Reference | None = None  # of another implementation, for same_output
         self._explanation: Explanation | None = None
+        self._retakes = MOST_RETAKES
 
     def vary(self, variant: Variant) -> "Sampler":
         """With a result of its own, and outputs that are held to the same references."""
@@ -110,9 +116,12 @@ class Sampler:
                 return filled, None
             filled = self.save(filled) if save else filled
             starts = self._warm_starts(filled, Extras(steady=steady, profile=number == 1), which)
-            if starts[-1].error or not self.lookout.look(sandbox, cold.evidence):
+            if starts[-1].error:
                 break
-            self.say("discarded, since that cache was warm")
+            if self.lookout.look(sandbox, cold.evidence):
+                self.say("discarded, since that cache was warm")
+            elif not self.may_retake(cold.evidence, starts[0]):
+                break
         self.ledger.draft.outside = self.lookout.as_stored()
         warm, *later = (self._judge(filled, evidence) for evidence in starts)
         written = cold.evidence.covered_writes()
@@ -238,18 +247,44 @@ class Sampler:
 
     def _judge(self, filled: Filled, evidence: Evidence) -> Attempt:
         cold = filled.cold.evidence if filled.cold else None
+        if self.job.was_edited():
+            evidence = dataclasses.replace(evidence, status="error", error=EDITED, ready=None)
         evidence = dataclasses.replace(evidence, inherited_keys=frozenset(filled.keys))
         filled.keys.update(evidence.keys_on_disk)
         checks = [self._confirmed(Check(**each)) for each in evidence.answers.checks or ()]
         if cold and self.first and evidence.digests and not evidence.error:
             checks.append(outputs.check(evidence.digests, cold.digests, self.first.digests))
+        if cold and evidence.served and evidence.served.responses and not evidence.error:
+            colds = [each.served.responses for each in (cold, self.first) if each and each.served]
+            checks.append(compare_responses(evidence.served.responses, colds).check)
         start = record(evidence)
+        start.noise = self._noise(evidence)
         if evidence.ready is None or not (evidence.is_command or self._called_all(evidence, cold)):
             return Attempt(evidence, start, None, checks)
         found = verdict.judge(self._case(cold, evidence))
         for call in start.shapes if filled.cold or filled.saved else ():
             call.verdict = verdict.judge_shape(evidence, call.name, found)
         return Attempt(evidence, start, found, checks)
+
+    def _noise(self, evidence: Evidence) -> Noise | None:
+        ended = (evidence.served and evidence.served.first_response) or evidence.ready
+        if ended is None or self.session.settings.when_busy == "ignore":
+            return None
+        return judge_noise(evidence.load, evidence.spawned, ended)
+
+    def may_retake(self, *starts: Evidence) -> bool:
+        """Whether other people's load spoiled one of these, and retakes are left."""
+        settings = self.session.settings
+        spoiled = any(noise and noise.spoiled for noise in map(self._noise, starts))
+        # Without a lock, others are expected.
+        if (
+            not (spoiled and self._retakes and settings.when_busy == "retake")
+            or settings.lock == "none"
+        ):
+            return False
+        self._retakes -= 1
+        self.say("discarded, since the machine was busy")
+        return True
 
     def _case(self, cold: Evidence | None, warm: Evidence) -> Case:
         return Case(cold, warm, self.job.eager, self.first, tuple(self.lookout.uncovered))

@@ -1,5 +1,6 @@
 """From a job to the plan of one start."""
 
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -10,8 +11,9 @@ from coldwarm.experiments.variants import Extras
 from coldwarm.launch import environment
 from coldwarm.launch.plan import Command, StartPlan, Worker
 from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.server.options import Repeats
 from coldwarm.protocol import requests
-from coldwarm.settings import Settings
+from coldwarm.settings import Settings, SteadySettings
 
 
 def plan_start(
@@ -39,9 +41,16 @@ def plan_start(
         timeout=job.timeout or settings.timeout_s,
         lent=lent,
         watch=tuple(path for evidence in earlier for path in evidence.output_stamps),
+        repeats=_repeats(settings.steady) if extras.steady and settings.steady.enabled else None,
         trace=extras.trace,
         prefix=extras.prefix,
     )
+
+
+def _repeats(steady: SteadySettings) -> Repeats:
+    usual = Repeats()
+    cap_s = math.inf if steady.calls else usual.seconds
+    return Repeats(steady.calls or usual.calls, steady.max_time or cap_s)
 
 
 def _request(

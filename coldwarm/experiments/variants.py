@@ -48,7 +48,7 @@ class Treatment:
 
 @dataclass(frozen=True, kw_only=True)
 class Extras:
-    """What one start does beyond its job. From `steady` on, they are for a scenario."""
+    """What one start does beyond its job. From `profile` on, they are for a scenario."""
 
     env: Values = field(default_factory=dict)
     trace: Path | None = None  # an untimed start's accesses to files go here

@@ -1,12 +1,12 @@
 """The account of a start: what it loaded, compiled and stored, and what nothing explains."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 from coldwarm import registry
 from coldwarm.evidence import layers
-from coldwarm.evidence.model import Evidence, File, Window
+from coldwarm.evidence.model import Evidence, File
 from coldwarm.protocol.events import Lookup
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 from coldwarm.results.model import Layer
@@ -25,13 +25,11 @@ class Work(NamedTuple):
         return bool(self.loaded or self.compiled)
 
 
-def work(
-    evidence: Evidence, windows: Sequence[Window] | None = None, promoted: Collection[str] = ()
-) -> Work:
+def work(evidence: Evidence, promoted: Collection[str] = ()) -> Work:
     """`promoted` names layers of the toolchain that count as the program's own here."""
     done = Work(set(), set(), set(), set())
-    blamed = {file.layer for file in _new_entries(evidence, windows)}
-    for name, layer in layers.count(evidence, windows).items():
+    blamed = {file.layer for file in _new_entries(evidence)}
+    for name, layer in layers.count(evidence).items():
         built = bool(layer.builds) or name in blamed
         if layer.toolchain and name not in promoted:
             done.toolchain_built.update([name] if built else [])
@@ -47,9 +45,9 @@ def work(
     return done
 
 
-def _new_entries(evidence: Evidence, windows: Sequence[Window] | None) -> list[File]:
+def _new_entries(evidence: Evidence) -> list[File]:
     """The entries that it wrote, but for those that a declared rule excuses."""
-    written = [file for file in evidence.covered_writes(windows) if file.role != "inert"]
+    written = [file for file in evidence.covered_writes() if file.role != "inert"]
     if not written:
         return []
     hit = {each.layer for each in evidence.lookups if each.outcome == "hit"}
@@ -75,7 +73,7 @@ def uncounted_entries(evidence: Evidence) -> list[File]:
     """Entries in a layer with counters that no miss explains, as from a process with no hook."""
     missed = {each.layer for each in evidence.lookups if each.outcome != "hit"}
     counted = {each.layer for each in evidence.lookups} | evidence.watched
-    return [file for file in _new_entries(evidence, None) if file.layer in counted - missed]
+    return [file for file in _new_entries(evidence) if file.layer in counted - missed]
 
 
 def unstored_hits(warm: Evidence) -> list[Lookup]:
@@ -133,7 +131,7 @@ def blind_spots(evidence: Evidence) -> list[str]:
     """Evidence that should be there and is not, as with a version that the probes do not know."""
     spots = [f"{each.what}: {each.error}" for each in evidence.blind]
     if not evidence.lookups:
-        silent = {file.layer for file in _new_entries(evidence, None)} & evidence.watched
+        silent = {file.layer for file in _new_entries(evidence)} & evidence.watched
         spots += [
             f"{name} entries were written, but nothing counted them" for name in sorted(silent)
         ]

@@ -26,6 +26,7 @@ def advice(drill: Drill, cold: Evidence, lost: Sequence[File]) -> str:
         "stampede": "Fill the cache with one process first, or give each process its own folder.",
         "killed": PUBLISH_WHOLE if lasting else "",
         "truncated": _truncated(cold) if lasting else "",
+        "new-node": "",
         "changed": _changed(drill),
     }
     return by_drill[drill.name]

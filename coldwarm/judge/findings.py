@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence, File
-from coldwarm.judge import account, misses, verdict
+from coldwarm.judge import account, misses, server_findings, verdict
 from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
 from coldwarm.registry import caches_named, layers_named
@@ -44,7 +44,11 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
     found += _compiled_in_builder(cold)
     for integration in registry.integrations():
         found += [each for make in integration.findings for each in make(cold, warm)]
-    return [*found, *_killed(cold)]
+    return [
+        *found,
+        *server_findings.compiled_after_ready(cold, warm),
+        *server_findings.cut_short(cold),
+    ]
 
 
 def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
@@ -217,14 +221,4 @@ def _compiled_in_builder(cold: Evidence) -> Iterator[Finding]:
             message="The builder compiles by itself, so part of the "
             "compile is outside the clock and is missing from first_run_s.",
             advice="Return the uncompiled callable, and give the compiler's settings to compile=.",
-        )
-
-
-def _killed(cold: Evidence) -> Iterator[Finding]:
-    if cold.forced:
-        yield Finding(
-            code="killed",
-            message="The server did not stop when asked, and was killed. A cache that it writes "
-            "on its way out is lost.",
-            advice="Make it exit on SIGTERM.",
         )

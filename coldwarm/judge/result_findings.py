@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from coldwarm.judge import verdict
+from coldwarm.judge.noise import host_busy
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result
 from coldwarm.wording import listed
@@ -27,13 +28,15 @@ def _named(against: str) -> str:
     return OWN_OUTPUTS.get(against, f"that of {against}")
 
 
-def output_findings(checks: list[Check]) -> Iterator[Finding]:
+def output_findings(checks: list[Check], is_command: bool) -> Iterator[Finding]:
     for check in checks:
         if check.outcome == "different":
             advice = (
                 "Do not ship this cache: the compiler is wrong, or its key leaves out something "
                 "that changed. If the difference is only rounding, set Workload(rtol=, atol=)."
             )
+            if is_command:
+                advice = "Do not ship this cache: its key leaves out something that changed."
             if check.against not in OWN_OUTPUTS:
                 advice = "The two do not compute the same thing: mend one, or drop same_output."
             yield Finding(
@@ -46,7 +49,9 @@ def output_findings(checks: list[Check]) -> Iterator[Finding]:
             code="unchecked",
             message=f"The output was not checked against "
             f"{listed(_named(check.against) for check in unchecked)}: {unchecked[0].detail}.",
-            advice="Return tensors and draw from the framework's own generator; declare randomness "
+            advice="Make the output the same in every start, as with a fixed seed."
+            if is_command
+            else "Return tensors and draw from the framework's own generator; declare randomness "
             'with Workload(compare="dropout"), or give compare= a function.',
         )
 
@@ -69,9 +74,20 @@ def bytecode_findings(result: Result, supplied_s: float | None) -> Iterator[Find
     )
 
 
+def busy_findings(result: Result) -> Iterator[Finding]:
+    """The worst of the starts that stayed spoiled. A drill's cold starts may be its own crowd."""
+    sides = ("warm",) if result.drill else ("cold", "warm")
+    starts = [(side, getattr(sample, side)) for sample in result.samples for side in sides]
+    spoiled = [(s.noise, side) for side, s in starts if s and s.noise and s.noise.spoiled]
+    if spoiled:
+        noise, side = max(spoiled, key=lambda pair: pair[0].lost_s)
+        yield host_busy(noise, f"A {side} start")
+
+
 def settling_findings(result: Result) -> Iterator[Finding]:
     last = verdict.worst(s.later_verdicts[-1] for s in result.samples if s.later_verdicts)
-    if last == "hit" and result.verdict in ("miss", "partial"):
+    first = verdict.worst(sample.verdict for sample in result.samples)
+    if last == "hit" and first in ("miss", "partial"):
         yield Finding(
             code="settles-late",
             message="The first warm start still compiled, but the last one hit.",

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -137,9 +138,9 @@ def _launch_bound(shapes: Shapes) -> Finding | None:
 def _unsettled(result: Result) -> Finding | None:
     # A busy machine makes one start drift. Only the workload makes them all drift.
     every = [shape.name for shape in result.shapes]
-    names = []
+    names, sides = [], _by_side(result)
     for name in every:
-        settled = [one.settled for side in ("cold", "warm") for one in _of(result, side, name)]
+        settled = [one.settled for side in sides.values() for one in side[name]]
         if len(settled) >= 4 and all(flag is False for flag in settled):
             names.append(name)
     if not names:
@@ -152,6 +153,7 @@ def _unsettled(result: Result) -> Finding | None:
 
 
 def _warm_against_cold(result: Result) -> Iterator[Finding]:
+    sides = _by_side(result)
     chance = FALSE_ALARMS / (2 * len(result.shapes) + 2)
 
     def compare(what: str, kind: str, read: Callable[[str], Iterable[float | None]]) -> list[str]:
@@ -165,7 +167,7 @@ def _warm_against_cold(result: Result) -> Iterator[Finding]:
         return [f"{what}: {after / 1e6:.0f} MB against {before / 1e6:.0f} MB"] if enough else []
 
     def times(shape: str, kind: str) -> Callable[[str], Iterable[float | None]]:
-        return lambda side: (getattr(one, f"{kind}_s") for one in _of(result, side, shape))
+        return lambda side: (getattr(one, f"{kind}_s") for one in sides[side][shape])
 
     def peaks(place: str) -> Callable[[str], Iterable[float | None]]:
         return lambda side: (getattr(one, f"peak_{place}_bytes") for one in _starts(result, side))
@@ -228,9 +230,15 @@ def _starts(result: Result, side: str) -> list[Start]:
     return known(getattr(sample, side) for sample in result.samples)
 
 
-def _of(result: Result, side: str, shape: str) -> list[Steady]:
-    calls = (call for start in _starts(result, side) for call in start.shapes)
-    return known(call.steady for call in calls if call.name == shape)
+def _by_side(result: Result) -> dict[str, dict[str, list[Steady]]]:
+    """For cold and warm, each shape's figures in each start."""
+    sides: dict[str, dict[str, list[Steady]]] = {
+        side: defaultdict(list) for side in ("cold", "warm")
+    }
+    for side, shapes in sides.items():
+        for call in (call for start in _starts(result, side) for call in start.shapes):
+            shapes[call.name] += [call.steady] if call.steady else []
+    return sides
 
 
 def _on(names: Iterable[str], every: Iterable[str]) -> str:

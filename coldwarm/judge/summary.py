@@ -2,15 +2,18 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from coldwarm import registry
 from coldwarm.judge import verdict
+from coldwarm.judge.responses import probe_budget
 from coldwarm.judge.steady_summary import summarize as summarize_steady
 from coldwarm.plugin import Integration
 from coldwarm.protocol.parts import Part
 from coldwarm.results.model import (
     BreakEven,
+    Call,
     FirstCall,
     Ratio,
     Result,
@@ -55,10 +58,13 @@ def times(starts: Iterable[Start | None]) -> Times | None:
     return Times(
         first_run_s=median(start.first_run_s for start in ready),
         ready_s=median(start.ready_s for start in ready),
+        first_response_s=median(start.first_response_s for start in ready),
+        serving=middle[0].serving,
         exit_s=median(start.exit_s for start in ready),
         phases=_mean([start.phases for start in middle]),
         parts=_mean([start.parts for start in middle]),
         peak_host_bytes=median_bytes(start.peak_host_bytes for start in ready),
+        peak_tree_bytes=median_bytes(start.peak_tree_bytes for start in ready),
         peak_device_bytes=median_bytes(start.peak_device_bytes for start in ready),
     )
 
@@ -80,14 +86,18 @@ def summarize(result: Result) -> None:
     result.cache_bytes = median_bytes(sample.cache_bytes for sample in samples)
     result.speedup = _speedup(samples)
     result.shapes = _shapes(samples)
+    served = [s.cold.ready_s for s in samples if s.cold and s.cold.serving and s.cold.ready_s]
+    result.startup_probe = probe_budget(max(served)) if served and not result.variant else None
+
+
+def headline_s(times: Times) -> float | None:
+    """The time that cold and warm are compared by."""
+    return times.first_run_s or times.first_response_s or times.ready_s
 
 
 def _speedup(samples: Sequence[Sample]) -> Ratio | None:
     pairs = [
-        (
-            sample.cold.first_run_s or sample.cold.ready_s,
-            sample.warm.first_run_s or sample.warm.ready_s,
-        )
+        (headline_s(sample.cold), headline_s(sample.warm))
         for sample in samples
         if sample.cold and sample.warm
     ]
@@ -98,11 +108,13 @@ def _speedup(samples: Sequence[Sample]) -> Ratio | None:
 
 
 def _shapes(samples: Sequence[Sample]) -> list[Shape]:
-    cold = [call for sample in samples if sample.cold for call in sample.cold.shapes]
-    warm = [call for sample in samples if sample.warm for call in sample.warm.shapes]
+    calls: dict[str, tuple[list[Call], list[Call]]] = defaultdict(lambda: ([], []))
+    for sample in samples:
+        for side, start in enumerate((sample.cold, sample.warm)):
+            for call in start.shapes if start else ():
+                calls[call.name][side].append(call)
     shapes = []
-    for name in dict.fromkeys(call.name for call in cold + warm):
-        colds, warms = ([call for call in calls if call.name == name] for calls in (cold, warm))
+    for name, (colds, warms) in calls.items():
         shapes.append(
             Shape(
                 name=name,

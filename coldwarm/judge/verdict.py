@@ -76,7 +76,7 @@ def judge_shape(warm: Evidence, shape: str, overall: Verdict) -> Verdict | None:
         return None
     if overall in ("unproven", "none"):
         return overall
-    done = work(warm, [warm.shape_windows[shape]])
+    done = work(warm.of_shape[shape])
     return _from_work(done) if done.any else "none"
 
 

@@ -2,15 +2,11 @@
 
 import dataclasses
 import re
-import signal
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.launch.process import Report
+from coldwarm.launch.process import Report, how_it_ended, server_problem
 from coldwarm.protocol.events import Milestone
-
-# How a server may end when it is asked to; 1 is a wrapper's word for KeyboardInterrupt.
-STOPPED = {0, 1, -signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGTERM}
 
 
 def conclude(
@@ -31,7 +27,7 @@ def conclude(
     causes = filter(None, (each.diagnose(failed) for each in registry.integrations()))
     if cause := next(causes, None):
         problem = f"{problem.rstrip('.')}. {cause}"
-    elif report.timed_out and not mishap:
+    elif report.timed_out and not (mishap or serves):
         problem += "; raise --timeout if it is only slow"
     skipped = evidence.failure and evidence.failure.kind == "skip"
     return dataclasses.replace(
@@ -45,21 +41,24 @@ def conclude(
 def _problem(evidence: Evidence, report: Report, serves: bool, timeout: float) -> str | None:
     if report.refused:
         return report.refused
+    if serves:
+        return _server_problem(report, timeout)
     if evidence.failure:
         return evidence.failure.message
-    when = _moment(evidence)
     if report.timed_out:
-        waited = "was not ready" if serves else "did not end"
-        return f"it {waited} within {timeout:g} s{when}"
-    if report.stopped and (report.forced or report.code in STOPPED):
+        return f"it did not end within {timeout:g} s{_moment(evidence)}"
+    if report.code == 0 and (evidence.is_command or "done" in evidence.marks):
         return None
-    finished = report.ready if serves else evidence.is_command or "done" in evidence.marks
-    if report.code == 0 and finished:
-        return None
-    if serves:
-        when = " while it was stopping" if report.stopped else " before it was ready"
     said = _last_words(report)
-    return f"it {_ending(report.code)}{when}" + (f": {said}" if said else "")
+    return f"it {how_it_ended(report.code)}{_moment(evidence)}" + (f": {said}" if said else "")
+
+
+def _server_problem(report: Report, timeout: float) -> str | None:
+    problem = server_problem(report, timeout)
+    # Status 1 alone may be a wrapper's word for the interruption.
+    if not problem and report.code == 1 and report.ending.raised:
+        return f"it raised while it was stopping: {report.ending.raised}"
+    return problem
 
 
 def _moment(evidence: Evidence) -> str:
@@ -79,19 +78,10 @@ def _moment(evidence: Evidence) -> str:
     return next((text for mark, text in reached.items() if mark in evidence.marks), "")
 
 
-def _ending(code: int | None) -> str:
-    if code is None:
-        return "could not be ended"
-    if code >= 0:
-        return f"exited with status {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-    return f"was killed by {name}" + (" (out of memory?)" if name == "SIGKILL" else "")
-
-
 def _last_words(report: Report) -> str:
     for stream in ("stderr", "stdout"):
         lines = [line.strip() for line in report.tails.get(stream, "").splitlines() if line.strip()]
         if lines:
             errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
-            return (errors or lines)[-1][:300]
+            return (errors or lines)[-1]
     return ""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.environment import Changes
+from coldwarm.launch.server.options import Http, Repeats
 from coldwarm.protocol.requests import Request
 
 
@@ -20,11 +21,16 @@ class Command:
     argv: tuple[str, ...]  # {cache} is not filled in yet
     ready_when: str | None = None
     ready_port: int | None = None
+    http: Http | None = None
     output: CommandOutput = field(default_factory=CommandOutput)
 
     @property
     def serves(self) -> bool:
-        return bool(self.ready_when or self.ready_port)
+        return bool(self.ready_when or self.listens)
+
+    @property
+    def listens(self) -> bool:
+        return bool(self.ready_port or self.http)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,5 +45,6 @@ class StartPlan:
     # control files, so that their environments are equal.
     slot: int | None = None
     bound_by_permissions: bool = False  # even as root
+    repeats: Repeats | None = None  # of each request, for its latency
     trace: Path | None = None  # for an untimed start: the file that gets its accesses
     prefix: tuple[str, ...] | None = None  # for a trial: its wrappers, in place of all others

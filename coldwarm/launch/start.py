@@ -11,7 +11,7 @@ from typing import Protocol
 
 from coldwarm import redact, registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.launch import ending, environment, library, read_only
+from coldwarm.launch import ending, environment, library, machine, read_only
 from coldwarm.launch.gather import gather, read_events
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import Command, StartPlan
@@ -92,6 +92,9 @@ class Launch:
             prefix=self._prefix(),
             ready_when=command.ready_when,
             ready_port=command.ready_port,
+            http=command.http,
+            repeats=self._plan.repeats,
+            gpu_memory=isinstance(self._plan.program, Command) and bool(machine.nvidia()[0]),
         )
 
     def _prefix(self) -> list[str]:
@@ -119,7 +122,13 @@ class Launch:
             exit_code=report.code,
             forced=report.forced,
             peak_bytes=report.peak_bytes,
+            peak_tree_bytes=report.peak_tree_bytes,
+            peak_gpu_bytes=report.peak_gpu_bytes,
             disk_read_bytes=report.disk_read_bytes,
+            tree=tuple(report.processes),
+            load=report.load,
+            served=report.served,
+            ending=report.ending,
             digests=self._command.output.digests(report.stdout_hash, sandbox, self._output_stamps),
             outside=environment.escapes(self._env, sandbox),
             compilers_off=environment.compilers_off(self._env),

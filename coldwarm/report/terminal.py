@@ -4,7 +4,7 @@ import itertools
 
 from rich.console import Console
 
-from coldwarm.report import layout, steady, terminal_detail
+from coldwarm.report import layout, steady, terminal_detail, terminal_server
 from coldwarm.report.words import counted, plain, seconds, size, speedup
 from coldwarm.results.model import Result, Run, Times
 from coldwarm.wording import listed
@@ -20,12 +20,13 @@ def show(out: Console, run: Run) -> None:
         out.print()
         (_command_table if results[0].command else _scenario_table)(out, results)
         findings(out, results)
+        terminal_server.show(out, results)
         terminal_detail.show(out, [result for result in results if result.warm])
-        steady.render(out, results)
+        steady.render(out, [result for result in results if not result.command])
 
 
 def title(name: str, results: list[Result], run: Run) -> str:
-    machine = run.machine
+    machine = run.machine_of(results[0])
     devices = {result.device for result in results if result.device}
     places = []
     # A command chooses its device unseen, so all that it could have used are named.
@@ -84,21 +85,19 @@ def _scenario_table(out: Console, results: list[Result]) -> None:
 
 
 def _command_table(out: Console, results: list[Result]) -> None:
-    table = layout.table(
-        "",
-        "verdict",
-        "cold: spawn\nto ready",
-        "warm: spawn\nto ready",
-        "speed-up\n(range)",
-        "cache\nsize",
-        left=2,
-    )
+    starts = [times for result in results for times in (result.cold, result.warm) if times]
+    goals = {"ready_s": "ready" if any(times.serving for times in starts) else "exit"}
+    if any(times.first_response_s for times in starts):
+        goals["first_response_s"] = "response"
+    headers = [f"{side}: spawn\nto {goal}" for goal in goals.values() for side in ("cold", "warm")]
+    table = layout.table("", "verdict", *headers, "speed-up\n(range)", "cache\nsize", left=2)
     for result in results:
+        sides = [times or Times() for times in (result.cold, result.warm)]
         layout.add_row(
             table,
             terminal_detail.name_of(result),
             outcome(result),
-            *(seconds((times or Times()).ready_s) for times in (result.cold, result.warm)),
+            *(seconds(getattr(times, key)) for key in goals for times in sides),
             _speedup(result),
             size(result.cache_bytes),
         )
@@ -167,8 +166,9 @@ def findings(out: Console, results: list[Result]) -> None:
         layout.heading(out, "Findings")
     advised = set()
     for (code, message, advice, *lines), names in said.items():
-        layout.paragraph(out, f"{', '.join(names)} [{code}] {message}", indent=2, hang=2)
-        for line in lines:
+        first, *output = message.split("\n  ")  # a server's last lines follow its error
+        layout.paragraph(out, f"{', '.join(names)} [{code}] {first}", indent=2, hang=2)
+        for line in (*output, *lines):
             out.print("      " + plain(line), soft_wrap=True)
         if advice and advice not in advised:
             layout.paragraph(out, f"-> {advice}", indent=4, hang=3)

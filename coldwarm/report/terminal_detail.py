@@ -1,9 +1,11 @@
 """What follows the findings: the proof, the shapes, and where the seconds go."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatch
 
 from rich.console import Console
 
+from coldwarm import registry
 from coldwarm.protocol.parts import PARTS
 from coldwarm.registry import layer_name
 from coldwarm.report import layout
@@ -19,6 +21,11 @@ PART_NAMES = {
     "compile": "kernel compiles",
     "autotune": "autotuning",
     "program": "the program's own work",
+}
+PEAKS = {
+    "peak memory, all processes": "peak_tree_bytes",
+    "peak memory, largest process": "peak_host_bytes",
+    "peak device memory": "peak_device_bytes",
 }
 RESULTS_A_TABLE = 4
 
@@ -75,6 +82,10 @@ def _proof(result: Result) -> Iterator[str]:
         yield f"With the disk cache off: {seconds(off)}, against {seconds(cold)} when filling it."
     if result.why_no_baseline:
         yield f"There is no figure with the disk cache off: {result.why_no_baseline}."
+    remote = [pattern for cache in registry.caches() for pattern in cache.detach]
+    removed = [name for name, value in result.env.items() if value is None]
+    if detached := [name for name in removed if any(fnmatch(name, glob) for glob in remote)]:
+        yield f"Remote caches were detached, by unsetting {listed(detached, 8)}."
     yield from _outside(result.outside)
     if same := [check.against for check in result.checks if check.outcome == "same"]:
         yield f"Output matches {listed(same)}."
@@ -164,9 +175,10 @@ def _parts(out: Console, results: list[Result]) -> None:
         values = [times.parts.get(f"{part}_s", 0.0) for times in columns.values()]
         if max(values) >= 0.005:
             layout.add_row(table, part_name(part), *(f"{v:.2f}" if v else "" for v in values))
-    layout.add_row(table, "spawn to result", *(f"{t.ready_s:.2f}" for t in columns.values()))
-    layout.add_row(table, "peak host memory", *(size(t.peak_host_bytes) for t in columns.values()))
-    if any(times.peak_device_bytes for times in columns.values()):
-        peaks = (size(times.peak_device_bytes) for times in columns.values())
-        layout.add_row(table, "peak device memory", *peaks)
+    goal = "ready" if results[0].startup_probe else "exit" if results[0].command else "result"
+    layout.add_row(table, f"spawn to {goal}", *(f"{t.ready_s:.2f}" for t in columns.values()))
+    for title, key in PEAKS.items():
+        peaks = [getattr(times, key) for times in columns.values()]
+        if any(peaks):
+            layout.add_row(table, title, *map(size, peaks))
     out.print(table)

@@ -6,6 +6,8 @@ from msgspec import Meta, Struct, field
 
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
+from coldwarm.results.noise import Noise
+from coldwarm.results.server import ProbeBudget, Serving
 from coldwarm.results.steady import Steady
 from coldwarm.results.timeline import Timeline, Top
 
@@ -53,11 +55,14 @@ class Times(Struct, kw_only=True):
 
     first_run_s: Seconds | None = None
     ready_s: Seconds | None = None
+    first_response_s: Seconds | None = None  # from spawn to the whole first good response
     exit_s: Seconds | None = None  # from spawn to exit, with checks and steady state
     phases: dict[str, float] = {}  # steps in order; they add up to ready_s
     parts: dict[str, float] = {}  # kinds of work; they add up to ready_s too
     top: list[Top] = []  # the largest things that it waited for
-    peak_host_bytes: int | None = None
+    peak_host_bytes: int | None = None  # of the largest process
+    peak_tree_bytes: int | None = None  # of all at once, with shared pages counted once
+    serving: Serving | None = None
     peak_device_bytes: int | None = None
 
 
@@ -70,6 +75,7 @@ class Start(Times, kw_only=True):
     layers: dict[str, Layer] = {}
     processes: list[Process] = []
     shapes: list[Call] = []
+    noise: Noise | None = None
     graph_breaks: int | None = None
     autotune_runs: int | None = None  # candidates benchmarked
 
@@ -162,6 +168,7 @@ class Result(Struct, kw_only=True):
     speedup: Ratio | None = None  # of first_run_s; for a command, of ready_s
     break_even: BreakEven | None = None
     saving: Saving | None = None
+    startup_probe: ProbeBudget | None = None
     cache_bytes: int | None = None
     rests_on: list[str] = []  # of "counters", "files" and "child processes"
     outside: Outside | None = None  # None where nothing was looked for, as for eager code

@@ -14,10 +14,10 @@ from coldwarm.experiments.sampling import Filled, Sampler
 from coldwarm.experiments.variants import Treatment, Variant
 from coldwarm.judge.attempts import FAILURES, Attempt
 from coldwarm.judge.drills import DrillLog, DrillStart, outcome
-from coldwarm.launch import read_only
+from coldwarm.launch import page_cache, read_only
 from coldwarm.registry import layers_named
 from coldwarm.results.deployment import Cure
-from coldwarm.wording import counted, listed
+from coldwarm.wording import counted, listed, size
 
 
 class CannotRun(Exception):
@@ -101,8 +101,8 @@ def frozen(run: DrillRun) -> DrillLog:
 
 def stampede(run: DrillRun) -> DrillLog:
     sampler, job, cold = run.sampler, run.sampler.job, run.cold
-    if isinstance(job, CommandJob) and job.command.ready_port:
-        raise CannotRun("Several servers cannot listen on the one --ready-port.")
+    if isinstance(job, CommandJob) and job.command.listens:
+        raise CannotRun("Several servers cannot listen on one port.")
     # Processes that fight over the one GPU would fail, which is no fault of the cache.
     owners = registry.owners({*cold.watched, *(file.layer for file in cold.written)})
     env = {k: v for each in owners for k, v in each.sharing.items() if k not in os.environ}
@@ -146,6 +146,32 @@ def truncated(run: DrillRun) -> DrillLog:
     return DrillLog(trials, note=note if unread else "")
 
 
+def new_node(run: DrillRun) -> DrillLog:
+    used = run.sampler.lookout.files_used
+    if used is None:
+        raise CannotRun(
+            "It needs a traced start, to know the program's files. See `coldwarm doctor`."
+        )
+    with run.sampler.treated(run.filled, Treatment()) as cache:
+        root = cache.sandbox.root
+        gone = page_cache.evict([*used, *(root / path for path in cache.sandbox.snapshot())])
+        tried = run.test("with its files out of the page cache", cache)
+    read = tried.attempt.evidence.disk_read_bytes
+    usual = run.plain.evidence.disk_read_bytes
+    note = (
+        f"It uses {counted(gone.files, 'file')} of {size(gone.bytes)}, and read {size(read)} from "
+        f"disk, against {size(usual)} in the plain warm start."
+    )
+    if gone.ignored_by:
+        note += (
+            f" The file system at {listed(gone.ignored_by)} ignores the request to evict, so "
+            f"{size(gone.ignored_bytes)} stayed in memory."
+        )
+    if read <= usual:
+        raise CannotRun(f"Nothing shows that its files left the page cache. {note}")
+    return DrillLog([tried], note=note)
+
+
 def changed(run: DrillRun, label: str) -> DrillLog:
     """The sampler has the changed job, and a reference of its own."""
     run.sampler.say("filling the cache")
@@ -168,5 +194,7 @@ DRILLS: dict[str, Callable[[DrillRun], DrillLog]] = {
     "stampede": stampede,
     "killed": killed,
     "truncated": truncated,
+    "new-node": new_node,
 }
 NAMES = (*DRILLS, "changed")
+USUAL = tuple(name for name in NAMES if name != "new-node")  # that one slows other processes too

@@ -96,6 +96,8 @@ class RouteRun:
         attempt = self.start(sandbox, number)
         if number == 1 and sampler.was_unprimed(attempt.evidence):
             attempt = self.start(sandbox, number)
+        while sampler.may_retake(attempt.evidence):
+            attempt = self.start(sandbox, number)
         if number == 1 and (refusal := self.spec.why_not_loaded(attempt.evidence)):
             sampler.ledger.skip(refusal)
             return

@@ -1,0 +1,69 @@
+"""What a start did after it was ready, and what its end cut short."""
+
+import os
+from collections.abc import Iterator
+
+from coldwarm.evidence.model import Evidence
+from coldwarm.results.findings import Finding
+from coldwarm.wording import listed, seconds
+
+COMPILING = ("compiler_imports", "tracing", "cache_load", "toolchain", "compile", "autotune")
+
+
+def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
+    if not (cold.served and cold.ready):
+        return
+    late = [each for each in cold.lookups if each.t > cold.ready and each.outcome != "hit"]
+    graphs = [note for note in cold.covered_notes("graph") if note.t > cold.ready]
+    builds = [build for build in cold.builds if build.began > cold.ready]
+    if not (late or graphs or builds):
+        return
+    names = [*(each.name for each in late), *(each.name for each in graphs)]
+    names = names or [os.path.basename(build.source) for build in builds]
+    yield Finding(
+        code="compiled-after-ready",
+        message=f"The server was ready before it had compiled {listed(names)}. That took "
+        f"{seconds(_compiling_after_ready_s(cold))} more when cold, and "
+        f"{seconds(_compiling_after_ready_s(warm))} when warm.",
+        advice="Run each kind of request once before the server says that it is ready, or its "
+        "first users wait that long.",
+    )
+
+
+def _compiling_after_ready_s(start: Evidence) -> float:
+    """Work that overlaps is counted once."""
+    stretches = [(span.began, span.t) for span in start.spans if span.part in COMPILING]
+    stretches += [(build.began, build.ended) for build in start.builds]
+    total, reached = 0.0, start.ready or 0.0
+    for began, ended in sorted(stretches):
+        total += max(ended - max(began, reached), 0)
+        reached = max(reached, ended)
+    return total
+
+
+def cut_short(cold: Evidence) -> Iterator[Finding]:
+    """Of the cold start, since that is the one whose cache is at stake."""
+    ending, faults, advice = cold.ending, [], []
+    if cold.forced:
+        faults.append("The server did not stop when asked, and was killed.")
+        advice.append("Make it exit on SIGTERM.")
+    if ending.raised:
+        faults.append(f"The server raised while it was stopping: {ending.raised.rstrip('.')}.")
+        advice.append("Mend its shutdown.")
+    if ending.busy or ending.writing:
+        deeds = [f"{_programs(ending.busy)} was computing"] if ending.busy else []
+        deeds += [f"it was writing {listed(ending.writing)}"] if ending.writing else []
+        faults.append(f"The server was stopped while still at work: {' and '.join(deeds)}.")
+        advice.append("Give it a --request, or a --ready-* that holds only when that work is done.")
+    if ending.cut_off and not cold.forced:
+        faults.append(f"{_programs(ending.cut_off)} outlived the command, and was ended.")
+        advice.append("Have the command wait for what it starts.")
+    if faults:
+        message = " ".join([*faults, "A cache that was still to be written is lost."])
+        yield Finding(code="killed", message=message, advice=" ".join(advice))
+
+
+def _programs(commands: tuple[tuple[str, ...], ...]) -> str:
+    """Without further arguments, which may be long."""
+    names = (" ".join(os.path.basename(word) for word in argv[:2]) for argv in commands)
+    return listed(names, nothing="a process")
