@@ -47,7 +47,7 @@ class Supervisor:
         }
         self.heard: dict[str, float] = {}  # when each stream last spoke
         self.sizes_at_stop: dict[str, int] = {}
-        self.watch = Watch(request)
+        self.watch = Watch(request, lambda: self._take_events(0))
         self.deadline = 0.0
         self.told_to_stop = False
         self.abandoned = False

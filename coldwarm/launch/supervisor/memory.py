@@ -8,6 +8,7 @@ cheap to read and is a process's own.
 import os
 import re
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .census import YOUNG_S, Member
@@ -15,6 +16,9 @@ from .tree import read_proc
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 IDLE_SHARE = 300  # pause this many times as long as reading the PSS took
+# A reading waits until the start is so old that it costs about 1% of that age.
+READABLE_BYTES_PER_S = 1 << 30
+ALWAYS_READABLE_BYTES = 4 << 30
 
 
 class Resident(NamedTuple):
@@ -28,7 +32,9 @@ def resident(pid: int) -> Resident:
 
 
 class Memory:
-    def __init__(self) -> None:
+    def __init__(self, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is called during a long reading, so that nothing else is noticed late."""
+        self._meanwhile = meanwhile
         self._has_pss = os.path.exists("/proc/self/smaps_rollup")
         self._unknown = False
         self._peak = 0
@@ -45,7 +51,7 @@ class Memory:
             if (key := (member, member.stat.forked)) not in self._offsets:
                 self._offsets[key] = -resident(member.pid).anonymous if member.stat.forked else 0
 
-    def sample(self, members: list[Member], now: float) -> None:
+    def sample(self, members: list[Member], now: float, age: float) -> None:
         self.meet(members)
         sizes = {(member, member.stat.forked): resident(member.pid) for member in members}
         self._offsets = {key: self._offsets[key] for key in sizes}
@@ -53,12 +59,16 @@ class Memory:
             self._peak = max([self._peak, *(size.total for size in sizes.values())])
             return
         self._unknown = not self._has_pss
-        could_be_peak = sum(size.total for size in sizes.values()) > self._peak
+        mapped = sum(size.total for size in sizes.values())
         # Until its exec, the child of a vfork shows all of its parent's memory as its own.
         forking = any(m.stat.forked and now - m.record["began"] < YOUNG_S for m in members)
-        if self._has_pss and could_be_peak and not forking and now >= self._next_reading:
-            cost = time.process_time()
-            shares = {key: _pss(key[0].pid) for key in sizes}
+        readable = max(READABLE_BYTES_PER_S * age, ALWAYS_READABLE_BYTES)
+        affordable = now >= self._next_reading and mapped <= readable
+        if self._has_pss and mapped > self._peak and affordable and not forking:
+            cost, shares = time.process_time(), {}
+            for key in sizes:
+                shares[key] = _pss(key[0].pid)
+                self._meanwhile()
             after = {key: resident(key[0].pid) for key in sizes}
             self._next_reading = now + IDLE_SHARE * (time.process_time() - cost)
             # Pages that one process gave up meanwhile may have been counted again for another.

@@ -1,6 +1,7 @@
 """Everything that the supervisor notes of a running start, at a pace that keeps it cheap."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
@@ -18,9 +19,10 @@ LONGEST_SAMPLE_PAUSE_S = 2.0
 
 
 class Watch:
-    def __init__(self, request: dict[str, Any]) -> None:
+    def __init__(self, request: dict[str, Any], take_events: Callable[[], object]) -> None:
+        self._take_events = take_events
         self.census = Census(request["compilers"], request["wrappers"])
-        self.memory = Memory()
+        self.memory = Memory(self._keep_up)
         self.load = Load(request["client"])
         self.next_look = self._next_sample = 0.0
         self._began = time.monotonic()
@@ -38,7 +40,7 @@ class Watch:
         if now >= self._next_sample:
             self._sample(now)
             cost = time.process_time() - cost
-            self.memory.sample(self.census.living(), now)  # it paces its costly part itself
+            self.memory.sample(self.census.living(), now, age)  # it paces its costly part itself
             pause = min(SAMPLE_IDLE_SHARE * cost, age / 2, LONGEST_SAMPLE_PAUSE_S)
             self._next_sample = now + max(pause, 5 * TICK_S)
             self.next_look = now + max(TICK_S, min(age / 20, LONGEST_LOOK_AWAY_S) / 2)
@@ -49,6 +51,10 @@ class Watch:
         # Costly looks come less often, but a short command is watched closely throughout.
         pause = LOOK_IDLE_SHARE * (time.process_time() - cost)
         self.next_look = now + max(TICK_S, min(pause, age / 20, LONGEST_LOOK_AWAY_S))
+
+    def _keep_up(self) -> None:
+        self._take_events()
+        self.memory.meet(self.census.look())
 
     def sample_soon(self) -> None:
         self.next_look = self._next_sample = 0.0
