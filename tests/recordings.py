@@ -68,6 +68,7 @@ def load(name):
 def replay(name):
     """The results by name, as `run` or `exec` would store them. No process is started."""
     recording = load(name)
+    recording["traced"] = list(recording["warm"])  # traces are not kept
 
     class Replayed:
         def __init__(self, workspace, sandbox, plan):
@@ -89,7 +90,8 @@ def record(name):
         def wait(self):
             evidence = super().wait()
             spans = [s for s in evidence.spans if s.t - s.began >= SHORTEST_KEPT_SPAN_S]
-            recording[self._plan.label].append(dataclasses.replace(evidence, spans=tuple(spans)))
+            if self._plan.label not in ("traced", "traced-cold", "trial"):
+                recording[self._plan.label].append(dataclasses.replace(evidence, spans=(*spans,)))
             return evidence
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -43,7 +43,7 @@ def test_an_unknown_cache_gets_a_true_cold_start_and_stays_as_it_was(cli, home, 
     assert (outcome.code, result["verdict"]) == (0, "hit"), outcome
     assert all(sample["cold"]["ready_s"] > 0.5 for sample in result["samples"])
     assert result["outside"]["covered"] == [str(entry.parent if "~" in place else entry)]
-    assert "Covered with a private folder" in outcome.stdout
+    assert "Covered with a private folder" in " ".join(outcome.stdout.split())
     assert (cli.folder / "checkpoint.pt").read_text()
     if used:
         assert (entry.read_text(), entry.stat().st_mtime) == ("theirs", 1e9)

@@ -304,7 +304,7 @@ def test_what_is_forbidden_is_said_with_its_cause(machine):
             user=machine.user,
             preexec_fn=lambda: forbid("unshare"),
         )
-        assert "making a user namespace failed" in json.loads(done.stdout)["refused"]
+        assert "making a user namespace failed" in json.loads(done.stdout)["report"]["refused"]
         assert files(machine.home) == {}
         return
     assert abilities.abilities() == (None, None, None, None)

@@ -129,7 +129,7 @@ COMMAND = [
     click.option(
         "--ready-url",
         metavar="URL",
-        help="Stop the clock at this loopback URL's first 2xx. With several --ready-*, at the last.",
+        help="Stop the clock at this loopback URL's first 2xx. Of several --ready-*, at the last.",
     ),
     click.option(
         "--request",

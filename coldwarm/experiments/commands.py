@@ -14,7 +14,7 @@ from coldwarm.experiments.planning import refuse_duplicates, select
 from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.machine import gpu_uuid
 from coldwarm.launch.plan import Command
-from coldwarm.launch.server.options import parse_http
+from coldwarm.launch.server.options import Http, parse_http
 from coldwarm.settings import Settings
 
 SEPARATOR = ":::"
@@ -68,7 +68,7 @@ def command_jobs(
                     scenario="exec",
                     name=name,
                     command=Command(tuple(argv), ready_when, ready_port, http, output),
-                    source_hash=words_hash(argv),
+                    source_hash=words_hash([*argv, *_asked(http)]),
                     env=_visible_devices(settings.device) | env,
                 )
             )
@@ -78,6 +78,13 @@ def command_jobs(
 
 def words_hash(argv: Sequence[str]) -> str:
     return hashlib.sha256(os.fsencode("\0".join(redact.command(argv, os.environ)))).hexdigest()[:16]
+
+
+def _asked(http: Http | None) -> list[str]:
+    """Other requests are another workload. Their data may hold secrets, so only its size counts."""
+    if http is None:
+        return []
+    return [f"{r.name} {len(r.data or b'')}" for r in (http.health, *http.requests) if r]
 
 
 def _slugs(commands: list[list[str]]) -> list[str]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from coldwarm import registry
 from coldwarm.errors import BadInput
-from coldwarm.evidence.accesses import Place, Trace
+from coldwarm.evidence.accesses import Place, Trace, merged
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments import outside
 from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
@@ -141,13 +141,7 @@ class Lookout:
             if reason := why_not_covered([place]):
                 self._leave([place], reason)
                 continue
-            # Entries of one folder share one overlay.
-            same = [each for each in self.places if each.folder == place.folder]
-            whole = not all(each.entries for each in (*same, place))
-            entries = () if whole else {name for each in (*same, place) for name in each.entries}
-            self.places = [each for each in self.places if each not in same]
-            self.places.append(Place(place.folder, tuple(sorted(entries))))
-            self.places.sort()
+            self.places = merged([*self.places, place])
             self._say(f"covering {listed(map(from_home, place.paths))} with a private folder")
 
     def _leave(self, places: Iterable[Place], reason: str | None) -> None:

@@ -1,6 +1,7 @@
 """What all starts of a run share."""
 
 import contextlib
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -32,15 +33,20 @@ class Session:
     @contextlib.contextmanager
     def sandbox(self, name: str | None = None) -> Iterator[Sandbox]:
         """A new sandbox. One with a name is kept under it, where --keep asks for that."""
-        folder = self.workspace.new_folder()
+        folder, kept = self.workspace.new_folder(), None
+        if self.keep and name:
+            kept = self.keep / re.sub(r"[^\w.@-]+", "-", name)[:200]
+            if os.path.lexists(kept):
+                kept = kept.with_name(f"{kept.name}-{folder.name}")
+            with contextlib.suppress(OSError):  # not every file system has links
+                kept.symlink_to(folder)  # so that its logs can be followed as they grow
         try:
             sandbox = Sandbox(folder, registry.with_variables(self.settings.cache_var))
             sandbox.cover(() if self.why_not_covered else self.places)
             yield sandbox
         finally:
-            if self.keep and name:
-                kept = self.keep / re.sub(r"[^\w.@-]+", "-", name)[:200]
-                kept = kept.with_name(f"{kept.name}-{folder.name}") if kept.exists() else kept
+            if kept:
+                kept.unlink(missing_ok=True)
                 shutil.move(folder, kept, copy_function=copy_file)
             remove(folder)
 

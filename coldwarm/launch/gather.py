@@ -14,6 +14,7 @@ import msgspec
 
 from coldwarm import registry
 from coldwarm.evidence.model import Build, Evidence, File
+from coldwarm.evidence.observed import Ending
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.process import SeenCompiler
 from coldwarm.launch.sandbox import Sandbox, Snapshot
@@ -86,6 +87,7 @@ def gather(
         unwatched=all_of(events.Unwatched),
         stacks=all_of(events.Stacks),
         lookups=lookups,
+        ending=_at_stake(known.ending, sandbox, sorter),
         notes=all_of(events.Note),
         stored_keys=frozenset(each.key for each in all_of(events.Stored)),
         folders={name: frozenset(paths) for name, paths in folders.items()},
@@ -96,6 +98,18 @@ def gather(
         written=tuple(written),
         loaded=tuple(loaded),
         read=None if known.read is None else tuple(read),
+    )
+
+
+def _at_stake(ending: Ending, sandbox: Sandbox, sorter: Sorter) -> Ending:
+    """An open log loses no cache, and a wrapper's daemon is meant to stay."""
+    files = map(sorter.file, filter(None, map(sandbox.relative, ending.writing)))
+    return msgspec.structs.replace(
+        ending,
+        writing=tuple(file.path for file in files if file.role not in ("inert", "scratch")),
+        cut_off=tuple(
+            a for a in ending.cut_off if os.path.basename(a[0]) not in registry.wrappers()
+        ),
     )
 
 

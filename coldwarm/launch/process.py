@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -76,7 +77,7 @@ class Process:
 
     It is a server if it has `ready_when`, `ready_port` or `http`. Its logs, `log` with the suffixes
     .stdout and .stderr, grow as it runs. The words of `prefix` go in front of the supervisor's
-    command line, and must pass its standard input and output through.
+    command line, and must pass its open files through. They may give it its `own_network`.
     """
 
     def __init__(
@@ -95,12 +96,14 @@ class Process:
         digest: bool = False,
         gpu_memory: bool = False,
         prefix: Sequence[str] = (),
+        own_network: bool = False,
     ) -> None:
         self._over, self._telling = threading.Event(), threading.Lock()
         self._answer: dict[str, Any] | None = None
         self._threads: list[threading.Thread] = []
         self._client: Client | None = None
         self._gpu = GpuMemory() if gpu_memory else None
+        self._lender, lending = socket.socketpair()
         if ready_when or ready_port or http:
             from coldwarm.launch.server import client  # slow, and only servers need it
 
@@ -112,6 +115,7 @@ class Process:
                 timeout=timeout,
                 tell=self._tell,
                 cpu_s=self._cpu_s,
+                new_socket=self._borrow_socket if own_network else socket.socket,
             )
         request = {
             "argv": list(argv),
@@ -123,10 +127,11 @@ class Process:
             "grace": min(SERVER_GRACE_S, timeout),
             "ready_when": ready_when,
             "client": os.getpid() if self._client else None,
+            "lending": lending.fileno(),
             "digest": digest,
             "compilers": COMPILERS.pattern,
         }
-        self._refused = self._client.refusal() if self._client else None
+        self._refused = self._client.refusal() if self._client and not own_network else None
         self._command = [*prefix, sys.executable, "-I", "-S", "-B", "-c", SUPERVISOR]
         try:
             # In a session of its own, so that Ctrl-C reaches the parent alone.
@@ -135,9 +140,12 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
+                pass_fds=[lending.fileno()],
             )
         except OSError as error:
             raise ColdwarmError(f"Cannot run {self._command[0]}: {error.strerror}.") from None
+        finally:
+            lending.close()
         assert self._supervisor.stdin and self._supervisor.stdout
         self._requests, self._reports = self._supervisor.stdin, self._supervisor.stdout
         self._in_thread(self._listen)
@@ -157,6 +165,7 @@ class Process:
         self.kill()
         self._supervisor.wait()
         self._over.wait()
+        self._lender.close()
 
     def kill(self) -> None:
         """Have every process of the start killed with SIGKILL."""
@@ -224,6 +233,13 @@ class Process:
             self._in_thread(self._client.run, message["spawned"])
         elif self._client:
             self._client.saw_ready_line(message["ready_line"])
+
+    def _borrow_socket(self, family: int) -> socket.socket:
+        """A socket stays in the network of the process that made it."""
+        self._lender.send(bytes([family]))
+        if not (numbers := socket.recv_fds(self._lender, 1, 1)[1]):
+            raise ConnectionRefusedError
+        return socket.socket(fileno=numbers[0])
 
     def _cpu_s(self) -> float:
         used = 0.0

@@ -90,6 +90,7 @@ class Launch:
             wrappers=registry.wrappers(),
             pools=[mark for each in registry.integrations() for mark in each.pools],
             prefix=self._prefix(),
+            own_network=self._plan.prefix is not None,
             ready_when=command.ready_when,
             ready_port=command.ready_port,
             http=command.http,

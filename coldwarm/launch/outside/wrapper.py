@@ -21,7 +21,7 @@ def refuse(error: OSError) -> NoReturn:
     reason = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     with contextlib.suppress(OSError):
         sys.stdin.buffer.readline()  # or the parent's request would meet a closed pipe
-        os.write(1, json.dumps({"refused": reason or str(error)}).encode())
+        os.write(1, json.dumps({"report": {"refused": reason or str(error)}}).encode())
     os._exit(REFUSED)
 
 

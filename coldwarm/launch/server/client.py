@@ -8,7 +8,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from coldwarm.evidence.observed import Response, Served
-from coldwarm.launch.server.exchange import NoReply, Reply, exchange, listening_host
+from coldwarm.launch.server.exchange import NewSocket, NoReply, Reply, exchange, listening_host
 from coldwarm.launch.server.latency import with_latency
 from coldwarm.launch.server.options import Http, Port, Repeats, Request
 
@@ -41,8 +41,10 @@ class Client:
         timeout: float,
         tell: Callable[[str], None],
         cpu_s: Callable[[], float],
+        new_socket: NewSocket,
     ) -> None:
         self.served = Served()
+        self._new_socket = new_socket
         self._ready_when, self._http, self._repeats = ready_when, http, repeats
         self._timeout, self._tell, self._cpu_s = timeout, tell, cpu_s
         self._ready_ports = [Port(ready_port)] if ready_port else []
@@ -167,7 +169,11 @@ class Client:
     def _probe_ports(self) -> bool:
         """Whether some port is still closed."""
         for port in self._ports:
-            if port not in self._opened and not self._over and (host := listening_host(port)):
+            if (
+                port not in self._opened
+                and not self._over
+                and (host := listening_host(port, self._new_socket))
+            ):
                 self._hosts[port], self._opened[port] = host, time.monotonic()
                 self.served = replace(self.served, listening=min(self._opened.values()))
         return len(self._opened) < len(self._ports)
@@ -178,7 +184,7 @@ class Client:
         try:
             # The supervisor's timeout comes first, and ends the server.
             patience_s = max(self._spawned + self._timeout - time.monotonic(), 0) + 2
-            return exchange(request, self._hosts[request.port], patience_s)
+            return exchange(request, self._hosts[request.port], patience_s, self._new_socket)
         except NoReply as error:
             return error
 

@@ -5,17 +5,22 @@ import hashlib
 import http.client
 import re
 import socket
+import ssl
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from urllib3 import HTTPHeaderDict
-from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError, ReadTimeoutError
+from urllib3.util import ssl_wrap_socket
 
 from coldwarm.launch.server.options import Port, Request
 
 LARGEST_KEPT_BODY = 8 << 20
 QUOTED_CHARACTERS = 300
+
+NewSocket = Callable[[int], socket.socket]  # of an address family, in the server's network
 
 
 class NoReply(Exception):
@@ -48,10 +53,13 @@ class Reply(NamedTuple):
         return f"{status} ({said})" if said and said.isprintable() else status
 
 
-def listening_host(port: Port) -> str | None:
+def _family(host: str) -> int:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
+
+
+def listening_host(port: Port, new_socket: NewSocket = socket.socket) -> str | None:
     for host in port.hosts:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with contextlib.suppress(OSError), socket.socket(family) as probe:
+        with contextlib.suppress(OSError), new_socket(_family(host)) as probe:
             probe.settimeout(0.2)
             probe.connect((host, port.number))
             if probe.getsockname() != probe.getpeername():  # TCP can connect to itself
@@ -59,23 +67,25 @@ def listening_host(port: Port) -> str | None:
     return None
 
 
-def exchange(request: Request, host: str, patience_s: float) -> Reply:
+def exchange(
+    request: Request, host: str, patience_s: float, new_socket: NewSocket = socket.socket
+) -> Reply:
     """A bare connection knows no proxy, follows no redirect and tries nothing twice.
 
     Each request has a new one, opened before its clock starts: on a kept one, many small servers
     stall for 40 ms on a delayed acknowledgement.
     """
     deadline = time.monotonic() + patience_s
-    connection = (
-        # No certificate names a loopback address, and nobody stands in between.
-        HTTPSConnection(host, request.port.number, timeout=patience_s, cert_reqs="CERT_NONE")
-        if request.tls
-        else HTTPConnection(host, request.port.number, timeout=patience_s)
-    )
+    connection = HTTPConnection(host, request.port.number, timeout=patience_s)
     method, headers = "GET" if request.data is None else "POST", HTTPHeaderDict(request.headers)
     body, size, digest, first_byte = bytearray(), 0, hashlib.sha256(), None
     try:
-        connection.connect()
+        connection.sock = plain = new_socket(_family(host))
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        plain.settimeout(patience_s)
+        plain.connect((host, request.port.number))
+        if request.tls:  # no certificate names a loopback address, and nobody stands in between
+            connection.sock = ssl_wrap_socket(plain, cert_reqs=ssl.CERT_NONE)
         sent = time.monotonic()
         # A server may refuse a request, and say why, before it has read all of it.
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):

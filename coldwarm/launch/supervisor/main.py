@@ -6,6 +6,7 @@ import json
 import os
 import selectors
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -45,6 +46,7 @@ class Supervisor:
             name: Stream(f"{request['log']}.{name}", request["ready_when"], request["digest"])
             for name in ("stdout", "stderr")
         }
+        self.lending = socket.socket(fileno=request["lending"])
         self.heard: dict[str, float] = {}  # when each stream last spoke
         self.sizes_at_stop: dict[str, int] = {}
         self.watch = Watch(request, lambda: self._take_events(0))
@@ -96,6 +98,7 @@ class Supervisor:
             signal.signal(number, lambda *_: setattr(self, "abandoned", True))
         self.selector.register(wake, selectors.EVENT_READ, "signal")
         self.selector.register(0, selectors.EVENT_READ, "parent")
+        self.selector.register(self.lending, selectors.EVENT_READ, "lending")
 
     def _supervise(self) -> None:
         request, report = self.request, self.report
@@ -212,6 +215,9 @@ class Supervisor:
                 self.told_to_stop |= b"stop" in data
                 if b"answered" in data:
                     self.deadline = now + self.request["timeout"]
+            elif key.data == "lending":
+                for family in data:
+                    self._lend_socket(family)
             elif data:
                 self.heard[key.data] = now
                 if self.streams[key.data].feed(data):
@@ -219,6 +225,15 @@ class Supervisor:
             elif self.streams[key.data].quiet_s and "given_up" not in self.report:
                 self._saw_ready_line(self.heard[key.data])  # the end of the output ends its line
         return bool(events)
+
+    def _lend_socket(self, family: int) -> None:
+        """For the parent to reach a server that has a network of its own."""
+        try:
+            with socket.socket(family) as lent:
+                socket.send_fds(self.lending, [b"+"], [lent.fileno()])
+        except OSError:
+            with contextlib.suppress(OSError):
+                self.lending.send(b"-")
 
     def _reap(self, now: float) -> None:
         report = self.report
