@@ -102,6 +102,7 @@ class CommandLine:
                 filter(None, [str(FAKE), str(ROOT), os.environ.get("PYTHONPATH")])
             ),
         }
+        self.before_exec = None
         self._count = 0
 
     def write(self, name, text):
@@ -133,6 +134,7 @@ class CommandLine:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            preexec_fn=self.before_exec,
         )
         process.result_path = path
         return process

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from test_exec import C_SOURCE
+from test_outside_kernel import forbid
 
 from coldwarm.launch.outside.abilities import abilities
 
@@ -111,3 +112,17 @@ def test_a_program_with_nothing_suspect_costs_one_untimed_warm_start(cli, home):
     assert (outcome.result["verdict"], outcome.result["findings"]) == ("none", [])
     assert len((cli.folder / "starts.log").read_text().split()) == 1 + 2 * 2 + 1
     assert "No cache was found outside the sandbox" in " ".join(outcome.stdout.split())
+
+
+@pytest.mark.parametrize("forbidden", [("unshare",), ("unshare", "seccomp")], ids=" and ".join)
+def test_where_a_container_forbids_it_the_proof_and_the_doctor_say_so(cli, home, forbidden):
+    cli.before_exec = lambda: forbid(*forbidden)
+    outcome = cli("exec", "--runs=1", "--", "python", "jit.py", "~+.cache+jit+kernel.bin")
+    said, doctor = (" ".join(each.stdout.split()) for each in (outcome, cli("doctor")))
+    assert "Operation not permitted" in doctor
+    if "seccomp" in forbidden:
+        assert outcome.result["verdict"] == "none"
+        assert "Outside files were not checked" in said and "not checked" in doctor
+    else:
+        assert outcome.result["verdict"] == "unproven"
+        assert "~/.cache/jit" in outcome.findings()["not-cold"]["message"]

@@ -10,6 +10,8 @@ from recordings import SUBJECTS, load, replay
 from coldwarm import registry
 from coldwarm.evidence import file
 from coldwarm.judge.verdict import Case, judge
+from coldwarm.report.terminal_detail import activity
+from coldwarm.results.model import Start
 
 EXPECTED = {
     "rmsnorm-cpu": {
@@ -27,6 +29,10 @@ EXPECTED = {
     "numba-cpu": {"app.py": ("hit", [])},
     "triton-new-key-gpu": {"app.py": ("miss", ["key-changed"])},
     "cupy-gpu": {"app.py": ("hit", [])},
+    "training-gpu": {"app.py": ("hit", [])},  # whose hit unpacks Triton's files
+    "max-autotune-gpu": {"app.py": ("partial", ["autotuned-again"])},
+    "cudnn-gpu": {"app.py": ("hit", [])},
+    "jax-matmul-gpu": {"app.py": ("hit", [])},
 }
 OF_THE_MACHINE = {"launch-bound", "no-bytecode", "timers-disagree", "gpu-shared", "gpu-throttled"}
 
@@ -50,6 +56,11 @@ def test_probes_and_tables_agree_and_events_keep_their_ids(name):
         for event in (*start.lookups, *start.spans):
             assert event.tid and event.pid in {process.pid for process in start.processes}
             assert event.graph is None or (event.pid, event.graph) in graphs
+
+
+def test_a_hit_in_the_drivers_cache_alone_names_what_was_loaded():
+    (sample,) = replay("cudnn-gpu")["app.py"]["samples"]
+    assert "read" in activity(msgspec.convert(sample["warm"], Start))
 
 
 def test_a_lookup_names_its_graph():

@@ -97,6 +97,6 @@ def _refusal(prefix: list[str], script: str = ":") -> str | None:
     if done.returncode == 0:
         return None
     if done.stdout:
-        return str(json.loads(done.stdout)["refused"])
+        return str(json.loads(done.stdout)["report"]["refused"])
     last_words = done.stderr.strip().rpartition("\n")[2]
     return f"a test of it ended with status {done.returncode}: {last_words}".rstrip(": ")
