@@ -1,5 +1,6 @@
 """Result files with known figures, for the tests of everything that reads them."""
 
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -38,6 +39,16 @@ def result(id="layer/torch", cold=6.0, warm=2.0, spread=(0.99, 1, 1.01), **more)
     return Result(id=id, cold=times(cold), warm=times(warm), **fields)
 
 
+def busy_result(id="layer/torch", **more):
+    load = Finding(code="host-busy", message="Other work took 60% of the CPUs.", advice="Wait.")
+    return result(id, findings=[load], **more)
+
+
+def command_result(name, words, **more):
+    """Its hash follows its stored words, as that of a real command does."""
+    return result(f"exec/{name}", command=words.split(), source_hash=words, **more)
+
+
 def hostile_result(**more):
     return result(
         f"{HOSTILE}/{HOSTILE}",
@@ -64,6 +75,22 @@ def fill(folder, runs):
     for each in runs:
         store.add(each, folder)
     return folder
+
+
+def arrive(folder, each, night):
+    """Store a run, as if its file had been written on that night."""
+    path = store.add(each, folder)
+    written_on(path, night)
+    return path
+
+
+def written_on(path, night):
+    seconds = datetime.fromisoformat(f"{day(night)}T03:00:00Z").timestamp()
+    os.utime(path, (seconds, seconds))
+
+
+def next_year():
+    return f"{datetime.now(UTC) + timedelta(days=365):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def gate(runs, acceptances=(), **options):

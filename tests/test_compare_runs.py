@@ -1,8 +1,10 @@
 import json
 
 import numpy as np
-from made_runs import cli, result, run
+import pytest
+from made_runs import busy_result, cli, result, run
 
+from coldwarm.api import reading
 from coldwarm.history.comparison import compare
 from coldwarm.results import files
 from coldwarm.results.model import Machine, Result
@@ -81,3 +83,36 @@ def test_the_command(tmp_path):
     }
     missing = cli("compare", old, tmp_path / "none.json")
     assert (missing.returncode, missing.stderr.count("\n")) == (2, 1)
+
+
+WHOLE = run(0, result(), result("layer/jax"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        (run(0), WHOLE, "old run: it has no results"),
+        (WHOLE, run(1), "new run: it has no results"),
+        (run(0), run(1), "no results"),
+        (run(0, Result(id="a/b", status="skipped")), WHOLE, "skipped"),
+        (WHOLE, run(1, *WHOLE.results, complete=False), "new run: it was interrupted"),
+        (run(0, result(), complete=False), WHOLE, "old run: it was interrupted"),
+    ],
+)
+def test_what_cannot_be_compared_does_not_pass(old, new, why):
+    judgement = reading.compare(old, new)
+    assert not judgement.passed and why in f"{judgement.gaps[0].title}: {judgement.gaps[0].detail}"
+
+
+def test_an_unfinished_old_run_serves_if_it_has_every_result():
+    judgement = reading.compare(run(0, *WHOLE.results, complete=False), WHOLE)
+    assert judgement.passed and judgement.notes == ["Run night0 is incomplete."]
+
+
+def test_a_busy_side_makes_times_inconclusive_and_leaves_facts_and_sizes():
+    quiet, busy = run(0, result()), run(1, busy_result(warm=5))
+    for old, new in ((quiet, busy), (busy, quiet)):
+        assert set(outcomes(old, new, force=True).values()) == {"inconclusive"}
+        assert "60% of the CPUs" in compare(old, new).notes[0]
+    (change,) = compare(quiet, run(1, busy_result(warm=5, verdict="miss"))).regressions
+    assert change.subject == "verdict"

@@ -16,11 +16,21 @@ import pytest
 from cmarkgfm.cmark import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_runs import HOSTILE, KEPT_DEPLOYMENT, KEPT_FILE, cli, fill, hostile_result, result, run
+from made_runs import (
+    HOSTILE,
+    KEPT_DEPLOYMENT,
+    KEPT_FILE,
+    busy_result,
+    cli,
+    fill,
+    hostile_result,
+    result,
+    run,
+)
 from prometheus_client.parser import text_string_to_metric_families
 
 from coldwarm.cli.export import FORMATS
-from coldwarm.report.exports import junit, markdown, prometheus
+from coldwarm.report.exports import figures, junit, markdown, prometheus
 from coldwarm.report.words import plain
 from coldwarm.results.model import Result
 
@@ -167,8 +177,15 @@ def test_pytorch_v3(store):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-def test_a_real_result_goes_into_every_format(form):
-    assert "rmsnorm" in export(KEPT_FILE, form)
+def test_a_real_result_goes_into_every_format(form, tmp_path):
+    (path := tmp_path / "out").write_text(export(KEPT_FILE, form))
+    assert "rmsnorm" in path.read_text()
+    export(KEPT_FILE, form, "-o", path)  # it knows its own format, whatever the file's name
+
+
+def test_a_busy_machines_times_do_not_reach_a_dashboard():
+    made = run(0, busy_result(cache_bytes=5))
+    assert [figure.metric.name for figure in figures.figures(made)] == ["cache_bytes"]
 
 
 def test_an_export_never_replaces_its_source(store):

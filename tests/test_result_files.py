@@ -10,10 +10,10 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_runs import KEPT_DEPLOYMENT, KEPT_FILE, ROOT, cli, fill, result, run
+from made_runs import KEPT_DEPLOYMENT, KEPT_FILE, ROOT, cli, fill, result, run, written_on
 
-from coldwarm.errors import BadInput
-from coldwarm.results import files, source, store
+from coldwarm.errors import BadInput, ColdwarmError
+from coldwarm.results import files, outputs, source, store
 from coldwarm.results.model import Result, Run, Times
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -127,10 +127,12 @@ def test_a_newer_format_is_refused_even_in_a_store(tmp_path, rest):
 
 def test_a_store_names_and_skips_damaged_files(tmp_path):
     fill(tmp_path, [run(0, result()), run(1, result())])
-    (tmp_path / "cut.json").write_bytes(files.encode(run(2, result()))[:200])
+    (tmp_path / "cut.json").write_bytes(files.encode(run(-1, result()))[:200])
     (tmp_path / "empty.json").touch()
     (tmp_path / "undated.json").write_text('{"run_id": "r", "started": "yesterday"}')
     os.mkfifo(tmp_path / "pipe.json")
+    for name in ("empty", "undated"):
+        written_on(tmp_path / f"{name}.json", -1)
     done = cli("check", tmp_path)
     assert done.returncode == 0 and "run night1" in done.stdout
     assert len(done.stderr.splitlines()) == 4
@@ -198,3 +200,95 @@ def test_writers_that_want_the_same_names_lose_nothing_and_show_no_half_file(tmp
         list(source.scan(tmp_path, pytest.fail))
     found = {(r.run_id, r.labels.get("writer")) for _, r in source.scan(tmp_path, pytest.fail)}
     assert len(found) == len(os.listdir(tmp_path)) == 61
+
+
+def test_codes_parts_and_layers_of_a_later_version_are_read_and_shown(tmp_path):
+    document = json.loads(KEPT_FILE.read_text())
+    for entry in document["results"]:
+        entry["findings"].append({"code": "from-the-future", "message": "News.", "advice": ""})
+        starts = [sample[state] for sample in entry["samples"] for state in ("cold", "warm")]
+        for times in filter(None, [entry["cold"], entry["warm"], *starts]):
+            times["parts"]["teleport_s"] = 0.1
+            times.setdefault("layers", {})["holographic"] = {"hits": 1}
+    (path := tmp_path / "r.json").write_text(json.dumps(document))
+    assert "from-the-future" in cli("export", path, "--format", "markdown").stdout
+    assert cli("report", path, "--html", page := tmp_path / "r.html").returncode == 0
+    assert "teleport" in page.read_text()
+    done = cli("check", tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def nested(depth):
+    return {"in": nested(depth - 1)} if depth else {}
+
+
+@pytest.mark.parametrize(
+    ("bad", "why"),
+    [
+        (run(0, Result(id="a/b", warm=Times(ready_s=-1))), "ready_s"),
+        (run(0, Result(id="a/b", warm=Times(parts={"x_s": float("nan")}))), "parts"),
+        (run(0, merged_from=[nested(40)]), "deeper"),
+    ],
+)
+def test_what_would_not_be_read_is_not_written(tmp_path, bad, why):
+    for write, place in ((files.write, tmp_path / "r.json"), (store.add, tmp_path)):
+        with pytest.raises(ColdwarmError, match=why):
+            write(bad, place)
+    assert not os.listdir(tmp_path)
+
+
+A_RESULT = files.encode(run(0, result()))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "form", "replaced"),
+    [
+        ("a.py", b"import coldwarm\n", outputs.RESULT, False),
+        ("serve", b"#!/bin/sh\n", outputs.RESULT, False),
+        ("pyproject.toml", b"[project]\n", outputs.JSON, False),
+        ("notes.py", b"# a comment\n", outputs.MARKDOWN, False),
+        ("old.json", A_RESULT, outputs.JSON, False),
+        ("old.html", A_RESULT, outputs.HTML, False),
+        ("a.py", b"", outputs.RESULT, True),
+        ("old", A_RESULT, outputs.RESULT, True),
+        ("old", A_RESULT[:40], outputs.RESULT, True),
+        ("old.json", b"\0" * 40, outputs.RESULT, True),
+        ("page", b"<!DOCTYPE html>", outputs.HTML, True),
+    ],
+)
+def test_an_output_replaces_only_its_own_kind(tmp_path, name, content, form, replaced):
+    (path := tmp_path / name).write_bytes(content)
+    if replaced:
+        outputs.check(path, form)
+    else:
+        (link := tmp_path / f"link{form.suffixes[0]}").symlink_to(path)
+        for each in (path, link):
+            with pytest.raises(BadInput, match="would be replaced"):
+                outputs.check(each, form)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("word", ["{}", "--config={}", "@{}"])
+def test_an_output_never_replaces_an_input(tmp_path, word):
+    (path := tmp_path / "config.json").write_text("{}")
+    outputs.check(path, inputs=["python", "x" * 5000, tmp_path])
+    with pytest.raises(BadInput, match="this command reads"):
+        outputs.check(path, inputs=["python", word.format(path)])
+
+
+def test_a_run_without_results_never_replaces_one_with_some(tmp_path):
+    path, failed = tmp_path / "r.json", run(1, Result(id="a/b", status="error"))
+    assert outputs.write_run(run(0), path) and outputs.write_run(run(0, result()), path)
+    assert not outputs.write_run(run(1), path) and files.read(path).results
+    assert outputs.write_run(failed, path) and files.read(path) == failed
+    path.write_bytes(A_RESULT[:40])
+    assert outputs.write_run(run(2), path) and files.read(path) == run(2)
+
+
+@pytest.mark.parametrize(
+    "words", [["report", "--html"], ["export", "--format", "csv", "-o"], ["merge", "--json"]]
+)
+def test_a_slip_on_the_command_line_keeps_a_source_file(tmp_path, words):
+    (path := tmp_path / "a.py").write_text("import coldwarm")
+    assert cli(*words, path, KEPT_FILE).returncode == 2
+    assert path.read_text() == "import coldwarm"

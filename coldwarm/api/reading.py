@@ -8,19 +8,25 @@ from pathlib import Path
 from coldwarm.errors import BadInput, suggest
 from coldwarm.history import comparison, series
 from coldwarm.history import gate as gates
-from coldwarm.history.changes import Judgement
+from coldwarm.history.budget import parse as parse_budget
+from coldwarm.history.changes import Change, Judgement
 from coldwarm.history.gate import Gate
 from coldwarm.results import accepted, files, source
 from coldwarm.results.model import Run
 from coldwarm.results.source import Warn
+from coldwarm.wording import counted
 
 PathLike = str | os.PathLike[str]
 Labels = Mapping[str, str] | Sequence[str] | str
+Budgets = Mapping[str, float | str] | Sequence[str] | str
 
 
 def load(path: PathLike, *, warn: Warn | None = None) -> Run:
-    """The run in a file, or a store's newest run."""
-    return source.newest(Path(path), warn or _ignore)
+    """The run in a file, or a store's newest run. A store whose newest is in doubt is bad input."""
+    run, gaps = _newest(Path(path), warn or _ignore)
+    if gaps:
+        raise BadInput(f"The newest run of {path} is in doubt: {gaps[0].detail}")
+    return run
 
 
 def compare(
@@ -33,11 +39,12 @@ def compare(
 ) -> Judgement:
     """Judge `new` against `old`. `threshold` is in percent, and a store is its newest run."""
     share, notes = _share(threshold), list[str]()
-    before, after = (
-        each if isinstance(each, Run) else load(each, warn=warn or notes.append)
+    (before, old_gaps), (after, new_gaps) = (
+        (each, []) if isinstance(each, Run) else _newest(Path(each), warn or notes.append)
         for each in (old, new)
     )
     judgement = comparison.compare(before, after, share, force)
+    judgement.changes[:0] = old_gaps + new_gaps
     judgement.notes += notes
     return judgement
 
@@ -52,24 +59,27 @@ def check(
     accept: bool | str | Sequence[str] = False,
     note: str = "",
     max_age: float | None = None,
+    budget: Budgets = (),
     warn: Warn | None = None,
 ) -> Judgement:
-    """Judge a store's newest run, or `run`, against the runs before it."""
+    """Judge a store's newest run, or `run`, against the runs before it; see `Judgement.passed`.
+
+    `accept` is True for all results, or globs of their ids. It adds a file to the store.
+    """
     notes: list[str] = []
     warn = warn or notes.append
-    gate = open_store(store, run=run, label=label, threshold=threshold, confirm=confirm, warn=warn)
-    judgement = gate.judge()
-    if globs := ["*"] if accept is True else _texts(accept or ()):
-        known = gate.history.series
-        for glob in globs:
-            if not any(accepted.matches(result_id, glob) for result_id in known):
-                raise BadInput(f"No result matches {glob!r}. {suggest(glob, known)}")
-        acceptance = gates.accept(judgement, globs, note)
-        path = accepted.add(acceptance, Path(store))
-        warn(f"Accepted, with {len(acceptance.steps)} regressions. To undo that, delete {path}")
-        judgement = replace(gate, acceptances=[*gate.acceptances, acceptance]).judge()
-    if max_age is not None:
-        judgement.changes += gate.too_old(max_age)
+    gate = open_store(
+        store,
+        run=run,
+        label=label,
+        threshold=threshold,
+        confirm=confirm,
+        max_age=max_age,
+        budget=budget,
+        warn=warn,
+    )
+    globs = ["*"] if accept is True else _texts(accept or ())
+    judgement = _accept(gate, Path(store), globs, note, warn) if globs else gate.judge()
     judgement.notes += notes
     return judgement
 
@@ -81,10 +91,19 @@ def open_store(
     label: Labels,
     threshold: float,
     confirm: int,
+    max_age: float | None,
+    budget: Budgets,
     warn: Warn,
 ) -> Gate:
     """A store's history, ready to be judged or drawn."""
-    folder, share, labels = Path(store), _share(threshold), _labels(label)
+    folder, share, labels = Path(store), _share(threshold), _pairs(label)
+    if not (isinstance(confirm, int) and 1 <= confirm <= 10):
+        raise BadInput(f"confirm is a number of runs from 1 to 10, not {confirm!r}.")
+    if not (max_age is None or (isinstance(max_age, int | float) and max_age > 0)):
+        raise BadInput(f"--max-age is a number of hours above 0, not {max_age!r}.")
+    if isinstance(budget, Mapping):
+        budget = [f"{figure}={limit}" for figure, limit in budget.items()]
+    budgets = [parse_budget(text) for text in _texts(budget)]
     if not folder.exists():
         raise BadInput(f"{folder} does not exist. Give the folder that --store filled.")
     if not folder.is_dir():
@@ -92,10 +111,40 @@ def open_store(
             f"{folder} is not a store, which is the folder given to --store. "
             "For two result files, use coldwarm compare."
         )
-    if not (isinstance(confirm, int) and 1 <= confirm <= 10):
-        raise BadInput(f"confirm is a number of runs from 1 to 10, not {confirm!r}.")
-    history = series.build(source.scan(folder, warn), labels, _run_id(run))
-    return Gate(history, accepted.read_all(folder, warn), share, confirm)
+    history = _history(folder, warn, labels, _run_id(run))
+    return Gate(history, accepted.read_all(folder, warn), share, confirm, max_age, budgets)
+
+
+def _history(
+    store: Path, warn: Warn, labels: Mapping[str, str] | None = None, until: str | None = None
+) -> series.History:
+    damaged: list[source.DamagedFile] = []
+    return series.build(source.scan(store, warn, damaged), labels, until, damaged)
+
+
+def _newest(path: Path, warn: Warn) -> tuple[Run, list[Change]]:
+    if not os.path.isdir(path):
+        return files.read(path), []
+    history = _history(path, warn)
+    for note in history.notes:
+        warn(note)
+    return files.read(history.newest.stamp.path), history.gaps
+
+
+def _accept(gate: Gate, store: Path, globs: list[str], note: str, warn: Warn) -> Judgement:
+    known = gate.history.series
+    for glob in globs:
+        if not any(accepted.matches(result_id, glob) for result_id in known):
+            raise BadInput(f"No result matches {glob!r}. {suggest(glob, known)}")
+    covered = gate.acceptable(globs)
+    acceptance = gates.accept(gate.judge(), globs, note)
+    path = accepted.add(acceptance, store)
+    warn(f"Accepted, with {counted(len(covered), 'regression')}. To undo that, delete {path}")
+    judgement = replace(gate, acceptances=[*gate.acceptances, acceptance]).judge()
+    for change in covered:
+        change.regression, change.accepted = False, True
+    judgement.accepted, judgement.not_accepted = covered, gate.unmeasured_slowdowns(globs)
+    return judgement
 
 
 def _run_id(run: Run | PathLike | None) -> str | None:
@@ -110,7 +159,7 @@ def _share(percent: float) -> float:
     return percent / 100
 
 
-def _labels(label: Labels) -> dict[str, str]:
+def _pairs(label: Labels) -> dict[str, str]:
     if isinstance(label, Mapping):
         return {key: str(value) for key, value in label.items()}
     for pair in _texts(label):

@@ -17,6 +17,7 @@ COMMANDS = {
     "routes": "Rank the ways to start warm.",
     "compare": "Compare two results.",
     "check": "Judge a store's newest run against its history.",
+    "nightly": "Measure into a store, check and report; silent while all is well.",
     "report": "Write an HTML page.",
     "export": "Write results in another tool's format.",
     "merge": "Join the result files of shards.",

@@ -23,20 +23,13 @@ from coldwarm.cli import reading
     help="Take what this run shows as the new normal, for all results or for these.",
 )
 @click.option("--note", default="", help="Why, kept with an acceptance.")
-@click.option(
-    "--max-age",
-    type=click.FloatRange(min=0, min_open=True),
-    metavar="HOURS",
-    help="Also alarm when the newest run is older than this.",
-)
 @click.option("--all", "every_figure", is_flag=True, help="Show every figure and every step.")
-@click.option("--quiet", is_flag=True, help="Print nothing unless there is a regression.")
+@click.option("--quiet", is_flag=True, help="Print nothing if the run passes.")
 @reading.format_option
 def command(
     store: Path,
     accept: Sequence[str],
     note: str,
-    max_age: float | None,
     every_figure: bool,
     quiet: bool,
     form: str,
@@ -45,7 +38,8 @@ def command(
     """Judge the newest run in STORE against the runs before it, and find earlier steps.
 
     The exit status is 3 on a regression, in this run and in later ones, until it is undone or
-    accepted, or is 30 runs old.
+    accepted, or is 30 runs old. It is also 3 if the newest run is unreadable, unfinished, empty or
+    out of order, and 1 if a busy machine has spoiled three runs in a row.
 
     \b
     Examples:
@@ -56,17 +50,14 @@ def command(
     from coldwarm.api.reading import check
 
     reading.pause_collector()
-    judgement = check(
-        store, accept=accept, note=note, max_age=max_age, warn=reading.warn, **options
-    )
-    if judgement.regressions or not quiet:
+    judgement = check(store, accept=accept, note=note, warn=reading.warn, **options)
+    if accept or not (quiet and judgement.passed):
         reading.show(judgement, form, every_figure)
-    if judgement.regressions:
-        if form == "text" and any(change.since_run for change in judgement.regressions):
-            words = ["coldwarm", "check", str(store), *_repeated(options)]
-            words += ["--run", judgement.run_id, "--accept"]
-            click.echo(f"If this is intended: {shlex.join(words)}")
-        sys.exit(reading.REGRESSION)
+    if form == "text" and any(change.since_run for change in judgement.regressions):
+        words = ["coldwarm", "check", str(store), *_repeated(options)]
+        words += ["--run", judgement.run_id, "--accept"]
+        click.echo(f"If this is intended: {shlex.join(words)}")
+    sys.exit(reading.exit_status(judgement))
 
 
 def _repeated(options: dict[str, Any]) -> list[str]:

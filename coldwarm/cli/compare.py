@@ -18,7 +18,7 @@ def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> N
     """Compare two result files, figure by figure. A store stands for its newest run.
 
     Each figure is faster, slower, the same or inconclusive. The exit status is 3 when one is
-    slower, or when a hit, an output or a whole result was lost.
+    slower, when a hit, an output or a whole result was lost, or when a run is empty or unfinished.
 
     \b
     Examples:
@@ -29,5 +29,4 @@ def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> N
 
     judgement = compare(old, new, threshold=threshold, force=force, warn=reading.warn)
     reading.show(judgement, form, every_figure=True)
-    if judgement.regressions:
-        sys.exit(reading.REGRESSION)
+    sys.exit(reading.exit_status(judgement))

@@ -34,7 +34,11 @@ def command(
       coldwarm export nightly/ --format prometheus -o textfiles/coldwarm.prom
       coldwarm export nightly/ --format csv -o history.csv
     """
-    reading.check_output(output, source)
+    from coldwarm.results import outputs
+
+    kinds = {"markdown": outputs.MARKDOWN, "csv": outputs.CSV, "junit": outputs.JUNIT}
+    kinds["prometheus"] = outputs.PROMETHEUS
+    reading.check_output(output, kinds.get(form, outputs.JSON), source)
     reading.emit(_text(source, form, require_hit, options), output)
 
 
@@ -43,13 +47,16 @@ def _text(source: Path, form: str, require_hit: bool, options: dict[str, Any]) -
     from coldwarm.results.source import scan
 
     run, gate = reading.open_source(source, **options)
+    for gap in gate.history.gaps if gate else []:
+        reading.warn(f"The newest run is in doubt: {gap.detail}")
     match form:
         case "csv" if gate:
             chosen = {stored.stamp.path for stored in gate.history.runs}
             runs = scan(source, lambda _: None)  # damage has been named already
-            return table.table(each for stamp, each in runs if stamp.path in chosen)
+            kept = (each for stamp, each in runs if stamp.path in chosen)
+            return table.table(kept, gate.history.renamed)
         case "csv":
-            return table.table([run])
+            return table.table([run], {})
         case "markdown":
             return markdown.markdown(run, gate.judge() if gate else None)
         case "junit":

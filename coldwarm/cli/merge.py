@@ -16,11 +16,21 @@ from coldwarm.errors import BadInput
     "--json", "-o", "--output", "output", type=reading.PATH, metavar="FILE", help="Write it here."
 )
 @click.option("--store", type=reading.PATH, metavar="DIR", help="Add it to this store.")
-def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> None:
+@click.option(
+    "--max-spread",
+    type=click.FloatRange(min=0),
+    default=12,
+    show_default=True,
+    metavar="HOURS",
+    help="A shard that ended this long before the last one began is stale.",
+)
+def command(
+    parts: Sequence[Path], output: Path | None, store: Path | None, max_spread: float
+) -> None:
     """Join result files, or folders of them, into one run. By default it goes to standard output.
 
-    Each result keeps its samples and its machine. If a shard is missing, damaged or incomplete,
-    the rest is written as an incomplete run and the exit status is 1.
+    Each result keeps its samples and its machine. If a shard is missing, stale, damaged or
+    incomplete, the rest is written as an incomplete run and the exit status is 1.
 
     \b
     Examples:
@@ -28,10 +38,10 @@ def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> N
       coldwarm run scenarios --shard 2/2 --json parts/2.json
       coldwarm merge parts/ --store nightly/
     """
-    from coldwarm.results import files, merge, source
+    from coldwarm.results import files, merge, outputs, source
     from coldwarm.results import store as stores
 
-    reading.check_output(output, *parts)
+    reading.check_output(output, outputs.RESULT, *parts)
     paths = [path for p in parts for path in (source.json_files(p) if p.is_dir() else [p])]
     if not paths:
         raise BadInput(f"There is no .json file in {parts[0]}. Did the shards run?")
@@ -45,13 +55,16 @@ def command(parts: Sequence[Path], output: Path | None, store: Path | None) -> N
             damage.append(f"Skipped: {error}")
     if not documents:
         raise BadInput(damage[0].removeprefix("Skipped: "))
-    merged, problems = merge.merge(documents)
+    spent = merge.spent_parts(store) if store else ()
+    merged, problems = merge.merge(documents, max_spread, spent)
     merged["complete"] &= not damage
-    data = files.encode(merged)
+    data = files.encode_readable(merged)
     if store:
         stem = stores.file_stem(merged["started"], merged["run_id"])
         reading.warn(f"Stored {stores.add_bytes(data, stem, store)}")
-    if output or not store:
+    if output and not merged["results"] and outputs.holds_results(output):
+        problems.append(f"{output} holds results, and was kept.")
+    elif output or not store:
         reading.emit(data.decode(), output)
     for problem in damage + problems:
         reading.warn(problem)

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from coldwarm.history.changes import Judgement
     from coldwarm.history.gate import Gate
     from coldwarm.results.model import Run
+    from coldwarm.results.outputs import Format
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-REGRESSION = 3
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -55,6 +55,18 @@ def history_options(function: F) -> F:
     """The options of `api.reading.open_store`."""
     for option in (
         click.option(
+            "--budget",
+            multiple=True,
+            metavar="FIGURE=LIMIT",
+            help="Also alarm when a figure is over this limit, as in warm.ready_s=10.",
+        ),
+        click.option(
+            "--max-age",
+            type=click.FloatRange(min=0, min_open=True),
+            metavar="HOURS",
+            help="Also alarm when the newest run is older than this.",
+        ),
+        click.option(
             "--confirm",
             type=click.IntRange(1, 10),
             default=1,
@@ -81,6 +93,8 @@ def open_source(path: Path, **options: Any) -> tuple[Run, Gate | None]:
     from coldwarm.results import files
 
     if not path.is_dir():
+        if options["budget"] or options["max_age"]:
+            raise BadInput(f"--budget and --max-age judge a store, and {path} is not one.")
         return files.read(path), None
     pause_collector()
     gate = open_store(path, warn=warn, **options)
@@ -110,6 +124,10 @@ def show(judgement: Judgement, form: str, every_figure: bool) -> None:
         render(Console(width=None if sys.stdout.isatty() else 100), judgement, every_figure)
 
 
+def exit_status(judgement: Judgement) -> int:
+    return 3 if judgement.regressions else 0 if judgement.passed else 1
+
+
 def emit(text: str, path: Path | None) -> None:
     """As UTF-8 whatever the locale, to a file or to standard output."""
     from coldwarm.results import files
@@ -122,13 +140,9 @@ def emit(text: str, path: Path | None) -> None:
         files.write_bytes(data, path)
 
 
-def check_output(path: Path | None, *sources: Path) -> None:
-    from coldwarm.results import files
+def check_output(path: Path | None, form: Format, *sources: Path) -> None:
+    from coldwarm.results import outputs
 
-    if path is None or str(path) == "-":
-        return
-    files.check_writable(path)
-    for source in sources:
-        kept = [source, *source.glob("*.json")] if source.is_dir() else [source]
-        if path.is_file() and any(each.is_file() and path.samefile(each) for each in kept):
-            raise BadInput(f"{path} is a result that this command reads. Choose another path.")
+    if path is not None and str(path) != "-":
+        stored = [file for source in sources if source.is_dir() for file in source.glob("*.json")]
+        outputs.check(path, form, [*sources, *stored])

@@ -23,6 +23,7 @@ def command(source: Path, html: Path, **options: Any) -> None:
       coldwarm report nightly/ --html report.html
     """
     from coldwarm.report.html import page
+    from coldwarm.results import outputs
 
-    reading.check_output(html, source)
+    reading.check_output(html, outputs.HTML, source)
     reading.emit(page.render(*reading.open_source(source, **options)), html)

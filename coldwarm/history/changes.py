@@ -6,6 +6,7 @@ from msgspec import Struct
 
 # A size is "slower" when it grew. "broken" and "fixed" are for what needs no statistics.
 Outcome = Literal["slower", "faster", "same", "inconclusive", "broken", "fixed"]
+WHOLE_RUN = "store"  # the id of a change that concerns no single result
 
 
 class Growth(Struct, kw_only=True):
@@ -45,7 +46,26 @@ class Judgement(Struct, kw_only=True):
     changes: list[Change] = []
     steps: list[Change] = []  # earlier in the history
     notes: list[str] = []
+    undecided: list[str] = []  # why a job that shows no regression has not passed either
+    accepted: list[Change] = []  # by this very check
+    not_accepted: list[Change] = []  # slowdowns that it left, since the run did not measure them
 
     @property
     def regressions(self) -> list[Change]:
         return [change for change in (*self.changes, *self.steps) if change.regression]
+
+    @property
+    def gaps(self) -> list[Change]:
+        """The regressions which say that the run itself could not be judged."""
+        return [change for change in self.changes if change.id == WHOLE_RUN]
+
+    @property
+    def passed(self) -> bool:
+        return not (self.regressions or self.undecided)
+
+
+def gap(subject: str, detail: str, title: str = "newest run") -> Change:
+    """What could not be judged fails the gate as a regression does."""
+    return Change(
+        id=WHOLE_RUN, subject=subject, title=title, outcome="broken", regression=True, detail=detail
+    )

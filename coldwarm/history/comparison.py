@@ -3,7 +3,9 @@
 import math
 from statistics import median
 
-from coldwarm.history import gate, metrics, observations
+from msgspec.structs import replace
+
+from coldwarm.history import explanations, facts, identity, metrics, observations
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Fact, Observation
@@ -17,28 +19,38 @@ FALSE_ALARMS = 0.05  # the share of comparisons of equal code that may alarm
 def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) -> Judgement:
     """`force` judges figures from another machine type or a changed scenario too."""
     judgement = Judgement(run_id=new.run_id, started=new.started, against=f"run {old.run_id}")
-    judgement.notes += [
-        f"Run {run.run_id} is incomplete." for run in (old, new) if not run.complete
-    ]
-    olds, news = ({result.id: result for result in run.results} for run in (old, new))
     old_seen, new_seen = observations.observe(old), observations.observe(new)
+    renamed = identity.renamed([observations.commands(seen) for seen in (old_seen, new_seen)])
+    old_seen = observations.rename(old_seen, renamed)
+    olds = {renamed.get(result.id, result.id): result for result in old.results}
+    news = {result.id: result for result in new.results}
+    # An old run that is unfinished serves as long as it has all that is to be judged.
+    if not old.complete and old_seen.keys() >= new_seen.keys():
+        judgement.notes.append(f"Run {old.run_id} is incomplete.")
+        old = replace(old, complete=True)
+    judgement.changes += observations.gaps(old, old_seen, "old run")
+    judgement.changes += observations.gaps(new, new_seen, "new run")
     tests: list[tuple[Change, Metric, Estimate, Observation, Observation]] = []
     for result_id in {**olds, **news}:
         before, after = old_seen.get(result_id), new_seen.get(result_id)
         judgement.changes += _facts(result_id, before, after)
         if before is None:
             judgement.notes.append(f"{result_id} is new.")
-        if not (before and after and before.values and after.values):
+        if not (before and after and _figures(before) and _figures(after)):
             continue
         if unlike := observations.why_unlike(before, after):
             cure = "" if force else " Its figures are not judged; --force judges them."
             judgement.notes.append(f"{result_id} comes from {unlike}.{cure}")
         old_samples, new_samples = (metrics.samples(run[result_id]) for run in (olds, news))
         judgement.notes += _one_sided(result_id, before, after)
-        for metric in (metric for metric in after.values if metric in before.values):
+        sides = (("old", before), ("new", after))
+        judgement.notes += [f"{result_id}, {side} run: {s.busy}" for side, s in sides if s.spoiled]
+        for metric in (metric for metric in new_samples if metric in old_samples):
             change, estimate = _measure(result_id, metric, old_samples[metric], new_samples[metric])
             judgement.changes.append(change)
-            if unlike and not force:
+            if metric in before.spoiled or metric in after.spoiled:
+                change.detail = observations.SPOILED
+            elif unlike and not force:
                 change.detail = "not the same series"
             else:
                 tests.append((change, metric, estimate, before, after))
@@ -46,10 +58,10 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
     for (change, metric, estimate, before, after), significant in zip(tests, found, strict=True):
         _decide(change, metric, estimate, significant, threshold)
         if change.outcome in ("slower", "faster"):
-            change.phase, change.part = observations.growth(
+            change.phase, change.part = explanations.growth(
                 metric, [before], [after], change.regression
             )
-            change.changed_with = observations.differences(before, after)
+            change.changed_with = explanations.differences(before, after)
     return judgement
 
 
@@ -112,16 +124,21 @@ def _facts(result_id: str, before: Observation | None, after: Observation | None
                 title=new.title,
                 outcome="broken" if worse or failed else "fixed",
                 regression=worse,
-                detail=gate.describe(old, new),
-                changed_with=observations.differences(before, after) if before and after else [],
+                detail=facts.describe(old, new),
+                changed_with=explanations.differences(before, after) if before and after else [],
             )
         )
     return changes
 
 
+def _figures(seen: Observation) -> dict[Metric, float]:
+    return seen.values | seen.spoiled
+
+
 def _one_sided(result_id: str, before: Observation, after: Observation) -> list[str]:
-    hows = {metric.subject: metric.how for metric in after.values}
-    lost = [m for m in before.values if m not in after.values and "first_call" not in m.name]
+    old, new = _figures(before), _figures(after)
+    hows = {metric.subject: metric.how for metric in new}
+    lost = [m for m in old if m not in new and "first_call" not in m.name]
     retimed = [m.title for m in lost if m.subject in hows]
     missing = [m.title for m in lost if m.subject not in hows]
     return [

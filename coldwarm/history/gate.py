@@ -1,71 +1,70 @@
 """Judge the newest run of a history."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import takewhile
 
-from coldwarm.history import observations
+from coldwarm.history import budget, facts, observations
 from coldwarm.history.changepoints import WINDOW
-from coldwarm.history.changes import Change, Judgement
+from coldwarm.history.changes import Change, Judgement, gap
 from coldwarm.history.metric_series import MetricJudge, Rules, share_noise
-from coldwarm.history.observations import Fact
-from coldwarm.history.series import History, MetricSeries, Series, StoredRun
+from coldwarm.history.observations import StoredRun
+from coldwarm.history.series import History, MetricSeries, Series
+from coldwarm.results import files
 from coldwarm.results.accepted import Acceptance, AcceptedStep, matches
 
 FALSE_ALARMS = 0.003  # the share of quiet runs that may alarm, over all figures together
-
-Sighting = tuple[StoredRun, Fact]
+THRESHOLD = 0.05
+MOST_BUSY_RUNS = 2  # in a row; after that, silence would pass for good news
 
 
 @dataclass
 class Gate:
     history: History
     acceptances: Sequence[Acceptance] = ()
-    threshold: float = 0.05
+    threshold: float = THRESHOLD
     confirm: int = 1
+    max_age: float | None = None  # hours
+    budgets: Sequence[budget.Budget] = ()
 
     def __post_init__(self) -> None:
-        figures = sum(
-            len(observation.values) for observation in self.history.newest.observations.values()
-        )
+        figures = sum(len(seen.values) for seen in self.history.newest.observations.values())
         self.rules = Rules(self.threshold, FALSE_ALARMS / max(figures, 1), self.confirm)
         self._accepted: dict[StoredRun, list[Acceptance]] = {}
         runs = {(stored.run.run_id, stored.run.started): stored for stored in self.history.runs}
         for acceptance in self.acceptances:
             if stored := runs.get((acceptance.run_id, acceptance.started)):
-                self._accepted.setdefault(stored, []).append(acceptance)
+                followed = acceptance.following(self.history.renamed)
+                self._accepted.setdefault(stored, []).append(followed)
         self._steps: dict[tuple[Series, str, str], list[Change]] = {}
 
     def judge(self) -> Judgement:
-        newest, earlier = self.history.newest, len(self.history.runs) - 1
+        history, newest, earlier = self.history, self.history.newest, len(self.history.runs) - 1
         judgement = Judgement(
             run_id=newest.run.run_id,
             started=newest.run.started,
             against=f"{earlier} earlier {'run' if earlier == 1 else 'runs'}",
+            changes=[*history.gaps, *observations.gaps(newest.run, newest.observations)],
+            notes=list(history.notes),
         )
-        if not newest.run.complete:
-            judgement.notes.append("This run was interrupted, or lacks some of its shards.")
-        judgement.changes += self._vanished()
+        judgement.changes += self._too_old() + facts.vanished(history, self._is_accepted)
         judges = {
-            result_id: [self._metric_judge(series, series.by_metric[m]) for m in observation.values]
-            for result_id, observation in newest.observations.items()
-            for series in self.history.series[result_id][-1:]
+            result_id: [self._metric_judge(series, series.by_metric[m]) for m in seen.values]
+            for result_id, seen in newest.observations.items()
+            for series in history.series[result_id][-1:]
         }
         share_noise(judge for each in judges.values() for judge in each)
         for result_id in newest.observations:
-            self._judge_facts(self.history.series[result_id], judgement)
+            judgement.notes += _new_series(history.series[result_id])
+            judgement.changes += facts.changes(history, result_id, self._is_accepted)
             for judge in judges[result_id]:
                 self._judge_metric(judge, judgement)
+            self._judge_spoiled(result_id, judgement)
+        if self.budgets:
+            judgement.changes += budget.judge(files.read(newest.stamp.path), self.budgets)
         judgement.steps.sort(key=lambda step: step.since or "")
         return judgement
-
-    def too_old(self, hours: float) -> list[Change]:
-        """A job that no longer runs says nothing, just as one that finds nothing."""
-        age = (datetime.now(UTC) - self.history.newest.stamp.started).total_seconds() / 3600
-        detail = f"{age:.1f} hours old, and --max-age is {hours:g}. Is the job still scheduled?"
-        late = Change(id="store", subject="age", title="newest run", outcome="broken")
-        late.regression, late.detail = True, detail
-        return [late] if age > hours else []
 
     def steps(self, series: Series, figures: MetricSeries) -> list[Change]:
         """The steps of any metric, in the newest run or not."""
@@ -74,23 +73,38 @@ class Gate:
             self._steps[key] = self._metric_judge(series, figures).earlier_steps(current=False)
         return self._steps[key]
 
-    def _judge_facts(self, known: list[Series], judgement: Judgement) -> None:
-        series, observation = known[-1], known[-1].observations[-1]
-        if len(series.observations) == 1 and len(known) > 1 and observation.status != "skipped":
-            judgement.notes.append(_new_series(known[-2], series))
-        recent = series.observations[-WINDOW - 1 :]
-        if observation.status == "ok" and all(
-            earlier.facts is observation.facts for earlier in recent
-        ):
-            return
-        for subject in observation.facts:
-            if subject != observations.MEASURED:
-                seen = [
-                    (stored, earlier.facts[subject])
-                    for stored, earlier in zip(series.runs, series.observations, strict=True)
-                    if subject in earlier.facts
-                ]
-                judgement.changes += self._fact_change(series.id, subject, seen)
+    def acceptable(self, globs: Sequence[str]) -> list[Change]:
+        """All that accepting the newest run would silence, also under the default options."""
+        strict = replace(self, threshold=min(self.threshold, THRESHOLD), confirm=1, budgets=())
+        found = {
+            (change.id, change.subject, change.since_run): change
+            for gate in (strict, self)
+            for change in _chosen(gate.judge().regressions, globs)
+        }
+        return list(found.values())
+
+    def unmeasured_slowdowns(self, globs: Sequence[str]) -> list[Change]:
+        """Regressions that stood when they were last measured, which the newest run did not do."""
+        found = []
+        recent = set(self.history.runs[-WINDOW - 1 :])
+        for result_id, (*_, series) in self.history.series.items():
+            seen = self.history.newest.observations.get(result_id)
+            for metric, figures in series.by_metric.items():
+                if not (seen and metric in seen.values) and series.runs[figures.rows[-1]] in recent:
+                    judge = self._metric_judge(series, figures)
+                    found += [judge.newest(), *judge.earlier_steps(current=True)]
+        return _chosen([change for change in found if change.regression], globs)
+
+    def _too_old(self) -> list[Change]:
+        """A job that no longer runs says nothing, just as one that finds nothing."""
+        age = (datetime.now(UTC) - self.history.newest.stamp.started).total_seconds() / 3600
+        if self.max_age is None or age <= self.max_age:
+            return []
+        detail = f"{age:.1f} hours old, and --max-age is {self.max_age:g}."
+        return [gap("age", f"{detail} Is the job still scheduled?")]
+
+    def _is_accepted(self, stored: StoredRun, result_id: str) -> bool:
+        return any(acceptance.covers(result_id) for acceptance in self._accepted.get(stored, ()))
 
     def _judge_metric(self, judge: MetricJudge, judgement: Judgement) -> None:
         series, metric = judge.series, judge.figures.metric
@@ -103,13 +117,41 @@ class Gate:
                 f"{min(judge.last, WINDOW)} runs."
             )
 
+    def _judge_spoiled(self, result_id: str, judgement: Judgement) -> None:
+        now = self.history.newest.observations[result_id]
+        if not now.spoiled:
+            return
+        judgement.changes += [
+            Change(
+                id=result_id,
+                subject=metric.subject,
+                title=metric.title,
+                outcome="inconclusive",
+                unit=metric.unit,
+                after=value,
+                detail=observations.SPOILED,
+            )
+            for metric, value in now.spoiled.items()
+        ]
+        judgement.notes.append(f"{result_id}: {now.busy}")
+        timed = [seen for _, seen in self.history.course(result_id) if seen.status == "ok"]
+        in_a_row = len(list(takewhile(lambda seen: seen.spoiled, reversed(timed))))
+        if in_a_row > MOST_BUSY_RUNS:
+            judgement.undecided.append(
+                f"{result_id} has been inconclusive for {in_a_row} runs in a row, since the "
+                "machine was busy each time. Move the job to a quieter hour or machine."
+            )
+
     def _metric_judge(self, series: Series, figures: MetricSeries) -> MetricJudge:
         accepted_rows, known_rows = [], []
         for stored, acceptances in self._accepted.items():
             covering = [acceptance for acceptance in acceptances if acceptance.covers(series.id)]
             if not covering or stored not in series.runs:
                 continue
-            accepted_rows.append(row := series.runs.index(stored))
+            row = series.runs.index(stored)
+            measured = figures.metric in series.observations[row].values
+            if measured or not all(acceptance.only_measured for acceptance in covering):
+                accepted_rows.append(row)
             for step in (step for acceptance in covering for step in acceptance.steps):
                 if (step.id, step.subject) == (series.id, figures.metric.subject):
                     rows = range(row, -1, -1)
@@ -117,92 +159,33 @@ class Gate:
                     known_rows += starts[:1]
         return MetricJudge(series, figures, self.rules, accepted_rows, known_rows)
 
-    def _vanished(self) -> list[Change]:
-        """A store may hold several jobs, so a result is missed only by a run of its own job."""
-        newest = self.history.newest
-        machine = observations.machine_type(newest.run.machine)
-        same_job = [
-            stored
-            for stored in self.history.runs
-            if stored.run.shard == newest.run.shard
-            and observations.machine_type(stored.run.machine) == machine
-            and not (
-                newest.observations and stored.observations.keys().isdisjoint(newest.observations)
-            )
-        ][-WINDOW - 1 :] or [newest]
-        absent = Fact("result", 1, "vanished", "the run no longer has it")
-        changes = []
-        for result_id in dict.fromkeys(key for stored in same_job for key in stored.observations):
-            seen = [
-                (stored, found.facts[observations.MEASURED] if found else absent)
-                for stored in same_job
-                for found in [stored.observations.get(result_id)]
-            ]
-            if seen[-1][1].level:
-                changes += self._fact_change(result_id, observations.MEASURED, seen)
-        return changes
-
-    def _fact_change(self, result_id: str, subject: str, seen: list[Sighting]) -> list[Change]:
-        now = seen[-1][1]
-        change = Change(id=result_id, subject=subject, title=now.title, outcome="broken")
-        since = len(seen) - 1
-        while now.level and since and seen[since - 1][1].level >= now.level:
-            since -= 1
-        change.runs = len(seen) - since
-        # A failure is never normal. Anything else is, once it has lasted for a whole window.
-        failed = subject == observations.STATUS and now.level > 0
-        if failed or (now.level and since and change.runs <= WINDOW):
-            change.accepted = any(
-                acceptance.covers(result_id)
-                for stored, _ in seen[since:]
-                for acceptance in self._accepted.get(stored, ())
-            )
-            change.regression = not change.accepted
-        elif len(seen) > 1 and seen[-2][1].level > now.level:
-            change.outcome, change.runs, since = "fixed", 1, len(seen) - 1
-        else:
-            return []
-        first = seen[since][0]
-        change.since, change.since_run = first.run.started, first.run.run_id
-        change.detail = describe(seen[since - 1][1] if since else None, now)
-        if since:
-            old, new = (
-                seen[since - 1][0].observations.get(result_id),
-                first.observations.get(result_id),
-            )
-            change.changed_with = _changed_with(old, new, first)
-        return [change]
-
-
-def describe(old: Fact | None, new: Fact) -> str:
-    words = f"{old.word} -> {new.word}" if old else new.word
-    return f"{words}: {new.why}" if new.why else words
-
 
 def accept(judgement: Judgement, globs: Sequence[str], note: str) -> Acceptance:
     steps = [
         AcceptedStep(id=change.id, subject=change.subject, since_run=change.since_run or "")
-        for change in judgement.regressions
-        if any(matches(change.id, glob) for glob in globs)
+        for change in _chosen(judgement.regressions, globs)
     ]
     return Acceptance(
-        run_id=judgement.run_id, started=judgement.started, ids=list(globs), note=note, steps=steps
+        run_id=judgement.run_id,
+        started=judgement.started,
+        ids=list(globs),
+        note=note,
+        steps=steps,
+        only_measured=True,
     )
 
 
-def _changed_with(
-    old: observations.Observation | None, new: observations.Observation | None, stored: StoredRun
-) -> list[str]:
-    if old and new:
-        return observations.differences(old, new)
-    commit = observations.short_commit(stored.run.git_commit)
-    before = old.context[-1].get("commit") if old else None
-    return [f"commit {before} -> {commit}"] if before and commit and before != commit else []
+def _chosen(regressions: Sequence[Change], globs: Sequence[str]) -> list[Change]:
+    """A gap or a broken budget began in no run, and cannot be accepted."""
+    return [c for c in regressions if c.since_run and any(matches(c.id, glob) for glob in globs)]
 
 
-def _new_series(old: Series, new: Series) -> str:
-    note = (
-        f"{new.id} starts a new series, because of {observations.why_unlike(old.like, new.like)}."
-    )
-    before, after = old.like.verdict, new.like.verdict
-    return note if before == after else f"{note} Its verdict was {before}, and is {after}."
+def _new_series(known: list[Series]) -> list[str]:
+    new = known[-1]
+    if len(known) == 1 or len(new.observations) > 1 or new.like.status == "skipped":
+        return []
+    old = known[-2].like
+    note = f"{new.id} starts a new series, because of {observations.why_unlike(old, new.like)}."
+    if old.verdict != new.like.verdict and observations.why_elsewhere(old, new.like):
+        note += f" Its verdict was {old.verdict}, and is {new.like.verdict}."
+    return [note]

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from coldwarm.history import changepoints, observations
+from coldwarm.history import changepoints, explanations
 from coldwarm.history.changepoints import WINDOW
 from coldwarm.history.changes import Change, Outcome
 from coldwarm.history.series import MetricSeries, Series
@@ -154,8 +154,8 @@ class MetricJudge:
         run = self.series.runs[self.figures.rows[since]].run
         change.outcome = "slower" if grew else "faster"
         change.since, change.since_run, change.runs = run.started, run.run_id, self.last - since + 1
-        change.phase, change.part = observations.growth(self.figures.metric, old, new, grew)
-        change.changed_with = observations.differences(old[-1], new[0])
+        change.phase, change.part = explanations.growth(self.figures.metric, old, new, grew)
+        change.changed_with = explanations.differences(old[-1], new[0])
 
     def _blank(self, outcome: Outcome) -> Change:
         metric = self.figures.metric

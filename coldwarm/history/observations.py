@@ -1,29 +1,28 @@
-"""One result boiled down to what a comparison needs, and what differs between two."""
+"""One result boiled down to what a comparison needs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
-from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from coldwarm.history import metrics
-from coldwarm.history.changes import Growth
+from coldwarm.history import identity, metrics
+from coldwarm.history.changes import Change, gap
 from coldwarm.history.metrics import Metric
 from coldwarm.results.model import Machine, Result, Run, Status, Times, Verdict
+from coldwarm.results.source import Stamp
 
 STATUS = "status"
 MEASURED = "measured"
+SPOILED = "the machine was busy with other work"
 
 _STATUS_LEVELS = {"ok": 0, "error": 1, "timeout": 1, "wrong-output": 2}
 _VERDICT_LEVELS = {"hit": 0, "partial": 1, "miss": 2, "none": 2, "unproven": 2}
 _GRAVE_FINDINGS = ("compiler-off", "cache-off", "recompile-limit")
 _CAUSES = {"key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt", "not-cold"}
 _CAUSES |= {"no-evidence", *_GRAVE_FINDINGS}
-_FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
-
-Context = tuple[dict[str, str], ...]  # tables that many observations share
 
 
 class Fact(NamedTuple):
@@ -42,11 +41,23 @@ class Observation(Struct, gc=False):
     machine: str
     device: str | None
     source_hash: str | None
+    command: identity.Command | None
     values: dict[Metric, float]
+    spoiled: dict[Metric, float]  # times from a busy machine, which are not among the values
+    busy: str | None
     facts: dict[str, Fact]  # what is unknown is left out
-    context: Context  # what may explain a change
+    versions: dict[str, str]  # this table and the next two may explain a change
+    flags: dict[str, str]
+    about_run: dict[str, str]
     cold: Times | None
     warm: Times | None
+
+
+@dataclass(eq=False)
+class StoredRun:
+    stamp: Stamp
+    run: Run  # without its results
+    observations: dict[str, Observation]
 
 
 def observe(run: Run) -> dict[str, Observation]:
@@ -58,6 +69,11 @@ def observe(run: Run) -> dict[str, Observation]:
             machine = run.machine_of(result)
             machines[result.node] = machine_type(machine), _about_run(run, machine)
         kind, about_run = machines[result.node]
+        versions, flags = _about_result(json.encode((result.versions, result.env)))
+        values = metrics.medians(result) if result.status == "ok" else {}
+        load = busy(result)
+        times = [] if load is None else [metric for metric in values if metric.unit == "s"]
+        spoiled = {metric: values.pop(metric) for metric in times}
         found[result.id] = Observation(
             id=result.id,
             status=result.status,
@@ -65,9 +81,14 @@ def observe(run: Run) -> dict[str, Observation]:
             machine=kind,
             device=result.device and result.device.partition(":")[0],
             source_hash=result.source_hash,
-            values=metrics.medians(result) if result.status == "ok" else {},
+            command=_command(result),
+            values=values,
+            spoiled=spoiled,
+            busy=load,
             facts=_facts(result),
-            context=(_about_result(json.encode((result.versions, result.env))), about_run),
+            versions=versions,
+            flags=flags,
+            about_run=about_run,
             cold=result.cold,
             warm=result.warm,
         )
@@ -82,68 +103,59 @@ def machine_type(machine: Machine) -> str:
     return ", ".join(word for word in words if word) or "unknown machine"
 
 
-def why_unlike(old: Observation, new: Observation) -> str | None:
-    """Why two observations belong to different series, if they do."""
+def why_elsewhere(old: Observation, new: Observation) -> str | None:
+    """Why not even the facts of two observations can be compared, if so."""
     if old.machine != new.machine:
         return f"another machine type ({old.machine}, then {new.machine})"
     if old.device and new.device and old.device != new.device:
         return f"another device ({old.device}, then {new.device})"
-    if old.source_hash and new.source_hash and old.source_hash != new.source_hash:
-        return "a changed scenario"
     return None
 
 
-def differences(old: Observation, new: Observation, skip: tuple[str, ...] = ()) -> list[str]:
-    """What else changed between two observations, but for names that begin with one of `skip`."""
-    # A start that failed may not have reported its versions or flags, which is no change in them.
-    measured = old.status == new.status == "ok"
-    return [
-        f"{name} {before.get(name, '(unset)')} -> {after.get(name, '(unset)')}"
-        for before, after in zip(old.context, new.context, strict=True)
-        if before is not after and (measured or (before and after))
-        for name in {**after, **before}
-        if before.get(name) != after.get(name)
-        and not name.startswith(skip)
-        and (measured or (name in before and name in after) or name.startswith(("flag ", "label ")))
-    ]
+def why_unlike(old: Observation, new: Observation) -> str | None:
+    """Why two observations belong to different series, if they do."""
+    return why_elsewhere(old, new) or ("a changed scenario" if edited(old, new) else None)
+
+
+def edited(old: Observation, new: Observation) -> bool:
+    differ = old.source_hash and new.source_hash and old.source_hash != new.source_hash
+    return bool(differ) and not identity.hidden_otherwise(old.command, new.command)
+
+
+def commands(seen: Mapping[str, Observation]) -> dict[str, identity.Command]:
+    return {key: each.command for key, each in seen.items() if each.command}
+
+
+def rename(seen: dict[str, Observation], renamed: Mapping[str, str]) -> dict[str, Observation]:
+    for each in seen.values():
+        each.id = renamed.get(each.id, each.id)
+    return {each.id: each for each in seen.values()}
+
+
+def busy(result: Result) -> str | None:
+    """What the result says of the load that spoiled its times, if any did."""
+    return next((f.message for f in result.findings if f.code == "host-busy"), None)
+
+
+def gaps(run: Run, seen: Mapping[str, Observation], title: str = "newest run") -> list[Change]:
+    """What keeps a run from passing, whatever its figures are."""
+    if not any(each.status != "skipped" for each in seen.values()):
+        why = "every result in it was skipped" if seen else "it has no results"
+        return [gap("empty", f"{why}, so there is nothing to judge", title)]
+    if not run.complete:
+        return [gap("complete", "it was interrupted, or lacks some of its shards", title)]
+    return []
 
 
 def short_commit(commit: str | None) -> str | None:
     return commit and re.sub(r"^([0-9a-f]{12})[0-9a-f]+", r"\1", commit)
 
 
-def growth(
-    metric: Metric, old: Sequence[Observation], new: Sequence[Observation], grew: bool
-) -> tuple[Growth | None, Growth | None]:
-    """The phase and the kind of work that moved the most in the direction of a start's time."""
-    state, _, name = metric.name.partition(".")
-    if name not in ("first_run_s", "ready_s"):
-        return None, None
-
-    def largest(table: str, only: Sequence[str] = ()) -> Growth | None:
-        before, after = (
-            [getattr(getattr(each, state), table, {}) for each in side] for side in (old, new)
-        )
-        if not (before and after and all(before) and all(after)):
-            return None
-        moves = [
-            Growth(
-                name=key,
-                before_s=median(times.get(key, 0.0) for times in before),
-                after_s=median(times.get(key, 0.0) for times in after),
-            )
-            for key in sorted({key for times in before + after for key in times})
-            if not only or key in only
-        ]
-        sign = 1 if grew else -1
-        moves = [move for move in moves if sign * (move.after_s - move.before_s) > 0]
-        return max(moves, key=lambda move: abs(move.after_s - move.before_s), default=None)
-
-    if name == "ready_s":
-        return largest("phases"), largest("parts")
-    # Parts span the whole start, so one that grew may lie outside the first run.
-    phase = largest("phases", _FIRST_RUN_PHASES)
-    return phase, largest("parts") if phase == largest("phases") else None
+def _command(result: Result) -> identity.Command | None:
+    if not result.command:
+        return None
+    env = tuple(result.env.items())
+    return identity.Command(tuple(result.command), result.name, result.variant, env)
 
 
 def _facts(result: Result) -> dict[str, Fact]:
@@ -194,9 +206,9 @@ def _shared_facts(
 
 
 @cache
-def _about_result(encoded: bytes) -> dict[str, str]:
+def _about_result(encoded: bytes) -> tuple[dict[str, str], dict[str, str]]:
     versions, env = json.decode(encoded)
-    return {**versions, **{f"flag {k}": "(removed)" if v is None else v for k, v in env.items()}}
+    return versions, {f"flag {k}": "(removed)" if v is None else v for k, v in env.items()}
 
 
 def _about_run(run: Run, machine: Machine) -> dict[str, str]:

@@ -1,28 +1,21 @@
 """The runs of a store in order, and the series that they form."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from coldwarm.errors import BadInput
-from coldwarm.history import observations
+from coldwarm.history import identity, newest, observations
+from coldwarm.history.changes import Change
 from coldwarm.history.metrics import Metric
-from coldwarm.history.observations import Observation
+from coldwarm.history.observations import Observation, StoredRun
 from coldwarm.judge import statistics
 from coldwarm.judge.statistics import Floats
 from coldwarm.results.model import Run
-from coldwarm.results.source import Stamp
-
-
-@dataclass(eq=False)
-class StoredRun:
-    """One run, at whatever hour."""
-
-    stamp: Stamp
-    run: Run  # without its results
-    observations: dict[str, Observation]
+from coldwarm.results.source import DamagedFile, Stamp
 
 
 @dataclass
@@ -65,37 +58,67 @@ class Series:
 class History:
     runs: list[StoredRun]  # oldest first
     series: dict[str, list[Series]]  # by id; the one that was continued last comes last
+    renamed: dict[str, str]  # today's ids by former ones, which may hold a secret
+    edited_from: dict[str, str]  # a command's id before it was edited
+    gaps: list[Change]  # why the newest run may not be tonight's
+    notes: list[str]
 
     @property
     def newest(self) -> StoredRun:
         return self.runs[-1]
+
+    def course(self, result_id: str) -> list[tuple[StoredRun, Observation]]:
+        """A result through all of its edits, on the machine type and device where it ran last."""
+        like = self.series[result_id][-1].like
+        ids = [result_id]
+        while former := self.edited_from.get(ids[-1]):
+            ids.append(former)
+        pairs = [
+            pair
+            for each in ids
+            for series in self.series[each]
+            if not observations.why_elsewhere(series.like, like)
+            for pair in zip(series.runs, series.observations, strict=True)
+        ]
+        return sorted(pairs, key=lambda pair: self.numbers[pair[0]])
+
+    @cached_property
+    def numbers(self) -> dict[StoredRun, int]:
+        return {stored: number for number, stored in enumerate(self.runs)}
 
 
 def build(
     found: Iterable[tuple[Stamp, Run]],
     labels: Mapping[str, str] | None = None,
     until: str | None = None,
+    damaged: Sequence[DamagedFile] = (),
 ) -> History:
-    """`until` is a run's id: later runs are left out."""
+    """`until` is a run's id: later runs are left out. `damaged` is read after `found`."""
     runs: dict[tuple[str, str], StoredRun] = {}
     for stamp, run in found:
-        if (labels or {}).items() <= run.labels.items():
+        original = runs.get((run.run_id, run.started))
+        is_copy = original is not None and original.stamp <= stamp
+        if (labels or {}).items() <= run.labels.items() and not is_copy:
             stored = StoredRun(stamp, replace(run, results=[]), observations.observe(run))
-            runs[run.run_id, run.started] = stored  # a copied file is the same run
+            runs[run.run_id, run.started] = stored
     if not runs:
         wanted = ", ".join(f"{key}={value}" for key, value in (labels or {}).items())
         raise BadInput(f"No run has the labels {wanted}. Check --label.")
-    ordered = _without_merged_parts(sorted(runs.values(), key=lambda stored: stored.stamp))
-    if until is not None:
-        ends = [index for index, stored in enumerate(ordered) if stored.run.run_id == until]
-        if not ends:
-            raise BadInput(f"There is no run {until!r}; the newest is {ordered[-1].run.run_id!r}.")
-        del ordered[ends[-1] + 1 :]
+    whole = _without_merged_parts(list(runs.values()))
+    order = newest.order(whole, damaged, until, datetime.now(UTC))
+    renamed = identity.renamed(_commands(order.runs))
     series: dict[str, list[Series]] = {}
-    for stored in ordered:
+    for stored in order.runs:
+        if renamed:
+            stored.observations = observations.rename(stored.observations, renamed)
         for observation in stored.observations.values():
             _continue(series.setdefault(observation.id, []), stored, observation)
-    return History(ordered, series)
+    edited_from = identity.edited(_commands(order.runs))
+    return History(order.runs, series, renamed, edited_from, order.gaps, order.notes)
+
+
+def _commands(runs: list[StoredRun]) -> identity.Runs:
+    return [observations.commands(stored.observations) for stored in runs]
 
 
 def _without_merged_parts(runs: list[StoredRun]) -> list[StoredRun]:

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
+from coldwarm.report.judgement_outline import headline, sections
 from coldwarm.report.layout import TrimmedTable
 
 RECENT_STEPS = 10
@@ -15,19 +16,18 @@ RECENT_STEPS = 10
 def render(console: Console, judgement: Judgement, every_figure: bool) -> None:
     if every_figure:
         _figures(console, [change for change in judgement.changes if change.unit])
-    _section(console, "Regressions", judgement.regressions)
-    news = [change for change in words.news(judgement) if not (every_figure and change.unit)]
-    _section(console, "Other changes", news)
-    steps = [step for step in judgement.steps if not step.regression]
+    for title, changes in sections(judgement, every_figure):
+        _section(console, title, changes)
+    steps = [s for s in judgement.steps if not s.regression and s not in judgement.accepted]
     if len(steps) > RECENT_STEPS and not every_figure:
         title = f"Earlier steps (the last {RECENT_STEPS} of {len(steps)}; --all shows each)"
         _section(console, title, steps[-RECENT_STEPS:])
     else:
         _section(console, "Earlier steps", steps)
-    for note in judgement.notes:
+    for note in (*judgement.notes, *judgement.undecided):
         _line(console, note)
-    style = "bold red" if judgement.regressions else "bold green"
-    _line(console, f"{words.headline(judgement)}.", style)
+    style = "bold green" if judgement.passed else "bold red"
+    _line(console, f"{headline(judgement)}.", style)
     _line(console, f"Judged run {judgement.run_id} against {judgement.against}:")
     _line(console, f"{words.tally(judgement)}.")
     reasons = (c.detail for c in judgement.changes if c.outcome == "inconclusive")

@@ -1,9 +1,11 @@
 """Acceptances: a person's word that what a run showed is the new normal."""
 
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from coldwarm.results import files, source, store
 from coldwarm.results.model import FORMAT
@@ -26,9 +28,16 @@ class Acceptance(Struct, kw_only=True):
     ids: list[str]  # globs
     note: str = ""
     steps: list[AcceptedStep] = []  # where a new level begins, known before statistics could tell
+    only_measured: bool = False  # a figure that the run did not measure is not covered
 
     def covers(self, result_id: str) -> bool:
         return any(matches(result_id, glob) for glob in self.ids)
+
+    def following(self, renamed: Mapping[str, str]) -> "Acceptance":
+        """This acceptance, for results that have new ids."""
+        ids = self.ids + [new for old, new in renamed.items() if self.covers(old)]
+        steps = [replace(step, id=renamed.get(step.id, step.id)) for step in self.steps]
+        return replace(self, ids=ids, steps=steps)
 
 
 def matches(result_id: str, glob: str) -> bool:
@@ -37,7 +46,7 @@ def matches(result_id: str, glob: str) -> bool:
 
 def add(acceptance: Acceptance, folder: Path) -> Path:
     stem = store.file_stem(acceptance.started, acceptance.run_id)
-    return store.add_bytes(files.encode(acceptance), stem, folder / FOLDER)
+    return store.add_bytes(files.encode_readable(acceptance, Acceptance), stem, folder / FOLDER)
 
 
 def read_all(folder: Path, warn: source.Warn) -> list[Acceptance]:

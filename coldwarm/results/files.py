@@ -21,6 +21,7 @@ MAX_DEPTH = 32
 T = TypeVar("T")
 
 _LARGE = 2**18
+_HEAD_BYTES = 4096
 _TOO_DEEP = f"it nests deeper than the limit of {MAX_DEPTH} levels"
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -43,7 +44,7 @@ def read(path: Path) -> Run:
 
 
 def write(run: Run, path: Path) -> None:
-    write_bytes(encode(run), path)
+    write_bytes(encode_readable(run), path)
 
 
 def read_bytes(path: Path, skim: bool = False) -> bytes:
@@ -72,6 +73,15 @@ def read_bytes(path: Path, skim: bool = False) -> bytes:
     return data
 
 
+def read_head(path: Path) -> bytes:
+    """Enough of a file to tell what it is."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise Unreadable(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
 def decode(data: bytes, view: type[T], path: Path) -> T:
     """Decode a result file as `view`, a type that holds the keys which the caller needs."""
     try:
@@ -91,6 +101,28 @@ def encode(document: object) -> bytes:
         return msgspec.json.encode(document) + b"\n"
     except UnicodeEncodeError:
         return msgspec.json.encode(_spell_surrogates(msgspec.to_builtins(document))) + b"\n"
+
+
+def encode_readable(document: object, view: type = Run) -> bytes:
+    """The bytes of a file, proven to be ones that the readers take."""
+    data = encode(document)
+    if len(data) > MAX_BYTES:
+        raise ColdwarmError(
+            f"The result was not written: it has {len(data) >> 20} MiB, and the limit of a result "
+            f"file is {MAX_BYTES >> 20} MiB. Split the suite over several runs."
+        )
+    if _too_deep(data):
+        raise ColdwarmError(f"The result was not written: {_TOO_DEEP}.")
+    try:
+        msgspec.json.decode(data, type=view)
+    except msgspec.ValidationError as error:
+        raise ColdwarmError(f"The result was not written, since it is invalid: {error}.") from None
+    return data
+
+
+def is_replaced(path: Path) -> bool:
+    """Whether writing to `path` puts an end to what it holds."""
+    return path.is_file() and _own_stream(path) is None
 
 
 def write_bytes(data: bytes, path: Path) -> None:

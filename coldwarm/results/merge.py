@@ -2,15 +2,24 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from coldwarm.errors import BadInput
+import msgspec
+
+from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.results import files, source
 from coldwarm.results.model import Run
 
 Document = dict[str, Any]
+
+
+class _Merged(msgspec.Struct):
+    complete: bool = True
+    merged_from: list[Document] = []
 
 
 def read_part(path: Path) -> Document:
@@ -19,19 +28,28 @@ def read_part(path: Path) -> Document:
     return files.decode(data, Document, path)
 
 
-def merge(parts: Sequence[Document]) -> tuple[Document, list[str]]:
-    """The merged run, and what is wrong with it."""
+def merge(
+    parts: Sequence[Document], max_spread: float, spent: Collection[tuple[str, str]] = ()
+) -> tuple[Document, list[str]]:
+    """The merged run, and what is wrong with it.
+
+    A stale part is left out: a shard that ended over `max_spread` hours before the last one began,
+    or a part whose run id and date are in `spent`.
+    """
     unique = [part for index, part in enumerate(parts) if part not in parts[:index]]
-    ordered = sorted(unique, key=lambda part: (_shard(part) or (0, 0), _time(part), part["run_id"]))
+    unique.sort(key=lambda part: (_shard(part) or (0, 0), _time(part), part["run_id"]))
+    _refuse_duplicates([result for part in unique for result in part.get("results", [])])
+    ordered, problems = _fresh(unique, max_spread, spent)
     merged: Document = {}
     for part in reversed(ordered):
         merged |= part
     headers = [header for part in ordered for header in _headers(part)]
-    problems = _missing_shards(headers)
+    problems += _missing_shards(headers)
     nodes: dict[str, Document] = {}
     one_machine = all(part.get("machine") == ordered[0].get("machine") for part in ordered)
     results = [r for part in ordered for r in _placed_results(part, nodes, one_machine)]
-    _refuse_duplicates(results)
+    if not results:
+        problems.append("No part has any result.")
     names = "\n".join(sorted(f"{header['started']} {header['run_id']}" for header in headers))
     merged |= {
         "run_id": hashlib.sha256(names.encode()).hexdigest()[:12],
@@ -46,6 +64,54 @@ def merge(parts: Sequence[Document]) -> tuple[Document, list[str]]:
         "results": results,
     }
     return merged, problems
+
+
+def spent_parts(store: Path) -> set[tuple[str, str]]:
+    """The run id and date of each part that is in one of a store's complete runs."""
+    spent = set()
+    for path in source.json_files(store) if store.is_dir() else []:
+        with suppress(files.Unreadable):
+            if path.is_file():
+                run = files.decode(files.read_bytes(path, skim=True), _Merged, path)
+                spent |= {_key(header) for header in run.merged_from if run.complete}
+    return spent
+
+
+def _fresh(
+    parts: list[Document], max_spread: float, spent: Collection[tuple[str, str]]
+) -> tuple[list[Document], list[str]]:
+    unspent = [part for part in parts if not all(_key(h) in spent for h in _headers(part))]
+    if not unspent:
+        raise ColdwarmError(
+            "The store already holds a run made of these parts, so there is nothing new to add. "
+            "Did the shards run?"
+        )
+    last = max(unspent, key=_time)
+    fresh, problems = [], []
+    for part in parts:
+        name = f"Shard {part['shard']}" if _shard(part) else f"Run {part['run_id']}"
+        hours = (_time(last) - _ended(part)) / 3600
+        if not any(part is each for each in unspent):
+            problems.append(f"{name} is stale, and was left out: an earlier stored run holds it.")
+        elif hours > max_spread and any(map(_shard, _headers(part))):
+            problems.append(
+                f"{name} is stale, and was left out: it is from {part['started']}, and ended "
+                f"{hours:.0f} hours before the last part began. If it belongs, raise --max-spread."
+            )
+        else:
+            fresh.append(part)
+    if _time(last) > (datetime.now(UTC) + source.CLOCK_SLACK).timestamp():
+        problems.append(f"A part is dated {last['started']}, in the future. Check the clocks.")
+    return fresh, problems
+
+
+def _key(header: Document) -> tuple[str, str]:
+    return str(header.get("run_id")), str(header.get("started"))
+
+
+def _ended(part: Document) -> float:
+    header = msgspec.convert({**part, "results": []}, Run)
+    return source.ended(header, source.parse_time(header.started, header.run_id)).timestamp()
 
 
 def _time(part: Document) -> float:

@@ -1,13 +1,14 @@
-"""Read the runs of a store, or of one file."""
+"""Read the runs of a store."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import field
+from msgspec import DecodeError, field, json
 
 from coldwarm.errors import BadInput
 from coldwarm.results import files
@@ -15,6 +16,9 @@ from coldwarm.results.model import Result, Run, Sample, Shape
 from coldwarm.results.steady import Steady
 
 Warn = Callable[[str], None]
+
+CLOCK_SLACK = timedelta(minutes=10)  # by which the clocks of two sound machines may differ
+_LAST_SECOND = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 # Under names that no file uses, the decoder skips these fields: nine tenths of a file's bytes.
@@ -39,15 +43,23 @@ class Stamp(NamedTuple):
     path: Path
 
 
-def scan(source: Path, warn: Warn) -> Iterator[tuple[Stamp, Run]]:
-    """Every readable run, in no order, most without their samples. Only a store skips damage."""
-    if not os.path.isdir(source):
-        yield _summary(source)
-        return
+class DamagedFile(NamedTuple):
+    """A file in a store that may have been a run."""
+
+    problem: str
+    started: datetime | None  # where its name or its first bytes still tell
+    written_ns: int
+
+
+def scan(
+    store: Path, warn: Warn, damaged: list[DamagedFile] | None = None
+) -> Iterator[tuple[Stamp, Run]]:
+    """Every readable run, in no order, most without their samples. The rest go into `damaged`."""
+    damaged = [] if damaged is None else damaged
     latest: tuple[Stamp, Run] | None = None
     found = 0
-    for path in json_files(source):
-        with _skipping_damage(warn):
+    for path in json_files(store):
+        with _skipping_damage(path, warn, damaged):
             if not path.is_file():
                 raise files.Unreadable(f"{path} is not a file.")
             earlier = _summary(path)
@@ -57,27 +69,57 @@ def scan(source: Path, warn: Warn) -> Iterator[tuple[Stamp, Run]]:
                 found += 1
                 yield earlier
     if latest:
-        with _skipping_damage(warn):
+        with _skipping_damage(latest[0].path, warn, damaged):
             # Commands go on to use its samples, so damage there has to be found now.
             yield latest[0], files.read(latest[0].path)
             found += 1
     if not found:
-        raise BadInput(f"{source} holds no result. Fill it: coldwarm run SCENARIO --store {source}")
+        raise BadInput(f"{store} holds no result. Fill it: coldwarm run SCENARIO --store {store}")
 
 
 @contextmanager
-def _skipping_damage(warn: Warn) -> Iterator[None]:
+def _skipping_damage(path: Path, warn: Warn, damaged: list[DamagedFile]) -> Iterator[None]:
     try:
         yield
     except files.Unreadable as error:
         warn(f"Skipped: {error}")
+        started = _date_of_damaged(path)
+        if os.path.lexists(path) and (started or (path.is_file() and not _is_foreign(path))):
+            damaged.append(DamagedFile(str(error), started, _written_ns(path.lstat())))
 
 
-def newest(source: Path, warn: Warn) -> Run:
-    """The run in a file, or a store's newest, with its samples."""
-    if not os.path.isdir(source):
-        return files.read(source)
-    return files.read(max(stamp for stamp, _ in scan(source, warn)).path)
+def _date_of_damaged(path: Path) -> datetime | None:
+    with suppress(files.Unreadable):
+        if named := re.match(r"[0-9]{8}T[0-9]{6}Z", path.name):
+            return parse_time(named[0], path)
+        head = files.read_head(path).decode(errors="replace") if path.is_file() else ""
+        if said := re.search(r'"started"\s*:\s*"([^"]*)"', head):
+            return parse_time(said[1], path)
+    return None
+
+
+def _is_foreign(path: Path) -> bool:
+    """Sound JSON that does not claim to be a run, such as an export."""
+    try:
+        document = json.decode(files.read_bytes(path))
+    except (files.Unreadable, DecodeError, UnicodeDecodeError):
+        return False
+    return not (isinstance(document, dict) and document.keys() & {"run_id", "results"})
+
+
+def _written_ns(status: os.stat_result) -> int:
+    # A copy may keep the time of a clock that is ahead, but the time of its arrival is ours.
+    return min(status.st_mtime_ns, status.st_ctime_ns)
+
+
+def ended(run: Run, started: datetime) -> datetime:
+    """When a run, or the last of its shards, was done; as far as it says."""
+    ends = [started.timestamp() + (run.wall_s or 0)]
+    for part in run.merged_from:
+        with suppress(files.Unreadable, TypeError):
+            begun = parse_time(str(part.get("started")), run.run_id)
+            ends.append(begun.timestamp() + (part.get("wall_s") or 0))
+    return datetime.fromtimestamp(min(max(ends), _LAST_SECOND), UTC)
 
 
 def json_files(folder: Path) -> list[Path]:
@@ -100,4 +142,4 @@ def parse_time(started: str, where: object) -> datetime:
 
 def _summary(path: Path) -> tuple[Stamp, Run]:
     run = files.decode(files.read_bytes(path, skim=True), _SummaryRun, path)
-    return Stamp(parse_time(run.started, path), path.stat().st_mtime_ns, path), run
+    return Stamp(parse_time(run.started, path), _written_ns(path.stat()), path), run

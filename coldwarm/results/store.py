@@ -11,7 +11,7 @@ from coldwarm.results.model import Run
 
 
 def add(run: Run, folder: Path) -> Path:
-    return add_bytes(files.encode(run), file_stem(run.started, run.run_id), folder)
+    return add_bytes(files.encode_readable(run), file_stem(run.started, run.run_id), folder)
 
 
 def file_stem(started: str, run_id: str) -> str:

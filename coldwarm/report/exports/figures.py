@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coldwarm.errors import ColdwarmError
-from coldwarm.history import metrics
+from coldwarm.history import metrics, observations
 from coldwarm.history.metrics import Metric
 from coldwarm.report.words import plain
 from coldwarm.results.model import Result, Run
@@ -22,12 +22,16 @@ class Figure(NamedTuple):
 
 
 def figures(run: Run) -> Iterator[Figure]:
-    """Only of results that are ok: a dashboard would show a crash's time as a speed-up."""
+    """Only of results that are ok: a dashboard would show a crash's time as a speed-up.
+
+    Likewise it would show a busy machine's times as a regression.
+    """
     for result in run.results:
         if result.status == "ok":
             samples = metrics.samples(result)
             for metric, value in metrics.medians(result).items():
-                yield Figure(result, metric, value, samples[metric])
+                if metric.unit != "s" or observations.busy(result) is None:
+                    yield Figure(result, metric, value, samples[metric])
 
 
 def some_figures(run: Run) -> list[Figure]:
@@ -35,7 +39,7 @@ def some_figures(run: Run) -> list[Figure]:
     if found := list(figures(run)):
         return found
     raise ColdwarmError(
-        f"Run {run.run_id} has no figure to export, since no result in it is ok. "
+        f"Run {run.run_id} has no figure to export, since no result in it is ok and unspoiled. "
         "The junit and markdown formats show why."
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from coldwarm.history import observations
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
+from coldwarm.report.judgement_outline import headline, sections
 from coldwarm.results.model import Result, Run, Times
 
 # Inline markup, HTML, entities, table cells, maths, emoji codes and what GitHub turns into links.
@@ -69,13 +70,13 @@ def escape(text: str) -> str:
 
 def _changes(judgement: Judgement) -> list[str]:
     blocks = [
-        f"### {words.headline(judgement)}",
+        f"### {headline(judgement)}",
         escape(f"Run {judgement.run_id} against {judgement.against}: {words.tally(judgement)}."),
     ]
-    for title, changes in (("", judgement.regressions), ("Other changes:", words.news(judgement))):
+    for title, changes in sections(judgement):
         if changes:
-            blocks += [title, "\n".join(_change_lines(changes))]
-    blocks += [f"Note: {escape(note)}" for note in judgement.notes]
+            blocks += [f"{title}:", "\n".join(_change_lines(changes))]
+    blocks += [f"Note: {escape(note)}" for note in (*judgement.undecided, *judgement.notes)]
     return [block for block in blocks if block]
 
 

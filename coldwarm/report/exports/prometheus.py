@@ -13,6 +13,7 @@ _HELP = {
     "run_timestamp_seconds": "When the run started.",
     "run_complete": "1 unless the run was interrupted or lacks a shard.",
     "regressions": "Regressions that coldwarm check reports for the run.",
+    "check_passed": "1 if coldwarm check passes the run.",
     "status": "1 for the status that the result has.",
     "verdict": "1 for the verdict on the warm start.",
     "first_run_seconds": "Median time from the compile call to the first result.",
@@ -32,6 +33,7 @@ def prometheus(run: Run, judgement: Judgement | None = None) -> str:
     gauges["run_complete"][""] = int(run.complete)
     if judgement:
         gauges["regressions"][""] = len(judgement.regressions)
+        gauges["check_passed"][""] = int(judgement.passed)
     for result in run.results:
         for status in get_args(Status):
             gauges["status"][_labels(result, {"status": status})] = int(result.status == status)

@@ -6,16 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from coldwarm.history import observations
+from coldwarm.history import explanations, observations
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.history.gate import Gate
 from coldwarm.history.metrics import Metric
-from coldwarm.history.series import MetricSeries, Series, StoredRun
+from coldwarm.history.observations import StoredRun
+from coldwarm.history.series import MetricSeries, Series
 from coldwarm.report import words
 
 MOST_POINTS = 400  # in a line; beyond that, each stretch keeps its lowest and its highest
 MOST_EVENTS = 40
-_CHANGES_EVERY_RUN = ("commit", "label ", "host")
+_CHANGES_EVERY_RUN = ("commit", "label ", "host", "edit")
 
 
 @dataclass
@@ -54,7 +55,7 @@ class HistoryView:
 
 
 def histories(gate: Gate, judgement: Judgement) -> list[HistoryView]:
-    numbers = {stored: index for index, stored in enumerate(gate.history.runs)}
+    numbers = gate.history.numbers
     views = []
     for result_id, known in gate.history.series.items():
         # Versions of one scenario share a chart, as separate lines.
@@ -118,9 +119,11 @@ def _shared_events(seen: list[tuple[int, StoredRun, observations.Observation]]) 
             events.append(Event(x, day, "fixed" if good else "broken", f"{before} -> {after}"))
         if observations.why_unlike(old, new):
             events.append(Event(x, day, "version", "the scenario changed: a new series"))
+        if new.spoiled and not old.spoiled:
+            events.append(Event(x, day, "version", f"times left out: {observations.SPOILED}"))
     measured = [each for each in seen if each[2].status == "ok"]
     for (_, _, old), (x, stored, new) in pairwise(measured):
-        if changed := observations.differences(old, new, _CHANGES_EVERY_RUN):
+        if changed := explanations.differences(old, new, _CHANGES_EVERY_RUN):
             events.append(Event(x, words.day(stored.run.started), "version", "; ".join(changed)))
     return events
 

@@ -9,6 +9,7 @@ from coldwarm.history import observations
 from coldwarm.history.gate import Gate
 from coldwarm.report import words
 from coldwarm.report.html import charts, views
+from coldwarm.report.judgement_outline import headline
 from coldwarm.results.model import Run
 
 
@@ -28,7 +29,11 @@ def render(run: Run, gate: Gate | None = None) -> str:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.globals |= {"words": words, "machine_type": observations.machine_type}
+    environment.globals |= {
+        "words": words,
+        "headline": headline,
+        "machine_type": observations.machine_type,
+    }
     style, script = (_asset(name) for name in ("page.css", "page.js"))
     judgement = gate.judge() if gate else None
     return environment.get_template("page.html").render(

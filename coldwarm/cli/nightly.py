@@ -1,0 +1,204 @@
+"""coldwarm nightly"""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from coldwarm.errors import BadInput, ColdwarmError
+
+MEASURING = ("run", "exec", "rehearse", "routes", "tune")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+TAIL_LINES = 60
+
+
+class _Verbatim(click.Command):
+    """The words are another command's, so none is parsed here, and its -- stays."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        own, words = [], []
+        remaining = iter(args[:end])
+        for word in remaining:
+            if word == "--store":
+                own += [word, *filter(None, [next(remaining, None)])]
+            elif word in ("-h", "--help") or word.startswith("--store="):
+                own.append(word)
+            else:
+                words.append(word)
+        super().parse_args(ctx, own)
+        ctx.params["words"] = words + args[end:]
+        return []
+
+
+@click.command("nightly", cls=_Verbatim)
+@click.option(
+    "--store",
+    type=click.Path(path_type=Path, readable=False),
+    envvar="COLDWARM_STORE",
+    metavar="DIR",
+    help="The store. Default: $COLDWARM_STORE, or ~/.local/share/coldwarm/store.",
+)
+@click.argument("words", nargs=-1, metavar="[run|exec|rehearse|routes] [ARGUMENT...]")
+def command(store: Path | None, words: Sequence[str]) -> None:
+    """Run a coldwarm command (default: run rmsnorm) into a store, check that run against its
+    history, and write DIR/report.html.
+
+    It prints nothing while all is well, so cron mails only trouble. Each night's output is kept in
+    DIR/logs. COLDWARM_CHECK holds options for check and report, such as "--confirm 2".
+
+    The exit status is 0 if all is well; 1 if something failed, nothing was stored or the last run
+    is still going; 2 on bad usage; 3 if a gate failed; 130 if interrupted.
+
+    \b
+    Examples:
+      coldwarm nightly --store /srv/coldwarm scenarios --require-hit
+      coldwarm nightly --store /srv/coldwarm exec --name server -- python serve.py --once
+    """
+    words = list(words) or ["rmsnorm"]
+    if words[0] not in MEASURING:
+        words.insert(0, "run")
+    data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    store = store or data_home / "coldwarm/store"
+    try:
+        check_options = shlex.split(os.environ.get("COLDWARM_CHECK", ""))
+    except ValueError as error:
+        raise BadInput(f"COLDWARM_CHECK cannot be split into options: {error}.") from None
+    program = _program()
+    # One lock for each job on each host, since a store may be shared.
+    job = hashlib.sha256(os.fsencode("\0".join([socket.gethostname(), *words]))).hexdigest()[:12]
+    logs = store / "logs"
+    with _alone(logs / f".{job}.lock", store):
+        log = logs / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.getpid()}.log"
+        night = _Night(program, store, log, result=logs / f".{job}.result")
+        night.result.unlink(missing_ok=True)
+        try:
+            status = night.play(words, check_options)
+        finally:
+            night.result.unlink(missing_ok=True)
+    sys.exit(status)
+
+
+@dataclass
+class _Night:
+    program: list[str]
+    store: Path
+    log: Path
+    result: Path  # a copy of tonight's run, since another job may write to the store too
+    interrupted: bool = False
+
+    def play(self, words: Sequence[str], check_options: list[str]) -> int:
+        before = set(self.store.glob("*.json"))
+        outputs = ("--store", str(self.store), "--json", str(self.result))
+        measured, said = self._step(words[0], *outputs, *words[1:])
+        if measured:
+            click.echo(f"coldwarm {words[0]} ended with status {measured}. The end of {self.log}:")
+            _echo(said[-TAIL_LINES:])
+        if measured in (2, 130):
+            return measured
+        if set(self.store.glob("*.json")) <= before:
+            click.echo(f"Nothing was stored tonight, so nothing was checked. See {self.log}")
+            return 3 if measured == 3 else 1
+        if self.result.exists():
+            check_options = [*check_options, "--run", str(self.result)]
+        checked, said = self._step("check", str(self.store), *check_options)
+        if checked:
+            _echo(said or [f"coldwarm check ended with status {checked}.".encode()])
+        page = self.store / "report.html"
+        reported, said = self._step("report", str(self.store), "--html", str(page), *check_options)
+        if reported:
+            _echo(said[-1:] or [f"coldwarm report ended with status {reported}.".encode()])
+        elif measured or checked:
+            click.echo(f"Report: {page}")
+        statuses = (measured, checked, reported)
+        return next((status for status in (2, 1, 3) if status in statuses), int(any(statuses)))
+
+    def _step(self, *words: str) -> tuple[int, list[bytes]]:
+        """Run one command into the log. A signal is passed on, so finished samples are kept."""
+        child: subprocess.Popen[bytes] | None = None
+
+        def stop(*_: object) -> None:
+            self.interrupted = True
+            if child:
+                child.terminate()
+
+        # SIGHUP is ignored on purpose under nohup.
+        nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        heard = [number for number in STOP_SIGNALS if not (nohup and number == signal.SIGHUP)]
+        handlers = {number: signal.signal(number, stop) for number in heard}
+        with open(self.log, "a+b") as log:
+            start = log.tell()
+            try:
+                child = subprocess.Popen(
+                    [*self.program, *words],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env=_environment(self.program[0]),
+                )
+                if self.interrupted:
+                    child.terminate()
+                status = child.wait()
+            finally:
+                for number, handler in handlers.items():
+                    signal.signal(number, handler)
+            if self.interrupted:
+                click.echo(f"Interrupted. See {self.log}", err=True)
+                sys.exit(130)
+            log.seek(start)
+            return status if status >= 0 else 128 - status, log.read().splitlines()
+
+
+def _program() -> list[str]:
+    """COLDWARM, or else coldwarm as this process was started."""
+    if not (named := os.environ.get("COLDWARM")):
+        return [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
+    if not (found := shutil.which(named)):
+        raise BadInput(f"COLDWARM is {named!r}, and there is no such program.")
+    return [os.path.abspath(found)]
+
+
+def _environment(program: str) -> dict[str, str]:
+    """cron gives next to none. Compilers need PATH, with our python and ninja; caches need HOME."""
+    folders = [os.path.dirname(program), os.environ.get("PATH"), "/usr/local/bin:/usr/bin:/bin"]
+    home = os.environ.get("HOME") or str(Path.home())
+    return {**os.environ, "HOME": home, "PATH": os.pathsep.join(filter(None, folders))}
+
+
+@contextmanager
+def _alone(path: Path, store: Path) -> Iterator[None]:
+    """The kernel frees the lock after a crash."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write the store {store}: {error.strerror}. Choose another with --store."
+        ) from None
+    with open(path, "r+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ColdwarmError(
+                f"The last run ({lock.read().strip()}) is still going, so this one is left out."
+            ) from None
+        lock.truncate()
+        print(f"process {os.getpid()}, started {datetime.now(UTC):%FT%TZ}", file=lock, flush=True)
+        yield
+
+
+def _echo(lines: Sequence[bytes]) -> None:
+    for line in lines:
+        click.echo(line)
