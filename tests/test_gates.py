@@ -97,6 +97,9 @@ def test_a_damaged_file_fails_its_own_night_and_no_later_one(store, damage, name
         assert gap.subject == "unreadable" and path.name in gap.detail
     with pytest.raises(BadInput, match=path.name):
         reading.load(store)
+    with pytest.raises(BadInput, match="Nothing was accepted"):
+        reading.check(store, accept=True)
+    assert subjects(reading.check(store, run="night8")) == {"unreadable"}
     assert reading.check(store, run="night7").passed
     arrive(store, run(9, result()), 9)
     assert reading.check(store).passed and reading.load(store).run_id == "night9"

@@ -132,6 +132,9 @@ def _newest(path: Path, warn: Warn) -> tuple[Run, list[Change]]:
 
 
 def _accept(gate: Gate, store: Path, globs: list[str], note: str, warn: Warn) -> Judgement:
+    for gap in gate.history.gaps:
+        if gap.subject == "unreadable":
+            raise BadInput(f"Nothing was accepted, since {gap.detail} Or choose a run with --run.")
     known = gate.history.series
     for glob in globs:
         if not any(accepted.matches(result_id, glob) for result_id in known):

@@ -33,7 +33,8 @@ def order(
     by_date = sorted(runs, key=lambda stored: stored.stamp)
     by_arrival = sorted(runs, key=_arrival)
     named = next((stored for stored in by_date[::-1] if stored.run.run_id == until), None)
-    if until is not None and named is None:
+    # The run that was asked for may be the very one that cannot be read.
+    if until is not None and not (named or any(_is_newer(f, by_date[-1], now) for f in damaged)):
         raise BadInput(f"There is no run {until!r}; the newest is {by_date[-1].run.run_id!r}.")
     ahead = [stored for stored in by_date if stored.stamp.started > now + CLOCK_SLACK]
     past = [stored for stored in ahead if stored is not named and _is_past(stored, by_arrival, now)]
@@ -51,10 +52,11 @@ def order(
     if named:
         del found.runs[found.runs.index(named) + 1 :]
     else:
+        newest = by_date[-1] if until is not None else found.runs[-1]
         found.gaps += [
             gap("unreadable", f"a later run cannot be read. {file.problem}")
             for file in damaged
-            if _is_newer(file, found.runs[-1], now)
+            if _is_newer(file, newest, now)
         ]
     return found
 

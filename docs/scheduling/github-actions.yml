@@ -27,7 +27,7 @@ jobs:
           path: store
           key: coldwarm-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: coldwarm-
-      - run: scripts/nightly --store store scenarios/rmsnorm.py --require-hit
+      - run: coldwarm nightly --store store scenarios/rmsnorm.py --require-hit
         env:
           COLDWARM_CHECK: --confirm 2
       # The steps below also run after a regression, which is when they matter.
