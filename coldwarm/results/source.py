@@ -12,8 +12,9 @@ from msgspec import DecodeError, field, json
 
 from coldwarm.errors import BadInput
 from coldwarm.results import files
-from coldwarm.results.model import Result, Run, Sample, Shape
+from coldwarm.results.model import Result, Run, Sample, Shape, Times
 from coldwarm.results.steady import Steady
+from coldwarm.results.timeline import Timeline, Top
 
 Warn = Callable[[str], None]
 
@@ -26,7 +27,14 @@ class _SummaryShape(Shape, kw_only=True):
     cold_steady: Steady | None = field(default=None, name="cold_steady, not read")
 
 
+class _SummaryTimes(Times, kw_only=True):
+    top: list[Top] = field(default=[], name="top, not read")
+
+
 class _Summary(Result, kw_only=True):
+    cold: _SummaryTimes | None = None
+    warm: _SummaryTimes | None = None
+    timeline: Timeline | None = field(default=None, name="timeline, not read")
     shapes: list[_SummaryShape] = field(default=[])  # type: ignore[assignment]
     samples: list[Sample] = field(default=[], name="samples, not read")
 
