@@ -27,6 +27,7 @@ from coldwarm.errors import BadInput
 from coldwarm.history import newest
 from coldwarm.history.gate import accept
 from coldwarm.history.observations import StoredRun
+from coldwarm.report.exports.prometheus import prometheus
 from coldwarm.results import files
 from coldwarm.results.model import Machine, Result, Shape
 from coldwarm.results.source import Stamp
@@ -269,3 +270,13 @@ def test_the_library_prints_nothing_and_leaves_the_collector_on(store, capfd):
 def test_the_library_refuses_bad_input(store, options):
     with pytest.raises(BadInput):
         reading.check(store, **options)
+
+
+def test_a_servers_first_response_and_whole_memory_are_judged_and_exported():
+    runs = quiet(9)
+    for each in runs:
+        warm, factor = each.results[0].warm, 2 if each is runs[-1] else 1
+        warm.first_response_s, warm.peak_tree_bytes = 4.0 * factor, 10**9 * factor
+    assert subjects(gate(runs).judge()) == {"warm.first_response_s", "warm.peak_tree_bytes"}
+    text = prometheus(runs[-1])
+    assert "coldwarm_first_response_seconds{" in text and "coldwarm_peak_tree_bytes{" in text

@@ -14,6 +14,10 @@ _TITLES = {
     "warm.first_run_s": "cache load + run",
     "cold.ready_s": "cold, spawn to result",
     "warm.ready_s": "warm, spawn to result",
+    "cold.first_response_s": "cold, spawn to response",
+    "warm.first_response_s": "warm, spawn to response",
+    "cold.peak_tree_bytes": "cold, memory of all processes",
+    "warm.peak_tree_bytes": "warm, memory of all processes",
     "cold.peak_host_bytes": "cold, host memory",
     "warm.peak_host_bytes": "warm, host memory",
     "cold.peak_device_bytes": "cold, device memory",
@@ -24,7 +28,10 @@ _TITLES = {
     "steady.wall_s": "steady wall time",
     "steady.device_s": "steady device time",
 }
-_START_FIELDS = ("first_run_s", "ready_s", "peak_host_bytes", "peak_device_bytes")
+_START_FIELDS = (
+    *("first_run_s", "ready_s", "first_response_s"),
+    *("peak_host_bytes", "peak_tree_bytes", "peak_device_bytes"),
+)
 
 
 class Metric(NamedTuple):

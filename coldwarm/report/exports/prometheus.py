@@ -19,6 +19,8 @@ _HELP = {
     "first_run_seconds": "Median time from the compile call to the first result.",
     "ready_seconds": "Median time from spawn to the first result.",
     "first_call_seconds": "Median time of the first call of a shape that recompiles.",
+    "first_response_seconds": "Median time from spawn to the whole first good response.",
+    "peak_tree_bytes": "Median peak of the memory that all processes held at once.",
     "peak_host_bytes": "Median peak of host memory.",
     "peak_device_bytes": "Median peak of device memory.",
     "cache_bytes": "Size of what the cold start stored.",
