@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -63,6 +63,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     keep: str | None = None
     label: dict[str, str] = {}
     require_hit: bool = False
+    budget: list[str] = []
     steady: SteadySettings = field(default_factory=SteadySettings)
 
     def __post_init__(self) -> None:
@@ -124,13 +125,24 @@ def _tidy(table: dict[str, Any]) -> dict[str, Any]:
     """Accept what TOML invites: snake_case keys, one glob alone, and numbers as variables."""
     tidy = {key.replace("_", "-"): value for key, value in table.items()}
     for key, value in tidy.items():
-        if key in ("only", "cache-var", "cache-dir") and isinstance(value, str):
+        if key in ("only", "cache-var", "cache-dir", "budget") and isinstance(value, str):
             tidy[key] = [value]
+        elif key == "budget" and isinstance(value, dict):
+            tidy[key] = list(_limits(value))
         elif key in ("env", "label") and isinstance(value, dict):
             tidy[key] = {k: str(v) if type(v) in (int, float) else v for k, v in value.items()}
         elif key == "steady" and isinstance(value, dict):
             tidy[key] = _tidy(value)
     return tidy
+
+
+def _limits(table: dict[str, Any], above: str = "") -> Iterator[str]:
+    """TOML reads `warm.ready_s = 10` as a table in a table."""
+    for name, limit in table.items():
+        if isinstance(limit, dict):
+            yield from _limits(limit, f"{above}{name}.")
+        else:
+            yield f"{above}{name}={limit}"
 
 
 def _anchor_paths(table: dict[str, Any], folder: Path) -> None:

@@ -6,6 +6,7 @@ import os
 import pytest
 from supervised import free_port
 
+from coldwarm.experiments.drills import catalogue
 from coldwarm.launch.outside.abilities import abilities
 
 # It listens at once, and compiles on its first request.
@@ -54,7 +55,9 @@ def serve(cli, *options, command="exec", x=2, env=None):
     asked = ("--ready-url", f"{url}/health", "--request", f"{url}/predict")
     asked += ("--data", json.dumps({"x": x}), "--runs=1")
     program = ("python", cli.write("serve.py", SERVER).name, port)
-    return cli(command, *asked, *options, "--", *program, env={"FAKE_COMPILE_S": 0.5, **(env or {})})
+    return cli(
+        command, *asked, *options, "--", *program, env={"FAKE_COMPILE_S": 0.5, **(env or {})}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +75,7 @@ def test_the_verdict_covers_the_requests(served):
 
 def test_the_terminal_gives_the_milestones_the_latency_and_the_probe(served):
     text = " ".join(served.stdout.split())
-    for words in ("listening", "healthy", "first response", "POST /predict", "failureThreshold"):
+    for words in ("listening", "healthy", "to response", "POST /predict", "failureThreshold"):
         assert words in text
 
 
@@ -94,7 +97,7 @@ def test_a_500_is_an_error_with_the_servers_last_words(cli):
 
 
 def test_rehearse_takes_the_same_options(cli):
-    outcome = serve(cli, "--drill=new-container", "--no-steady", command="rehearse")
+    outcome = serve(cli, "--drill=new-container", command="rehearse")
     assert [result["verdict"] for result in outcome.run["results"]] == ["hit", "hit"], outcome
     assert all(result["warm"]["first_response_s"] for result in outcome.run["results"])
 
@@ -130,8 +133,11 @@ def test_detached_remote_caches_are_named(cli):
 def test_the_new_node_drill_runs_only_when_named_and_reads_from_disk(cli):
     weights = cli.folder / "weights.safetensors"
     weights.write_bytes(os.urandom(8 << 20))
-    # A copy, since other tests would feel it if the system's own program left the page cache.
-    command = ("--", "sh", "-c", "cat weights.safetensors > /dev/null")
-    assert "new-node" not in cli("rehearse", "--runs=1", *command).stdout
-    drill = cli("rehearse", "--runs=1", "--drill=new-node", *command)["weights.safetensors@new-node"]
-    print(drill)
+    script = "cat weights.safetensors > /dev/null; test -s {cache}/k || echo built > {cache}/k"
+    outcome = cli("rehearse", "--name=app", "--drill=new-node", "--", "sh", "-c", script)
+    result = outcome["exec/app@new-node"]
+    if result["status"] == "skipped":
+        assert "ignores the request" in result["reason"] or "traced start" in result["reason"]
+    else:
+        assert result["verdict"] == "hit" and "read 8." in result["drill"]["note"], outcome
+    assert "new-node" in catalogue.NAMES and "new-node" not in catalogue.USUAL

@@ -45,7 +45,9 @@ def test_a_spoiled_sample_is_taken_again_twice_at_most(cli, wait_for, spoiled, c
 def test_a_scenario_that_is_edited_during_the_run_is_not_two_programs_under_one_hash(cli):
     path = cli.fake_scenario()
     edit = "    if os.listdir(os.environ['FAKE_CACHE']):\n        open(__file__, 'a').write('#')\n"
-    path.write_text("import os\n" + path.read_text().replace("    def double", f"{edit}    def double"))
+    path.write_text(
+        "import os\n" + path.read_text().replace("    def double", f"{edit}    def double")
+    )
     outcome = cli("run", path, "--only=fake", "--runs=2", "--no-steady")
     assert outcome.code == 1 and "changed during the run" in outcome.result["reason"]
     assert len([each for each in outcome.result["samples"] if each["verdict"]]) <= 1

@@ -4,13 +4,17 @@ Nothing here prints unless it is asked to, installs a signal handler or changes 
 input raises `BadInput`; a start that fails is a result.
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from coldwarm.api import reading
 from coldwarm.api.keywords import PathLike
-from coldwarm.api.measuring import command, rehearse, routes, run
 from coldwarm.api.reading import check, compare
-from coldwarm.api.recording import Interrupted
-from coldwarm.api.result import Run
+from coldwarm.api.result import Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
+
+if TYPE_CHECKING:
+    from coldwarm.api.measuring import command, rehearse, routes, run
 
 __all__ = [
     "BadInput",
@@ -25,6 +29,17 @@ __all__ = [
     "routes",
     "run",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What only reads results does not wait for the measuring side to be imported."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("coldwarm.api.measuring"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def load(path: PathLike) -> Run:

@@ -55,7 +55,7 @@ def command(argv: Sequence[PathLike], **more: Any) -> Run:
         raise BadInput("--python is for scenarios; a command names its own interpreter.")
     settings, listener = keywords.take(more)
     jobs = command_jobs(_words(argv), settings, options)
-    recording = Recording(settings, listener, _named_files(argv))
+    recording = Recording(settings, listener, _named_files(argv), [*texts(argv), *options.data])
     with recording.session() as session:
         return recording.record(Runner(session, jobs))
 
@@ -103,7 +103,7 @@ def rehearse(
         raise BadInput("--warm-scenario is the new code of one scenario. Rehearse one at a time.")
     commands = command_jobs(_words(command), settings, options) if command is not None else None
     inputs = [*files, *_named_files(command or ()), *filter(None, [change.scenario])]
-    recording = Recording(settings, listener, inputs)
+    recording = Recording(settings, listener, inputs, [*texts(command), *options.data])
     with recording.session() as session:
         jobs = commands or Planner(session).jobs(files)
         return recording.record(Rehearsal(session, jobs, DrillOptions(names, change, ranks, kills)))

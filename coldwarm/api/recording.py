@@ -11,36 +11,35 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from coldwarm import __version__, redact
-from coldwarm.api.result import Run
+from coldwarm.api.result import Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.runner import Experiment
 from coldwarm.experiments.session import Session
+from coldwarm.history import budget
 from coldwarm.launch import locks, machine
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.outside.abilities import why_not_covered
 from coldwarm.launch.workspace import workspace
 from coldwarm.report.progress import Listener
-from coldwarm.results import files, store
+from coldwarm.results import outputs, store
 from coldwarm.settings import Settings
 
 SAVING_SHARE = 0.02  # of the run's time, at most, goes into rewriting the result file
 
 
-class Interrupted(KeyboardInterrupt):
-    """`run` holds the samples that had finished. It has been saved."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__("Interrupted. The result holds the samples that had finished.")
-        self.run = run
-
-
 class Recording:
     """One run, as it is made."""
 
-    def __init__(self, settings: Settings, listener: Listener, inputs: Sequence[Path]) -> None:
-        """`inputs` are the files that the run is made from."""
-        self._inputs = inputs
+    def __init__(
+        self,
+        settings: Settings,
+        listener: Listener,
+        inputs: Sequence[Path],
+        words: Sequence[str] = (),
+    ) -> None:
+        """`inputs` are the files that the run is made from, and `words` may name more."""
+        self._inputs, self._words = inputs, words
         self.settings, self.listener = settings, listener
         now = datetime.now(UTC)
         self.run = Run(
@@ -93,14 +92,17 @@ class Recording:
             began = time.monotonic()
             if path and rewritable and began >= due:
                 run.results = experiment.results()
-                files.write(run, path)
+                with contextlib.suppress(ColdwarmError):  # it is tried again, and said, at the end
+                    outputs.write_run(run, path)
                 due = began + (time.monotonic() - began) / SAVING_SHARE
         return run
 
     def _check_outputs(self) -> None:
         settings = self.settings
+        for text in settings.budget:
+            budget.parse(text)
         if settings.json:
-            files.check_writable(Path(settings.json))
+            outputs.check(Path(settings.json), inputs=[*self._inputs, *self._words])
         if settings.store:
             store.check_writable(Path(settings.store))
         if settings.steady.trace:
@@ -129,9 +131,9 @@ class Recording:
     def _publish(self) -> ColdwarmError | None:
         """Try every output, so that one that fails loses nothing."""
         run, settings, failure = self.run, self.settings, None
-        for target, write in ((settings.json, files.write), (settings.store, store.add)):
+        for target, write in ((settings.json, outputs.write_run), (settings.store, store.add)):
             try:
-                if target and (run.results or write is files.write):
+                if target and (run.results or write is outputs.write_run):
                     write(run, Path(target))
             except ColdwarmError as error:
                 failure = error

@@ -20,3 +20,11 @@ class Run(model.Run, kw_only=True):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+class Interrupted(KeyboardInterrupt):
+    """`run` holds the samples that had finished. It has been saved."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__("Interrupted. The result holds the samples that had finished.")
+        self.run = run

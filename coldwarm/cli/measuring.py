@@ -10,8 +10,9 @@ import click
 from coldwarm import api
 from coldwarm.cli.options import to_keywords
 from coldwarm.errors import ColdwarmError
+from coldwarm.history import budget
 from coldwarm.judge.gate import why_gate_fails
-from coldwarm.report import text
+from coldwarm.report import text, words
 from coldwarm.report.progress import Progress
 from coldwarm.results.model import Run
 from coldwarm.settings import Settings
@@ -48,10 +49,16 @@ def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
         return 1
     if run.results and all(result.status == "skipped" for result in run.results):
         raise ColdwarmError(f"Nothing could be measured. {run.results[0].reason}")
-    if terminal.settings.require_hit and (why := why_gate_fails(run)):
-        click.echo(why, err=True)
-        return 3
-    return 0
+    settings = terminal.settings
+    failed = [
+        f"{change.id}: {words.sentence(change)}"
+        for change in budget.judge(run, map(budget.parse, settings.budget))
+    ]
+    if settings.require_hit and (why := why_gate_fails(run)):
+        failed.append(why)
+    for line in failed:
+        click.echo(words.plain(line), err=True)
+    return 3 if failed else 0
 
 
 @contextlib.contextmanager

@@ -81,6 +81,12 @@ MEASURING = [
     click.option("--store", metavar="DIR", help="Add the result to a store."),
     pair_option("--label", "K=V", "Record a label with the run."),
     _flag("--require-hit", "Exit with 3 unless every compiled implementation hits."),
+    click.option(
+        "--budget",
+        multiple=True,
+        metavar="FIGURE=LIMIT",
+        help="Exit with 3 unless the figure is within the limit, as in warm.ready_s=10.",
+    ),
     click.option("--keep", metavar="DIR", help="Keep sandboxes and logs there."),
     click.option(
         "--lock",

@@ -85,7 +85,9 @@ class ClusterRunner:
         self.jobs: Sequence[Job] = []
         self.nodes: dict[str, Machine] = {}
         self._ray, self._paths = ray, paths
-        self._settings = replace(settings, json=None, store=None, label={}, require_hit=False)
+        self._settings = replace(
+            settings, json=None, store=None, label={}, require_hit=False, budget=[]
+        )
         self._payload = ray.put(payload.pack(paths))
         self._holders: list[Holder] = []
         self._tasks: list[Task] = []

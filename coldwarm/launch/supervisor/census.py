@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any
 
-from .tree import Stat, argv_of, link, read_proc, stat_of
+from .tree import Stat, argv_of, link, listed, read_proc, stat_of
 
 YOUNG_S = 0.1  # a process is most likely to exec or to end soon after its birth
 
@@ -29,7 +29,7 @@ class Census:
     def __init__(self, pattern: str, wrappers: list[str]) -> None:
         self.wrappers = wrappers
         self.pattern = re.compile(pattern)
-        self.listed = set(os.listdir("/proc"))
+        self.known = set(listed("/proc"))
         self.newest = b""
         self.looked = time.monotonic()
         self.members: dict[int, Member] = {}
@@ -56,9 +56,9 @@ class Census:
         newest = read_proc(".", "loadavg").rpartition(b" ")[2].strip()
         if newest == self.newest and newest not in (b"", b"0"):
             return set()
-        self.newest, listed = newest, set(os.listdir("/proc"))
-        new = {int(name): stat_of(name) for name in listed - self.listed if name.isdigit()}
-        self.listed, found = listed, set[int]()
+        self.newest, names = newest, set(listed("/proc"))
+        new = {int(name): stat_of(name) for name in names - self.known if name.isdigit()}
+        self.known, found = names, set[int]()
         # By birth, so that a parent comes first even where process ids have wrapped round.
         for _, pid, stat in sorted((stat.born, pid, stat) for pid, stat in new.items() if stat):
             if stat.parent == os.getpid() or stat.parent in self.members:

@@ -45,9 +45,16 @@ def read_proc(pid: int | str, name: str) -> bytes:
     return read(f"/proc/{pid}/{name}")
 
 
+def listed(folder: str) -> list[str]:
+    """Python does not try a listing again that a signal has cut short, as it does other calls."""
+    while True:
+        with contextlib.suppress(InterruptedError):
+            return os.listdir(folder)
+
+
 def list_proc(pid: int, name: str) -> list[str]:
     try:
-        return os.listdir(f"/proc/{pid}/{name}")
+        return listed(f"/proc/{pid}/{name}")
     except OSError:
         return []
 
@@ -102,7 +109,7 @@ def link(pid: int, name: str) -> str:
 
 def parents() -> dict[int, int]:
     """Every living process of the machine, with its parent."""
-    found = {int(name): stat_of(name) for name in os.listdir("/proc") if name.isdigit()}
+    found = {int(name): stat_of(name) for name in listed("/proc") if name.isdigit()}
     return {pid: seen.parent for pid, seen in found.items() if seen and not seen.ended}
 
 

@@ -30,10 +30,14 @@ def junit(run: Run, judgement: Judgement | None = None, require_hit: bool = Fals
             suites[scenario], "testcase", classname=scenario, name=name or scenario
         )
         _fill(case, result, regressions.get(result_id, []), require_hit and result_id in results)
-    if not run.complete:
-        suite = suites[""] = xml.SubElement(root, "testsuite", name="coldwarm")
-        case = xml.SubElement(suite, "testcase", classname="coldwarm", name="complete", time="0")
-        xml.SubElement(case, "error", message="The run was interrupted, or lacks a shard.")
+    doubts = {} if run.complete else {"complete": "The run was interrupted, or lacks a shard."}
+    if judgement and judgement.undecided:
+        doubts["conclusive"] = " ".join(judgement.undecided)
+    if doubts:
+        suites[""] = xml.SubElement(root, "testsuite", name="coldwarm")
+    for name, why in doubts.items():
+        case = xml.SubElement(suites[""], "testcase", classname="coldwarm", name=name, time="0")
+        xml.SubElement(case, "error", message=plain(why))
     for element in (*suites.values(), root):
         _count(element)
     xml.indent(root)
