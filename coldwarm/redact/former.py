@@ -1,4 +1,4 @@
-"""Keep secrets out of results."""
+"""The rules of the first release. The ids and hashes in its stores come from them."""
 
 import re
 from collections.abc import Mapping, Sequence
