@@ -28,7 +28,11 @@ FORCE_FLUSH = 1
 BUFFER_BYTES = 8 * 2**20
 COPY_NAMES = {1: "copy host to device", 2: "copy device to host", 8: "copy device to device"}
 
-# The leading fields of the records in cupti_activity.h. New versions only append to them.
+# What cuptiGetVersion gives for CUDA 12.1 to 12.9, and for 13.0 to 13.5: the layouts below hold
+# for these. CUDA 12.1 says 18, as 11.8 does, whose records begin in the same way.
+KNOWN_VERSIONS = (range(18, 29), range(130000, 130600))
+
+# The leading fields of the records in cupti_activity.h. So far, versions only append.
 KERNEL_RECORD = struct.Struct("16xQQ16xI52xQ32xQ")  # start, end, stream, name, graph node
 COPY_RECORD = struct.Struct("4xB11xQQ8xI")  # direction, start, end, stream
 FILL_RECORD = struct.Struct("4xI8xQQ8xI")  # value, start, end, stream
@@ -48,6 +52,7 @@ class Activity(NamedTuple):
 class Cupti:
     def __init__(self) -> None:
         self._library = _find_library()
+        self._check_version()
         self._libc = ctypes.CDLL(None)
         self._libc.calloc.restype = c_void_p
         self._returned: list[tuple[int, int]] = []
@@ -88,6 +93,17 @@ class Cupti:
                 for one in found
             ]
         return sorted(found, key=lambda activity: activity.start_ns)
+
+    def _check_version(self) -> None:
+        """In another layout, the pointer to a kernel's name would lead anywhere."""
+        version = c_uint32()
+        if hasattr(self._library, "cuptiGetVersion"):
+            self._call("cuptiGetVersion", byref(version))
+        if not any(version.value in known for known in KNOWN_VERSIONS):
+            raise Refused(
+                f"this CUPTI has API version {version.value}, and coldwarm can read only the "
+                "records of CUDA 12.1 to 13.5"
+            )
 
     def _measure_clock(self) -> float:
         """Once a framework's profiler has run, CUPTI counts CPU cycles, not nanoseconds."""
