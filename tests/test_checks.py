@@ -1,5 +1,12 @@
 """Outputs are checked: wrong ones are caught, and randomness raises no false alarm."""
 
+import collections
+import decimal
+import enum
+import functools
+import pickle
+import threading
+
 import numpy
 import pytest
 from hypothesis import given
@@ -8,9 +15,10 @@ from hypothesis import strategies as st
 from coldwarm.worker.adapter import Adapter
 from coldwarm.worker.compare import difference
 from coldwarm.worker.outputs import Tensor, freeze
+from coldwarm.worker.structure import Comparison
 
 SCENARIO = """
-import os, coldwarm, fakec, numpy
+import os, threading, coldwarm, fakec, numpy
 
 scenario = coldwarm.Scenario()
 FAKE = {"FAKE_CACHE": "{cache}"}
@@ -39,6 +47,19 @@ def stateful(x):
     x += len(calls)
     return x
 
+class Out:
+    def __init__(self, value):
+        self.value = value
+
+def wrapped(factor, *more):
+    def compile(function):
+        compiled = fakec.compile(abs)
+        return lambda x: (Out(compiled(x) * factor), 4, *more)
+    return {"function": lambda x: (Out(abs(x) * 2), 4, *more), "compile": compile}
+
+add("object", **wrapped(999))
+add("partly", **wrapped(2, threading.Lock()))
+add("partly-wrong", **wrapped(999, threading.Lock()))
 add("scale", abs, OFF)
 add("warm", abs, compile=wrong_when_warm, compare=lambda got, wanted: True)
 add("dropout", drop, compile=other_draws, compare="dropout")
@@ -61,6 +82,9 @@ def checked(shared_cli):
     ("name", "status", "outcomes"),
     [
         ("scale", "wrong-output", {"cold": "same", "eager": "different"}),
+        ("object", "wrong-output", {"cold": "same", "eager": "different"}),
+        ("partly", "ok", {"cold": "unchecked", "eager": "unchecked"}),
+        ("partly-wrong", "wrong-output", {"cold": "unchecked", "eager": "different"}),
         ("warm", "wrong-output", {"cold": "different", "eager": "same"}),
         ("dropout", "ok", {"cold": "same", "eager": "same"}),
         ("dropout-scale", "wrong-output", {"cold": "same", "eager": "different"}),
@@ -100,9 +124,15 @@ def test_same_output_compares_implementations_with_equal_params(cli):
     assert "pair/first" in outcome.findings("other")["wrong-output"]["message"]
 
 
-def differs(got, wanted, dropout=False):
+def compared(got, wanted, dropout=False, how=Comparison.exactly):
+    """What differs, and what could not be compared."""
     got, wanted = (v if isinstance(v, Tensor) else freeze(v, Adapter()) for v in (got, wanted))
-    return difference(got, wanted, dropout=dropout, rtol=None, atol=None)
+    comparison = Comparison(functools.partial(difference, dropout=dropout, rtol=None, atol=None))
+    return how(comparison, got, pickle.loads(pickle.dumps(wanted))), comparison.doubts
+
+
+def differs(got, wanted, dropout=False):
+    return compared(got, wanted, dropout)[0]
 
 
 def dropped(values, seed, rate=0.1):
@@ -148,3 +178,106 @@ def test_differences_are_named(got, wanted, words):
 
 def test_nan_in_the_same_place_agrees():
     assert differs(numpy.array([numpy.nan, 1 + 1e-12]), numpy.array([numpy.nan, 1])) is None
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+class Slotted:
+    __slots__ = ("__value",)
+
+    def __init__(self, value):
+        self.__value = value
+
+
+def in_a_cycle(value):
+    box = Box(value=value)
+    box.again = [box]
+    return box
+
+
+Colour = enum.Enum("Colour", "red green blue")
+Pair = collections.namedtuple("Pair", "left right")
+WRAPPERS = [
+    lambda v: Box(value=v, kind=Box, dtype=numpy.dtype("f4")),
+    lambda v: Slotted([v, numpy.ones(2)]),
+    lambda v: Pair(v, None),
+    lambda v: {"a": v},
+    lambda v: {Box(): v},
+    lambda v: collections.deque([v]),
+    in_a_cycle,
+]
+CORES = [
+    lambda n: numpy.full(3, n, "f4"),
+    lambda n: {n, 7},
+    lambda n: {f"key{n}": 0},
+    lambda n: numpy.array([str(n)]),
+    lambda n: [0] * n,
+    lambda n: bytearray([n]),
+    decimal.Decimal,
+    Colour,
+]
+
+
+@given(st.sampled_from(CORES), st.lists(st.sampled_from(WRAPPERS), max_size=4))
+def test_no_wrapping_lets_a_difference_pass_as_the_same(core, wrappers):
+    def make(n):
+        return functools.reduce(lambda value, wrap: wrap(value), wrappers, core(n))
+
+    assert compared(make(1), make(1)) == (None, [])
+    problem, doubts = compared(make(1), make(2))
+    assert problem or (doubts and core is not CORES[0])
+
+
+@pytest.mark.parametrize(
+    ("got", "wanted", "words"),
+    [
+        ((Box(x=999.0), 4), (Box(x=2.0), 4), "output[0].x"),
+        ({"a": 1}, {"b": 1}, "extra key 'a'"),
+        (((1, 2), 3), (1, (2, 3)), "output[0] is a sequence, not 1"),
+        ((None, 1), (1, None), "output[0] is None"),
+        (Colour.red, Colour.blue, "Colour.red, not Colour.blue"),
+    ],
+)
+def test_attributes_keys_and_structure_are_compared(got, wanted, words):
+    assert words in differs(got, wanted)
+
+
+def test_what_cannot_be_compared_is_named(checked):
+    assert "output[2]" in checked.findings("partly")["unchecked"]["message"]
+    problem, (doubt,) = compared(Box(x=1, lock=threading.Lock()), Box(x=1, lock=threading.Lock()))
+    assert problem is None and "output.lock" in doubt
+
+
+def test_two_implementations_may_pack_their_values_differently():
+    how = Comparison.in_order
+    assert compared({"weight": 1.0, "x": [2.0, None]}, (1.0, 2.0), how=how) == (None, [])
+    assert compared({"weight": 1.0}, (3.0,), how=how)[0]
+    assert compared((Box(x=1), 2), (Box(x=5), 2), how=how)[0]
+    problem, doubts = compared((1.0, Box(x=2.0)), (1.0, 2.0), how=how)
+    assert problem is None and "output[1]" in doubts[0]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("static", [False, True])
+def test_a_model_output_agrees_with_its_compiled_form_cache_and_all(static):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    from coldwarm.integrations.torch.adapter import TorchAdapter
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=32, num_hidden_layers=1, **sizes)
+    model = transformers.LlamaForCausalLM(config).eval()
+
+    def output(function, spoil=1):
+        cache = transformers.StaticCache(config, max_cache_len=8) if static else None
+        with torch.no_grad():
+            found = function(torch.tensor([[1, 2, 3]]), past_key_values=cache, use_cache=True)
+        found.past_key_values.layers[0].keys *= spoil
+        return freeze(found, TorchAdapter())
+
+    comparison = Comparison(functools.partial(difference, dropout=False, rtol=None, atol=None))
+    compiled = torch.compile(model, backend="aot_eager")
+    assert (comparison.exactly(output(compiled), output(model)), comparison.doubts) == (None, [])
+    assert ".layers[0].keys" in comparison.exactly(output(compiled, 2), output(model))

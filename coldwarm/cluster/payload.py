@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from coldwarm.errors import BadInput
+from coldwarm.experiments.scenario_files import read_source
+from coldwarm.protocol.packages import top_package
 from coldwarm.settings import Settings
 
 MOST_BYTES = 64 * 2**20
@@ -18,22 +20,37 @@ _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 
 @dataclass
 class Payload:
-    folders: dict[Path, dict[str, bytes]]
+    folders: dict[Path, dict[str, bytes]]  # each a scenario's folder, or the package that holds it
+    packages: dict[Path, Path] = field(default_factory=dict)  # by the folder of a scenario
 
     def unpack(self, root: Path) -> dict[Path, Path]:
-        """Returns where each folder now lies."""
+        """Returns where each folder now lies, the scenarios' own first."""
         places = {folder: root / str(number) for number, folder in enumerate(self.folders)}
+        for package in set(self.packages.values()):
+            places[package] /= package.name
         for folder, files in self.folders.items():
             for name, data in files.items():
                 (path := places[folder] / name).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
-        return places
+        own = {
+            folder: places[package] / folder.relative_to(package)
+            for folder, package in self.packages.items()
+        }
+        return own | places
 
 
 def pack(scenarios: Sequence[Path]) -> Payload:
-    payload, size = Payload({scenario.parent: {} for scenario in scenarios}), 0
+    packages: dict[Path, Path] = {}
+    for scenario in scenarios:
+        if top := top_package(str(scenario), read_source(scenario)):
+            # Of two that hold one folder, the outer sorts first.
+            packages[scenario.parent] = min(Path(top), packages.get(scenario.parent, Path(top)))
+    homes = {scenario: packages.get(scenario.parent, scenario.parent) for scenario in scenarios}
+    payload, size = Payload({home: {} for home in homes.values()}, packages), 0
     for folder, files in payload.folders.items():
-        for path in {*_neighbours(folder), *(s for s in scenarios if s.parent == folder)}:
+        own = {scenario for scenario, home in homes.items() if home == folder}
+        beside = {folder, *(scenario.parent for scenario in own)}
+        for path in own.union(*map(_neighbours, beside)):
             try:
                 files[str(path.relative_to(folder))] = data = path.read_bytes()
             except OSError as error:

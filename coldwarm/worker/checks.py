@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from .compare import difference
 from .outputs import freeze, leaves, thaw
 from .program import Program
+from .shorten import shorten
+from .structure import Comparison
 
 if TYPE_CHECKING:
     from coldwarm.protocol import requests
@@ -21,9 +25,17 @@ def capture(program: Program, output: Any) -> Any:
 
 
 def run(
-    program: Program, outputs: Outputs, request: requests.Outputs, draws: bool = False
+    program: Program,
+    outputs: Outputs,
+    request: requests.Outputs,
+    draws: bool = False,
+    *,
+    confirming: bool = False,
 ) -> list[CheckAnswer]:
-    """`draws` says that the eager calls drew random numbers; it is saved with their outputs."""
+    """`draws` says that the eager calls drew random numbers; it is saved with their outputs.
+
+    `confirming` asks only whether the part that can be compared repeats.
+    """
     if request["save"]:
         with open(request["save"], "wb") as file:
             pickle.dump((outputs, draws), file, protocol=5)
@@ -31,33 +43,50 @@ def run(
     for against, path in request["compare"].items():
         with open(path, "rb") as file:
             expected, expected_draws = pickle.load(file)
-        outcome, detail = _check(program, outputs, expected, against == "cold", expected_draws)
+        outcome, detail = _check(program, outputs, expected, against, expected_draws, confirming)
         checks.append({"against": against, "outcome": outcome, "detail": detail})
     return checks
 
 
 def _check(
-    program: Program, outputs: Outputs, expected: Outputs, same_draws: bool, draws: bool
+    program: Program,
+    outputs: Outputs,
+    expected: Outputs,
+    against: str,
+    draws: bool,
+    confirming: bool,
 ) -> tuple[Literal["same", "different", "unchecked"], str]:
-    how = "close" if same_draws else program.workload.compare
+    workload = program.workload
+    how = "close" if against == "cold" else workload.compare
     if not callable(how) and not any(leaves(outputs)) and not any(leaves(expected)):
         return "unchecked", "the call returns no tensor, number or text"
+    comparison = Comparison(
+        functools.partial(
+            difference, dropout=how == "dropout", rtol=workload.rtol, atol=workload.atol
+        )
+    )
+    compare: Callable[[Any, Any], str | None]
+    compare = comparison.exactly if against in ("cold", "eager") else comparison.in_order
+    if callable(how):
+        compare = functools.partial(_ask, program, how)
     for shape, output in outputs.items():
-        if problem := _difference(program, how, output, expected[shape]):
+        if problem := compare(output, expected[shape]):
             if draws and how == "close":
                 return "unchecked", "the workload draws random numbers"
             return "different", f"at shape {shape}, {problem}"
+    doubts = list(dict.fromkeys(comparison.doubts))
+    if doubts and not confirming:
+        more = f" (and {len(doubts) - 1} more like it)" if doubts[1:] else ""
+        return "unchecked", f"{doubts[0]}{more}; no difference was found elsewhere"
     return "same", ""
 
 
-def _difference(program: Program, how: Any, actual: Any, expected: Any) -> str | None:
-    workload = program.workload
-    if not callable(how):
-        dropout = how == "dropout"
-        return difference(actual, expected, dropout=dropout, rtol=workload.rtol, atol=workload.atol)
+def _ask(program: Program, how: Any, actual: Any, expected: Any) -> str | None:
+    """What the scenario's own compare function says."""
     to_tensor = program.adapter.from_numpy
     try:
         answer = how(thaw(actual, to_tensor), thaw(expected, to_tensor))
     except AssertionError as error:
-        return f"the compare function says: {' '.join(str(error).split())[:200] or 'not equal'}"
+        said = shorten(" ".join(str(error).split()), 200)
+        return f"the compare function says: {said or 'not equal'}"
     return None if answer is None or bool(answer) else "the compare function returned False"

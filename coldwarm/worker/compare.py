@@ -1,4 +1,4 @@
-"""Whether two outputs agree. Each function returns what differs, or None."""
+"""Whether two tensors or numbers agree. Each function returns what differs, or None."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from .outputs import Tensor, leaves
+from .outputs import Tensor
 
 # An element may be off by this share of itself, plus this share of the tensor's RMS.
 TOLERANCES = {
@@ -26,22 +26,6 @@ SCALE_NEEDS_ELEMENTS = 512
 DROP_RATE_SIGMAS = 6
 
 
-def difference(
-    actual: Any, expected: Any, *, dropout: bool, rtol: float | None, atol: float | None
-) -> str | None:
-    ours, theirs = list(leaves(actual)), list(leaves(expected))
-    if len(ours) != len(theirs):
-        return f"it holds {len(ours)} values, not {len(theirs)}"
-    for (path, got), (_, wanted) in zip(ours, theirs, strict=True):
-        if got == wanted:
-            continue
-        if isinstance(got, str | bytes) or isinstance(wanted, str | bytes):
-            return f"{path} is {got!r:.60}, not {wanted!r:.60}"
-        if problem := _tensors(got, wanted, dropout, rtol, atol):
-            return f"{path}: {problem}"
-    return None
-
-
 def _unpack(leaf: Any) -> tuple[Any, float]:
     """The array, and the tolerance of its type."""
     if not isinstance(leaf, Tensor):
@@ -51,8 +35,8 @@ def _unpack(leaf: Any) -> tuple[Any, float]:
     return leaf.array(), FLOAT8_TOLERANCE if narrow else TOLERANCES.get(leaf.dtype, 0)
 
 
-def _tensors(
-    ours: Any, theirs: Any, dropout: bool, rtol: float | None, atol: float | None
+def difference(
+    ours: Any, theirs: Any, *, dropout: bool, rtol: float | None, atol: float | None
 ) -> str | None:
     (got, got_tolerance), (wanted, wanted_tolerance) = _unpack(ours), _unpack(theirs)
     if got.shape != wanted.shape:

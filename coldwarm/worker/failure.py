@@ -14,6 +14,7 @@ from coldwarm.scenario import Skip
 from .adapter import NoDevice
 from .loader import MODULE
 from .program import BadScenario
+from .shorten import shorten
 
 if TYPE_CHECKING:
     from coldwarm.protocol.events import FailureKind
@@ -46,14 +47,27 @@ def describe(error: BaseException) -> str:
     for footer in ERROR_FOOTERS:
         text = text.partition(footer)[0]
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return f"{_where(error)}{type(error).__name__}: {' '.join(lines[:3])[:500]}".rstrip(": ")
+    said = f"{_where(error)}{type(error).__name__}: {shorten(' '.join(lines[:3]), 500)}"
+    frames = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, SystemExit) and any(
+        frame.f_globals.get("__name__") == "argparse" for frame, _ in frames
+    ):
+        said += ". A scenario is run with no arguments, so give each of its options a default"
+    return said.rstrip(": ")
 
 
 def _where(error: BaseException) -> str:
-    """The innermost line in the scenario's folder."""
+    """The innermost line in the scenario's folder or package."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno or 1}: "
     folder = os.path.dirname(getattr(sys.modules.get(MODULE), "__file__", ""))
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if folder and os.path.dirname(frame.filename) == folder]
+    package = getattr(sys.modules.get(MODULE), "__package__", None) or ""
+    top = folder.rsplit(os.sep, package.count("."))[0] + os.sep
+    own = [
+        frame
+        for frame in frames
+        if (folder and os.path.dirname(frame.filename) == folder)
+        or (package and frame.filename.startswith(top) and "site-packages" not in frame.filename)
+    ]
     return f"{own[-1].filename}:{own[-1].lineno}: " if own else ""

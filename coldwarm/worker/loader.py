@@ -5,31 +5,69 @@ from __future__ import annotations
 import os
 import sys
 import types
+from importlib.machinery import ModuleSpec
 
 from coldwarm.hook.table import PACKAGES
+from coldwarm.protocol.packages import relative_depth, top_package
 from coldwarm.scenario import Implementation, Scenario
 
 from .program import BadScenario
 
-MODULE = "coldwarm_scenario"
+MODULE = "coldwarm_scenario"  # in a package too: cache keys may hold the name
+PATH_VARIABLE = "COLDWARM_SCENARIO"
+IMPORTABLE = os.path.join(os.path.dirname(__file__), "importable")
 
 
-def load_scenario(path: str) -> Scenario:
-    """Run the file as a module whose folder is importable, as it is for a script."""
-    folder, file = os.path.split(path)
-    stem = os.path.splitext(file)[0]
-    # A file named after a framework or a standard module must not take its place.
-    shadows = stem in (*PACKAGES, *sys.stdlib_module_names)
-    sys.path.insert(len(sys.path) if shadows else 0, folder)
-    module = types.ModuleType(MODULE)
-    module.__file__ = path
-    sys.modules[module.__name__] = module
+def run_file(path: str) -> types.ModuleType:
+    """Run the file as a module, with the imports that it would have as a script or under -m."""
     with open(path, "rb") as source:
         text = source.read()
     if b"\0" in text:
         raise BadScenario(f"{path} is not Python source. If it is UTF-16, save it as UTF-8.")
+    module = sys.modules[MODULE] = types.ModuleType(MODULE)
+    module.__file__ = path
+    real = os.path.realpath(path) if os.path.islink(path) else path
+    if top := top_package(real, text):
+        package = os.path.relpath(os.path.dirname(real), os.path.dirname(top)).replace(os.sep, ".")
+        module.__package__ = package
+        module.__spec__ = ModuleSpec(f"{package}.{MODULE}", None, origin=path)
+    first, last = _search_path(path, top, bool(relative_depth(text)))
+    sys.path[:] = [*first, *sys.path, *last, IMPORTABLE]
     exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+    return module
 
+
+def run_file_in_child() -> None:
+    """As multiprocessing does for a script, refuse to start more processes meanwhile."""
+    import multiprocessing
+
+    process = vars(multiprocessing.current_process())
+    before, process["_inheriting"] = process.get("_inheriting", False), True
+    try:
+        run_file(os.environ[PATH_VARIABLE])
+    finally:
+        process["_inheriting"] = before
+
+
+def _search_path(path: str, top: str | None, relative: bool) -> tuple[list[str], list[str]]:
+    """The folders that go before what is installed, and those that go after it."""
+    folder, file = os.path.split(path)
+    roots = [os.path.dirname(top)] if top else []
+    if top and relative:  # these must find this very package
+        return roots, [folder]
+    # A file named after a framework, a standard module or its package must not take its place.
+    stem, taken = os.path.splitext(file)[0], {*PACKAGES, *sys.stdlib_module_names}
+    shadows = stem in taken
+    if top and os.path.isfile(os.path.join(folder, "__init__.py")):
+        beside = (name.removesuffix(".py") for name in os.listdir(folder))
+        shadows = stem == os.path.basename(top) or not taken.isdisjoint(beside)
+    return ([], [*roots, folder]) if shadows else ([folder], roots)
+
+
+def load_scenario(path: str) -> Scenario:
+    sys.argv[:] = [path]
+    os.environ[PATH_VARIABLE] = path
+    module = run_file(path)
     found = {id(value): value for value in vars(module).values() if isinstance(value, Scenario)}
     if len(found) != 1:
         raise BadScenario(

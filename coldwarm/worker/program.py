@@ -10,6 +10,7 @@ from typing import Any
 from coldwarm.scenario import Context, Implementation, Scenario, Workload
 
 from .adapter import Adapter
+from .lazy import Driver, Endless, is_async, is_lazy
 
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]  # positional and keyword arguments
 
@@ -29,6 +30,13 @@ class Program:
         self.workload = _as_workload(implementation.builder(context), implementation)
         self.fn = self.workload.fn
         self.came_compiled = adapter.is_compiled(self.fn)
+        self._driver, self._lazy = Driver(), False
+        if is_async(self.workload.call or self.fn):
+            self._driver.open_loop()  # before the clock starts
+
+    @property
+    def has_input_function(self) -> bool:
+        return callable(self.workload.inputs) and not self.adapter.is_tensor(self.workload.inputs)
 
     def compile(self) -> None:
         """Replace `fn` with its compiled form."""
@@ -43,7 +51,7 @@ class Program:
     def inputs(self, shape: str) -> Inputs:
         """A shape's inputs. Fixed inputs are the same objects every time."""
         value = self.workload.inputs
-        if callable(value) and not self.adapter.is_tensor(value):
+        if self.has_input_function:
             value = _call_with_shape(value, shape, self.shapes[shape])
         if isinstance(value, Mapping):
             return (), dict(value)
@@ -65,6 +73,20 @@ class Program:
         if self.workload.backward:
             return self.adapter.forward_backward(forward, self.workload, args, kwargs)
         return forward(*args, **kwargs)
+
+    def finish(self, output: Any) -> Any:
+        """Run what a call returned to its end, if that is a coroutine, a generator or the like."""
+        if not is_lazy(output) or self.adapter.is_tensor(output):
+            return output
+        self._lazy = True
+        try:
+            return self._driver.finish(output)
+        except Endless as error:
+            raise BadScenario(f"{_place(self.workload.fn)}{error}") from None
+
+    def whole_call(self) -> Callable[[Inputs], Any]:
+        """`call` for steady state. It finishes its output only if a first call had to."""
+        return (lambda inputs: self.finish(self.call(inputs))) if self._lazy else self.call
 
 
 def _call_with_shape(make: Callable[..., Any], shape: str, keywords: Mapping[str, Any]) -> Any:

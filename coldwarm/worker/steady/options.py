@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from coldwarm.worker.shorten import shorten
+
 
 class Refused(Exception):
     """This cannot be measured here. The message says why."""
@@ -31,5 +33,5 @@ class Options:
 
 def describe(error: BaseException) -> str:
     """An exception in one line."""
-    first_line = str(error).strip().partition("\n")[0][:300]
+    first_line = shorten(str(error).strip().partition("\n")[0], 300)
     return first_line if isinstance(error, Refused) else f"{type(error).__name__}: {first_line}"

@@ -35,7 +35,7 @@ class Subject:
         self.shape = shape
         self.options = options
         self.support = support
-        self.call = program.call
+        self.call = program.whole_call()
         self.compile_count = compile_count
         self.on_gpu = program.adapter.on_gpu
         self.found: SteadyAnswer = {"window_s": 0.0, "refusals": []}

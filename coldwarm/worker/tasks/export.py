@@ -9,6 +9,7 @@ from coldwarm.hook.log import emit, events
 from coldwarm.scenario import Skip
 
 from ..failure import describe
+from ..lazy import is_async
 from .start import build
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ def main(request: requests.Export) -> None:
         raise Skip("an ahead-of-time package has no backward pass")
     if program.workload.call is not None:
         raise Skip("the workload's call= decides the model's inputs, so they cannot be fixed ahead")
+    if is_async(program.fn):
+        raise Skip("an ahead-of-time package cannot hold an async function")
     artifact = request["artifact"]
     try:
         with program.mode():

@@ -13,6 +13,7 @@ from coldwarm.scenario import Skip
 
 from ..bytecode import cost_s
 from ..failure import describe
+from ..program import BadScenario
 from .start import build, prepare_call
 
 if TYPE_CHECKING:
@@ -31,15 +32,16 @@ def main(request: requests.Reference) -> None:
         state = adapter.random_state()
         try:
             with program.mode():
-                outputs[shape] = checks.capture(program, program.call(inputs))
+                outputs[shape] = checks.capture(program, program.finish(program.call(inputs)))
         except Exception as error:
-            if isinstance(error, Skip):
+            if isinstance(error, Skip | BadScenario):
                 raise
             emit(events.Answers(eager_error=describe(error)))
             break
         draws = draws or adapter.random_state() != state
     else:
-        emit(events.Answers(checks=checks.run(program, outputs, request["outputs"], draws)))
+        found = checks.run(program, outputs, request["outputs"], draws, confirming=True)
+        emit(events.Answers(checks=found))
     if request["prime"]:
         adapter.prime()
     adapter.hurry_exit()

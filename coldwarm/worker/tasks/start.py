@@ -62,6 +62,8 @@ def run(program: Program, implementation: Implementation, request: requests.Star
 
     emit(facts)
     emit(events.Answers(checks=checks.run(program, outputs, request["outputs"])))
+    if len(shapes) > 1:
+        _note_repetition(program, outputs)
     del outputs
     if folder := request["target"]["bytecode"]:
         from ..bytecode import cost_s
@@ -98,7 +100,7 @@ def prepare_call(program: Program, shape: str) -> Inputs:
 
 
 def first_call(program: Program, shape: str, inputs: Inputs, began: float) -> Any:
-    output = program.call(inputs)
+    output = program.finish(program.call(inputs))
     program.adapter.synchronize(output)
     ended = log.now()
     log.flush()
@@ -144,6 +146,13 @@ def _facts(program: Program, implementation: Implementation) -> events.Answers:
         compiled_in_builder=program.came_compiled,
         note=program.workload.note,
     )
+
+
+def _note_repetition(program: Program, outputs: dict[str, Any]) -> None:
+    from ..shapes import repetition
+
+    if line := repetition(program, outputs):
+        emit(events.Answers(note=" ".join(filter(None, [program.workload.note, line]))))
 
 
 def _compile_count() -> int:
