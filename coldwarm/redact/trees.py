@@ -14,10 +14,10 @@ import msgspec
 SPARED = {
     *("id", "run_id", "started", "of", "against", "source_hash", "git_commit", "node", "shard"),
     *("scenario", "variant", "Result.name", "Drill.name", "Route.name"),
-    *("shape", "exported_shapes", "Call.name", "Shape.name"),
+    *("shape", "exported_shapes", "Call.name", "Shape.name", "Answer.name"),
     *("framework", "device", "layer", "Watching.layers", "cache", "lent", "compilers_off"),
     *("code", "cause", "part", "module", "method", "l2", "rests_on"),
-    *("key", "stored_keys", "digests"),
+    *("key", "stored_keys", "inherited_keys", "digests"),
     *("path", "folders", "outside", "output_stamps", "Build.source", "Build.output"),
 }
 SPARED_KEYS = {"outcome", "kind", "against", "method", "l2", "run_id", "started"}  # of plain dicts
