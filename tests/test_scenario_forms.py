@@ -164,3 +164,63 @@ def test_one_input_under_several_names_is_said(cli):
         assert outcome[name]["note"].startswith("Mine. The shapes a, b, again all time one input")
     assert outcome["heeds"]["note"] == outcome["layout"]["note"] == "Mine."
     assert "time one input" in " ".join(outcome.stdout.split())
+
+
+COUNT_CALLS = """
+import sys, time
+from coldwarm.settings import SteadySettings
+from coldwarm.worker.tasks import start
+
+time.sleep = lambda seconds: None
+path, adapter = sys.argv[1], "coldwarm.worker.adapter.Adapter"
+target = {"path": path, "name": "python", "adapter": adapter, "device": "cpu", "bytecode": None}
+request = {"target": target, "shapes": None, "compile": False, "load": None, "save": None}
+request["outputs"] = {"save": path + ".out", "compare": {"cold": path + ".out"}}
+request["steady"] = SteadySettings(calls=1, warmup=0).request(None)
+start.main(request)  # for its imports
+calls = []
+sys.setprofile(lambda *event: calls.append(None))
+start.main(request)
+print(len(calls))
+"""
+
+
+def test_the_workers_cost_grows_in_step_with_the_shapes(cli):
+    def calls(count):
+        text = f"""
+            import coldwarm
+            scenario = coldwarm.Scenario(shapes={{str(n): {{"n": n}} for n in range({count})}})
+            scenario.python(compile=False)(lambda ctx: (lambda x: 1, lambda n: ctx.randn("x", n)))
+            """
+        command = [sys.executable, "-c", COUNT_CALLS, cli.write("many.py", text)]
+        return int(subprocess.check_output(command, env=cli.env))
+
+    assert calls(400) < 4.2 * calls(100)
+
+
+@pytest.mark.sweep
+def test_a_data_loader_spawns_and_torch_agrees_with_jax(cli):
+    text = """
+        import coldwarm, torch
+        scenario = coldwarm.Scenario(same_output=True)
+
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self):
+                return 1
+
+            def __getitem__(self, index):
+                return 8
+
+        @scenario.torch(compile=False)
+        def with_torch(ctx):
+            workers = {"num_workers": 1, "multiprocessing_context": "spawn"}
+            (rows,) = torch.utils.data.DataLoader(Rows(), **workers)
+            return (lambda x: x.max(0)), ctx.randn("x", int(rows), 4)
+
+        @scenario.jax(compile=False)
+        def with_jax(ctx):
+            return (lambda x: {"a": x.max(0), "b": x.argmax(0)}), ctx.randn("x", 8, 4)
+        """
+    outcome = cli("run", cli.write("both.py", text), *QUICK)
+    assert outcome.code == 0, outcome
+    assert {"against": "both/torch", "outcome": "same", "detail": ""} in outcome["jax"]["checks"]

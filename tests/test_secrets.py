@@ -58,6 +58,7 @@ ORDINARY = [
     "prog --cache-key-tag v1 --cache-key abcdef123456 --tokenizer gpt2 --sort-key latency",
     "prog --eos-token END --pad-token-id 50256 --token-file /run/t --no-auth serve.py",
     "prog --use-auth-token --model m",
+    "python hf_Llama3_8B_instruct_bench.py",
     "python hf_transformers_benchmark.py http://auth:8080/health",
     'prog --api-key "$API_KEY" --token $(cat t) TOKEN=${T}',
     "TOKENIZERS_PARALLELISM=false MAX_TOKENS=7 SSH_AUTH_SOCK=/run/agent prog",
@@ -84,6 +85,7 @@ def test_a_named_secret_is_hidden_and_then_known(secret):
 @pytest.mark.parametrize("secret", FORMS)
 def test_a_secret_is_known_by_its_form(secret):
     assert Secrets().text(f"401 for {secret} here") == f"401 for {HIDDEN} here"
+    assert secret not in Secrets().text(f"one\\n{secret}")
 
 
 @pytest.mark.parametrize("line", ORDINARY)

@@ -13,11 +13,12 @@ HIDDEN = "<hidden>"
 Span = tuple[int, int]
 
 _PREFIXED = re.compile(
-    r"\b(?:hf_|sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|glpat-|xox[abeprs]-|xapp-|npm_"
+    r"(?:(?<![A-Za-z_])|(?<=\\[nt]))"
+    r"(?:hf_|sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|glpat-|xox[abeprs]-|xapp-|npm_"
     r"|pypi-|nvapi-|gsk_|xai-|wandb_v1_|ya29\.)[\w-]{16,}+"
 )
 # Unlike the words of hf_transformers_benchmark.py.
-_RANDOM = re.compile(r"[^\W_]{16}|^(?=.*\d)(?=.*[A-Z])|^xox")
+_RANDOM = re.compile(r"[^\W_]{16}|^(?!hf_)(?=.*\d)(?=.*[A-Z]).{24}|^xox")
 _FORMS = tuple(
     re.compile(pattern)
     for pattern in (
@@ -43,7 +44,7 @@ _BARE = re.compile(r"[^\s&;\"'\\]++")
 _REST_OF_HEADER = re.compile(r"[^\n\"'\\]++")
 _SCHEME = re.compile(r"(?i:basic|bearer|token|digest|negotiate|api-?key) +")
 # Code that fetches a secret, and the port of a host that has a name such as "auth".
-_CODE = re.compile(r"\$\(|`|[{(]|\w{1,40}(?:\.\w{1,40}){1,5}[(\[]|\w{1,40}[(\[][\"')]")
+_CODE = re.compile(r"\$[({]|`|[{(]|\w{1,40}(?:\.\w{1,40}){1,5}[(\[]|\w{1,40}[(\[][\"')]")
 _PORT = re.compile(r"\d{1,5}(?![\w-])")
 _FLAG = re.compile(r"--[a-z][\w-]*(=.*)?|-[a-zA-Z]|:::|[|<>]+", re.DOTALL)
 _PROSE = re.compile(r"is|was|must|and|or|to|in|for|with|not|needs|requires|takes|option|flag")
