@@ -39,7 +39,11 @@ def salted(function):
 
 calls = []
 add("crash", abs, compile=fail)
-add("eager-and-steady", fail, compile=lambda f: lambda x: fail() if calls else calls.append(x))
+def only_once(x):
+    calls.append(x)
+    return fail() if calls[1:] else x
+
+add("eager-and-steady", fail, compile=lambda function: only_once)
 add("compare", abs, env={"FAKE_FACTOR": "2"}, compare=refuse)
 add("key", abs, compile=salted)
 """
