@@ -54,7 +54,9 @@ def measure(name, launcher):
         if program is None:
             jobs = Planner(session).jobs(scenario_files(["rmsnorm"]))
         else:
-            jobs = command_jobs([sys.executable, "app.py"], settings, CommandOptions())
+            jobs = command_jobs(
+                [sys.executable, "app.py"], settings, CommandOptions(), session.secrets
+            )
         runner = Runner(session, jobs)
         list(runner.steps())
         return {result.name: msgspec.to_builtins(result) for result in runner.results()}

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm import redact
 from coldwarm.hook import log
 from coldwarm.judge.key_diff import LINE_WIDTH, differing_lines
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.gather import read_events
 from coldwarm.launch.supervisor import stream
 from coldwarm.protocol import events
+from coldwarm.redact import Secrets
 
 VALUES = st.recursive(
     st.none()
@@ -94,13 +94,14 @@ def test_a_diff_is_cut_down_to_what_differs(head, tail, padding):
 
 @given(st.text("abcXYZ0189_", min_size=8).map("zq{}".format))
 def test_secrets_are_hidden_wherever_they_stand(secret):
+    redact = Secrets()
     shown = [
         redact.variable("AWS_SECRET_ACCESS_KEY", secret),
         redact.variable("db_password", secret),
         redact.variable("CACHE", f"redis://user:{secret}@host/0"),
         redact.variable("FLAGS", f"--fast --token={secret}"),
-        redact.text(f"401 for {secret}", {"WANDB_API_KEY": secret}),
-        *redact.command(["serve", "--api-key", secret, f"HF_TOKEN={secret}"], {}),
+        Secrets({"WANDB_API_KEY": secret}).text(f"401 for {secret}"),
+        *redact.command(["serve", "--api-key", secret, f"HF_TOKEN={secret}"]),
     ]
     assert secret not in " ".join(shown)
 
@@ -110,4 +111,4 @@ def test_secrets_are_hidden_wherever_they_stand(secret):
     ["TORCH_COMPILE_CACHE_KEY_TAG", "TOKENIZERS_PARALLELISM", "TIKTOKEN_CACHE_DIR", "MAX_TOKENS"],
 )
 def test_settings_that_only_sound_secret_are_shown(name):
-    assert redact.variable(name, "value") == "value"
+    assert Secrets().variable(name, "value") == "value"

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from coldwarm.evidence.model import Evidence, File
 from coldwarm.protocol import events
-from coldwarm.redact import HIDDEN, Secrets, former
+from coldwarm.redact import HIDDEN, Secrets
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result, Run
 from coldwarm.worker.shorten import shorten
@@ -99,15 +99,16 @@ def test_what_only_sounds_secret_stays(line):
 @pytest.mark.parametrize(
     "line",
     [
-        "serve --api-key abc123abc --password=pw,9876 --port 1",
-        "env HF_TOKEN=abc123abc serve redis://u:pw9876@host/0",
-        "curl -H 'Authorization: Bearer abc123abc' 'http://host/?token=pw9876&n=1'",
-        "sh -c 'TOKEN=abc123abc serve --fast'",
+        "serve --api-key <hidden> --password=<hidden> --port 1",
+        "env HF_TOKEN=<hidden> serve redis://<hidden>@host/0",
+        "curl -H 'Authorization: Bearer <hidden>' 'http://host/?token=<hidden>&n=1'",
+        "sh -c 'TOKEN=<hidden> serve --fast'",
     ],
 )
 def test_a_command_that_was_hidden_rightly_keeps_its_id(line):
-    words = shlex.split(line)
-    assert Secrets(commands=[words]).command(words) == former.command(words, {}) != words
+    """Each line is as the first release stored it."""
+    words = shlex.split(line.replace("//<hidden>", "//u:pw9876").replace(HIDDEN, "abc123abc"))
+    assert Secrets(commands=[words]).command(words) == shlex.split(line)
 
 
 @given(st.text(min_size=4).map("Zq{}7x".format))

@@ -54,8 +54,9 @@ def command(argv: Sequence[PathLike], **more: Any) -> Run:
     if more.get("python"):
         raise BadInput("--python is for scenarios; a command names its own interpreter.")
     settings, listener = keywords.take(more)
-    jobs = command_jobs(_words(argv), settings, options)
-    recording = Recording(settings, listener, _named_files(argv), [*texts(argv), *options.data])
+    words = _words(argv)
+    recording = Recording(settings, listener, _named_files(argv), [*words, *options.data])
+    jobs = command_jobs(words, settings, options, recording.secrets)
     with recording.session() as session:
         return recording.record(Runner(session, jobs))
 
@@ -101,9 +102,11 @@ def rehearse(
     files = _files(scenarios) if scenarios else []
     if change.scenario and len(files) > 1:
         raise BadInput("--warm-scenario is the new code of one scenario. Rehearse one at a time.")
-    commands = command_jobs(_words(command), settings, options) if command is not None else None
+    words = None if command is None else _words(command)
     inputs = [*files, *_named_files(command or ()), *filter(None, [change.scenario])]
     recording = Recording(settings, listener, inputs, [*texts(command), *options.data])
+    recording.secrets.learn(change.env, commands=[change.command or ()])
+    commands = None if words is None else command_jobs(words, settings, options, recording.secrets)
     with recording.session() as session:
         jobs = commands or Planner(session).jobs(files)
         return recording.record(Rehearsal(session, jobs, DrillOptions(names, change, ranks, kills)))

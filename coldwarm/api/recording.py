@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from coldwarm import __version__, redact
+from coldwarm import __version__
 from coldwarm.api.result import Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.experiments.jobs import ScenarioJob
@@ -21,6 +21,7 @@ from coldwarm.launch import locks, machine
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.outside.abilities import why_not_covered
 from coldwarm.launch.workspace import workspace
+from coldwarm.redact import Secrets
 from coldwarm.report.progress import Listener
 from coldwarm.results import outputs, store
 from coldwarm.settings import Settings
@@ -41,13 +42,14 @@ class Recording:
         """`inputs` are the files that the run is made from, and `words` may name more."""
         self._inputs, self._words = inputs, words
         self.settings, self.listener = settings, listener
+        self.secrets = Secrets(os.environ, settings.env, settings.label)
         now = datetime.now(UTC)
         self.run = Run(
             run_id=f"{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}",
             started=f"{now:%Y-%m-%dT%H:%M:%SZ}",
             complete=False,
             coldwarm=__version__,
-            labels={key: redact.variable(key, text) or "" for key, text in settings.label.items()},
+            labels=dict(settings.label),
         )
         self._experiment: Experiment | None = None
 
@@ -68,7 +70,7 @@ class Recording:
                 failure = error
             finally:
                 self.listener.closing()
-        run.results = self._experiment.results() if self._experiment else []
+        self._take_results()
         if isinstance(failure, KeyboardInterrupt):
             self._publish()
             raise Interrupted(run) from None
@@ -91,11 +93,18 @@ class Recording:
         for _ in experiment.steps():
             began = time.monotonic()
             if path and rewritable and began >= due:
-                run.results = experiment.results()
+                self._take_results()
                 with contextlib.suppress(ColdwarmError):  # it is tried again, and said, at the end
                     outputs.write_run(run, path)
                 due = began + (time.monotonic() - began) / SAVING_SHARE
         return run
+
+    def _take_results(self) -> None:
+        """The only way into the run, so no secret is stored or shown."""
+        run = self.run
+        run.results = self._experiment.results() if self._experiment else []
+        hidden = self.secrets.tree(run)
+        run.results, run.labels = hidden.results, hidden.labels
 
     def _check_outputs(self) -> None:
         settings = self.settings
@@ -122,7 +131,13 @@ class Recording:
             visible = settings.env.get("CUDA_VISIBLE_DEVICES")
             gpu = machine.gpu_uuid(settings.device, visible) if settings.lock == "device" else None
             stack.enter_context(locks.timing_lock(gpu, settings.lock_timeout, say))
-        session = Session(stack.enter_context(workspace()), settings, self.listener.step, keep)
+        session = Session(
+            stack.enter_context(workspace()),
+            settings,
+            self.listener.step,
+            keep,
+            secrets=self.secrets,
+        )
         needed = [session.workspace.root, *self._inputs]
         session.places = [prefixes.named_place(path, needed) for path in settings.cache_dir]
         session.why_not_covered = why_not_covered(session.places) if session.places else None

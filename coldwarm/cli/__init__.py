@@ -85,5 +85,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"Error: {message}", err=True)
+    from coldwarm.redact import Secrets
+
+    click.echo(f"Error: {Secrets(os.environ, commands=[sys.argv]).text(message)}", err=True)
     sys.exit(status)

@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from coldwarm import redact
 from coldwarm.errors import BadInput
 from coldwarm.experiments.jobs import CommandJob
 from coldwarm.experiments.planning import refuse_duplicates, select
@@ -15,6 +14,7 @@ from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.machine import gpu_uuid
 from coldwarm.launch.plan import Command
 from coldwarm.launch.server.options import Http, parse_http
+from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
 
 SEPARATOR = ":::"
@@ -36,12 +36,15 @@ class CommandOptions:
 
 
 def command_jobs(
-    words: Sequence[str], settings: Settings, options: CommandOptions
+    words: Sequence[str], settings: Settings, options: CommandOptions, secrets: Secrets
 ) -> list[CommandJob]:
     names, ready_when, ready_port = options.names, options.ready_when, options.ready_port
     http = parse_http(
         options.ready_url, options.requests, options.data, options.headers, options.order
     )
+    for request in filter(None, (http.health, *http.requests) if http else ()):
+        data = (request.data or b"").decode(errors="replace")
+        secrets.learn(dict(request.headers), texts=[request.target, data])
     output = CommandOutput(options.check_stdout, tuple(options.check_files))
     if ready_port is not None and ready_port not in range(1, 65536):
         raise BadInput(f"--ready-port takes a number from 1 to 65535, not {ready_port!r}.")
@@ -54,7 +57,8 @@ def command_jobs(
         raise BadInput(f"Give one --name for each command: there are {len(commands)}.")
     if ready_when is not None:
         _check_pattern(ready_when)
-    labels = list(names) or _slugs(commands)
+    secrets.learn(*_variants(options.variants).values(), commands=commands)
+    labels = list(map(secrets.text, names)) or _slugs(list(map(secrets.command, commands)))
     jobs = []
     for argv, label in zip(commands, labels, strict=True):
         check_program(argv[0], settings.env.get("PATH"))
@@ -68,7 +72,7 @@ def command_jobs(
                     scenario="exec",
                     name=name,
                     command=Command(tuple(argv), ready_when, ready_port, http, output),
-                    source_hash=words_hash([*argv, *_asked(http)]),
+                    source_hash=words_hash(secrets.command([*argv, *_asked(http)])),
                     env=_visible_devices(settings.device) | env,
                 )
             )
@@ -77,7 +81,7 @@ def command_jobs(
 
 
 def words_hash(argv: Sequence[str]) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(redact.command(argv, os.environ)))).hexdigest()[:16]
+    return hashlib.sha256(os.fsencode("\0".join(argv))).hexdigest()[:16]
 
 
 def _asked(http: Http | None) -> list[str]:
@@ -91,7 +95,7 @@ def _slugs(commands: list[list[str]]) -> list[str]:
     """The words without their folders; where that is too long or not enough, a hash too."""
     plain = []
     for argv in commands:
-        words = [os.path.basename(word.rstrip("/")) for word in redact.command(argv, os.environ)]
+        words = [os.path.basename(word.rstrip("/")) for word in argv]
         if len(words) > 1 and re.fullmatch(r"python[0-9.]*", words[0]):
             del words[0]
         plain.append(re.sub(r"[^A-Za-z0-9_.]+", "-", " ".join(words)).strip("-") or "command")

@@ -1,13 +1,12 @@
 """What is measured: a scenario's implementation, or a command."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from coldwarm import redact, registry
+from coldwarm import registry
 from coldwarm.launch import environment
 from coldwarm.launch.plan import Command
 from coldwarm.launch.sandbox import Sandbox
@@ -152,6 +151,6 @@ class CommandJob(Job):
 
     def blank_result(self) -> Result:
         result = super().blank_result()
-        result.command = redact.command(self.command.argv, os.environ)
+        result.command = list(self.command.argv)  # hidden with the rest of the run
         result.source_hash = self.source_hash
         return result

@@ -1,11 +1,10 @@
 """The result of one job, as its samples come in."""
 
-import os
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from coldwarm import redact, registry
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import not_installed
@@ -22,7 +21,6 @@ class Ledger:
         self.draft = job.blank_result()
         self.no_device = False
         self._job = job
-        self._env = {**os.environ, **job.asked_env(settings)}
         self._findings: list[Finding] = []
         self._checks: list[Check] = []
         self._supplied_bytecode_s: float | None = None
@@ -47,15 +45,7 @@ class Ledger:
     def add_findings(self, found: Iterable[Finding]) -> None:
         """Later samples add only new kinds, since their wording differs in times and names."""
         known = {finding.code for finding in self._findings}
-        self._findings += [
-            replace(
-                finding,
-                message=redact.text(finding.message, self._env),
-                lines=[redact.text(line, self._env) for line in finding.lines],
-            )
-            for finding in found
-            if finding.code not in known
-        ]
+        self._findings += [finding for finding in found if finding.code not in known]
 
     def note(self, which: str, evidence: Evidence, checks: Iterable[Check] = ()) -> None:
         """Take in a start's facts, its checks and its failure."""

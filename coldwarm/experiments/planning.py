@@ -106,6 +106,7 @@ class Planner:
     def _jobs_of(self, path: Path) -> list[ScenarioJob]:
         digest = source_hash(read_source(path))
         found, unloadable = self._describe(path)
+        self._session.secrets.learn(*(each["env"] for each in found["implementations"]))
         name = found["name"] or path.stem.encode(errors="replace").decode()
         if "@" in name:
             raise BadInput(f"{path}: a scenario's name cannot hold '@'. Give it Scenario(name=).")

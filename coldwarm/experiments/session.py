@@ -1,6 +1,7 @@
 """What all starts of a run share."""
 
 import contextlib
+import dataclasses
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Launch, Launcher, Running
 from coldwarm.launch.workspace import Workspace, copy_file, remove
+from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
 
 
@@ -29,6 +31,10 @@ class Session:
     places: Sequence[Place] = ()  # those of --cache-dir
     why_not_covered: str | None = None  # of those
     primed: set[tuple[str, str]] = field(default_factory=set)  # interpreters and frameworks
+    secrets: Secrets = field(default_factory=Secrets)
+
+    def __post_init__(self) -> None:
+        self.secrets.learn(os.environ, self.settings.env, self.settings.label)
 
     @contextlib.contextmanager
     def sandbox(self, name: str | None = None) -> Iterator[Sandbox]:
@@ -57,6 +63,7 @@ class Session:
         meanwhile: Callable[[Running], None] | None = None,
     ) -> list[Evidence]:
         """Start all of `plans` at once, and wait for them."""
+        plans = tuple(dataclasses.replace(plan, secrets=self.secrets) for plan in plans)
         with contextlib.ExitStack() as stack:
             launched = (self.launcher(self.workspace, sandbox, plan) for plan in plans)
             running = [stack.enter_context(contextlib.closing(each)) for each in launched]

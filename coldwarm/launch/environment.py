@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from coldwarm import redact, registry
+from coldwarm import registry
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.plugin import Cache, Flag, Setting, Values
 
@@ -89,7 +89,7 @@ def fill(text: str, sandbox: Sandbox) -> str:
 def recorded(made: Changes, sandbox: Sandbox) -> Changes:
     """The changes as a result stores them."""
     return {
-        name: redact.variable(name, value and value.replace(str(sandbox.root), "{sandbox}"))
+        name: value and value.replace(str(sandbox.root), "{sandbox}")
         for name, value in sorted(made.items())
         if os.environ.get(name) != value
     }

@@ -7,6 +7,7 @@ from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.environment import Changes
 from coldwarm.launch.server.options import Http, Repeats
 from coldwarm.protocol.requests import Request
+from coldwarm.redact import Secrets
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class StartPlan:
     program: Worker | Command
     env: Changes
     timeout: float
+    secrets: Secrets = field(default_factory=Secrets)  # the session gives it the run's
     lent: tuple[str, ...] = ()  # caches to which the user's environment gives no folder
     watch: tuple[str, ...] = ()  # what earlier starts built outside the sandbox
     # One of several at once on an empty sandbox. Starts that follow one another share their

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from coldwarm import redact, registry
+import msgspec
+
+from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch import ending, environment, library, machine, read_only
 from coldwarm.launch.gather import gather, read_events
@@ -146,9 +148,14 @@ class Launch:
             with contextlib.suppress(FileNotFoundError):
                 self._file(kind).rename(sandbox.control / f"{plan.label}.{kind}")
         mishap = self._disk_is_full(report)
+        hide = plan.secrets.cut_text  # before the last words are cut from them
+        report = msgspec.structs.replace(
+            report,
+            tails={name: hide(tail) for name, tail in report.tails.items()},
+            tails_before_stop={name: hide(tail) for name, tail in report.tails_before_stop.items()},
+        )
         evidence = ending.conclude(evidence, report, self._command.serves, plan.timeout, mishap)
-        error = evidence.error and redact.text(evidence.error, self._env)
-        return dataclasses.replace(evidence, error=error)
+        return plan.secrets.tree(evidence)
 
     def _logged_lookups(self, when: float) -> Iterator[events.Lookup]:
         """Logs have no clock, so their lookups are put where the verdict covers them."""

@@ -1,7 +1,6 @@
 """Keep secrets out of ids, results and messages."""
 
-from coldwarm.redact.former import command, text, variable
 from coldwarm.redact.secrets import Secrets
 from coldwarm.redact.spotting import HIDDEN
 
-__all__ = ["HIDDEN", "Secrets", "command", "text", "variable"]
+__all__ = ["HIDDEN", "Secrets"]

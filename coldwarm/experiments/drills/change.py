@@ -1,18 +1,19 @@
 """What the old cache meets in the `changed` drill."""
 
 import dataclasses
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from coldwarm import redact
 from coldwarm.errors import BadInput
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import Planner
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.variants import Variant
 from coldwarm.launch.workspace import bytecode_folder, remove
+from coldwarm.redact import Secrets
 from coldwarm.wording import listed
 
 
@@ -28,7 +29,10 @@ class WarmChange:
         return bool(self.env or self.scenario or self.command or other_python)
 
     def label(self, job: Job) -> str:
-        parts = [f"{name}={redact.variable(name, value)}" for name, value in self.env.items()]
+        parts = [
+            f"{name}={Secrets(os.environ, self.env).variable(name, value)}"
+            for name, value in self.env.items()
+        ]
         if isinstance(job, ScenarioJob) and job.framework in self.python:
             parts.append(self.python[job.framework])
         if self.scenario:

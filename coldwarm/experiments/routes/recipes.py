@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from coldwarm import redact, registry
+from coldwarm import registry
 from coldwarm.errors import BadInput
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.routes.route_run import ARTIFACT, RouteRun
@@ -47,7 +47,7 @@ def hand_over(winner: RouteRun, sandbox: Sandbox, target: Path | None) -> None:
 def _settings(winner: RouteRun, place: Path) -> dict[str, str]:
     """What the measured start ran under, which the keys may hold."""
     return {
-        name: (redact.variable(name, value) or "").replace(
+        name: winner.sampler.session.secrets.variable(name, value).replace(
             environment.PLACEHOLDER, str(place / registry.OWN.name)
         )
         for name, value in winner.job.asked_env(winner.sampler.session.settings).items()

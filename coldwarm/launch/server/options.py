@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,8 +13,8 @@ from urllib.parse import quote, unquote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from coldwarm import redact
 from coldwarm.errors import BadInput
+from coldwarm.redact import Secrets
 
 LOCALHOST = ("127.0.0.1", "::1")
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -147,9 +148,10 @@ def _request(option: str, url: str, data: bytes | None, headers: Headers) -> Req
         defaults["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
     if data is not None:
         defaults["Content-Type"] = _content_type(data)
+    secrets = Secrets(os.environ, dict(headers), texts=[url])
     given = {name.lower() for name, _ in headers}
     return Request(
-        name=f"{'GET' if data is None else 'POST'} {redact.text(path)}",
+        name=f"{'GET' if data is None else 'POST'} {secrets.text(path)}",
         port=Port(port, hosts),
         tls=parts.scheme == "https",
         target=f"{path}?{query}" if query else path,
