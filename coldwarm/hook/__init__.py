@@ -1,7 +1,7 @@
 """Evidence from inside a Python process. This module is all that a probe needs.
 
 A probe wraps a few functions of a library once the program itself has imported it. Nothing is
-imported early, and every event is written when it happens, so `os._exit` and signals lose none.
+imported early, and evidence is written when it happens, so `os._exit` and signals lose none.
 The modules loaded at start-up import only what the interpreter has loaded already.
 """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import Call, log, observe
+from . import Call, log, observe, places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 
 
 def watch(subprocess: Any) -> None:
-    observe(subprocess.Popen, "_execute_child", after=_spawned, optional=True)
+    observe(subprocess.Popen, "_execute_child", before=_spawning, after=_spawned, optional=True)
+
+
+def _spawning(call: Call) -> None:
+    call.began = log.now()
 
 
 def _spawned(call: Call) -> None:
@@ -20,7 +24,7 @@ def _spawned(call: Call) -> None:
         args = call["args"]
         words = [args] if isinstance(args, str | bytes | os.PathLike) else args
         argv = [os.fsdecode(word) for word in words]
-        log.emit(
+        log.hold(
             log.events.Child(
                 child=call["self"].pid,
                 argv=tuple(argv[0].split() if call["shell"] else argv),
@@ -29,3 +33,6 @@ def _spawned(call: Call) -> None:
                 helper=bool(set(log.inside()) - {"imports", "device"}),
             )
         )
+        name = places.command(argv[0].split() if call["shell"] else argv)
+        log.named("spawn", "program", call.began, name, call["self"].pid)
+        log.write_held()

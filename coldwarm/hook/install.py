@@ -3,36 +3,64 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import sys
+from _thread import get_native_id
 
-from . import Call, folder_given, log, observe
+from . import Call, folder_given, imports, log, observe, timing, waits
 from .log import events
-from .table import COMPILER_MODULES, LENT_VARIABLES, PROBES
+from .table import LENT_VARIABLES, PROBES, TIMERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PLAIN_WORK = {"imports", "device"}  # whatever is imported in other work is the compiler's
+SHORTEST_COLLECTION_S = 2e-3
+
+_awaited: set[str] = set()  # modules that are to be wrapped or probed once they are imported
+_forking_thread: int | None = None
+_collecting_since = 0.0
 
 
 def install() -> None:
     PROBES.setdefault("subprocess", []).append((f"{__package__}.children", "watch"))
     _announce()
-    os.register_at_fork(after_in_child=_announce)
-    _watch_imports()
+    if os.environ.get("COLDWARM_STACKS"):
+        from . import stacks
+
+        stacks.start()
+    os.register_at_fork(before=_forking, after_in_child=_announce)
+    _awaited.update(PROBES, TIMERS, waits.WRAPPERS)
+    imports.watch(_awaited, _attach)
     observe(type(os.environ), "setdefault", before=_default_given, optional=True)
+    gc.callbacks.append(_collecting)
     atexit.register(log.flush)
-    for name in PROBES.keys() & sys.modules.keys():
+    atexit.register(_end_without_threads)
+    timing.replace(atexit, "register", _keeping_ours_first)
+    for name in _awaited & sys.modules.keys():
         _attach(name)
 
 
+def _forking() -> None:
+    global _forking_thread
+    _forking_thread = get_native_id()
+
+
 def _announce() -> None:
-    log.open_parts.clear()
-    log.open_graphs.clear()
-    rank = os.environ.get("RANK")
-    log.emit(events.Process(ppid=os.getppid(), argv=tuple(sys.orig_argv), rank=rank))
+    for stack in log.open_parts.values():
+        stack.clear()
+    for state in (log.open_graphs, log.held, timing.waiting):
+        state.clear()
+    log.emit(
+        events.Process(
+            ppid=os.getppid(),
+            argv=tuple(sys.orig_argv),
+            rank=os.environ.get("RANK"),
+            forked_by=_forking_thread,
+            python=sys.version.split()[0],
+        )
+    )
 
 
 def _default_given(call: Call) -> None:
@@ -41,9 +69,41 @@ def _default_given(call: Call) -> None:
         folder_given(cache)
 
 
-def _attach(module: str) -> None:
-    for probe, function in PROBES.pop(module):
-        log.guarded(module, _run_probe, probe, function, module)
+def _collecting(phase: str, info: dict[str, int]) -> None:
+    global _collecting_since
+    if phase == "start":
+        _collecting_since = log.now()
+    elif log.now() - _collecting_since >= SHORTEST_COLLECTION_S:
+        log.hold(events.Span(kind="gc", part="gc", began=_collecting_since))
+
+
+def _end_without_threads() -> None:
+    """Where `threading` is loaded, its shutdown has marked the end already."""
+    if "threading" not in sys.modules:
+        waits.end()
+
+
+def _keeping_ours_first(register: timing.Function) -> timing.Function:
+    def registered(*args: Any, **kwargs: Any) -> Any:
+        function = register(*args, **kwargs)
+        if "threading" not in sys.modules:  # the last to be registered runs first
+            atexit.unregister(_end_without_threads)
+            register(_end_without_threads)
+        return function
+
+    return registered
+
+
+def _attach(name: str) -> None:
+    _awaited.discard(name)
+    wrappers = [(path, timing.timer(part, title)) for path, part, title in TIMERS.get(name, ())]
+    for path, wrap in (*wrappers, *waits.WRAPPERS.get(name, ())):
+        try:  # noqa: SIM105, since contextlib is not loaded
+            timing.replace(sys.modules[name], path, wrap)
+        except (TypeError, AttributeError):
+            pass  # it cannot be changed, which loses a name and no evidence
+    for probe, function in PROBES.get(name, ()):
+        log.guarded(name, _run_probe, probe, function, name)
 
 
 def _run_probe(probe: str, function: str, module: str) -> None:
@@ -54,40 +114,3 @@ def _run_probe(probe: str, function: str, module: str) -> None:
     finally:
         sys.dont_write_bytecode, sys.pycache_prefix = saved
     getattr(sys.modules[probe], function)(sys.modules[module])
-
-
-def _watch_imports() -> None:
-    """Time imports, and attach a probe as soon as its library is there.
-
-    CPython sends every first import through `_find_and_load`, which it looks up by name.
-    """
-    machinery: Any = sys.modules["_frozen_importlib"]
-    loader: Any = sys.modules["_frozen_importlib_external"].SourceLoader
-    find_and_load, source_to_code = machinery._find_and_load, loader.source_to_code
-
-    def _find_and_load(name: str, *args: Any) -> Any:
-        if name in sys.modules:
-            return find_and_load(name, *args)
-        for_compiler = name.startswith(COMPILER_MODULES) or not PLAIN_WORK.issuperset(log.inside())
-        began = log.enter("compiler_imports" if for_compiler else "imports")
-        try:
-            module = find_and_load(name, *args)
-            if name in PROBES and name in sys.modules:
-                _attach(name)
-            return module
-        finally:
-            log.leave(began)
-
-    def timed_source_to_code(self: Any, data: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-        began = log.now()
-        code = source_to_code(self, data, path, *args, **kwargs)
-        log.compiled_sources[str(path)] = log.now() - began
-        log.emit(events.Span(part="bytecode", began=began))
-        return code
-
-    # Under importlib's file name, warnings, tracebacks and tracers skip this frame as they do its.
-    _find_and_load.__code__ = _find_and_load.__code__.replace(
-        co_filename=find_and_load.__code__.co_filename
-    )
-    machinery._find_and_load = _find_and_load
-    loader.source_to_code = timed_source_to_code

@@ -7,6 +7,8 @@ from _json import encode_basestring_ascii
 from _thread import get_ident, get_native_id
 from time import monotonic as now
 
+from . import places
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -28,27 +30,45 @@ __all__ = ["events", "now"]
 
 PATH = os.environ.get("COLDWARM_EVENTS")
 SHORTEST_SPAN_S = 2e-4
+SHORTEST_NAMED_S = 5e-3  # anything shorter stays with the work around it
+MOST_NAMED = 50_000  # for each process, so that a long run does not fill the disk
 
 open_parts: dict[int, list[Part]] = {}  # for each thread, the kinds of work that it is inside
 open_graphs: dict[int, list[int]] = {}  # and the graphs
 compiled_sources: dict[str, float] = {}  # modules that had no bytecode, and what each cost
 flushers: list[Callable[[], None]] = []
 compile_count = 0
+held: list[str] = []  # lines that only the timeline needs, until the next write
 _graph_count = 0
+_named_count = 0
 
 
 def emit(event: events.Event) -> None:
-    if PATH is None:
-        return
+    hold(event)
+    write_held()
+
+
+def hold(event: events.Event) -> None:
     fields: Any = event
     graphs = open_graphs.get(get_ident())
     stamp = {"pid": os.getpid(), "tid": get_native_id(), "graph": graphs[-1] if graphs else None}
-    line = _json({**fields, **stamp, "t": now()}) + "\n"
+    held.append(_json({**stamp, "t": now(), **fields}) + "\n")
+
+
+def write_held() -> None:
+    lines = []
+    try:
+        while True:
+            lines.append(held.pop())  # one step, so that no two threads take the same line
+    except IndexError:
+        pass
+    if PATH is None or not lines:
+        return
     try:
         # Opened each time, since programs close descriptors that they do not know.
         file = os.open(PATH, os.O_WRONLY | os.O_APPEND)
         try:
-            os.write(file, line.encode())
+            os.write(file, "".join(reversed(lines)).encode())
         finally:
             os.close(file)
     except OSError:
@@ -88,20 +108,55 @@ def leave(began: float | None) -> None:
 
 def span(part: Part, began: float) -> None:
     """Book the time since `began` to `part`."""
-    if now() - began >= SHORTEST_SPAN_S:
+    took = now() - began
+    if took >= SHORTEST_NAMED_S and not open_graphs.get(get_ident()):
+        function, where = places.users_line()
+        emit(events.Span(part=part, began=began, where=where, function=function))
+    elif took >= SHORTEST_SPAN_S:
         emit(events.Span(part=part, began=began))
+
+
+def named(
+    kind: events.SpanKind,
+    part: Part,
+    began: float,
+    name: str = "",
+    other: int | None = None,
+    other_cpu_s: float | None = None,
+    unfinished: bool = False,
+) -> None:
+    """Put the time since `began` on the timeline, with the user's line."""
+    global _named_count
+    _named_count += 1
+    if _named_count <= MOST_NAMED:
+        ended = now()
+        function, where = places.users_line()
+        emit(
+            events.Span(
+                kind=kind,
+                part=part,
+                began=began,
+                t=ended,
+                name=name,
+                where=where,
+                function=function,
+                other=other,
+                other_cpu_s=other_cpu_s,
+                unfinished=unfinished,
+            )
+        )
 
 
 def inside() -> list[Part]:
     return open_parts.get(get_ident(), [])
 
 
-def enter_graph(name: str) -> None:
+def enter_graph(name: str, owner: str = "") -> None:
     """This thread's events belong to a new graph, until `leave_graph`."""
     global _graph_count
     _graph_count += 1
     open_graphs.setdefault(get_ident(), []).append(_graph_count)
-    emit(events.Graph(name=name))
+    emit(events.Graph(name=name, owner=owner, where=places.users_line()[1]))
 
 
 def leave_graph() -> None:
@@ -125,3 +180,4 @@ def flush() -> None:
     """Write what the probes can only read on request."""
     for flusher in flushers:
         guarded(flusher.__module__, flusher)
+    write_held()

@@ -3,7 +3,10 @@
 These are only the types. A run writes the real values into its own copy of this file.
 """
 
+from coldwarm.protocol.parts import Part
+
 PROBES: dict[str, list[tuple[str, str]]] = {}  # a library's module: each probe and its function
+TIMERS: dict[str, list[tuple[str, Part, str]]] = {}  # each function with its part and name
 COMPILER_MODULES: tuple[str, ...] = ()  # importing these is a cost that eager code does not have
 LENT_VARIABLES: dict[str, str] = {}  # each with its cache, which has no folder by default
 PACKAGES: tuple[str, ...] = ()

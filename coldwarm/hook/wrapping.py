@@ -17,6 +17,7 @@ class Call:
 
     result: Any = None
     error: BaseException | None = None
+    began = 0.0  # for a listener to set
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs

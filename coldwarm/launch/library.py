@@ -45,8 +45,12 @@ def _table() -> str:
         for library, probe in each.probes.items():
             module, _, function = each.module(probe).rpartition(".")
             probes[library].append((module, function))
+    timers = defaultdict(list)
+    for timer in (timer for each in every for timer in each.timers):
+        timers[timer.module].append((timer.function, timer.part, timer.name))
     values = {
         "PROBES": dict(probes),
+        "TIMERS": dict(timers),
         "COMPILER_MODULES": tuple(name for each in every for name in each.compiler_modules),
         "LENT_VARIABLES": {
             setting: cache.name

@@ -6,7 +6,7 @@ through `coldwarm.hook.log.events`, which mypy takes for this module.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from coldwarm.protocol.answers import CheckAnswer, ScenarioAnswer, SteadyAnswer
 from coldwarm.protocol.parts import Part, Phase
@@ -23,6 +23,21 @@ NoteKind = Literal[
     "saving",  # the framework set about storing the key in `name`
 ]
 Milestone = Phase | Literal["unpacked", "artifact", "done"]
+# What a thread can wait for. A span's `other` is the process or thread, where that is known.
+Wait = Literal["child", "thread", "job", "pipe", "peer", "network", "lock", "sleep"]
+SpanKind = (
+    Literal[
+        "work",  # of a compiler
+        "import",
+        "timer",  # a function that an integration names
+        "gc",
+        "spawn",  # this thread started the process `other`
+        "start",  # this thread started the thread `other`
+        "listen",  # this thread opened a port
+        "end",  # this thread's work is over. For a main thread, the exit follows
+    ]
+    | Wait
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +55,8 @@ class Process(Event):
     ppid: int
     argv: tuple[str, ...]
     rank: str | None = None
+    forked_by: int | None = None  # a thread of the parent
+    python: str | None = None  # its version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +73,26 @@ class Graph(Event):
     """Work began on one function. The events of that work carry this one's `graph`."""
 
     name: str
+    owner: str = ""  # the class of the model whose method it is
+    where: str = ""  # the user's line that called it
 
 
 @dataclass(frozen=True, kw_only=True)
 class Span(Event):
+    """A stretch of one thread's time, which ends at `t`."""
+
     part: Part
     began: float
+    kind: SpanKind = "work"
+    name: str = ""
+    where: str = ""  # the user's line, as in "serve.py:12"
+    function: str = ""  # the user's function that holds that line
+    importer: str = ""  # the line that asked for a module, if that is a library's
+    origin: str = ""  # the file of a package that is not the standard library's
+    users: bool = False  # the module is the user's own
+    other: int | None = None
+    other_cpu_s: float | None = None  # how long the thread that woke this one had run by then
+    unfinished: bool = False  # it has only begun. A span with the same `began` ends it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,9 +119,22 @@ class Unwatched(Event):
     cause: str | None = None
 
 
+class Sampled(NamedTuple):
+    """Consecutive samples that found one thread in one place."""
+
+    tid: int
+    began: float
+    ended: float
+    function: str  # the user's innermost; "" at the top level of a file, or if there is none
+    where: str
+    callee: str  # the library's function that was called there
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stacks(Event):
     """What the threads of a process were doing. Only an untimed start samples them."""
+
+    samples: tuple[Sampled, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,175 @@
+"""Where the standard library blocks, and who ends each wait. The critical path rests on these."""
+
+from __future__ import annotations
+
+import os
+from _thread import get_native_id
+from time import thread_time
+
+from . import log, places
+from .log import events, now
+from .timing import NOBODY, wait
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .timing import Function, Other
+
+INTERNET = (2, 10)  # AF_INET and AF_INET6
+WAKER = "_coldwarm_waker"  # an attribute: the thread that last woke whoever waits on this object
+
+_idle: dict[int, tuple[float, bool]] = {}  # a pool's workers: since when, and if it is on record
+
+
+def _process(process: Any, result: Any) -> Other:
+    popen = getattr(process, "_popen", process)  # `pid` raises once multiprocessing has closed it
+    return getattr(popen, "pid", None), None
+
+
+def _thread(thread: Any, result: Any) -> Other:
+    return getattr(thread, "_native_id", None), None
+
+
+def _reaped(asked: Any, result: Any) -> Other:
+    return (result[0] or None) if result else None, None
+
+
+def _waker(awaited: Any, result: Any) -> Other:
+    waker: Other = getattr(awaited, "__dict__", {}).pop(WAKER, NOBODY)
+    return waker
+
+
+def _before(listener: Callable[[Any], object]) -> Callable[[Function], Function]:
+    def wrap(function: Function) -> Function:
+        def told(*args: Any, **kwargs: Any) -> Any:
+            if args:
+                listener(args[0])
+            return function(*args, **kwargs)
+
+        return told
+
+    return wrap
+
+
+def _wake(awaited: Any) -> None:
+    getattr(awaited, "__dict__", {})[WAKER] = get_native_id(), thread_time()
+
+
+def _notifying(condition: Any) -> None:
+    if getattr(condition, "_waiters", None):
+        _wake(condition)
+
+
+def _listening(socket: Any) -> None:
+    if socket.family in INTERNET:
+        log.named("listen", "program", now())
+
+
+def _starting(start: Function) -> Function:
+    def started(thread: Any) -> None:
+        began = now()
+        start(thread)
+        target = getattr(thread, "name", "").partition(" (")
+        log.named("start", "program", began, target[2][:-1] or target[0], thread.native_id)
+
+    return started
+
+
+def _then_ended(function: Function) -> Function:
+    def ending(*args: Any) -> Any:
+        try:
+            return function(*args)
+        finally:
+            end()
+
+    return ending
+
+
+def end() -> None:
+    log.emit(events.Span(kind="end", part="exit", began=now()))
+
+
+def _running_job(run: Function) -> Function:
+    """A pool's worker idles in native code, so its waits are the gaps between its jobs."""
+
+    def ran(job: Any, *args: Any) -> Any:
+        thread = get_native_id()
+        began = now()
+        idle_since, announced = _idle.pop(thread, (began, False))
+        if announced or began - idle_since >= log.SHORTEST_NAMED_S:
+            log.named("job", "waiting", idle_since, other=_waker(job, None)[0])
+        try:
+            return run(job, *args)
+        finally:
+            ended = now()
+            _idle[thread] = ended, (long := ended - began >= log.SHORTEST_NAMED_S)
+            if long:
+                log.named("job", "waiting", ended, unfinished=True)
+
+    return ran
+
+
+def _shell(system: Function) -> Function:
+    def ran(command: Any) -> Any:
+        name = places.command(os.fsdecode(command).split())
+        return wait("child", name, announced=True)(system)(command)
+
+    return ran
+
+
+_FOR_CHILD = wait("child", ended_by=_process, announced=True)
+_SELECT = wait("network", "input", _waker)
+
+# For each module, its functions and what wraps them.
+WRAPPERS: dict[str, list[tuple[str, Callable[[Function], Function]]]] = {
+    "time": [("sleep", wait("sleep"))],
+    "os": [
+        ("system", _shell),
+        ("wait", wait("child", ended_by=_reaped)),
+        ("waitpid", wait("child", ended_by=_reaped)),
+    ],
+    "fcntl": [("flock", wait("lock")), ("lockf", wait("lock"))],
+    "filelock._api": [("BaseFileLock.acquire", wait("lock"))],
+    "subprocess": [
+        ("Popen.wait", _FOR_CHILD),
+        ("Popen.communicate", _FOR_CHILD),
+    ],
+    "threading": [
+        ("Condition.wait", wait("thread", ended_by=_waker)),
+        ("Condition.notify", _before(_notifying)),
+        ("Thread.join", wait("thread", ended_by=_thread)),
+        ("Thread.start", _starting),
+        ("Thread._bootstrap_inner", _then_ended),
+        # The interpreter calls this when the main module is done, to wait for the other threads.
+        ("_shutdown", wait("thread")),
+        ("_shutdown", _then_ended),
+    ],
+    "concurrent.futures.thread": [
+        ("_WorkItem.__init__", _before(_wake)),
+        ("_WorkItem.run", _running_job),
+    ],
+    "multiprocessing.process": [("BaseProcess.join", _FOR_CHILD)],
+    "multiprocessing.connection": [
+        ("wait", wait("pipe")),
+        ("Connection._recv_bytes", wait("pipe")),
+    ],
+    "multiprocessing.synchronize": [
+        ("SemLock.__enter__", wait("pipe")),
+        ("Condition.wait", wait("pipe")),
+    ],
+    "selectors": [("EpollSelector.select", _SELECT), ("_PollLikeSelector.select", _SELECT)],
+    "asyncio.selector_events": [
+        ("BaseSelectorEventLoop._write_to_self", _before(lambda loop: _wake(loop._selector)))
+    ],
+    "socket": [
+        ("getaddrinfo", wait("network")),
+        ("socket.connect", wait("network")),
+        ("socket.recv", wait("network")),
+        ("socket.accept", wait("network", "input")),
+        ("socket.listen", _before(_listening)),
+        ("SocketIO.readinto", wait("network")),
+    ],
+    "ssl": [("SSLSocket.do_handshake", wait("network")), ("SSLSocket.read", wait("network"))],
+}

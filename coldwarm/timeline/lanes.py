@@ -1,0 +1,203 @@
+"""Lay out a start's evidence in lanes."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import itertools
+from collections import defaultdict
+from typing import TYPE_CHECKING, get_args
+
+from coldwarm.protocol.events import Graph, Span, Wait
+from coldwarm.protocol.parts import PHASES
+from coldwarm.timeline import naming
+from coldwarm.timeline.model import Bar, Idle, Lane, Process, Thing
+from coldwarm.timeline.processes import processes
+
+if TYPE_CHECKING:
+    from coldwarm.evidence.model import Build, Evidence
+
+# What a phase's time is called where no probe says more.
+PHASE_PARTS = {"import": "imports", "compile_call": "other", "first_call": "first_run"}
+WAITS = get_args(Wait)
+POINTS = ("spawn", "start", "listen", "end")
+LONGEST_POLL_S = 0.02  # of work between two waits that count as one
+
+
+def phases(evidence: Evidence) -> list[tuple[str, float, float]]:
+    """A scenario's, each with its beginning and end."""
+    if evidence.ready is None or not evidence.calls:
+        return []
+    # The clock starts a moment after the builder's mark; that moment is the builder's.
+    ends = {**evidence.marks, "build": evidence.calls[0].began, "first_call": evidence.ready}
+    edges = [evidence.spawned, *(ends[phase] for phase in PHASES)]
+    return [(name, *pair) for name, pair in zip(PHASES, itertools.pairwise(edges), strict=True)]
+
+
+def lanes(evidence: Evidence) -> list[Lane]:
+    """The main thread of the command's own process is the first."""
+    moments = (evidence.spawned, evidence.ready, evidence.exited, *(s.t for s in evidence.spans))
+    end = max(moment for moment in moments if moment is not None)
+    tree = processes(evidence, end)
+    by_process = defaultdict(list)
+    for span in evidence.spans:
+        by_process[span.pid].append(span)
+    builds = {build.pid: build for build in evidence.builds}
+    for process in tree:
+        spans = _threads(process, by_process[process.pid], evidence)
+        graphs = [graph for graph in evidence.graphs if graph.pid == process.pid]
+        for lane in process.lanes:
+            _lay_ground(lane, evidence, builds.get(process.pid), end)
+            if not (process.is_helper and lane.thread):
+                _lay_bars(lane, spans[lane.tid], graphs)
+    _link(tree, evidence)
+    _lay_builds(tree, evidence)
+    return [lane for process in tree for lane in process.lanes]
+
+
+def _threads(process: Process, spans: list[Span], evidence: Evidence) -> dict[int, list[Span]]:
+    """Make the process's lanes, and give the spans of each."""
+    main = next((each.tid for each in evidence.processes if each.pid == process.pid), process.pid)
+    made = {main: Lane(process, main, process.began, process.ended)}
+    finished = {(span.tid, span.began) for span in spans if not span.unfinished}
+    own = defaultdict(list)
+    for span in spans:
+        if span.kind == "start" and span.other:
+            made[span.other] = Lane(process, span.other, span.began, process.ended, span.name)
+    for span in spans:
+        if span.tid not in made:
+            made[span.tid] = Lane(process, span.tid, span.began, process.ended, "(native)")
+        lane = made[span.tid]
+        lane.began = min(lane.began, max(span.began, process.began))
+        if span.kind == "end" and lane.thread:
+            lane.ended = span.t
+        if not span.unfinished:
+            own[span.tid].append(span)
+        elif (span.tid, span.began) not in finished:
+            own[span.tid].append(dataclasses.replace(span, t=process.ended))
+    for span in spans:
+        if span.kind == "start" and span.other:
+            made[span.other].started_by = made[span.tid]
+    process.lanes = list(made.values())
+    return own
+
+
+def _lay_ground(lane: Lane, evidence: Evidence, build: Build | None, end: float) -> None:
+    process, is_root = lane.process, lane.process.parent is None
+    name = f"thread {lane.thread} of {process.name}" if lane.thread else process.name
+    own = Thing("program", name, unnamed=True)
+    if build and not process.is_python:
+        lane.ground = [Bar(lane.began, lane.ended, _building(build))]
+    elif process.is_helper:
+        lane.ground = [Bar(lane.began, lane.ended, Thing("compile", name))]
+    elif lane.thread:
+        lane.ground = [Bar(lane.began, lane.ended, own)]
+    elif is_root and (steps := phases(evidence)):
+        for phase, began, ended in [*steps, ("program", steps[-1][2], lane.ended)]:
+            part = PHASE_PARTS.get(phase, phase)
+            thing = Thing(part, name, unnamed=part != "interpreter")
+            lane.ground.append(Bar(began, ended, thing))
+    else:
+        python = next((each.t for each in evidence.processes if each.pid == process.pid), None)
+        native = own if is_root else Thing("children", name)
+        # Whatever is not Python, a shell above all, is taken to wait for its children.
+        before = Bar(
+            lane.began, python or lane.ended, Thing("interpreter", name) if python else native
+        )
+        before.idle = Idle(before.began, before.ended)
+        lane.ground = [before, *([Bar(python, lane.ended, own)] if python else [])]
+    if is_root and not lane.thread and lane.ended < end:  # it has left a server running
+        lane.ground.append(Bar(lane.ended, end, own, idle=Idle(lane.ended, end)))
+
+
+def _building(build: Build, where: str = "") -> Thing:
+    return Thing("toolchain" if build.role == "toolchain" else "compile", build.program, where)
+
+
+def _lay_bars(lane: Lane, spans: list[Span], graphs: list[Graph]) -> None:
+    by_id = {graph.graph: graph for graph in graphs}
+    own_graphs = [graph for graph in graphs if graph.tid == lane.tid]
+    ends = [span.t for span in spans if span.kind == "end"]
+    if ends and not lane.thread:
+        lane.exit = Bar(ends[-1], lane.ended, Thing("exit", lane.process.name))
+    around: list[Bar] = []
+    latest_wait = None
+    for span in sorted(spans, key=lambda span: (span.began, -span.t)):
+        if span.kind in POINTS:
+            continue
+        while around and around[0].ended <= span.began:
+            del around[0]
+        graph = by_id.get(span.graph)
+        if not graph and span.part == "tracing":  # some trace a function before it has a name
+            following = bisect.bisect_left(own_graphs, span.t, key=lambda graph: graph.t)
+            graph = own_graphs[following] if following < len(own_graphs) else None
+            span = dataclasses.replace(span, graph=graph.graph if graph else None)
+        ground = next((bar for bar in lane.ground if span.began < bar.ended), lane.ground[-1])
+        thing = naming.thing(span, around, graph, lane, ground.thing)
+        ended = min(span.t, around[0].ended if around else lane.ended)
+        bar = Bar(span.began, ended, thing, span, around[0] if around else None)
+        if span.kind in WAITS and (span.kind == "lock" or not in_compiler(bar)):
+            bar.idle = _idle(bar, latest_wait)
+            latest_wait = bar
+        lane.bars.append(bar)
+        around.insert(0, bar)
+
+
+def in_compiler(bar: Bar) -> bool:
+    """A compiler's waits are part of its work."""
+    return any(outer.span and outer.span.kind == "work" for outer in bar.outwards())
+
+
+def _idle(wait: Bar, before: Bar | None) -> Idle:
+    if before and before.idle and before.span and wait.span:
+        same = (before.span.kind, before.span.where) == (wait.span.kind, wait.span.where)
+        gap = wait.began - before.idle.ended
+        if gap < 0 or (same and gap < LONGEST_POLL_S):
+            idle = before.idle
+            idle.ended, idle.count = max(idle.ended, wait.ended), idle.count + 1
+            idle.longest_s = max(idle.longest_s, before.seconds)
+            return idle
+    return Idle(wait.began, wait.ended)
+
+
+def _link(tree: list[Process], evidence: Evidence) -> None:
+    """Say which thread started each process."""
+    starters = {span.other: span.tid for span in evidence.spans if span.kind == "spawn"}
+    starters |= {each.pid: each.forked_by for each in evidence.processes if each.forked_by}
+    for process in tree:
+        if parent := process.parent:
+            threads = (lane for lane in parent.lanes if lane.tid == starters.get(process.pid))
+            process.lanes[0].started_by = next(threads, parent.lanes[0])
+        for lane in process.lanes[1:]:
+            lane.started_by = lane.started_by or process.lanes[0]
+
+
+def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
+    """Show a compiler's run on the lanes that it held up, where the path would not find it."""
+    by_pid = {process.pid: process for process in tree}
+    spawned = {span.other for span in evidence.spans if span.kind == "spawn"}
+    waits = {
+        lane: [b for b in lane.bars if b.span and b.span.kind in WAITS and not b.idle]
+        for process in tree
+        for lane in process.lanes
+    }
+    for build in evidence.builds:
+        process = by_pid[build.pid]
+        line = [process, *process.ancestors()]
+        owner = next((p for p in line[1:] if p.is_python and not p.is_helper), None)
+        if owner is None:
+            continue
+        began, ended = process.began, process.ended
+        child = line[line.index(owner) - 1]
+        if child.pid not in spawned and not child.is_python:  # by native code, which waits unseen
+            owner.lanes[0].bars.append(Bar(began, ended, _building(build)))
+            continue
+        for lane in owner.lanes:
+            for wait in waits[lane]:
+                if wait.began < ended and began < wait.ended:
+                    # Just inside the wait, so that it counts as having begun later.
+                    overlap = max(began, wait.began + 1e-7), min(ended, wait.ended)
+                    thing = _building(build, wait.thing.where)
+                    if wait.thing.part == "toolchain":
+                        thing = thing._replace(part="toolchain")
+                    lane.bars.append(Bar(*overlap, thing, around=wait))

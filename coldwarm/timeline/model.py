@@ -1,0 +1,159 @@
+"""Lanes and their bars. Times are on the monotonic clock."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeVar
+
+from coldwarm.protocol.events import Span
+
+
+class Thing(NamedTuple):
+    """What time is booked to."""
+
+    part: str
+    name: str
+    where: str = ""
+    unnamed: bool = False  # all that is known is the process
+
+
+@dataclass(eq=False)
+class Idle:
+    """Waits at one place with next to no work between them, as in a loop that polls."""
+
+    began: float
+    ended: float
+    count: int = 1
+    longest_s: float = 0.0
+
+
+@dataclass(eq=False)
+class Bar:
+    began: float
+    ended: float
+    thing: Thing
+    span: Span | None = None
+    around: Bar | None = None
+    idle: Idle | None = None  # for a wait that the path may leave for another lane
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.began
+
+    def outwards(self) -> Iterator[Bar]:
+        """Those that hold it, from the innermost."""
+        bar = self.around
+        while bar:
+            yield bar
+            bar = bar.around
+
+
+class Piece(NamedTuple):
+    """A stretch in which a lane's innermost bar stays the same."""
+
+    began: float
+    ended: float
+    bar: Bar
+
+
+@dataclass(eq=False)
+class Process:
+    pid: int
+    name: str  # the same in every start, and for every rank
+    label: str  # which also tells it from the others
+    began: float
+    ended: float
+    parent: Process | None = None
+    is_python: bool = False
+    is_helper: bool = False  # a compiler's
+    listens: bool = False
+    lanes: list[Lane] = field(default_factory=list, repr=False)  # the main thread's first
+
+    def ancestors(self) -> Iterator[Process]:
+        process = self.parent
+        while process:
+            yield process
+            process = process.parent
+
+
+@dataclass(eq=False)
+class Lane:
+    """One thread, or a whole process that is not Python."""
+
+    process: Process
+    tid: int
+    began: float
+    ended: float
+    thread: str = ""  # none for the main thread
+    started_by: Lane | None = field(default=None, repr=False)
+    # Those that follow one another from its beginning to its end, and those that lie on them.
+    ground: list[Bar] = field(default_factory=list, repr=False)
+    bars: list[Bar] = field(default_factory=list, repr=False)
+    exit: Bar | None = None  # it covers whatever lies in it
+
+    @property
+    def label(self) -> str:
+        return f"{self.process.label}, thread {self.thread}" if self.thread else self.process.label
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        bars = [bar for bar in self.bars if not self.exit or bar.began < self.exit.began]
+        found = flatten(self.ground, [*bars, *filter(None, [self.exit])])
+        return list(itertools.starmap(Piece, found))
+
+    def piece_before(self, moment: float) -> Piece | None:
+        index = bisect.bisect_left(self.pieces, moment, key=lambda piece: piece.began)
+        return self.pieces[index - 1] if index else None
+
+    @cached_property
+    def busy(self) -> list[tuple[float, float]]:
+        """From and to, for each stretch in which it was not known to wait."""
+        idle = dict.fromkeys(bar.idle for bar in self.bars if bar.idle)
+        edges = [self.began, *(t for each in idle for t in (each.began, each.ended)), self.ended]
+        return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+
+
+class Step(NamedTuple):
+    """A stretch of the critical path."""
+
+    began: float
+    ended: float
+    lane: Lane
+    thing: Thing
+    bar: Bar
+
+
+class Stretch(Protocol):
+    @property
+    def began(self) -> float: ...
+
+    @property
+    def ended(self) -> float: ...
+
+
+AnyStretch = TypeVar("AnyStretch", bound=Stretch)
+
+
+def flatten(
+    ground: Iterable[AnyStretch], work: Iterable[AnyStretch]
+) -> Iterator[tuple[float, float, AnyStretch]]:
+    """Give each moment of `ground`, whose stretches follow one another, to what began last."""
+    waiting = sorted(work, key=lambda each: each.began, reverse=True)
+    moments = sorted({t for each in waiting for t in (each.began, each.ended)})
+    active: list[tuple[float, float, int, AnyStretch]] = []
+    for stretch in ground:
+        first = bisect.bisect_right(moments, stretch.began)
+        inner = moments[first : bisect.bisect_left(moments, stretch.ended)]
+        for began, ended in itertools.pairwise([stretch.began, *inner, stretch.ended]):
+            while waiting and waiting[-1].began <= began:
+                new = waiting.pop()
+                heapq.heappush(active, (-new.began, new.ended, len(waiting), new))
+            while active and active[0][1] <= began:
+                heapq.heappop(active)
+            if began < ended:
+                yield began, ended, active[0][3] if active else stretch

@@ -1,0 +1,78 @@
+"""The thing to which a span's time is booked."""
+
+from coldwarm.protocol.events import Graph, Span
+from coldwarm.timeline.model import Bar, Lane, Thing
+
+AWAITED = {
+    "child": "a child",
+    "thread": "another thread",
+    "job": "a job",
+    "pipe": "another process",
+    "network": "the network",
+    "lock": "a lock",
+}
+COLLECTING = Thing("gc", "garbage collection")
+LONGEST_CHAIN = 3
+
+
+def graph_name(graph: Graph) -> str:
+    return f"{graph.owner}.{graph.name}" if graph.owner else graph.name
+
+
+def thing(span: Span, around: list[Bar], graph: Graph | None, lane: Lane, ground: Thing) -> Thing:
+    """`around` holds the bars that it lies in, from the innermost."""
+    if span.kind == "import":
+        return _import(span, around)
+    if span.kind == "gc":
+        return COLLECTING
+    if span.part == "bytecode":
+        importing = next((bar.thing for bar in around if _is_import(bar)), None)
+        return importing._replace(part="bytecode") if importing else Thing("bytecode", "a module")
+    place = span.function or lane.process.name
+    if span.kind == "work":
+        if graph:
+            return Thing(span.part, graph_name(graph), graph.where)
+        outer = next((bar.thing for bar in around if bar.span and bar.span.kind == "work"), None)
+        return outer._replace(part=span.part) if outer else Thing(span.part, place, span.where)
+    if span.kind == "timer":
+        return Thing(span.part, span.name, span.where)
+    if around and span.kind not in ("network", "lock", "peer"):
+        return around[0].thing
+    if span.kind == "sleep":  # which is the program's own choice, unless it polls
+        return Thing(ground.part, f"sleep in {place}", span.where)
+    if span.kind == "peer":
+        return Thing("waiting", f"other ranks, in {span.name}", span.where)
+    if span.kind == "child" and span.name:  # of a shell, whose pid is not known
+        return Thing("children", span.name, span.where)
+    return Thing("waiting", f"{span.name or AWAITED[span.kind]}, in {place}", span.where)
+
+
+def _is_import(bar: Bar) -> bool:
+    return bar.span is not None and bar.span.kind == "import"
+
+
+def _import(span: Span, around: list[Bar]) -> Thing:
+    """The user's modules count one by one, and a library's under its package."""
+    outer = [bar for bar in around if _is_import(bar)]
+    package = span.name.partition(".")[0]
+    if not span.users and outer and (inside := outer[0].span) and not inside.users:
+        if inside.name.partition(".")[0] == package and inside.part == span.part:
+            return outer[0].thing
+    name = span.name if span.users else package
+    # A compiler is often one corner of a package that the program imports anyway.
+    if span.part == "compiler_imports" and not (span.users or span.origin):
+        corner = ".".join(span.name.split(".")[:2])
+        name = package if outer and outer[0].thing.name == package else corner
+    chain = [span.where]
+    if not span.where:
+        between = []
+        for bar in outer:
+            assert bar.span
+            between.append(bar.thing.name)
+            if bar.span.where:
+                chain = [bar.span.where]
+                break
+        chain += [each for each in dict.fromkeys(reversed(between)) if each != name][:LONGEST_CHAIN]
+    if span.importer and not span.importer.startswith(f"{package}/"):
+        chain.append(span.importer)
+    return Thing(span.part, name, " > ".join(filter(None, chain)))

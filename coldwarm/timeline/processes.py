@@ -1,0 +1,121 @@
+"""The tree of a start's processes, from what the hook and the supervisor each saw of it."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from coldwarm.protocol import events
+from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
+from coldwarm.timeline.model import Process
+
+if TYPE_CHECKING:
+    from coldwarm.evidence.model import Evidence
+
+OPTIONS_WITH_VALUE = ("-X", "-W", "--check-hash-based-pycs")
+TRACKER = "resource tracker"  # multiprocessing's, which nothing ever waits for
+
+
+def python_name(argv: Sequence[str]) -> str:
+    """The script or module alone, since arguments may hold secrets."""
+    words = iter(argv[1:])
+    for word in words:
+        if word in OPTIONS_WITH_VALUE:
+            next(words, None)
+        elif not word.startswith("-"):
+            return os.path.basename(word.rstrip("/")) or word
+        elif word.startswith("-m") and word != "-m":
+            return word[2:]
+        elif word.startswith("-c") or (word[1:].isalpha() and word.endswith("c")):
+            code = next(words, "")
+            if code.startswith("from multiprocessing."):
+                return TRACKER if "resource_tracker" in code[:50] else "multiprocessing child"
+            return "python -c"
+    return "python"
+
+
+def processes(evidence: Evidence, end: float) -> list[Process]:
+    """The command's own is the first, and every other descends from it."""
+    found: dict[int, Process] = {}
+    parents: dict[int, int | None] = {}
+
+    def meet(pid: int, parent: int | None, name: str, began: float) -> Process:
+        process = found.setdefault(pid, Process(pid, name, name, began, began))
+        parents[pid] = parents.get(pid) or parent
+        return process
+
+    # The hook's times are exact, and the supervisor's are those of its looks.
+    for span in evidence.spans:
+        if span.kind == "spawn" and span.other:
+            meet(span.other, span.pid, span.name, span.began)
+    for python in evidence.processes:
+        if python.forked_by:
+            meet(python.pid, python.ppid, "", python.t)
+    for seen in getattr(evidence, "tree", ()):
+        name = os.path.basename("".join(seen.argv[:1]).partition(" ")[0]) or "a process"
+        meet(seen.pid, seen.parent, name, seen.began).ended = seen.ended or end
+    for build in evidence.builds:
+        process = meet(build.pid, None, build.program, build.began)
+        process.ended = max(process.ended, build.ended)
+    ranks = {}
+    for python in evidence.processes:
+        process = meet(python.pid, python.ppid, "", python.t)
+        process.is_python, process.began = True, min(process.began, python.t)
+        process.name = python_name(python.argv) + (" (fork)" if python.forked_by else "")
+        ranks[python.pid] = python.rank
+    _end_by_events(found, evidence, end)
+
+    built = {build.pid for build in evidence.builds} - ranks.keys()
+    orphans = [p for p in found.values() if parents[p.pid] not in found and p.pid not in built]
+    root = min(orphans, key=lambda process: process.began, default=None)
+    root = root or Process(-1, "the command", "", 0, 0)
+    root.began, root.ended = evidence.spawned, evidence.exited or end
+    if not evidence.is_command:
+        root.name = "the scenario"
+    tree = [root, *sorted((p for p in found.values() if p is not root), key=lambda p: p.began)]
+    for process in tree[1:]:
+        parent = found.get(parents[process.pid] or 0, root)
+        # A pid can be used again, which must not make a circle.
+        process.parent = root if process in (parent, *parent.ancestors()) else parent
+        process.began = max(process.began, evidence.spawned)
+    for process in tree[1:]:
+        family = (process, *process.ancestors())
+        process.is_helper = any(each.pid in evidence.helpers for each in family)
+        if process.is_helper and process.is_python:
+            process.name = "compiler's helper"
+    _label(tree, ranks)
+    return tree
+
+
+def _end_by_events(found: dict[int, Process], evidence: Evidence, end: float) -> None:
+    seen = {each.pid for each in getattr(evidence, "tree", ())}
+    last: dict[int, float] = defaultdict(float)
+    awaited: dict[int | None, float] = {}
+    happened: list[events.Event] = [*evidence.processes, *evidence.spans, *evidence.stacks]
+    for event in happened:
+        last[event.pid] = max(last[event.pid], event.t)
+    for span in evidence.spans:
+        if span.kind == "listen" and span.pid in found:
+            found[span.pid].listens = True
+        elif span.kind == "child" and span.unfinished:
+            awaited.setdefault(span.other, end)
+        elif span.kind == "child" and (
+            span.t - span.began > 1e-3 or awaited.get(span.other) == end
+        ):
+            awaited[span.other] = span.t
+    for pid, process in found.items():
+        reaped = awaited.get(pid)
+        if reaped and (pid not in seen or abs(reaped - process.ended) < 2 * LONGEST_LOOK_AWAY_S):
+            process.ended = reaped
+        process.ended = max(process.ended, last[pid], process.began)
+
+
+def _label(tree: list[Process], ranks: dict[int, str | None]) -> None:
+    counts = Counter[str]()
+    for process in tree:
+        rank = ranks.get(process.pid)
+        label = process.name if rank is None else f"{process.name} (rank {rank})"
+        counts[label] += 1
+        process.label = label if counts[label] == 1 else f"{label} #{counts[label]}"
