@@ -161,6 +161,7 @@ def enter_graph(name: str, owner: str = "") -> None:
 
 def leave_graph() -> None:
     if graphs := open_graphs.get(get_ident()):
+        emit(events.GraphEnded())
         graphs.pop()
 
 

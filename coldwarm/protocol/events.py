@@ -78,6 +78,11 @@ class Graph(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class GraphEnded(Event):
+    """For the progress line."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Span(Event):
     """A stretch of one thread's time, which ends at `t`."""
 

@@ -1,4 +1,4 @@
-"""What a start waited for. The timeline's rows are arrays, and its times whole ms, to stay small."""
+"""What a start waited for. A timeline's rows are arrays and its times whole ms, to stay small."""
 
 from msgspec import UNSET, Struct, UnsetType
 

@@ -71,6 +71,7 @@ class Process:
     parent: Process | None = None
     is_python: bool = False
     is_helper: bool = False  # a compiler's
+    is_tracker: bool = False  # multiprocessing's, which nothing ever waits for
     listens: bool = False
     lanes: list[Lane] = field(default_factory=list, repr=False)  # the main thread's first
 

@@ -51,13 +51,18 @@ def _is_import(bar: Bar) -> bool:
     return bar.span is not None and bar.span.kind == "import"
 
 
+def _package(span: Span) -> str:
+    return span.name.partition(".")[0]
+
+
 def _import(span: Span, around: list[Bar]) -> Thing:
     """The user's modules count one by one, and a library's under its package."""
     outer = [bar for bar in around if _is_import(bar)]
-    package = span.name.partition(".")[0]
-    if not span.users and outer and (inside := outer[0].span) and not inside.users:
-        if inside.name.partition(".")[0] == package and inside.part == span.part:
-            return outer[0].thing
+    package = _package(span)
+    inside = outer[0].span if outer else None
+    both_installed = inside and not (span.users or inside.users)
+    if inside and both_installed and (_package(inside), inside.part) == (package, span.part):
+        return outer[0].thing
     name = span.name if span.users else package
     # A compiler is often one corner of a package that the program imports anyway.
     if span.part == "compiler_imports" and not (span.users or span.origin):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 from coldwarm.timeline.model import Bar, Idle, Lane, Step, Thing
-from coldwarm.timeline.processes import TRACKER
 
 if TYPE_CHECKING:
     from coldwarm.evidence.model import Evidence
@@ -91,7 +90,7 @@ class _Walk:
             for main in self._mains.values()
             if main.process is not process
             and not main.process.is_helper
-            and main.process.name != TRACKER
+            and not main.process.is_tracker
         ]
         below = [main for main in mains if process in main.process.ancestors()]
         pythons = [main for main in mains if main.process.is_python]
@@ -118,8 +117,8 @@ class _Walk:
             )
             if unnamed_s > AT_ONCE_S and span.other_cpu_s < LEAST_CPU_SHARE * unnamed_s:
                 return None
-        elif span.kind != "job" and other.ended > bar.ended + AT_ONCE_S:
-            if self._serving is None or bar.ended < self._serving:
+        elif span.kind != "job" and not (self._serving and bar.ended >= self._serving):
+            if other.ended > bar.ended + AT_ONCE_S:
                 return None  # the wait timed out
         return other, min(moment, other.ended)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from coldwarm.evidence.model import Evidence
 
 OPTIONS_WITH_VALUE = ("-X", "-W", "--check-hash-based-pycs")
-TRACKER = "resource tracker"  # multiprocessing's, which nothing ever waits for
+TRACKER = "resource tracker"
 
 
 def python_name(argv: Sequence[str]) -> str:
@@ -64,6 +64,7 @@ def processes(evidence: Evidence, end: float) -> list[Process]:
         process = meet(python.pid, python.ppid, "", python.t)
         process.is_python, process.began = True, min(process.began, python.t)
         process.name = python_name(python.argv) + (" (fork)" if python.forked_by else "")
+        process.is_tracker = process.name == TRACKER
         ranks[python.pid] = python.rank
     _end_by_events(found, evidence, end)
 

@@ -1,0 +1,100 @@
+"""From the evidence of a result's starts to its `top` lists and its timeline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from coldwarm.results.timeline import Label, Timeline, Top
+from coldwarm.timeline import booking, graphs
+from coldwarm.timeline.booking import Booked
+from coldwarm.timeline.chart import chart
+
+if TYPE_CHECKING:
+    from coldwarm.evidence.model import Evidence
+
+TOP_OF_A_START = 3
+
+
+class Detail(NamedTuple):
+    share: float  # of a start, below which a bar is left out
+    cold_top: int
+    warm_top: int
+    graphs: int
+
+
+DETAILS = (
+    Detail(0.005, 20, 40, 40),
+    Detail(0.01, 12, 30, 20),
+    Detail(0.015, 10, 20, 12),
+    Detail(0.02, 8, 14, 8),
+    Detail(0.03, 6, 10, 6),
+    Detail(0.04, 5, 8, 5),
+    Detail(0.06, 5, 6, 4),
+    Detail(0.1, 5, 5, 3),
+)
+
+
+class Analysis(NamedTuple):
+    cold_top: list[Top]
+    warm_top: list[Top]
+    timeline: Timeline
+
+
+def start_top(evidence: Evidence) -> list[Top]:
+    """For one start's own record, which is kept short: no places, and from the hook alone."""
+    tops = booking.largest(booking.top(Booked(evidence)), TOP_OF_A_START)
+    return [msgspec.structs.replace(each, where="") for each in tops]
+
+
+def middle(starts: Iterable[Evidence]) -> list[Evidence]:
+    """The one or two whose mean `ready_s` is the median."""
+    ready = [start for start in starts if start.ready is not None]
+    ready.sort(key=lambda start: (start.ready or 0) - start.spawned)
+    return ready[(len(ready) - 1) // 2 : len(ready) // 2 + 1]
+
+
+def analyse(
+    colds: Iterable[Evidence],
+    warms: Iterable[Evidence],
+    sampled: Evidence | None = None,
+    most_bytes: int | None = None,
+    hide: Callable[[str], str] = str,
+) -> Analysis:
+    """Of the timed starts of all samples, and the untimed warm one whose stacks were sampled.
+
+    As with `parts`, a list is that of the median start, or the mean of the middle two. The chart
+    is of the median start, or the quicker of the two. Detail is dropped until all fits
+    `most_bytes` as JSON, down to the five largest things. Every name goes through `hide`.
+    """
+    cold, warm = ([Booked(start) for start in middle(starts)] for starts in (colds, warms))
+    stacks = Booked(sampled) if sampled and sampled.ready is not None else None
+    cold_top = booking.mean([booking.top(start) for start in cold])
+    warm_top = booking.mean([booking.top(start, stacks) for start in warm])
+    for each in (*cold_top, *warm_top):
+        each.name, each.where = hide(each.name), hide(each.where)
+    rows = graphs.rows(cold[0] if cold else None, warm[0] if warm else None)
+    for row in rows:
+        row.name = hide(row.name)
+    for detail in DETAILS:
+        labels: dict[Label, int] = {}
+        timeline = Timeline(
+            cold=chart(cold[0], None, detail.share, labels) if cold else None,
+            warm=chart(warm[0], stacks, detail.share, labels) if warm else None,
+            graphs=rows[: detail.graphs],
+            graphs_left_out=len(rows[detail.graphs :]),
+        )
+        timeline.labels = [Label(label.part, hide(label.name)) for label in labels]
+        for drawn in filter(None, (timeline.cold, timeline.warm)):
+            for lane in drawn.lanes:
+                lane.name = hide(lane.name)
+        analysis = Analysis(
+            booking.largest(cold_top, detail.cold_top),
+            booking.largest(warm_top, detail.warm_top),
+            timeline,
+        )
+        if most_bytes is None or len(msgspec.json.encode(analysis)) <= most_bytes:
+            break
+    return analysis
