@@ -154,9 +154,7 @@ def _named_by_stacks(bar: Drawn, lane: Lane, timed: Booked, sampled: Booked) -> 
         return bar
     own, other = (_unnamed(*pair, bar.thing) for pair in ((timed, lane), (sampled, twin)))
     own_s, other_s = (sum(b - a for a, b in stretches) for stretches in (own, other))
-    first, last = (
-        other_s / own_s * sum(min(b, t) - a for a, b in own if a < t) for t in bar[:2]
-    )
+    first, last = (other_s / own_s * sum(min(b, t) - a for a, b in own if a < t) for t in bar[:2])
     matching, passed = [], 0.0
     for a, b in other:
         if passed < last and first < passed + b - a:

@@ -14,7 +14,9 @@ def rows(cold: Booked | None, warm: Booked | None) -> list[GraphRow]:
     """The costliest first."""
     colds, warms = (_times(start) if start else {} for start in (cold, warm))
     found = [GraphRow(name, colds.get(name), warms.get(name)) for name in colds | warms]
-    return sorted(found, key=lambda row: -sum(_total(each) for each in (row.cold, row.warm) if each))
+    return sorted(
+        found, key=lambda row: -sum(_total(each) for each in (row.cold, row.warm) if each)
+    )
 
 
 def _total(times: GraphTimes) -> int:

@@ -117,9 +117,9 @@ class _Walk:
             )
             if unnamed_s > AT_ONCE_S and span.other_cpu_s < LEAST_CPU_SHARE * unnamed_s:
                 return None
-        elif span.kind != "job" and not (self._serving and bar.ended >= self._serving):
-            if other.ended > bar.ended + AT_ONCE_S:
-                return None  # the wait timed out
+        elif span.kind != "job" and other.ended > bar.ended + AT_ONCE_S:
+            still_waiting = self._serving is not None and bar.ended >= self._serving
+            return (other, moment) if still_waiting else None  # else it timed out
         return other, min(moment, other.ended)
 
     def _child(
