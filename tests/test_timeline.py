@@ -122,9 +122,9 @@ def test_work_beside_the_path_is_not_blamed(planter):
         ("t = threading.Thread(target=load); t.start()", "t.join()"),
         ("threading.Thread(target=load, daemon=True).start()", "done.wait()"),
         ("threading.Thread(target=load).start()", "pass"),
-        ("p = futures.ThreadPoolExecutor(1); p.submit(int).result(); f = p.submit(load)", "f.result()"),
-        ("p = multiprocessing.get_context('fork').Process(target=load); p.start()", "p.join()"),
-        ("p = futures.ProcessPoolExecutor(1, multiprocessing.get_context('fork')); f = p.submit(load)", "f.result()"),
+        ("p = ThreadPoolExecutor(1); p.submit(int).result(); f = p.submit(load)", "f.result()"),
+        ("p = fork.Process(target=load); p.start()", "p.join()"),
+        ("p = ProcessPoolExecutor(1, fork); f = p.submit(load)", "f.result()"),
     ],
     ids=["join", "event", "at-exit", "pool", "fork", "process-pool"],
 )  # fmt: skip
@@ -132,8 +132,9 @@ def test_the_path_runs_through_what_was_waited_for_and_not_the_work_meanwhile(pl
     found = Found(
         planter.start(f"""
         import multiprocessing, threading, time
-        from concurrent import futures
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+        fork = multiprocessing.get_context("fork")
         done = threading.Event()
 
         def load():
@@ -341,7 +342,11 @@ def test_wrapped_built_in_functions_behave_as_before(planter):
 
 
 def test_versions_are_those_of_what_was_imported_even_if_the_process_is_killed(planter):
-    packages = {"Some_Thing": "some/__init__.py", "spaced": "space/one.py", "unused": "space/two.py"}
+    packages = {
+        "Some_Thing": "some/__init__.py",
+        "spaced": "space/one.py",
+        "unused": "space/two.py",
+    }
     for number, (name, file) in enumerate(packages.items()):
         planter.write(f"site-packages/{file}", "")
         info = f"site-packages/{name}-{number}.dist-info"

@@ -106,7 +106,7 @@ def _slice(bar: Bar) -> Slice:
 
 def _path(start: Booked) -> Iterator[Slice]:
     """The lanes that it runs on, and within each what it waited for."""
-    for lane, on_lane in itertools.groupby(start.path, key=lambda step: step.lane):
+    for lane, on_lane in itertools.groupby(start.whole_path, key=lambda step: step.lane):
         steps = list(on_lane)
         yield Slice(steps[0].began, steps[-1].ended, lane.label, Thing("lane", lane.label))
         for thing, same in itertools.groupby(steps, key=lambda step: step.thing):

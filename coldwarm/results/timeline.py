@@ -40,6 +40,7 @@ class Chart(Struct, kw_only=True):
     """One timed start."""
 
     ready_ms: int
+    end_ms: int  # later for a server, whose first answers are drawn too
     lanes: list[Lane]
     left_out: int = 0  # lanes
 

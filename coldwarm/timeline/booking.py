@@ -41,6 +41,15 @@ class Booked:
         return [] if ready is None else critical_path(self.evidence, self.lanes, ready)
 
     @cached_property
+    def whole_path(self) -> list[Step]:
+        """For a server, it goes on until every request has had its first answer."""
+        served, ready = self.evidence.served, self.evidence.ready
+        if ready is None or not (served and served.responses):
+            return self.path
+        later = critical_path(self.evidence, self.lanes, served.responses[-1].ended)
+        return self.path + [s._replace(began=max(s.began, ready)) for s in later if s.ended > ready]
+
+    @cached_property
     def samples(self) -> dict[tuple[int, int], list[Sampled]]:
         """By process and thread, in order."""
         found = defaultdict(list)

@@ -27,7 +27,7 @@ class Drawn(NamedTuple):
 def critical(start: Booked) -> dict[Lane, Stretches]:
     """Where the path runs on each lane."""
     found: dict[Lane, Stretches] = defaultdict(list)
-    for step in start.path:
+    for step in start.whole_path:
         own = found[step.lane]
         began = own.pop()[0] if own and own[-1][1] == step.began else step.began
         own.append((began, step.ended))
@@ -38,18 +38,17 @@ def chart(
     start: Booked, sampled: Booked | None, share: float, labels: dict[stored.Label, int]
 ) -> stored.Chart:
     """Leave out what is shorter than this `share` of the start. Names are added to `labels`."""
-    spawned, ready = start.evidence.spawned, start.evidence.ready
-    assert ready is not None
-    least_s, paths = share * (ready - spawned), critical(start)
+    spawned, end = start.evidence.spawned, _end(start)
+    least_s, paths = share * (end - spawned), critical(start)
 
     def ms(moment: float) -> int:
-        return round(1000 * (min(moment, ready) - spawned))
+        return round(1000 * (min(moment, end) - spawned))
 
     def on_path_s(lane: Lane) -> float:
         return sum(ended - began for began, ended in paths.get(lane, ()))
 
     def matters(lane: Lane) -> bool:
-        busy_s = sum(min(ended, ready) - began for began, ended in lane.busy if began < ready)
+        busy_s = sum(min(ended, end) - began for began, ended in lane.busy if began < end)
         process = lane.process
         plumbing = process.is_helper or process.is_tracker or (lane.thread and not lane.bars)
         return on_path_s(lane) >= least_s / BESIDE or (not plumbing and busy_s >= BESIDE * least_s)
@@ -59,7 +58,7 @@ def chart(
     lanes = []
     for lane in (lane for lane in wanted if lane in kept[:MOST_LANES]):
         bars = []
-        for bar in _drawn(lane, ready, least_s, paths.get(lane, [])):
+        for bar in _drawn(lane, end, least_s, paths.get(lane, [])):
             if bar.thing.unnamed and sampled:
                 bar = _named_by_stacks(bar, lane, start, sampled)
             label = labels.setdefault(stored.Label(bar.thing.part, bar.thing.name), len(labels))
@@ -68,7 +67,12 @@ def chart(
         path = [(ms(a), ms(b)) for a, b in _without_gaps(paths.get(lane, []), least_s / BESIDE)]
         length = ms(lane.ended) - ms(lane.began)
         lanes.append(stored.Lane(lane.label, ms(lane.began), length, path, bars))
-    return stored.Chart(ready_ms=ms(ready), lanes=lanes, left_out=len(wanted) - len(lanes))
+    ready_ms, left_out = ms(start.evidence.ready or end), len(wanted) - len(lanes)
+    return stored.Chart(ready_ms=ready_ms, end_ms=ms(end), lanes=lanes, left_out=left_out)
+
+
+def _end(start: Booked) -> float:
+    return start.whole_path[-1].ended if start.whole_path else start.evidence.spawned
 
 
 def _without_gaps(stretches: Stretches, least_s: float) -> Stretches:
@@ -80,10 +84,10 @@ def _without_gaps(stretches: Stretches, least_s: float) -> Stretches:
     return [(began, ended) for began, ended in joined if ended - began >= least_s]
 
 
-def _drawn(lane: Lane, ready: float, least_s: float, path: Stretches) -> list[Drawn]:
+def _drawn(lane: Lane, end: float, least_s: float, path: Stretches) -> list[Drawn]:
     def long_enough(began: float, ended: float) -> bool:
         on_path = any(a < ended and began < b for a, b in path)
-        return min(ended, ready) - began >= (least_s if on_path else BESIDE * least_s)
+        return min(ended, end) - began >= (least_s if on_path else BESIDE * least_s)
 
     inside = defaultdict(list)
     for bar in sorted(lane.bars, key=lambda bar: bar.began):
@@ -105,10 +109,10 @@ def _drawn(lane: Lane, ready: float, least_s: float, path: Stretches) -> list[Dr
 
     bars = list(level([None], 0))
     edges = [t for bar in bars if bar.depth == 0 for t in bar[:2]]
-    edges = [lane.began, *edges, min(lane.ended, ready)]
+    edges = [lane.began, *edges, min(lane.ended, end)]
     for began, ended in zip(edges[::2], edges[1::2], strict=True):
         for ground in lane.ground:
-            gap = max(began, ground.began), min(ended, ground.ended, ready)
+            gap = max(began, ground.began), min(ended, ground.ended, end)
             if long_enough(*gap):
                 bars.append(_gap(lane, *gap))
     return sorted(bars, key=lambda bar: (bar.began, bar.depth))
@@ -170,6 +174,6 @@ def _named_by_stacks(bar: Drawn, lane: Lane, timed: Booked, sampled: Booked) -> 
 
 
 def _unnamed(start: Booked, lane: Lane, thing: Thing) -> Stretches:
-    ready = start.evidence.ready or lane.ended
-    pieces = (piece for piece in lane.pieces if piece.bar.thing == thing and piece.began < ready)
-    return [(piece.began, min(piece.ended, ready)) for piece in pieces]
+    end = _end(start)
+    pieces = (piece for piece in lane.pieces if piece.bar.thing == thing and piece.began < end)
+    return [(piece.began, min(piece.ended, end)) for piece in pieces]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable
+import math
 from typing import TYPE_CHECKING
 
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
@@ -55,32 +55,51 @@ class _Walk:
         self._serving = serving  # when a server was ready, which ends no wait of its own
         self._by_id = {(lane.process.pid, lane.tid): lane for lane in lanes}
         self._mains = {lane.process.pid: lane for lane in lanes if not lane.thread}
-        self._guessed: set[Idle] = set()
+        self._unexplained: set[Idle] = set()
 
     def cause(self, lane: Lane, bar: Bar, moment: float, barred: set[Lane]) -> Place | None:
         """Where the path comes from, if `bar` is a wait that another lane held up."""
         if not (idle := bar.idle):
             return None
-        serving = self._serving is not None and idle.began < self._serving <= idle.ended + AT_ONCE_S
+        # A loop's last wait is lost if the server is killed in it.
+        lasts = idle.ended + (idle.longest_s + AT_ONCE_S if idle.count > 1 else 0)
+        serving = self._serving is not None and idle.began < self._serving <= lasts
         if bar.span is None:
             return self._child(lane, bar, moment, barred, serving and moment == self._serving)
         if bar.span.other:
             return self._known(lane, bar, moment, barred)
-        if idle in self._guessed:
+        if idle in self._unexplained or (
+            bar.span.kind == "sleep" and idle.count == 1 and not serving
+        ):
             return None
-        self._guessed.add(idle)
-        kind = bar.span.kind
-        if kind == "sleep" and idle.count == 1 and not serving:
-            return None
-        others = [each for each in self._others(lane, kind) if each not in barred]
+        found = self._likeliest(lane, bar.span.kind, idle, moment, barred, serving)
+        if not found:
+            self._unexplained.add(idle)
+        return found
+
+    def _likeliest(
+        self, lane: Lane, kind: str, idle: Idle, moment: float, barred: set[Lane], serving: bool
+    ) -> Place | None:
+        """The lane whose work stopped as the wait ended; failing that, the last to be at work."""
+        # Ranks leave a collective together, so only what they did before it tells them apart.
+        before = moment - (min(AT_ONCE_S, (moment - idle.began) / 2) if kind == "peer" else 0)
+        stops = {
+            other: stop
+            for other in self._others(lane, kind)
+            if other not in barred and (stop := _end_of_work(other, before)) > idle.began
+        }
         # A loop notices up to one round late, and so does the check of a server.
         late_s = AT_ONCE_S + idle.longest_s + (LONG_IDLE_S if serving else 0)
-        stopped = _stopped_nearest(others, max(idle.began, moment - late_s), moment)
-        if stopped or not (
-            kind in ("pipe", "peer", "child") or (serving and moment - idle.began > LONG_IDLE_S)
-        ):
-            return stopped
-        return _busy_latest([each for each in others if not each.thread], idle.began, moment)
+        near = [each for each, stop in stops.items() if -late_s < stop - moment <= AT_ONCE_S]
+        found = min(near, key=lambda each: abs(stops[each] - moment), default=None)
+        long_idle = serving and moment - idle.began > LONG_IDLE_S
+        if not found and (kind in ("pipe", "peer", "child") or long_idle):
+            found = max(
+                (each for each in stops if not each.thread),
+                key=lambda each: (min(stops[each], moment), each.process.listens, each.began),
+                default=None,
+            )
+        return (found, min(stops[found], moment)) if found else None
 
     def _others(self, lane: Lane, kind: str) -> list[Lane]:
         """Those that can end a wait of this kind."""
@@ -142,27 +161,7 @@ class _Walk:
         return (last, min(moment, last.ended)) if last else None
 
 
-def _busy_before(lane: Lane, moment: float) -> tuple[float, float] | None:
-    index = bisect.bisect_left(lane.busy, (moment - 1e-3,))
-    return lane.busy[index - 1] if index else None
-
-
-def _stopped_nearest(lanes: Iterable[Lane], earliest: float, moment: float) -> Place | None:
-    """The lane whose work stopped closest to the end of a wait."""
-    stops = [(lane, busy[1]) for lane in lanes if (busy := _busy_before(lane, moment))]
-    near = [(lane, stop) for lane, stop in stops if earliest < stop <= moment + AT_ONCE_S]
-    if not near:
-        return None
-    lane, stop = min(near, key=lambda pair: abs(pair[1] - moment))
-    return lane, min(stop, moment)
-
-
-def _busy_latest(lanes: Iterable[Lane], earliest: float, moment: float) -> Place | None:
-    stops = [(lane, busy[1]) for lane in lanes if (busy := _busy_before(lane, moment))]
-    late = [(lane, stop) for lane, stop in stops if stop > earliest]
-    if not late:
-        return None
-    lane, stop = max(
-        late, key=lambda pair: (min(pair[1], moment), pair[0].process.listens, pair[0].began)
-    )
-    return lane, min(stop, moment)
+def _end_of_work(lane: Lane, moment: float) -> float:
+    """When the last stretch of work that had begun by then came to an end."""
+    index = bisect.bisect_left(lane.busy, (moment,))
+    return lane.busy[index - 1][1] if index else -math.inf

@@ -53,7 +53,7 @@ def processes(evidence: Evidence, end: float) -> list[Process]:
     for python in evidence.processes:
         if python.forked_by:
             meet(python.pid, python.ppid, "", python.t)
-    for seen in getattr(evidence, "tree", ()):
+    for seen in evidence.tree:
         name = os.path.basename("".join(seen.argv[:1]).partition(" ")[0]) or "a process"
         meet(seen.pid, seen.parent, name, seen.began).ended = seen.ended or end
     for build in evidence.builds:
@@ -91,7 +91,7 @@ def processes(evidence: Evidence, end: float) -> list[Process]:
 
 
 def _end_by_events(found: dict[int, Process], evidence: Evidence, end: float) -> None:
-    seen = {each.pid for each in getattr(evidence, "tree", ())}
+    seen = {each.pid for each in evidence.tree}
     last: dict[int, float] = defaultdict(float)
     awaited: dict[int | None, float] = {}
     happened: list[events.Event] = [*evidence.processes, *evidence.spans, *evidence.stacks]

@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 
 from coldwarm.report import words
+from coldwarm.report.html import waterfall
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Run, Shape, Times
 
 _COLOURS = 10
+_MEMORIES = {
+    "tree": "memory of all processes",
+    "host": "memory of the largest process",
+    "device": "device memory",
+}
 _PHASE_ORDER = (
     "interpreter_s",
     "import_s",
@@ -38,6 +44,7 @@ class Card:
     result: Result
     bars: list[Bar]
     figures: list[tuple[str, str]]
+    timeline: waterfall.Waterfall | None
 
 
 @dataclass
@@ -50,6 +57,7 @@ class ShapeRow:
 @dataclass
 class ScenarioView:
     name: str
+    goal: str  # where the clock stops
     cards: list[Card]
     legends: dict[str, list[tuple[str, int]]]
     timed: list[Card]
@@ -81,7 +89,7 @@ def scenarios(run: Run) -> list[ScenarioView]:
     starts = [times for result in run.results for _, times in _starts(result)]
     colours = {
         "phases": _colours([*_PHASE_ORDER, *(key for times in starts for key in times.phases)]),
-        "parts": _colours([key for times in starts for key in times.parts]),
+        "parts": waterfall.part_colours(key for times in starts for key in times.parts),
     }
     return [_scenario(name, results, colours) for name, results in groups.items()]
 
@@ -148,6 +156,7 @@ def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int
             result=result,
             bars=[_bar(label, times, longest, colours) for label, times in _starts(result)],
             figures=_figures(result),
+            timeline=waterfall.waterfall(result),
         )
         for result in results
     ]
@@ -162,7 +171,10 @@ def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int
     timed = [card for card in cards if card.result.shapes]
     steadies = [shape.steady for card in timed for shape in card.result.shapes if shape.steady]
     methods = {f"{s.method}, L2 {s.l2 or 'unknown'}" for s in steadies if s.device_s and s.method}
-    return ScenarioView(name, cards, legends, timed, _shape_rows(timed), sorted(methods))
+    goal = "the first result"
+    if all(result.command for result in results):
+        goal = "ready" if any(times.serving for times in starts) else "exit"
+    return ScenarioView(name, goal, cards, legends, timed, _shape_rows(timed), sorted(methods))
 
 
 def _starts(result: Result) -> list[tuple[str, Times]]:
@@ -199,10 +211,13 @@ def _figures(result: Result) -> list[tuple[str, str]]:
         figures.append(("speed-up", f"{speedup.median:.2f}x{spread}"))
     if result.cache_bytes:
         figures.append(("cache", words.size(result.cache_bytes)))
-    for kind in ("host", "device"):
+    responses = [times.first_response_s for times in (cold, warm)]
+    if any(responses):
+        figures.append(("first response, cold / warm", " / ".join(map(words.seconds, responses))))
+    for kind, title in _MEMORIES.items():
         peaks = [getattr(times, f"peak_{kind}_bytes") for times in (cold, warm)]
         if any(peaks):
-            figures.append((f"{kind} memory, cold / warm", " / ".join(map(words.size, peaks))))
+            figures.append((f"{title}, cold / warm", " / ".join(map(words.size, peaks))))
     if even := result.break_even:
         calls = ("never" if n is None else f"{n:,}" for n in (even.cold_calls, even.warm_calls))
         figures.append(("calls to beat eager, cold / warm", " / ".join(calls)))
