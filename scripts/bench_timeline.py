@@ -29,6 +29,7 @@ from coldwarm.evidence import file as evidence_file  # noqa: E402
 from coldwarm.launch import environment, workspace  # noqa: E402
 from coldwarm.launch.plan import Command, StartPlan  # noqa: E402
 from coldwarm.launch.sandbox import Sandbox  # noqa: E402
+from coldwarm.launch.server.options import parse_http  # noqa: E402
 from coldwarm.launch.start import Launch  # noqa: E402
 from coldwarm.report import trace  # noqa: E402
 from coldwarm.timeline import booking  # noqa: E402
@@ -37,6 +38,8 @@ from coldwarm.timeline.wording import phrase  # noqa: E402
 
 LEAST_NAMED, MOST_APART, COMPARED, LEAST_SHARE = 0.95, 0.15, 5, 0.04
 SUBJECTS = Path(__file__).with_name("timeline_subjects.py")
+STANDARD = os.path.dirname(os.__file__)
+TOP_LEVEL = ("function", "(top level)")
 IMPORTS = ("imports", "compiler_imports", "bytecode")
 # The frames by which py-spy's stacks show each part. Integrations' timers are added to them.
 FRAMES = {
@@ -54,6 +57,9 @@ FRAMES = {
 }
 for timer in (timer for each in registry.integrations() for timer in each.timers):
     FRAMES[f"{timer.module.replace('.', '/')}.py", timer.function.split(".")[-1]] = timer.part
+FRAMES_BY_NAME = defaultdict(list)
+for (ending, function), part in FRAMES.items():
+    FRAMES_BY_NAME[function].append((ending, part))
 
 
 def built_in(name, tiny):
@@ -61,7 +67,7 @@ def built_in(name, tiny):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         argv = (sys.executable, str(ROOT / "examples/embedding_server.py"), f"--port={port}")
-        return Command(argv, ready_url=f"http://127.0.0.1:{port}/health")
+        return Command(argv, http=parse_http(f"http://127.0.0.1:{port}/health"))
     launcher = ()
     if name == "ranks":
         launcher = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d")
@@ -82,28 +88,35 @@ def start(place, sandbox, label, command, stacks=False, spied=False):
     return evidence
 
 
-def key_of(part, name, sampled=False):
-    """A thing as py-spy can tell it: it sees neither a graph's name nor who wanted an import."""
+def key_of(part, name, functions=None):
+    """A thing as py-spy can tell it: it sees neither a graph's name nor who wanted an import.
+
+    For a sampled thing, `functions` are the user's.
+    """
     if part in IMPORTS:
         return "import", name.partition(".")[0]
-    if sampled or name.startswith("sleep in "):
-        return "function", name.removeprefix("sleep in ").rpartition(".")[2]
+    if functions is not None:
+        return ("function", name.rpartition(".")[2]) if name in functions else TOP_LEVEL
     return ("part", part) if part in FRAMES.values() else None
 
 
+def functions_of(start):
+    return {sample.function for samples in start.samples.values() for sample in samples}
+
+
 def by_hook(start):
-    seconds = Counter()
+    seconds, functions = Counter(), functions_of(start)
     for lane in mains(start):
-        unnamed = []
+        rest = []
         for began, ended, bar in lane.pieces:
             if bar.thing.part == "gc":  # which py-spy sees as the work around it
                 bar = bar.around or lane.ground[-1]
-            if bar.thing.unnamed:
-                unnamed.append((began, ended))
-            else:
-                seconds[key_of(*bar.thing[:2])] += ended - began
-        for thing, sampled_s in start.sampled_in(lane, unnamed, "program").items():
-            seconds[key_of(thing.part, thing.name, sampled=True)] += sampled_s
+            if key := key_of(*bar.thing[:2]):
+                seconds[key] += ended - began
+            elif bar is not lane.exit:
+                rest.append((began, ended))
+        for thing, sampled_s in start.sampled_in(lane, rest, "program").items():
+            seconds[key_of(thing.part, thing.name, functions)] += sampled_s
     return seconds
 
 
@@ -113,17 +126,21 @@ def mains(start):
 
 
 def by_spy(path, pids):
-    stacks, since, seconds = defaultdict(list), {}, Counter()
+    """Of main threads. A stack that was torn as it was read counts as the one before it."""
+    stacks, since, keys, seconds = defaultdict(list), {}, {}, Counter()
     for event in json.loads(path.read_bytes()):
-        if event["pid"] not in pids:
+        if event["pid"] not in pids or not event["args"]["filename"]:
             continue
         thread = event["pid"], event["tid"]
         stack = stacks[thread]
-        if stack and event["ts"] > since[thread] and stack[0][1] != "_bootstrap":
-            seconds[key_of_stack(stack)] += (event["ts"] - since[thread]) / 1e6
+        if stack and event["ts"] > since[thread]:
+            if stack[0][1] in ("<module>", "_run_module_as_main"):
+                keys[thread] = key_of_stack(stack)
+            seconds[keys.get(thread)] += (event["ts"] - since[thread]) / 1e6
         since[thread] = event["ts"]
         if event["ph"] == "B":
-            stack.append((event["args"]["filename"], event["name"]))
+            names = [word for word in event["name"].split(".") if not word.startswith("<")]
+            stack.append((event["args"]["filename"], names[-1] if names else event["name"]))
         else:
             stack.pop()
     return seconds
@@ -134,24 +151,16 @@ def key_of_stack(stack):
     function = None
     for index, (path, name) in reversed(list(enumerate(stack))):
         installed = path.partition("-packages/")[2]
-        own = (
-            not installed
-            and not path.startswith(("<", sys.base_prefix))
-            and "coldwarm-" not in path
-        )
-        if (
-            name == "<module>"
-            and index
-            and "importlib" in stack[index - 1][0]
-            and (installed or own)
-        ):
+        own = not (installed or path.startswith(("<", STANDARD)) or "/coldwarm-run-" in path)
+        imported = name == "<module>" and index and "importlib" in stack[index - 1][0]
+        if imported and (installed or own):
             return "import", (installed or Path(path).name).partition("/")[0].removesuffix(".py")
-        for (ending, known), part in FRAMES.items():
-            if name == known and path.endswith(ending):
+        for ending, part in FRAMES_BY_NAME.get(name, ()):
+            if path.endswith(ending):
                 return "part", part
         if own and not name.startswith("<"):
             function = function or ("function", name)
-    return function
+    return function or TOP_LEVEL
 
 
 def measure(name, command, spy, out):
@@ -199,9 +208,9 @@ def report_names(warm, sampled):
 
 def report_agreement(tops, spied, record):
     ours, theirs = by_hook(spied), by_spy(record, {lane.process.pid for lane in mains(spied)})
-    sizes = Counter()
+    sizes, functions = Counter(), functions_of(spied)
     for each in tops:
-        key = key_of(each.part, each.name, each.sampled is True)
+        key = key_of(each.part, each.name, functions if each.sampled is True else None)
         sizes[key or ("unseen", phrase(each.part, each.name))] += each.spent_s
     apart = []
     for key, spent_s in sizes.most_common():
@@ -232,7 +241,9 @@ def main():
     known = ("server", "ranks", "generate", "train")
     commands = {name: built_in(name, arguments.tiny) for name in arguments.subjects}
     if words[split + 1 :]:
-        commands["command"] = Command(tuple(words[split + 1 :]), ready_url=arguments.ready_url)
+        commands["command"] = Command(
+            tuple(words[split + 1 :]), http=parse_http(arguments.ready_url)
+        )
     if not commands or not set(arguments.subjects) <= set(known):
         parser.error(f"give a command after --, or subjects from: {', '.join(known)}")
     if not (spy := shutil.which(arguments.py_spy)):

@@ -1,5 +1,7 @@
 """The thing to which a span's time is booked."""
 
+import sys
+
 from coldwarm.protocol.events import Graph, Span
 from coldwarm.timeline.model import Bar, Lane, Thing
 
@@ -63,6 +65,8 @@ def _import(span: Span, around: list[Bar]) -> Thing:
     both_installed = inside and not (span.users or inside.users)
     if inside and both_installed and (_package(inside), inside.part) == (package, span.part):
         return outer[0].thing
+    if both_installed and package in sys.stdlib_module_names:  # it comes with whoever needs it
+        return outer[0].thing._replace(part=span.part)
     name = span.name if span.users else package
     # A compiler is often one corner of a package that the program imports anyway.
     if span.part == "compiler_imports" and not (span.users or span.origin):

@@ -21,7 +21,7 @@ PHRASES = {
     "autotune": "autotuning of {}",
     "graph_capture": "capture of {}",
     "first_run": "first run: {}",
-    "program": "running {}",
+    "program": "the program: {}",
     "children": "child process: {}",
     "waiting": "waiting for {}",
     "exit": "exit of {}",
