@@ -14,10 +14,13 @@ from made_runs import (
     result,
     run,
 )
+from made_starts import made_start
 
+from coldwarm.evidence import parts
 from coldwarm.report import words
 from coldwarm.results import files
-from coldwarm.results.model import Result
+from coldwarm.results.model import Result, Times
+from coldwarm.timeline import summary
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -69,6 +72,73 @@ def store(tmp_path_factory):
         return run(number, torch, jax, hostile_result(), labels={HOSTILE: HOSTILE})
 
     return fill(tmp_path_factory.mktemp("store"), map(night, range(20)))
+
+
+@pytest.fixture(scope="module")
+def with_timeline(tmp_path_factory):
+    cold, warm = made_start(compile_s=5.4, name=HOSTILE), made_start(name=HOSTILE)
+    analysis = summary.analyse([cold], [warm], made_start(sampled=True))
+    command = Result(id="exec/app", verdict="hit", command=["app"], timeline=analysis.timeline)
+    command.cold, command.warm = (
+        Times(
+            ready_s=start.ready - start.spawned,
+            parts=parts.parts(start),
+            top=top,
+            peak_host_bytes=10**8,
+            peak_tree_bytes=3 * 10**8,
+        )
+        for start, top in ((cold, analysis.cold_top), (warm, analysis.warm_top))
+    )
+    return fill(tmp_path_factory.mktemp("timeline"), [run(0, command)])
+
+
+def test_the_waterfall_draws_cold_above_warm_and_marks_the_path(show, with_timeline):
+    page = show(with_timeline)
+    cold, warm = (page.locator(f"[data-start={name}]") for name in ("cold", "warm"))
+    assert cold.bounding_box()["y"] < warm.bounding_box()["y"]
+    row = cold.locator(".row", has_text="compiling: Net.forward")
+    track, bar = (row.locator(part).bounding_box() for part in (".track", "i:not(.faint)"))
+    assert (bar["x"] - track["x"]) / track["width"] == pytest.approx(0.285, abs=0.005)
+    assert bar["width"] / track["width"] == pytest.approx(0.54, abs=0.005)
+    beside = warm.locator(".row", has_text="weight loading")
+    assert beside.locator("i").count() == beside.locator("i.faint").count() == 1
+    assert "~ the program: warm_up" in warm.inner_text() and "warm_up" not in cold.inner_text()
+    graph = page.locator(".graphs tr", has_text="Net.forward").locator("td").all_inner_texts()
+    assert graph == ["1", "750 ms", "250 ms", "5.40 s", "1", "750 ms", "250 ms", "-"]
+    assert page.locator("script").count() == 1 and page.locator("img").count() == 0
+
+
+def test_the_waterfall_zooms_and_tells_what_is_under_the_pointer(show, with_timeline):
+    page = show(with_timeline)
+    row = page.locator("[data-start=warm] .row", has_text="import of")
+
+    def share():
+        track, bar = (row.locator(part).bounding_box() for part in (".track", "i.faint"))
+        return pytest.approx(bar["width"] / track["width"], abs=0.005)
+
+    assert share() == 0.2
+    page.get_by_label("Zoom in").click()
+    assert share() == 0.4
+    assert page.locator(".ticks span").all_inner_texts()[:2] == ["2.5 s", "3.75 s"]
+    page.get_by_text("Fit warm").click()
+    assert share() == 2 / 4.6
+    row.click()
+    assert share() == 1 / 1.2
+    assert page.get_by_role("tooltip").inner_text().splitlines() == [
+        f"import of {words.plain(HOSTILE)}",
+        "2.00 s, from 100 ms; on the critical path",
+        "app.py:1",
+    ]
+
+
+def test_a_command_opens_on_its_parts_and_tells_the_two_memories_apart(show, with_timeline):
+    page = show(with_timeline)
+    assert page.locator(".bar.parts:visible").count() == page.locator(".bar:visible").count() == 2
+    text = page.inner_text(".scenario")
+    assert "From spawn to exit" in text
+    assert "all processes, cold / warm\n300 MB" in text
+    assert "largest process, cold / warm\n100 MB" in text
+    assert show(KEPT_FILE).locator(".timeline").count() == 0
 
 
 def test_bars_are_as_long_as_the_starts_that_they_show(show):
@@ -140,8 +210,8 @@ CONTRAST = """() => {
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_it_fits_a_phone_and_can_be_read(show, store, scheme):
-    for source in (store, KEPT_FILE, KEPT_DEPLOYMENT):
+def test_it_fits_a_phone_and_can_be_read(show, store, with_timeline, scheme):
+    for source in (store, with_timeline, KEPT_FILE, KEPT_DEPLOYMENT):
         page = show(source, viewport={"width": 360, "height": 740}, color_scheme=scheme)
         page.evaluate("document.querySelectorAll('details').forEach((d) => d.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -151,12 +151,12 @@ def inside() -> list[Part]:
     return open_parts.get(get_ident(), [])
 
 
-def enter_graph(name: str, owner: str = "") -> None:
+def enter_graph(name: str) -> None:
     """This thread's events belong to a new graph, until `leave_graph`."""
     global _graph_count
     _graph_count += 1
     open_graphs.setdefault(get_ident(), []).append(_graph_count)
-    emit(events.Graph(name=name, owner=owner, where=places.users_line()[1]))
+    emit(events.Graph(name=name, where=places.users_line()[1]))
 
 
 def leave_graph() -> None:

@@ -73,7 +73,6 @@ class Graph(Event):
     """Work began on one function. The events of that work carry this one's `graph`."""
 
     name: str
-    owner: str = ""  # the class of the model whose method it is
     where: str = ""  # the user's line that called it
 
 

@@ -167,7 +167,7 @@ def largest(tops: list[Top], most: int) -> list[Top]:
             name=each.name,
             part=each.part,
             spent_s=spent_s,
-            where=each.where,
+            where="" if each.where in each.name else each.where,
             sampled=each.sampled,
         )
         for each in tops[:most]

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from coldwarm.results.timeline import GraphRow, GraphTimes
 from coldwarm.timeline.booking import Booked
 from coldwarm.timeline.model import Bar
-from coldwarm.timeline.naming import graph_name
 
 COLUMNS = {"tracing": 0, "cache_load": 1, "compile": 2, "autotune": 2}
 
@@ -24,7 +23,7 @@ def _total(times: GraphTimes) -> int:
 
 
 def _times(start: Booked) -> dict[str, GraphTimes]:
-    names = {(graph.pid, graph.graph): graph_name(graph) for graph in start.evidence.graphs}
+    names = {(graph.pid, graph.graph): graph.name for graph in start.evidence.graphs}
     counts = Counter((pid, name) for (pid, _), name in names.items())
     seconds: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
     for lane in start.lanes:

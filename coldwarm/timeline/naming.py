@@ -17,10 +17,6 @@ COLLECTING = Thing("gc", "garbage collection")
 LONGEST_CHAIN = 3
 
 
-def graph_name(graph: Graph) -> str:
-    return f"{graph.owner}.{graph.name}" if graph.owner else graph.name
-
-
 def thing(span: Span, around: list[Bar], graph: Graph | None, lane: Lane, ground: Thing) -> Thing:
     """`around` holds the bars that it lies in, from the innermost."""
     if span.kind == "import":
@@ -33,7 +29,7 @@ def thing(span: Span, around: list[Bar], graph: Graph | None, lane: Lane, ground
     place = span.function or lane.process.name
     if span.kind == "work":
         if graph:
-            return Thing(span.part, graph_name(graph), graph.where)
+            return Thing(span.part, graph.name, graph.where)
         outer = next((bar.thing for bar in around if bar.span and bar.span.kind == "work"), None)
         return outer._replace(part=span.part) if outer else Thing(span.part, place, span.where)
     if span.kind == "timer":
@@ -83,5 +79,7 @@ def _import(span: Span, around: list[Bar]) -> Thing:
                 break
         chain += [each for each in dict.fromkeys(reversed(between)) if each != name][:LONGEST_CHAIN]
     if span.importer and not span.importer.startswith(f"{package}/"):
+        if chain[1:] and span.importer.startswith(f"{chain[-1]}/"):
+            chain.pop()
         chain.append(span.importer)
     return Thing(span.part, name, " > ".join(filter(None, chain)))

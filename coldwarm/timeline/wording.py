@@ -26,6 +26,7 @@ PHRASES = {
     "waiting": "waiting for {}",
     "exit": "exit of {}",
 }
+BY_PACKAGE = ("imports", "compiler_imports", "bytecode")
 LEAST_GROWTH_S = 0.05
 LEAST_GROWTH_SHARE = 0.15  # of the largest growth
 
@@ -50,13 +51,18 @@ def grew(before: Sequence[Top], after: Sequence[Top], most: int = 3) -> list[str
     rest_s = sum(each.spent_s for each in before) - sum(old.values())
     unlisted_s = min([rest_s, *old.values()])
     sampled = [any(each.sampled is True for each in tops) for tops in (before, after)]
+    # A function that is renamed or moved keeps its time, whereas a package is what it is called.
+    gone = {key: old[key] for key in old.keys() - {(each.part, each.name) for each in after}}
     growths = []
     for each in things(after):
         if sampled[0] != sampled[1] and (each.sampled is True or _is_unnamed(each, before)):
             continue  # the same time may only have changed its name
-        known = (each.part, each.name) in old
-        growth_s = each.spent_s - old.get((each.part, each.name), unlisted_s)
-        bound = "" if known or unlisted_s < LEAST_GROWTH_S else " or more"
+        was_s = old.get((each.part, each.name))
+        twins = [key for key in gone if key[0] == each.part and each.part not in BY_PACKAGE]
+        if was_s is None and twins:
+            was_s = gone.pop(max(twins, key=lambda key: gone[key]))
+        growth_s = each.spent_s - (unlisted_s if was_s is None else was_s)
+        bound = " or more" if was_s is None and unlisted_s >= LEAST_GROWTH_S else ""
         label = " (by stack samples)" if each.sampled is True else ""
         text = f"{phrase(each.part, each.name)}, +{seconds(growth_s)}{bound}{label}"
         growths.append((growth_s, text))
