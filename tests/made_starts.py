@@ -13,7 +13,7 @@ def made_start(import_s=2, compile_s=0, own_s=1, small_imports=0, sampled=False,
         spans.append(events.Span(**main | fields, part=part, began=began, t=began + seconds))
         return began + seconds
 
-    add("program", now, 0, kind="start", other=8, name="prefetch")
+    add("program", now, 0, kind="start", other=8, name="prefetch", users=True)
     add("weights", now, 1.5, kind="timer", name="load", tid=8)
     add("exit", now + 1.5, 0, kind="end", tid=8)
     now = add("imports", now, import_s, kind="import", name=name, where="app.py:1")

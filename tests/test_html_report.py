@@ -82,6 +82,7 @@ def with_timeline(tmp_path_factory):
     command.cold, command.warm = (
         Times(
             ready_s=start.ready - start.spawned,
+            exit_s=start.exited - start.spawned,
             parts=parts.parts(start),
             top=top,
             peak_host_bytes=10**8,

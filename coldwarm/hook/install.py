@@ -75,6 +75,8 @@ def _collecting(phase: str, info: dict[str, int]) -> None:
         _collecting_since = log.now()
     elif log.now() - _collecting_since >= SHORTEST_COLLECTION_S:
         log.hold(events.Span(kind="gc", part="gc", began=_collecting_since))
+        if not log.inside():  # else the end of that work writes it
+            log.write_held()
 
 
 def _end_without_threads() -> None:

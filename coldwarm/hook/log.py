@@ -124,6 +124,7 @@ def named(
     other: int | None = None,
     other_cpu_s: float | None = None,
     unfinished: bool = False,
+    users: bool = False,
 ) -> None:
     """Put the time since `began` on the timeline, with the user's line."""
     global _named_count
@@ -143,6 +144,7 @@ def named(
                 other=other,
                 other_cpu_s=other_cpu_s,
                 unfinished=unfinished,
+                users=users,
             )
         )
 

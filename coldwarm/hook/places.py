@@ -70,4 +70,4 @@ def users_line() -> tuple[str, str]:
 
 def command(words: list[str]) -> str:
     """The program alone, since arguments may hold secrets."""
-    return os.path.basename(next((word for word in words if "=" not in word), "sh"))
+    return os.path.basename(words[0]) if words and "=" not in words[0] else "sh"

@@ -70,9 +70,14 @@ def _listening(socket: Any) -> None:
 def _starting(start: Function) -> Function:
     def started(thread: Any) -> None:
         began = now()
+        target = getattr(thread, "_target", None) or thread.run
+        code = getattr(target, "__code__", None)
+        users = code is not None and places.is_users(code.co_filename)
         start(thread)
-        target = getattr(thread, "name", "").partition(" (")
-        log.named("start", "program", began, target[2][:-1] or target[0], thread.native_id)
+        name = thread.name  # unless it was given one, "Thread-1 (function)"
+        if name.startswith("Thread-"):
+            name = name.partition(" (")[2][:-1] or type(thread).__name__
+        log.named("start", "program", began, name, thread.native_id, users=users)
 
     return started
 

@@ -93,7 +93,7 @@ class Span(Event):
     function: str = ""  # the user's function that holds that line
     importer: str = ""  # the line that asked for a module, if that is a library's
     origin: str = ""  # the file of a package that is not the standard library's
-    users: bool = False  # the module is the user's own
+    users: bool = False  # the module, or the thread's function, is the user's own
     other: int | None = None
     other_cpu_s: float | None = None  # how long the thread that woke this one had run by then
     unfinished: bool = False  # it has only begun. A span with the same `began` ends it

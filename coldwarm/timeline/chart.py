@@ -48,10 +48,7 @@ def chart(
         return sum(ended - began for began, ended in paths.get(lane, ()))
 
     def matters(lane: Lane) -> bool:
-        busy_s = sum(min(ended, end) - began for began, ended in lane.busy if began < end)
-        process = lane.process
-        plumbing = process.is_helper or process.is_tracker or (lane.thread and not lane.bars)
-        return on_path_s(lane) >= least_s / BESIDE or (not plumbing and busy_s >= BESIDE * least_s)
+        return on_path_s(lane) >= least_s / BESIDE or _work_s(lane, end) >= BESIDE * least_s
 
     wanted = [lane for lane in start.lanes if lane is start.lanes[0] or matters(lane)]
     kept = sorted(wanted, key=lambda lane: (lane is not start.lanes[0], -on_path_s(lane)))
@@ -75,6 +72,19 @@ def _end(start: Booked) -> float:
     return start.whole_path[-1].ended if start.whole_path else start.evidence.spawned
 
 
+def _work_s(lane: Lane, end: float) -> float:
+    """Helpers and libraries' threads idle where we cannot see, so only named work counts."""
+    process = lane.process
+    family = (process, *process.ancestors())
+    if process.is_helper or process.is_tracker or any(each.is_laid_over for each in family):
+        return 0.0
+    return sum(
+        min(ended, end) - began
+        for began, ended, bar in lane.pieces
+        if began < end and (lane.is_users or not lane.thread or (bar.span and not bar.idle))
+    )
+
+
 def _without_gaps(stretches: Stretches, least_s: float) -> Stretches:
     """Gaps and stretches that are too short to see are dropped."""
     joined: Stretches = []
@@ -86,8 +96,8 @@ def _without_gaps(stretches: Stretches, least_s: float) -> Stretches:
 
 def _drawn(lane: Lane, end: float, least_s: float, path: Stretches) -> list[Drawn]:
     def long_enough(began: float, ended: float) -> bool:
-        on_path = any(a < ended and began < b for a, b in path)
-        return min(ended, end) - began >= (least_s if on_path else BESIDE * least_s)
+        times = (min(ended, end) - began) / least_s
+        return times >= BESIDE or (times >= 1 and any(a < ended and began < b for a, b in path))
 
     inside = defaultdict(list)
     for bar in sorted(lane.bars, key=lambda bar: bar.began):
@@ -123,11 +133,13 @@ def _repeats(bar: Bar) -> bool:
 
 
 def _runs(bars: list[Bar], gap_s: float) -> list[list[Bar]]:
-    """Join bars of one thing that follow each other closely."""
+    """Join bars of one thing that follow each other so closely that they fill most of the run."""
     runs: list[list[Bar]] = []
     ended = 0.0
     for bar in bars:
-        if runs and runs[-1][0].thing[:2] == bar.thing[:2] and bar.began - ended < gap_s:
+        last = runs[-1][-1] if runs else None
+        close = last and bar.began - ended < min(gap_s, last.seconds, bar.seconds)
+        if last and close and last.thing[:2] == bar.thing[:2]:
             runs[-1].append(bar)
         else:
             runs.append([bar])

@@ -64,7 +64,10 @@ def _threads(process: Process, spans: list[Span], evidence: Evidence) -> dict[in
     for span in spans:
         if span.kind == "start" and span.other:
             made[span.other] = Lane(process, span.other, span.began, process.ended, span.name)
+            made[span.other].is_users = span.users
     for span in spans:
+        if span.tid not in made and span.kind == "gc":  # it stops every thread
+            span = dataclasses.replace(span, tid=main)
         if span.tid not in made:
             made[span.tid] = Lane(process, span.tid, span.began, process.ended, "(native)")
         lane = made[span.tid]
@@ -191,6 +194,7 @@ def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
         child = line[line.index(owner) - 1]
         if child.pid not in spawned and not child.is_python:  # by native code, which waits unseen
             owner.lanes[0].bars.append(Bar(began, ended, _building(build)))
+            process.is_laid_over = True
             continue
         for lane in owner.lanes:
             for wait in waits[lane]:
@@ -201,3 +205,4 @@ def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
                     if wait.thing.part == "toolchain":
                         thing = thing._replace(part="toolchain")
                     lane.bars.append(Bar(*overlap, thing, around=wait))
+                    process.is_laid_over = True

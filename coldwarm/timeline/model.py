@@ -73,6 +73,7 @@ class Process:
     is_helper: bool = False  # a compiler's
     is_tracker: bool = False  # multiprocessing's, which nothing ever waits for
     listens: bool = False
+    is_laid_over: bool = False  # a compiler that shows on the lane which it held up
     lanes: list[Lane] = field(default_factory=list, repr=False)  # the main thread's first
 
     def ancestors(self) -> Iterator[Process]:
@@ -91,6 +92,7 @@ class Lane:
     began: float
     ended: float
     thread: str = ""  # none for the main thread
+    is_users: bool = False  # a thread that runs a function of the user's
     started_by: Lane | None = field(default=None, repr=False)
     # Those that follow one another from its beginning to its end, and those that lie on them.
     ground: list[Bar] = field(default_factory=list, repr=False)
@@ -110,6 +112,18 @@ class Lane:
     def piece_before(self, moment: float) -> Piece | None:
         index = bisect.bisect_left(self.pieces, moment, key=lambda piece: piece.began)
         return self.pieces[index - 1] if index else None
+
+    def unnamed_s(self, moment: float) -> float:
+        """How much of its time before then has no name."""
+        index = bisect.bisect_left(self.pieces, moment, key=lambda piece: piece.began)
+        if not index:
+            return 0.0
+        last = self.pieces[index - 1]
+        return self._unnamed_sums[index - 1] - last.bar.thing.unnamed * max(0, last.ended - moment)
+
+    @cached_property
+    def _unnamed_sums(self) -> list[float]:
+        return list(itertools.accumulate(bar.thing.unnamed * (b - a) for a, b, bar in self.pieces))
 
     @cached_property
     def busy(self) -> list[tuple[float, float]]:

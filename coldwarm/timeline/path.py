@@ -129,11 +129,7 @@ class _Walk:
         if not other or other in barred or other.ended <= bar.began or moment <= other.began:
             return None
         if span.other_cpu_s is not None:
-            unnamed_s = sum(
-                min(piece.ended, moment) - piece.began
-                for piece in other.pieces
-                if piece.bar.thing.unnamed and piece.began < moment
-            )
+            unnamed_s = other.unnamed_s(moment)
             if unnamed_s > AT_ONCE_S and span.other_cpu_s < LEAST_CPU_SHARE * unnamed_s:
                 return None
         elif span.kind != "job" and other.ended > bar.ended + AT_ONCE_S:

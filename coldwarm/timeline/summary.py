@@ -28,11 +28,12 @@ class Detail(NamedTuple):
 DETAILS = (
     Detail(0.005, 20, 40, 40),
     Detail(0.01, 12, 30, 20),
-    Detail(0.015, 10, 20, 12),
-    Detail(0.02, 8, 14, 8),
-    Detail(0.03, 6, 10, 6),
-    Detail(0.04, 5, 8, 5),
-    Detail(0.06, 5, 6, 4),
+    Detail(0.015, 8, 24, 12),
+    Detail(0.02, 6, 20, 8),
+    Detail(0.025, 6, 15, 6),
+    Detail(0.03, 5, 12, 6),
+    Detail(0.04, 5, 9, 5),
+    Detail(0.06, 5, 7, 4),
     Detail(0.1, 5, 5, 3),
 )
 

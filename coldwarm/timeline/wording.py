@@ -33,7 +33,7 @@ LEAST_GROWTH_SHARE = 0.15  # of the largest growth
 
 def phrase(part: str, name: str) -> str:
     if not name:
-        return f"many short things ({part.replace('_', ' ')})"
+        return f"short things, above all {part.replace('_', ' ')}"
     return PHRASES.get(part, "{}").format(name)
 
 

@@ -173,7 +173,7 @@ def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int
     methods = {f"{s.method}, L2 {s.l2 or 'unknown'}" for s in steadies if s.device_s and s.method}
     goal = "the first result"
     if all(result.command for result in results):
-        goal = "ready" if any(times.serving for times in starts) else "exit"
+        goal = "ready" if any(times.exit_s != times.ready_s for times in starts) else "exit"
     return ScenarioView(name, goal, cards, legends, timed, _shape_rows(timed), sorted(methods))
 
 
