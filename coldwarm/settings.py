@@ -15,7 +15,7 @@ from coldwarm.errors import BadInput, suggest
 from coldwarm.protocol.requests import Method, SteadyOptions
 
 DEFAULT_TIMEOUT_S = 900.0
-PATH_SETTINGS = ("json", "store", "keep")
+PATH_SETTINGS = ("json", "store", "timeline", "keep")
 Count = Annotated[int, Meta(ge=1)]
 Duration = Annotated[float, Meta(gt=0, le=1e7)]
 
@@ -60,6 +60,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     when_busy: Literal["retake", "report", "ignore"] = "retake"
     json: str | None = None
     store: str | None = None
+    timeline: str | None = None
     keep: str | None = None
     label: dict[str, str] = {}
     require_hit: bool = False

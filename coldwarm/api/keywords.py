@@ -9,7 +9,8 @@ import msgspec
 
 from coldwarm import settings
 from coldwarm.errors import BadInput, suggest
-from coldwarm.report.progress import Listener, Progress
+from coldwarm.listener import Listener
+from coldwarm.report.progress import Progress
 from coldwarm.settings import Settings, SteadySettings
 
 PathLike = str | os.PathLike[str]

@@ -32,6 +32,8 @@ def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **m
     """Measure scenarios: files, folders of them, or the names of bundled ones."""
     settings, listener = keywords.take(more)
     files, part = _files(scenarios), parse_shard(shard)
+    if ray and settings.timeline:
+        raise BadInput("--timeline does not work with --ray. The report page has each timeline.")
     # On a cluster, the nodes take the locks.
     here = replace(settings, lock="none", keep=None, cache_dir=[]) if ray else settings
     recording = Recording(here, listener, files)

@@ -16,14 +16,16 @@ from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.runner import Experiment
 from coldwarm.experiments.session import Session
+from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.history import budget
 from coldwarm.launch import locks, machine
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.outside.abilities import why_not_covered
 from coldwarm.launch.workspace import workspace
+from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
-from coldwarm.report.progress import Listener
-from coldwarm.results import outputs, store
+from coldwarm.report import trace
+from coldwarm.results import files, outputs, store
 from coldwarm.settings import Settings
 
 SAVING_SHARE = 0.02  # of the run's time, at most, goes into rewriting the result file
@@ -52,6 +54,7 @@ class Recording:
             labels=dict(settings.label),
         )
         self._experiment: Experiment | None = None
+        self._timed: dict[str, TimedStarts] = {}
 
     @contextlib.contextmanager
     def session(self) -> Iterator[Session]:
@@ -110,8 +113,11 @@ class Recording:
         settings = self.settings
         for text in settings.budget:
             budget.parse(text)
-        if settings.json:
-            outputs.check(Path(settings.json), inputs=[*self._inputs, *self._words])
+        for path, form in ((settings.json, outputs.RESULT), (settings.timeline, outputs.JSON)):
+            if path:
+                outputs.check(Path(path), form, [*self._inputs, *self._words])
+        if settings.json and settings.timeline and _same_path(settings.json, settings.timeline):
+            raise BadInput("--json and --timeline name the same file. Give each its own.")
         if settings.store:
             store.check_writable(Path(settings.store))
         if settings.steady.trace:
@@ -131,13 +137,9 @@ class Recording:
             visible = settings.env.get("CUDA_VISIBLE_DEVICES")
             gpu = machine.gpu_uuid(settings.device, visible) if settings.lock == "device" else None
             stack.enter_context(locks.timing_lock(gpu, settings.lock_timeout, say))
-        session = Session(
-            stack.enter_context(workspace()),
-            settings,
-            self.listener.step,
-            keep,
-            secrets=self.secrets,
-        )
+        space = stack.enter_context(workspace())
+        session = Session(space, settings, keep, secrets=self.secrets, listener=self.listener)
+        self._timed = session.timed
         needed = [session.workspace.root, *self._inputs]
         session.places = [prefixes.named_place(path, needed) for path in settings.cache_dir]
         session.why_not_covered = why_not_covered(session.places) if session.places else None
@@ -146,7 +148,11 @@ class Recording:
     def _publish(self) -> ColdwarmError | None:
         """Try every output, so that one that fails loses nothing."""
         run, settings, failure = self.run, self.settings, None
-        for target, write in ((settings.json, outputs.write_run), (settings.store, store.add)):
+        for target, write in (
+            (settings.json, outputs.write_run),
+            (settings.store, store.add),
+            (settings.timeline, self._write_timeline),
+        ):
             try:
                 if target and (run.results or write is outputs.write_run):
                     write(run, Path(target))
@@ -154,6 +160,19 @@ class Recording:
                 failure = error
         self.listener.finished(run, settings)
         return failure
+
+    def _write_timeline(self, run: Run, path: Path) -> None:
+        starts = [
+            (f"{result_id}, {title}" if len(self._timed) > 1 else title, start)
+            for result_id, timed in self._timed.items()
+            for title, start in timed.typical()
+        ]
+        if starts:
+            files.write_bytes(trace.encode(starts, self.secrets.text), path)
+
+
+def _same_path(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def _trace_folder(path: str) -> str:

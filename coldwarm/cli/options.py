@@ -78,6 +78,9 @@ MEASURING = [
         help="For each start. Default: 900.",
     ),
     click.option("--json", metavar="FILE", help="Write the result file."),
+    click.option(
+        "--timeline", metavar="FILE", help="Write a cold and a warm start as a trace for Perfetto."
+    ),
     click.option("--store", metavar="DIR", help="Add the result to a store."),
     pair_option("--label", "K=V", "Record a label with the run."),
     _flag("--require-hit", "Exit with 3 unless every compiled implementation hits."),

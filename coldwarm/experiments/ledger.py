@@ -8,6 +8,7 @@ from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import not_installed
+from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.judge import result_findings, steady_findings, summary
 from coldwarm.judge.attempts import Attempt
 from coldwarm.results.deployment import Drill, Route
@@ -20,6 +21,7 @@ class Ledger:
     def __init__(self, job: Job, settings: Settings) -> None:
         self.draft = job.blank_result()
         self.no_device = False
+        self.timed = TimedStarts()
         self._job = job
         self._findings: list[Finding] = []
         self._checks: list[Check] = []
@@ -84,6 +86,7 @@ class Ledger:
         result.checks = result_findings.merge(self._checks) if result.samples else []
         if result.status in ("error", "timeout"):  # the failure says why nothing was checked
             result.checks = [check for check in result.checks if check.outcome != "unchecked"]
+        self.timed.describe(result)
         result.saving = summary.largest_saving(result)
         result.findings = [
             *result_findings.output_findings(result.checks, bool(result.command)),

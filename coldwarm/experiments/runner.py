@@ -1,6 +1,7 @@
 """Measure jobs: each one's untimed first process, then rounds of one sample each."""
 
 import itertools
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -39,12 +40,22 @@ class Runner:
             for number in range(1, self.session.settings.runs + 1):
                 for sampler in group:
                     if sampler.ledger.going:
+                        self._expect()
                         sampler.take_sample(number)
                         yield
             for sampler in group:
                 if sampler.reference:
                     sampler.reference.outputs.unlink(missing_ok=True)
         refuse_absent_device(self.samplers)
+
+    def _expect(self) -> None:
+        """Jobs that have not run yet are taken to be like those that have."""
+        going = [each for each in self.samplers if each.ledger.going]
+        if known := [each.sample_s for each in self.samplers if each.sample_s]:
+            usual_s, runs = statistics.fmean(known), self.session.settings.runs
+            self.session.listener.expect(
+                sum((e.sample_s or usual_s) * (runs - len(e.ledger.draft.samples)) for e in going)
+            )
 
     def results(self) -> list[Result]:
         results = {each.job: each.ledger.result() for each in self.samplers}

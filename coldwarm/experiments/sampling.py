@@ -26,7 +26,7 @@ from coldwarm.judge.misses import Explanation
 from coldwarm.judge.noise import judge_noise
 from coldwarm.judge.responses import compare_responses
 from coldwarm.judge.verdict import Case
-from coldwarm.launch import environment, harm
+from coldwarm.launch import environment, harm, versions
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Running
@@ -51,6 +51,10 @@ class Filled:
     keys: set[str] = dataclasses.field(default_factory=set)  # stored by the starts on it so far
 
 
+def _lifetime_s(start: Evidence) -> float:
+    return (start.exited or start.spawned) - start.spawned
+
+
 class Sampler:
     """The starts of one job."""
 
@@ -63,6 +67,7 @@ class Sampler:
         self.peer: Reference | None = None  # of another implementation, for same_output
         self._explanation: Explanation | None = None
         self._retakes = MOST_RETAKES
+        self.sample_s = 0.0  # how long the next sample is likely to take, once that is known
 
     def vary(self, variant: Variant) -> "Sampler":
         """With a result of its own, and outputs that are held to the same references."""
@@ -90,6 +95,9 @@ class Sampler:
             with self.session.sandbox(f"{self.job.id}-first") as sandbox:
                 self.first = self.lookout.first_start(sandbox)
         self.ledger.note("untimed first", self.first)
+        if self.first.is_command:
+            self.ledger.draft.versions = versions.of_command(self.first)
+            self.sample_s = 2 * _lifetime_s(self.first)
 
     def take_sample(self, number: int) -> None:
         """A plain one, as `run` and `exec` take it."""
@@ -123,6 +131,7 @@ class Sampler:
             elif not self.may_retake(cold.evidence, starts[0]):
                 break
         self.ledger.draft.outside = self.lookout.as_stored()
+        self.sample_s = sum(map(_lifetime_s, (cold.evidence, *starts)))
         warm, *later = (self._judge(filled, evidence) for evidence in starts)
         written = cold.evidence.covered_writes()
         sample = Sample(
@@ -134,6 +143,9 @@ class Sampler:
             cache_bytes=sum(file.size for file in written if file.role != "scratch"),
         )
         self.ledger.add(sample, {"cold": cold, "warm": warm})
+        if warm.verdict and not self.job.variant:
+            self.ledger.timed.add(cold.evidence, warm.evidence, self.lookout.sampled)
+            self.session.timed[self.job.id] = self.ledger.timed
         for each in later:
             self.ledger.note("later warm", each.evidence, each.checks)
         for each in (warm, *later):

@@ -13,10 +13,12 @@ from coldwarm import registry
 from coldwarm.evidence import file as evidence_file
 from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Launch, Launcher, Running
 from coldwarm.launch.workspace import Workspace, copy_file, remove
+from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
 
@@ -25,16 +27,20 @@ from coldwarm.settings import Settings
 class Session:
     workspace: Workspace
     settings: Settings
-    progress: Callable[[str], None] = lambda text: None
     keep: Path | None = None
     launcher: Launcher = Launch
     places: Sequence[Place] = ()  # those of --cache-dir
     why_not_covered: str | None = None  # of those
     primed: set[tuple[str, str]] = field(default_factory=set)  # interpreters and frameworks
     secrets: Secrets = field(default_factory=Secrets)
+    listener: Listener = field(default_factory=Listener)
+    timed: dict[str, TimedStarts] = field(default_factory=dict)  # by result id
 
     def __post_init__(self) -> None:
         self.secrets.learn(os.environ, self.settings.env, self.settings.label)
+
+    def progress(self, text: str) -> None:
+        self.listener.step(text)
 
     @contextlib.contextmanager
     def sandbox(self, name: str | None = None) -> Iterator[Sandbox]:
@@ -63,7 +69,8 @@ class Session:
         meanwhile: Callable[[Running], None] | None = None,
     ) -> list[Evidence]:
         """Start all of `plans` at once, and wait for them."""
-        plans = tuple(dataclasses.replace(plan, secrets=self.secrets) for plan in plans)
+        doing = self.listener.doing if self.listener.is_live else None
+        plans = tuple(dataclasses.replace(p, secrets=self.secrets, doing=doing) for p in plans)
         with contextlib.ExitStack() as stack:
             launched = (self.launcher(self.workspace, sandbox, plan) for plan in plans)
             running = [stack.enter_context(contextlib.closing(each)) for each in launched]

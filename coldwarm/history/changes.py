@@ -36,6 +36,7 @@ class Change(Struct, kw_only=True):
     runs: int = 1  # how many runs have shown it
     phase: Growth | None = None
     part: Growth | None = None
+    grew: list[str] = []  # as in "import of scipy, +800 ms"
     changed_with: list[str] = []
 
 

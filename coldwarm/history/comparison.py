@@ -61,6 +61,8 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
             change.phase, change.part = explanations.growth(
                 metric, [before], [after], change.regression
             )
+            if change.outcome == "slower":
+                change.grew = explanations.what_grew(metric, [before], [after])
             change.changed_with = explanations.differences(before, after)
     return judgement
 

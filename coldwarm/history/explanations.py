@@ -7,6 +7,8 @@ from coldwarm.history import identity, observations
 from coldwarm.history.changes import Growth
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Observation
+from coldwarm.results.timeline import Top
+from coldwarm.timeline import wording
 from coldwarm.wording import listed
 
 _FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
@@ -63,6 +65,20 @@ def growth(
     # Parts span the whole start, so one that grew may lie outside the first run.
     phase = largest("phases", _FIRST_RUN_PHASES)
     return phase, largest("parts") if phase == largest("phases") else None
+
+
+def what_grew(metric: Metric, old: Sequence[Observation], new: Sequence[Observation]) -> list[str]:
+    """By name, between the median starts of both sides."""
+    state, _, name = metric.name.partition(".")
+    if name != "ready_s":  # `top` spans the whole start
+        return []
+
+    def typical_top(side: Sequence[Observation]) -> list[Top]:
+        starts = [times for each in side if (times := getattr(each, state)) and times.top]
+        starts.sort(key=lambda times: times.ready_s)
+        return starts[len(starts) // 2].top if starts else []
+
+    return wording.grew(typical_top(old), typical_top(new))
 
 
 def _unchanged(before: str | None, after: str | None) -> bool:

@@ -155,6 +155,7 @@ class MetricJudge:
         change.outcome = "slower" if grew else "faster"
         change.since, change.since_run, change.runs = run.started, run.run_id, self.last - since + 1
         change.phase, change.part = explanations.growth(self.figures.metric, old, new, grew)
+        change.grew = explanations.what_grew(self.figures.metric, old, new) if grew else []
         change.changed_with = explanations.differences(old[-1], new[0])
 
     def _blank(self, outcome: Outcome) -> Change:

@@ -1,5 +1,6 @@
 """What to start, as data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,3 +51,4 @@ class StartPlan:
     repeats: Repeats | None = None  # of each request, for its latency
     trace: Path | None = None  # for an untimed start: the file that gets its accesses
     prefix: tuple[str, ...] | None = None  # for a trial: its wrappers, in place of all others
+    doing: Callable[[str], None] | None = None  # hears what it is doing, as it runs

@@ -14,6 +14,7 @@ import msgspec
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch import ending, environment, library, machine, read_only
+from coldwarm.launch.activity import NOTHING_NAMED, Activity
 from coldwarm.launch.gather import gather, read_events
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import Command, StartPlan
@@ -64,6 +65,7 @@ class Launch:
         }
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
+        self._activity = Activity(self._file("events"))
         self._before = sandbox.arm() if plan.slot is None else {}
         # A cover needs root's rights for its mounts, and gives them up itself.
         bound = plan.bound_by_permissions and not sandbox.places
@@ -117,7 +119,7 @@ class Launch:
         self._process.__exit__()
 
     def wait(self) -> Evidence:
-        report, plan, sandbox = self._process.wait(), self._plan, self._sandbox
+        report, plan, sandbox = self._process.wait(self._say_activity), self._plan, self._sandbox
         known = Evidence(
             framework=None if isinstance(plan.program, Command) else plan.program.framework,
             spawned=report.spawned,
@@ -156,6 +158,12 @@ class Launch:
         )
         evidence = ending.conclude(evidence, report, self._command.serves, plan.timeout, mishap)
         return plan.secrets.tree(evidence)
+
+    def _say_activity(self) -> None:
+        if self._plan.doing:
+            now, awaited = self._activity.now(), self._process.awaited()
+            waits = awaited and now in ("", NOTHING_NAMED)
+            self._plan.doing(self._plan.secrets.text(f"waiting for {awaited}" if waits else now))
 
     def _logged_lookups(self, when: float) -> Iterator[events.Lookup]:
         """Logs have no clock, so their lookups are put where the verdict covers them."""

@@ -6,35 +6,15 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from coldwarm.listener import Listener
 from coldwarm.report.words import plain
-from coldwarm.results.model import Run
-from coldwarm.settings import Settings
-
-
-class Listener:
-    """Hears how a run goes. This one keeps silent."""
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        yield
-
-    def step(self, text: str) -> None:
-        """What is going on now."""
-
-    def say(self, text: str) -> None:
-        """A line that stays."""
-
-    def closing(self) -> None:
-        """The measuring is over. What is left, cleaning and saving, must not be interrupted."""
-
-    def finished(self, run: Run, settings: Settings) -> None:
-        """The run is saved, whole or not."""
 
 
 class Progress(Listener):
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._live: Any = None
+        self._step, self._due = "", 0.0
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -54,14 +34,31 @@ class Progress(Listener):
             redirect_stdout=False,
         )
         self._task = self._live.add_task("Planning", total=None)
+        self.is_live = True
         with self._live:
             yield
 
     def step(self, text: str) -> None:
+        self._step = text
         if self._live:
-            self._live.update(self._task, description=plain(text), refresh=True)
+            self.doing("")
         else:
-            self.say(f"[{time.monotonic() - self._began:4.0f} s] {text}")
+            self.say(f"[{time.monotonic() - self._began:4.0f} s] {text}{self._left()}")
+
+    def doing(self, text: str) -> None:
+        line = f"{self._step}{text and ', '}{text}{self._left()}"
+        self._live.update(self._task, description=plain(line), refresh=not text)
+
+    def expect(self, seconds: float) -> None:
+        self._due = time.monotonic() + seconds
+
+    def _left(self) -> str:
+        left = self._due - time.monotonic()
+        if left < 5:
+            return ""
+        return (
+            f" (about {f'{round(left / 5) * 5} s' if left < 90 else f'{left / 60:.0f} min'} left)"
+        )
 
     def say(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not end a run

@@ -8,7 +8,7 @@ from rich.console import Console
 from coldwarm import registry
 from coldwarm.protocol.parts import PARTS
 from coldwarm.registry import layer_name
-from coldwarm.report import layout
+from coldwarm.report import layout, terminal_top
 from coldwarm.report.words import phase_name, seconds, size
 from coldwarm.results.model import Layer, Outside, Result, Sample, Start, Times
 from coldwarm.wording import counted, from_home, listed
@@ -57,6 +57,8 @@ def show(out: Console, results: list[Result]) -> None:
                 f"{part_name(saving.part)}, {seconds(saving.saves_s)}. {saving.advice}"
             )
             layout.paragraph(out, text, indent=2, hang=2)
+    for result in (result for result in results if not result.eager):
+        terminal_top.show(out, result, name_of(result) if len(results) > 1 else "")
 
 
 def _shown_sample(result: Result) -> Sample:

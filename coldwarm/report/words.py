@@ -99,7 +99,8 @@ def sentence(change: Change, since: bool = True) -> str:
 def cause(change: Change) -> str:
     """Where in the start the time went."""
     named = (("phase", change.phase), ("work", change.part))
-    return "; ".join(f"{kind}: {_growth(growth)}" for kind, growth in named if growth)
+    kinds = [f"{kind}: {_growth(growth)}" for kind, growth in named if growth]
+    return "; ".join([*change.grew, *kinds])
 
 
 def headline(judgement: Judgement) -> str:
