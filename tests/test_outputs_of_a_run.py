@@ -1,10 +1,13 @@
 """What a measuring command writes, and the gates that it ends with."""
 
+import sys
+
 import pytest
 
 from coldwarm import api
 from coldwarm.errors import ColdwarmError
 from coldwarm.launch import locks
+from coldwarm.listener import Listener
 from coldwarm.results import files
 
 
@@ -71,3 +74,26 @@ def test_a_budget_gates_a_run(cli, budget, code, words):
 def test_a_budget_can_be_a_table_in_the_settings_file(cli):
     cli.write("coldwarm.toml", "[budget]\nwarm.ready_s = 0.001")
     assert cli("exec", "--runs=1", "--", "sleep", "0.01").code == 3
+
+
+def test_compare_names_the_import_that_grew_and_the_version_that_changed(cli):
+    paths = []
+    for version, seconds in (("1.0", 0.05), ("2.0", 1.5)):
+        cli.write("heavy.py", f"import time; time.sleep({seconds})")
+        cli.write("heavy.dist-info/METADATA", f"Name: heavy\nVersion: {version}")
+        paths.append(cli("exec", "--", "python", "-B", cli.write("app.py", "import heavy")).path)
+    outcome = cli("compare", *paths)
+    text = " ".join(outcome.stdout.split())
+    assert outcome.code == 3 and "import of heavy, +1." in text and "heavy 1.0 -> 2.0" in text
+
+
+def test_a_terminal_is_told_what_the_start_does_now(tmp_path):
+    heard = []
+
+    class Live(Listener):
+        is_live, doing = True, heard.append
+
+    (tmp_path / "heavy.py").write_text("import time; time.sleep(1.6)")
+    (tmp_path / "app.py").write_text("import heavy")
+    api.command([sys.executable, tmp_path / "app.py"], runs=1, lock="none", progress=Live())
+    assert "importing heavy" in heard

@@ -2,9 +2,11 @@
 
 import json
 import os
+import platform
 
 import pytest
 from supervised import free_port
+from test_timeline_results import assert_perfettos_rules
 
 from coldwarm.experiments.drills import catalogue
 from coldwarm.launch.outside.abilities import abilities
@@ -62,7 +64,9 @@ def serve(cli, *options, command="exec", x=2, env=None):
 
 @pytest.fixture(scope="module")
 def served(shared_cli):
-    return serve(shared_cli, "--require-hit", "--calls=8", env={"DRIFT": 1e-9})
+    return serve(
+        shared_cli, "--require-hit", "--calls=8", "--timeline=trace.json", env={"DRIFT": 1e-9}
+    )
 
 
 def test_the_verdict_covers_the_requests(served):
@@ -71,6 +75,19 @@ def test_the_verdict_covers_the_requests(served):
     assert cold["first_response_s"] > cold["ready_s"] + 0.5 and warm["first_response_s"] > 0
     assert list(served.findings()) == ["compiled-after-ready"]
     assert "before it had compiled model" in served.findings()["compiled-after-ready"]["message"]
+
+
+def test_the_result_names_versions_and_what_the_start_waited_for(served):
+    assert served.result["versions"]["python"] == platform.python_version()
+    waits = {(each["part"], each["name"]) for each in served.result["warm"]["top"]}
+    assert ("imports", "http") in waits and "import of http (serve.py:2)" in served.stdout
+    assert served.result["timeline"]["cold"]["lanes"]
+
+
+def test_the_trace_holds_a_cold_and_a_warm_start(served, shared_cli):
+    events = assert_perfettos_rules((shared_cli.folder / "trace.json").read_bytes())
+    titles = {each["args"]["name"] for each in events if each["name"] == "process_name"}
+    assert {"cold: serve.py", "warm: serve.py"} <= titles
 
 
 def test_the_terminal_gives_the_milestones_the_latency_and_the_probe(served):

@@ -5,6 +5,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from coldwarm import registry
 from coldwarm.judge import verdict
 from coldwarm.judge.responses import probe_budget
@@ -23,6 +25,7 @@ from coldwarm.results.model import (
     Start,
     Times,
 )
+from coldwarm.results.server import Serving
 
 SAVINGS: dict[Part, str] = {
     "bytecode": "Compile the bytecode when the image is built: python -m compileall.",
@@ -59,13 +62,33 @@ def times(starts: Iterable[Start | None]) -> Times | None:
         first_run_s=median(start.first_run_s for start in ready),
         ready_s=median(start.ready_s for start in ready),
         first_response_s=median(start.first_response_s for start in ready),
-        serving=middle[0].serving,
+        serving=_serving([start.serving for start in ready if start.serving]),
         exit_s=median(start.exit_s for start in ready),
         phases=_mean([start.phases for start in middle]),
         parts=_mean([start.parts for start in middle]),
         peak_host_bytes=median_bytes(start.peak_host_bytes for start in ready),
         peak_tree_bytes=median_bytes(start.peak_tree_bytes for start in ready),
         peak_device_bytes=median_bytes(start.peak_device_bytes for start in ready),
+    )
+
+
+def _serving(servings: Sequence[Serving]) -> Serving | None:
+    """The median of each milestone."""
+    if not servings:
+        return None
+    answers = [
+        replace(
+            alike[0],
+            first_byte_s=statistics.median(each.first_byte_s for each in alike),
+            response_s=statistics.median(each.response_s for each in alike),
+            steady_first_byte_s=median(each.steady_first_byte_s for each in alike),
+        )
+        for alike in zip(*(each.answers for each in servings if each.answers), strict=False)
+    ]
+    return Serving(
+        listening_s=median(each.listening_s for each in servings),
+        healthy_s=median(each.healthy_s for each in servings),
+        answers=answers,
     )
 
 

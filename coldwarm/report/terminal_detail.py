@@ -21,6 +21,10 @@ PART_NAMES = {
     "compile": "kernel compiles",
     "autotune": "autotuning",
     "program": "the program's own work",
+    "weights": "weight loading",
+    "graph_capture": "CUDA graph capture",
+    "children": "child processes",
+    "gc": "garbage collection",
 }
 PEAKS = {
     "peak memory, all processes": "peak_tree_bytes",

@@ -37,7 +37,8 @@ def _milestones(times: Times) -> Iterator[tuple[str, float | None]]:
         return
     early = {"listening": serving.listening_s, "healthy": serving.healthy_s}
     yield from ((name, at) for name, at in early.items() if at is not None)
-    yield "ready", times.ready_s
+    if times.ready_s not in early.values():
+        yield "ready", times.ready_s
     for answer in serving.answers:
         if answer.response_s - answer.first_byte_s >= STREAMED_S:
             yield f"first byte of {answer.name}", answer.first_byte_s
