@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 from conftest import extra_python
@@ -150,3 +151,14 @@ def swish(x):
 )
 def test_torchscript_counts_once_it_runs(cli, call, expected):
     assert verdict_and_codes(cli, SCRIPTED + call) == expected
+
+
+def test_a_jax_executable_that_was_built_before_is_a_hit(cli):
+    head = "import jax, pathlib, pickle\nfrom jax.experimental import serialize_executable as aot\n"
+    head += "file, x = pathlib.Path('cos.bin'), 1.0\n"
+    save = "file.write_bytes(pickle.dumps(aot.serialize(jax.jit(abs).lower(x).compile())))"
+    subprocess.run([sys.executable, "-c", head + save], cwd=cli.folder, check=True)
+    load = "aot.deserialize_and_load(*pickle.loads(file.read_bytes()))(x)"
+    result, findings = measure(cli, head + load)
+    assert (result["verdict"], findings) == ("hit", {})
+    assert layer(result, "warm", "package")["hits"] == 1

@@ -14,6 +14,8 @@ from coldwarm.worker.program import Inputs, Program
 
 def save(folder: str) -> None:
     """Under TORCH_CACHING_PRECOMPILE this call also writes Dynamo's entries to the cache folder."""
+    if not hasattr(torch.compiler, "save_cache_artifacts"):
+        raise Skip("torch.compiler.save_cache_artifacts() needs torch 2.7 or later")
     saved = torch.compiler.save_cache_artifacts()
     if saved is None:
         raise Skip("torch.compiler.save_cache_artifacts() found nothing to save")
