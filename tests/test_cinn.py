@@ -94,7 +94,7 @@ def cinn(cli):
         ("cinn.fuse(1, os.getpid())", "partial", 1, ["key-changed"]),
         ("cinn.fuse(os.getpid())", "miss", 0, ["key-changed"]),
         (READ_ONLY, "unproven", 0, ["no-evidence"]),
-        ("cinn.BESIDE.clear(); cinn.fuse(1)", "unproven", 1, ["no-evidence"]),
+        ("cinn.BESIDE.clear(); cinn.fuse(1)", "unproven", 1, ["not-cold"]),
     ],
     ids=["hit", "one-new", "all-new", "read-but-never-mapped", "incomplete-entry"],
 )

@@ -11,11 +11,14 @@ from programs import LEAN, LEAN_ENV, MANY_FAULTS
 
 pytestmark = pytest.mark.sweep
 PYTHON = (os.environ.get("COLDWARM_TORCH_PYTHON", sys.executable),)
+OPTIONS = (*LEAN, "--env=TORCHINDUCTOR_AUTOGRAD_CACHE=1")  # in 2.6 it is off by default
+# As LEAN does, where no variable sets this.
+NO_PROBES = "import torch._inductor.config as config; config.cpp.vec_isa_ok = True\n"
 
 
 def test_a_hit_shows_in_each_layer(cli):
     program = "import torch\ntorch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
-    result, findings = measure(cli, program, *LEAN, python=PYTHON)
+    result, findings = measure(cli, NO_PROBES + program, *OPTIONS, python=PYTHON)
     assert (result["verdict"], findings) == ("hit", {})
     for name in ("aot_autograd", "fx_graph"):
         assert (layer(result, "cold", name)["stored"], layer(result, "warm", name)["hits"]) == (
@@ -28,7 +31,8 @@ def test_a_hit_shows_in_each_layer(cli):
 
 @pytest.mark.skipif((sys.executable,) == PYTHON, reason="test_misses.py runs it on this release")
 def test_faults_are_told_apart(cli):
-    result, findings = measure(cli, MANY_FAULTS, *LEAN, python=PYTHON)
+    program = NO_PROBES + MANY_FAULTS.replace("recompile_limit", "cache_size_limit")
+    result, findings = measure(cli, program, *OPTIONS, python=PYTHON)
     assert (result["verdict"], sorted(findings)) == (
         "partial",
         [
@@ -59,10 +63,10 @@ assert model(torch.ones(4), by=torch.full([4], 3.0)).tolist() == [3] * 4
 
 
 def test_a_package_that_either_recipe_loads_is_a_hit(cli):
-    build = [*PYTHON, cli.write("export.py", EXPORT)]
+    build = [*PYTHON, cli.write("export.py", NO_PROBES + EXPORT)]
     subprocess.run(build, cwd=cli.folder, env=cli.env | LEAN_ENV, check=True)
     for name in ("direct", "package"):
         recipe = ROOT / f"coldwarm/integrations/torch/recipe_{name}.py"
-        result, findings = measure(cli, LOAD % str(recipe), *LEAN, python=PYTHON)
+        result, findings = measure(cli, LOAD % str(recipe), *OPTIONS, python=PYTHON)
         assert (result["verdict"], findings) == ("hit", {}), name
         assert layer(result, "warm", "package")["hits"] == 1

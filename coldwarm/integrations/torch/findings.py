@@ -53,7 +53,7 @@ def recompile_limit(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
             message=f"{listed(note.name for note in notes)} reached Dynamo's recompile limit, and "
             f"runs eager on new inputs. The last guard that failed: {notes[0].text[:200]}.",
             advice="Remove the cause of the recompiles, or raise "
-            "torch._dynamo.config.recompile_limit.",
+            "torch._dynamo.config.recompile_limit (cache_size_limit in torch 2.6).",
         )
 
 

@@ -58,6 +58,7 @@ _details: dict[tuple[str, str], list[dict[str, Any]]] = {}
 _frames: list[str] = []
 _timers: list[tuple[str, float | None]] = []
 _guard: list[str] = []
+_has_backward = False  # of a graph since the last flush
 
 
 def watch_events(utils: Any) -> None:
@@ -84,6 +85,8 @@ def watch_frames(convert_frame: Any) -> None:
     for name, listener in (
         ("get_and_maybe_log_recompilation_reasons", _guard_failed),
         ("exceeds_recompile_limit", _limit_checked),
+        ("get_and_maybe_log_recompilation_reason", _guard_failed),  # their names in 2.6
+        ("exceeds_cache_size_limit", _limit_checked),
     ):
         hook.observe(convert_frame, name, after=listener, optional=True)
 
@@ -105,6 +108,11 @@ def watch_autograd_cache(module: Any) -> None:
     hook.observe(module.AOTAutogradCache, "save", before=saving, optional=True)
     if hook.DETAIL:
         module.log.setLevel("DEBUG")  # some versions list a key's components only for the log
+
+
+def watch_joint_graphs(module: Any) -> None:
+    """For the releases that have no timer round this."""
+    hook.observe(module, "aot_dispatch_autograd_graph", before=_joint_graph_traced, optional=True)
 
 
 def watch_code_cache(codecache: Any) -> None:
@@ -168,10 +176,14 @@ def _timer_part(name: str) -> Part | None:
 def _timer_started(call: hook.Call) -> None:
     name = call["event_name"]
     if name == "aot_trace_joint_graph":
-        for details in _details.get(("aot_autograd", "miss"), []):
-            details.setdefault("cause", "torch.backward")
+        _joint_graph_traced(call)
     if part := _timer_part(name):
         _timers.append((name, hook.enter(part)))
+
+
+def _joint_graph_traced(call: hook.Call) -> None:
+    global _has_backward
+    _has_backward = True
 
 
 def _timer_ended(call: hook.Call) -> None:
@@ -261,7 +273,12 @@ def _increase(group: str, counter: str) -> int:
 
 
 def _flush(discard: bool = False) -> None:
+    global _has_backward
     name = _frames[-1] if _frames else None
+    if _has_backward:
+        for details in _details.get(("aot_autograd", "miss"), []):
+            details.setdefault("cause", "torch.backward")
+    _has_backward = False
     # A hit in the outer cache loads its inner graph without an event of its own.
     outer = [{"key": hit["key"]} for hit in _details.get(("aot_autograd", "hit"), [])]
     for place, (layer, outcome) in COUNTERS.items():
@@ -278,7 +295,9 @@ def _flush(discard: bool = False) -> None:
         hook.note("graph", name=name, cause="torch.no-kernels")
     for reason in list(_counters.get("graph_break", ())):
         for _ in range(_increase("graph_break", reason)):
-            if "recompile limit" not in reason:  # that has a note of its own
+            if not re.search(
+                "recompile limit|cache_size_limit", reason
+            ):  # that has a note of its own
                 hook.note("graph-break", name=name, text=reason.strip().split("\n")[0])
 
 
