@@ -13,14 +13,10 @@ import re
 import sys
 
 import msgspec
+from measuring import cold_and_warm
 from programs import LEAN_ENV
 from recordings import FOLDER, ROOT, SHORTEST_KEPT_SPAN_S
 
-from coldwarm.experiments.commands import CommandOptions, command_jobs
-from coldwarm.experiments.session import Session
-from coldwarm.experiments.starts import plan_start
-from coldwarm.experiments.variants import Extras
-from coldwarm.launch.workspace import workspace
 from coldwarm.settings import Settings
 
 OFFLINE = ("unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
@@ -42,16 +38,11 @@ SUBJECTS = {"vllm-default-cpu": {}, "vllm-pieces-cpu": {"VLLM_USE_AOT_COMPILE": 
 
 
 def record(python, model, name):
-    settings = Settings(env={**ENV, **SUBJECTS[name]})
-    (job,) = command_jobs([*OFFLINE, python, "-c", PROGRAM, model], settings, CommandOptions())
-    recording = {}
-    with workspace() as folder, (session := Session(folder, settings)).sandbox() as sandbox:
-        for label in ("cold", "warm"):
-            (start,) = session.start(sandbox, plan_start(job, settings, sandbox, label, Extras()))
-            if start.error:
-                sys.exit(start.error)
-            spans = [each for each in start.spans if each.t - each.began >= SHORTEST_KEPT_SPAN_S]
-            recording[label] = [dataclasses.replace(start, spans=tuple(spans))]
+    command = [*OFFLINE, python, "-c", PROGRAM, model]
+    case, recording = cold_and_warm(command, Settings(env={**ENV, **SUBJECTS[name]})), {}
+    for label, start in (("cold", case.cold), ("warm", case.warm)):
+        spans = [each for each in start.spans if each.t - each.began >= SHORTEST_KEPT_SPAN_S]
+        recording[label] = [dataclasses.replace(start, spans=tuple(spans))]
     text = re.sub(
         r"/[\w/.-]*coldwarm-run-\w+", "/workspace", msgspec.json.encode(recording).decode()
     )

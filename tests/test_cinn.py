@@ -12,7 +12,7 @@ import subprocess
 import sys
 
 import pytest
-from measuring import cured, layer, measure, verdict_and_codes
+from measuring import Pair, cured, layer, measure
 
 from coldwarm import registry
 
@@ -99,16 +99,16 @@ def cinn(cli):
     ids=["hit", "one-new", "all-new", "read-but-never-mapped", "incomplete-entry"],
 )
 def test_only_a_mapped_whole_entry_is_a_hit(cinn, program, verdict, hits, codes):
-    result, findings = measure(cinn, HEAD + program, env=ON)
-    assert (result["verdict"], list(findings)) == (verdict, codes)
-    assert (result["samples"][0]["warm"]["layers"].get("cinn", {}).get("hits") or 0) == hits
+    pair = Pair(cinn, HEAD + program, ON)
+    assert pair.summary == (verdict, codes)
+    assert (getattr(pair.warm.get("cinn"), "hits", 0) or 0) == hits
 
 
 def test_the_cache_is_off_by_default_and_the_finding_switches_it_on(cinn):
     result, findings = measure(cinn, HEAD + "cinn.fuse(1)")
     assert (result["verdict"], list(findings)) == ("miss", ["cache-off"])
     env = cured({}, findings["cache-off"])
-    assert verdict_and_codes(cinn, HEAD + "cinn.fuse(1)", env=env) == ("hit", [])
+    assert Pair(cinn, HEAD + "cinn.fuse(1)", env=env).summary == ("hit", [])
 
 
 def test_a_program_may_take_the_folder_for_a_warm_cache_and_delete_it(cinn):
@@ -127,7 +127,8 @@ if warm:
 
 def test_a_server_hits_though_no_exit_handler_runs(cinn):
     program = HEAD + "cinn.fuse(1); print('up', flush=True); time.sleep(600)"
-    assert verdict_and_codes(cinn, program, "--ready-when", "up", env=ON) == ("hit", [])
+    result, findings = measure(cinn, program, "--ready-when", "up", env=ON)
+    assert (result["verdict"], findings) == ("hit", {})
 
 
 def test_a_paddle_without_the_cache_is_told_to_upgrade(cinn):

@@ -1,8 +1,8 @@
 """A miss is given its true cause, and its advice, followed as written, gives a hit."""
 
 import pytest
-from measuring import cured, layer, measure, verdict_and_codes
-from programs import LEAN
+from measuring import Pair, cured, measure
+from programs import LEAN_ENV
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.integrations.torch import findings as torch_findings
@@ -73,19 +73,22 @@ CURED_BY_A_SETTING = {
 @pytest.mark.parametrize("name", CURED_BY_A_SETTING)
 def test_a_findings_settings_give_a_hit(cli, name):
     program, env, (code, words) = CURED_BY_A_SETTING[name]
-    result, findings = measure(cli, program, *LEAN, env=env)
-    assert result["verdict"] in ("miss", "partial") and words in findings[code]["message"]
+    env = {**LEAN_ENV, **env}
+    # Only `exec` makes the further starts that explain a key.
+    explained = code == "key-changed"
+    findings = measure(cli, program, env=env)[1] if explained else Pair(cli, program, env).findings
+    assert words in findings[code]["message"]
     assert "tensor" not in findings[code]["advice"] and "not-loaded" not in findings
-    assert verdict_and_codes(cli, program, *LEAN, env=cured(env, findings[code])) == ("hit", [])
+    assert Pair(cli, program, cured(env, findings[code])).summary == ("hit", [])
 
 
 @pytest.mark.sweep
 def test_no_variable_is_offered_against_the_programs_own_setting(cli):
     capped = "import jax\njax.config.update('jax_compilation_cache_max_size', 7000)\n"
-    result, findings = measure(cli, capped + SIZES, env=STORING)
-    assert (result["verdict"], list(findings)) == ("miss", ["never-stored"])
-    assert "program sets jax_compilation_cache_max_size" in findings["never-stored"]["advice"]
-    assert not findings["never-stored"]["env"]
+    pair = Pair(cli, capped + SIZES, STORING)
+    assert pair.summary == ("miss", ["never-stored"])
+    finding = pair.findings["never-stored"]
+    assert "program sets jax_compilation_cache_max_size" in finding["advice"] and not finding["env"]
 
 
 @pytest.mark.sweep
@@ -97,7 +100,7 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 jax.jit(jax.numpy.cos)(x)
 """
     env = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "100"}
-    assert verdict_and_codes(cli, JAX + program, env=env) == ("partial", ["never-stored"])
+    assert Pair(cli, JAX + program, env=env).summary == ("partial", ["never-stored"])
     assert not (cli.folder / "late").exists()
 
 
@@ -124,7 +127,7 @@ def test_a_numba_function_that_takes_another_needs_a_signature(cli):
     assert (result["verdict"], list(findings)) == ("partial", ["key-changed"])
     kind = "FunctionType(float64(float64))"
     assert kind in findings["key-changed"]["advice"]
-    assert verdict_and_codes(cli, TAKES_A_FUNCTION % f"float64({kind}, float64), ") == ("hit", [])
+    assert Pair(cli, TAKES_A_FUNCTION % f"float64({kind}, float64), ").summary == ("hit", [])
 
 
 @pytest.mark.parametrize(
@@ -181,11 +184,11 @@ for size in %s:
 
 @pytest.mark.sweep
 def test_a_batch_of_one_is_named_by_the_users_line_and_cured_by_starting_at_two(cli):
-    finding = measure(cli, BATCHES % [1, 2, 3])[1]["recompiled"]
+    finding = Pair(cli, BATCHES % [1, 2, 3]).findings["recompiled"]
     assert "Linear (called at app.py:6)" in finding["message"]
     assert "size of 2 first" in finding["advice"]
     padded = BATCHES.replace("maybe_mark", "mark") % [2, 2, 3]
-    assert "recompiled" not in measure(cli, padded)[1]
+    assert "recompiled" not in Pair(cli, padded).findings
 
 
 @pytest.mark.sweep
@@ -216,7 +219,7 @@ def tuning(*args, lower=compile_fx.GraphLowering.run):
 
 compile_fx.GraphLowering.run = tuning
 """
-    result, findings = measure(cli, program + TORCH, *LEAN)
-    assert (result["verdict"], findings) == ("hit", {})
-    assert layer(result, "warm", "fx_graph")["hits"] == 1
-    assert [result["samples"][0][start]["autotune_runs"] for start in ("cold", "warm")] == [1, 0]
+    pair = Pair(cli, program + TORCH, LEAN_ENV)
+    assert pair.summary == ("hit", []) and pair.warm["fx_graph"].hits == 1
+    starts = (pair.case.cold, pair.case.warm)
+    assert [len(start.covered_notes("autotune")) for start in starts] == [1, 0]

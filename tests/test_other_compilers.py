@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from conftest import extra_python
-from measuring import cured, layer, measure, verdict_and_codes
+from measuring import Pair, cured, layer, measure
 
 pytestmark = pytest.mark.sweep
 OFFLINE = ("unshare", "--net", "--map-root-user")  # some of them send statistics
@@ -57,11 +57,12 @@ def test_a_jit_is_cold_and_then_hits_in_a_home_where_it_has_run(cli, python, nam
     subprocess.run([*python, cli.write("app.py", program)], env=cli.env, check=True)
     theirs = {path: path.read_bytes() for path in cli.folder.glob("home/**/*") if path.is_file()}
     assert theirs
-    for options in ((), ("--env", by_hand)):
-        result, findings = measure(cli, program, *options, python=python)
-        assert (result["verdict"], findings) == ("hit", {})
-        assert layer(result, "cold", entries)["files_written"]
-        assert not layer(result, "cold", entries)["hits"]
+    result, findings = measure(cli, program, python=python)
+    assert (result["verdict"], findings) == ("hit", {})
+    assert layer(result, "cold", entries)["files_written"]
+    assert not layer(result, "cold", entries)["hits"]
+    moved = Pair(cli, program, python=python, asked=dict([by_hand.split("=", 1)]))
+    assert moved.summary == ("hit", [])
     assert all(path.read_bytes() == held for path, held in theirs.items())
 
 
@@ -73,16 +74,16 @@ def test_tinygrad_names_the_kernel_whose_source_changed(cli, python):
 
 
 def test_taichi_with_its_cache_off_is_unwatched(cli, python):
-    result, findings = measure(cli, TAICHI % ", offline_cache=False" + NUMBA, python=python)
-    assert (result["verdict"], list(findings)) == ("partial", ["unwatched"])
-    assert "offline_cache=True" in findings["unwatched"]["advice"]
-    assert not findings["unwatched"]["env"]
+    pair = Pair(cli, TAICHI % ", offline_cache=False" + NUMBA, python=python)
+    assert pair.summary == ("partial", ["unwatched"])
+    assert "offline_cache=True" in pair.findings["unwatched"]["advice"]
+    assert not pair.findings["unwatched"]["env"]
 
     env = {"TI_OFFLINE_CACHE": "0"}
-    result, findings = measure(cli, TAICHI % "", python=python, env=env)
-    assert (result["verdict"], list(findings)) == ("unproven", ["unwatched"])
-    env = cured(env, findings["unwatched"])
-    assert verdict_and_codes(cli, TAICHI % "", python=python, env=env) == ("hit", [])
+    pair = Pair(cli, TAICHI % "", python=python, env=env)
+    assert pair.summary == ("unproven", ["unwatched"])
+    env = cured(env, pair.findings["unwatched"])
+    assert Pair(cli, TAICHI % "", python=python, env=env).summary == ("hit", [])
 
 
 OPENVINO = """
@@ -96,12 +97,12 @@ core.compile_model(openvino.Model([ops.tanh(x)], [x]), "CPU")
 
 
 def test_openvino_is_unwatched_until_it_has_a_folder(cli, python):
-    result, findings = measure(cli, OPENVINO, python=python)
-    assert (result["verdict"], list(findings)) == ("unproven", ["unwatched"])
-    assert "CACHE_DIR" in findings["unwatched"]["advice"]
-    result, findings = measure(cli, OPENVINO, python=python, arguments=["{cache}"])
-    assert (result["verdict"], findings) == ("hit", {})
-    assert layer(result, "warm", "openvino")["hits"] == 1
+    pair = Pair(cli, OPENVINO, python=python)
+    assert pair.summary == ("unproven", ["unwatched"])
+    assert "CACHE_DIR" in pair.findings["unwatched"]["advice"]
+    pair = Pair(cli, OPENVINO, python=python, arguments=["{cache}"])
+    assert pair.summary == ("hit", [])
+    assert pair.warm["openvino"].hits == 1
 
 
 ONNX_RUNTIME = """
@@ -118,17 +119,17 @@ onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def test_onnx_runtime_is_unwatched_until_it_loads_an_optimised_model(cli, python):
-    result, findings = measure(cli, ONNX_RUNTIME, python=python)
-    assert (result["verdict"], list(findings)) == ("unproven", ["unwatched"])
-    assert "optimized_model_filepath" in findings["unwatched"]["advice"]
+    pair = Pair(cli, ONNX_RUNTIME, python=python)
+    assert pair.summary == ("unproven", ["unwatched"])
+    assert "optimized_model_filepath" in pair.findings["unwatched"]["advice"]
     saved = ["{cache}/model.onnx"]
-    assert verdict_and_codes(cli, ONNX_RUNTIME, python=python, arguments=saved) == ("hit", [])
+    assert Pair(cli, ONNX_RUNTIME, python=python, arguments=saved).summary == ("hit", [])
 
 
 def test_a_compiler_that_is_only_imported_raises_nothing(cli, python):
     program = "import onnxruntime, openvino, tinygrad\nimport taichi\n"
     program += "taichi.init(offline_cache=False)\nopenvino.Core()"
-    assert verdict_and_codes(cli, program, python=python) == ("none", [])
+    assert Pair(cli, program, python=python).summary == ("none", [])
 
 
 SCRIPTED = """
@@ -150,7 +151,7 @@ def swish(x):
     ids=["never-run", "function", "module"],
 )
 def test_torchscript_counts_once_it_runs(cli, call, expected):
-    assert verdict_and_codes(cli, SCRIPTED + call) == expected
+    assert Pair(cli, SCRIPTED + call).summary == expected
 
 
 def test_a_jax_executable_that_was_built_before_is_a_hit(cli):
@@ -159,6 +160,6 @@ def test_a_jax_executable_that_was_built_before_is_a_hit(cli):
     save = "file.write_bytes(pickle.dumps(aot.serialize(jax.jit(abs).lower(x).compile())))"
     subprocess.run([sys.executable, "-c", head + save], cwd=cli.folder, check=True)
     load = "aot.deserialize_and_load(*pickle.loads(file.read_bytes()))(x)"
-    result, findings = measure(cli, head + load)
-    assert (result["verdict"], findings) == ("hit", {})
-    assert layer(result, "warm", "package")["hits"] == 1
+    pair = Pair(cli, head + load)
+    assert pair.summary == ("hit", [])
+    assert pair.warm["package"].hits == 1

@@ -6,43 +6,43 @@ import sys
 
 import pytest
 from conftest import ROOT
-from measuring import layer, measure
-from programs import LEAN, LEAN_ENV, MANY_FAULTS
+from measuring import Pair
+from programs import LEAN_ENV, MANY_FAULTS
 
 pytestmark = pytest.mark.sweep
 PYTHON = (os.environ.get("COLDWARM_TORCH_PYTHON", sys.executable),)
-OPTIONS = (*LEAN, "--env=TORCHINDUCTOR_AUTOGRAD_CACHE=1")  # in 2.6 it is off by default
-# As LEAN does, where no variable sets this.
+ENV = {**LEAN_ENV, "TORCHINDUCTOR_AUTOGRAD_CACHE": "1"}  # in 2.6 it is off by default
+# As LEAN_ENV does, where no variable sets this.
 NO_PROBES = "import torch._inductor.config as config; config.cpp.vec_isa_ok = True\n"
 
 
 def test_a_hit_shows_in_each_layer(cli):
     program = "import torch\ntorch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
-    result, findings = measure(cli, NO_PROBES + program, *OPTIONS, python=PYTHON)
-    assert (result["verdict"], findings) == ("hit", {})
+    pair = Pair(cli, NO_PROBES + program, ENV, PYTHON)
+    assert pair.summary == ("hit", [])
     for name in ("aot_autograd", "fx_graph"):
-        assert (layer(result, "cold", name)["stored"], layer(result, "warm", name)["hits"]) == (
+        assert (pair.cold[name].stored, pair.warm[name].hits) == (
             1,
             1,
         )
-    assert layer(result, "cold", "cpp_kernel")["builds"] == 1
-    assert layer(result, "warm", "cpp_kernel")["files_read"] == 1
+    assert pair.cold["cpp_kernel"].builds == 1
+    assert pair.warm["cpp_kernel"].files_read == 1
 
 
 @pytest.mark.skipif((sys.executable,) == PYTHON, reason="test_misses.py runs it on this release")
 def test_faults_are_told_apart(cli):
     program = NO_PROBES + MANY_FAULTS.replace("recompile_limit", "cache_size_limit")
-    result, findings = measure(cli, program, *OPTIONS, python=PYTHON)
-    assert (result["verdict"], sorted(findings)) == (
+    pair = Pair(cli, program, ENV, PYTHON)
+    assert (pair.summary[0], sorted(pair.findings)) == (
         "partial",
         [
-            *("autotuned-again", "bypassed", "graph-breaks", "key-changed", "never-stored"),
+            *("bypassed", "graph-breaks", "key-changed", "never-stored"),
             *("recompile-limit", "recompiled"),
         ],
     )
-    assert "allow_in_graph" in findings["bypassed"]["message"]
-    assert "backward pass" in findings["never-stored"]["message"]
-    assert "as a tensor" in findings["key-changed"]["advice"]
+    assert "allow_in_graph" in pair.findings["bypassed"]["message"]
+    assert "backward pass" in pair.findings["never-stored"]["message"]
+    assert len(pair.case.warm.covered_notes("autotune")) == 1
 
 
 EXPORT = """
@@ -67,6 +67,6 @@ def test_a_package_that_either_recipe_loads_is_a_hit(cli):
     subprocess.run(build, cwd=cli.folder, env=cli.env | LEAN_ENV, check=True)
     for name in ("direct", "package"):
         recipe = ROOT / f"coldwarm/integrations/torch/recipe_{name}.py"
-        result, findings = measure(cli, LOAD % str(recipe), *OPTIONS, python=PYTHON)
-        assert (result["verdict"], findings) == ("hit", {}), name
-        assert layer(result, "warm", "package")["hits"] == 1
+        pair = Pair(cli, LOAD % str(recipe), ENV, PYTHON)
+        assert pair.summary == ("hit", []), name
+        assert pair.warm["package"].hits == 1

@@ -1,7 +1,7 @@
 """The rows of caches that are not run here, held to the layouts in their owners' sources."""
 
 import pytest
-from measuring import verdict_and_codes
+from measuring import Pair
 
 from coldwarm import registry
 from coldwarm.launch import environment
@@ -50,7 +50,7 @@ def test_bookkeeping_that_is_written_and_then_read_is_no_hit(cli):
     note.parent.mkdir(exist_ok=True)
     note.read_text() if note.exists() else note.write_text("{}")
     """
-    assert verdict_and_codes(cli, program) == ("none", [])
+    assert Pair(cli, program).summary == ("none", [])
 
 
 def test_kernels_are_moved_and_models_are_not(sandbox, monkeypatch):
@@ -79,7 +79,7 @@ def test_flashinfer_finds_its_downloads_or_its_package(cli, installed):
         f"from flashinfer.jit import env\nassert str(env.FLASHINFER_CUBIN_DIR) == {expected!r}"
     )
     env = {"INSTALLED": installed, "FLASHINFER_WORKSPACE_BASE": "/theirs"}
-    assert verdict_and_codes(cli, program, env=env) == ("none", [])
+    assert Pair(cli, program, env=env).summary == ("none", [])
 
 
 def test_a_compiler_that_writes_to_a_pipe_has_no_output_file():
@@ -118,7 +118,7 @@ def test_a_triton_without_knobs_is_counted(cli, always, expected):
     cli.write("triton/__init__.py", "")
     cli.write("triton/compiler/compiler.py", OLD_TRITON)
     program = "from triton.compiler import compiler\ncompiler.compile(compiler.ASTSource())"
-    assert verdict_and_codes(cli, program, env={"TRITON_ALWAYS_COMPILE": always}) == expected
+    assert Pair(cli, program, env={"TRITON_ALWAYS_COMPILE": always}).summary == expected
 
 
 @pytest.mark.parametrize(
