@@ -45,7 +45,7 @@ class Cause:
 
     why: str
     advice: str
-    # The advice as settings, where it is that.
+    # The advice as settings, where it is that. "{cache}" stands for a folder that is kept.
     env: Values = field(default_factory=dict, hash=False)
     changes_keys: bool = False  # so a changed key needs no other explanation
     evicts: bool = False  # it removes stored entries, so it also explains one that did not load

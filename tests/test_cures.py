@@ -1,10 +1,13 @@
 """A miss is given its true cause, and its advice, followed as written, gives a hit."""
 
+import dataclasses
+
 import pytest
 from measuring import Pair, cured, measure
 from programs import LEAN_ENV
+from recordings import load, replay
 
-from coldwarm.evidence.model import Evidence
+from coldwarm.evidence.model import Build, Evidence
 from coldwarm.integrations.torch import findings as torch_findings
 from coldwarm.judge import key_diff, misses
 from coldwarm.protocol.events import Lookup, Note
@@ -52,6 +55,11 @@ CURED_BY_A_SETTING = {
         SIZES,
         {**STORING, "JAX_ENABLE_COMPILATION_CACHE": "false"},
         ("cache-off", "switched off"),
+    ),
+    "jax-no-folder": (
+        SIZES,
+        {**STORING, "JAX_COMPILATION_CACHE_DIR": None},
+        ("cache-off", "given a folder"),
     ),
     "jax-partitioning": (JAX + PARTITIONED, STORING, ("key-changed", "custom_partitioning")),
     "hash-seed": (
@@ -223,3 +231,20 @@ compile_fx.GraphLowering.run = tuning
     assert pair.summary == ("hit", []) and pair.warm["fx_graph"].hits == 1
     starts = (pair.case.cold, pair.case.warm)
     assert [len(start.covered_notes("autotune")) for start in starts] == [1, 0]
+
+
+def test_a_search_that_max_autotune_repeats_is_not_blamed_on_a_setting():
+    (result,) = replay("max-autotune-gpu").values()
+    advice = {finding["code"]: finding["advice"] for finding in result["findings"]}
+    assert result["verdict"] == "partial" and not {"rebuilt", "key-changed"} & advice.keys()
+    assert "no setting is known" in advice["autotuned-again"]
+    assert "autotune_local_cache" not in advice["autotuned-again"]
+
+
+def test_a_launcher_that_the_first_warm_start_builds_needs_only_another_start():
+    (warm,) = load("training-gpu")["warm"]
+    launcher = Build(
+        layer="triton_helpers", role="toolchain", program="gcc", source="/t/__triton_launcher.c"
+    )
+    (finding,) = misses.rebuilt(dataclasses.replace(warm, builds=(launcher,)), explained=False)
+    assert "start the program twice" in finding.advice and "name" not in finding.advice

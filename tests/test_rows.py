@@ -39,6 +39,12 @@ def test_only_compiled_work_is_an_entry(sandbox, name):
     assert [file.role for file in files] == ["program", "inert"]
 
 
+def test_two_caches_in_one_folder_keep_their_own_entries(sandbox):
+    sorter = Sorter(sandbox, {name: [f"{sandbox.root}/own"] for name in ("numba", "taichi")})
+    files = [sorter.file(f"own/{path}") for path in ("app/f.1.nbc", "Ta1.tic", "ticache.tcb")]
+    assert [file.layer for file in files if file.role == "program"] == ["numba", "taichi"]
+
+
 def test_no_built_in_row_takes_every_file_for_an_entry():
     assert [cache.name for cache in registry.caches() if not cache.rules] == ["own"]
 

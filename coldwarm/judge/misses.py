@@ -204,6 +204,7 @@ def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Findi
 
 
 def variables(cause: Cause) -> dict[str, str | None]:
+    """A flag is left out: as a whole variable, it would replace the user's other flags."""
     return {name: value for name, value in cause.env.items() if isinstance(name, str)}
 
 

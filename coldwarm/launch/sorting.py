@@ -2,12 +2,13 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from coldwarm import registry
 from coldwarm.evidence.model import File
 from coldwarm.launch.sandbox import Sandbox, Snapshot
-from coldwarm.plugin import Layer, Rule
+from coldwarm.plugin import Cache, Layer, Rule
 
 
 class Sorter:
@@ -15,11 +16,12 @@ class Sorter:
 
     def __init__(self, sandbox: Sandbox, folders: Mapping[str, Iterable[str]]) -> None:
         self._sandbox = sandbox
-        self._homes = dict(sandbox.caches)
-        for name, paths in folders.items():
+        moved = defaultdict(list)  # several caches may be pointed at one folder
+        for name, paths in sorted(folders.items()):
             for path in filter(None, map(sandbox.relative, paths)):
                 if name in sandbox.caches and path.partition("/")[0] != name:
-                    self._homes[path] = sandbox.caches[name]
+                    moved[path].append(sandbox.caches[name])
+        self._homes = {name: [cache] for name, cache in sandbox.caches.items()} | moved
         self._clock_offset = time.time() - time.monotonic()
 
     def file(self, path: str, size: int = 0, t: float = 0.0) -> File:
@@ -28,7 +30,10 @@ class Sorter:
             home = home.rpartition("/")[0]
         if not home:
             return File(path=path, cache="tmp", layer="tmp", role="inert", size=size, t=t)
-        cache = self._homes[home]
+        files = [self._in(cache, home, path, size, t) for cache in self._homes[home]]
+        return next((file for file in files if file.role != "inert"), files[0])
+
+    def _in(self, cache: Cache, home: str, path: str, size: int, t: float) -> File:
         rules = cache.rules or (registry.BOOKKEEPING, Rule("", Layer(cache.name)))
         layer, key = None, None
         for rule in rules:

@@ -55,6 +55,7 @@ CACHE = Cache(
     no_default=Cause(
         "JAX has no cache until it is given a folder",
         "Set JAX_COMPILATION_CACHE_DIR, or jax_compilation_cache_dir in the program.",
+        env={"JAX_COMPILATION_CACHE_DIR": "{cache}"},
     ),
     portable={"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none"},
 )

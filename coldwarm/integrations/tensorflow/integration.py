@@ -33,6 +33,7 @@ INTEGRATION = Integration(
             no_default=Cause(
                 "TensorFlow has no XLA cache until it is given a folder",
                 f"Add {FOLDER.name}=DIR to TF_XLA_FLAGS.",
+                env={FOLDER: "{cache}"},
             ),
         ),
     ),

@@ -76,5 +76,8 @@ INTEGRATION = Integration(
     },
     compiler_switches={"TRITON_INTERPRET": ("1",)},
     savings={"autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1."},
-    advice={"autotuned-again": "For a Triton kernel, give triton.autotune cache_results=True."},
+    advice={
+        "autotuned-again": "A kernel under triton.autotune keeps its choice only with "
+        "cache_results=True, or with TRITON_CACHE_AUTOTUNING=1."
+    },
 )
