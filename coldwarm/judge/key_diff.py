@@ -27,6 +27,9 @@ def changed_pairs(
     first: Evidence, second: Evidence, outcomes: tuple[Outcome, ...] = ("miss",)
 ) -> list[tuple[Lookup | None, Lookup]]:
     """Each miss of `second` whose key is new, with the lookup of `first` that it replaces."""
+    causes = filter(None, (registry.causes().get(each.cause) for each in second.lookups))
+    if any(cause.rejects and cause.changes_keys for cause in causes):
+        return []  # the new keys follow from that, so no further start need explain them
     known = {None, *(lookup.key for lookup in first.lookups)}
     asked = {lookup.key for lookup in second.lookups}
     unused = defaultdict(list)

@@ -16,6 +16,7 @@ REJECTED = Cause(
     "Set VLLM_USE_AOT_COMPILE=0. vLLM then traces the model in every start, but loads its "
     "compiled graphs.",
     env={"VLLM_USE_AOT_COMPILE": "0"},
+    changes_keys=True,  # torch puts a UUID into the keys of what it compiles ahead of time
     rejects=True,
 )
 
