@@ -208,7 +208,7 @@ def test_a_lock_that_a_dead_start_left_is_named(cli):
     cpp_extension.load_inline("left", "int one;", is_python_module=False)
     """
     result = cli(
-        "exec", "--runs=1", "--timeout=25", "--", "python", cli.write("a.py", program)
+        "exec", "--runs=1", "--timeout=60", "--", "python", cli.write("a.py", program)
     ).result
     assert result["status"] == "timeout" and "left/lock" in result["reason"]
     assert "--timeout" not in result["reason"]

@@ -8,10 +8,12 @@ from coldwarm.integrations.torch.routes import ROUTES
 from coldwarm.integrations.torch.timers import TIMERS
 from coldwarm.plugin import Framework, Integration
 
+TRIED = ("2.6.", "2.11.", "2.13.", "2.14.", "2.16.")
+
 INTEGRATION = Integration(
     name="torch",
     folder=Path(__file__).parent,
-    framework=Framework("torch", "adapter.TorchAdapter", ("2.11.", "2.13."), routes=ROUTES),
+    framework=Framework("torch", "adapter.TorchAdapter", TRIED, routes=ROUTES),
     packages={"torch": "torch", "transformers": "transformers"},
     caches=caches.CACHES,
     temp_rules=caches.TEMP_RULES,
