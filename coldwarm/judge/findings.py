@@ -159,12 +159,7 @@ def _compiler_off(warm: Evidence, idle: bool) -> Iterator[Finding]:
 
 def _cache_off(warm: Evidence) -> Iterator[Finding]:
     off = {each.layer for each in warm.covered_lookups() if each.outcome == "off"}
-    for layer in sorted(off):
-        yield Finding(
-            code="cache-off",
-            message=f"The {layers_named([layer])} cache is switched off, so each start compiles.",
-            advice=registry.layer(layer).switch_on,
-        )
+    yield from misses.switched_off(warm)
     for cache in registry.caches():
         layers = {rule.layer.name for rule in cache.rules if rule.layer}
         if cache.no_default and cache.name in warm.lent and not layers & off:

@@ -169,6 +169,7 @@ def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None
         for each in registry.integrations()
         for rule in each.builds
         if re.search(rule.program, seen.argv[0]) and re.search(rule.source, found.source)
+        if re.search(rule.output, found.output or "")
     ]
     if inside and (file := sorter.file(inside)).role in ("program", "toolchain"):
         layers.append(registry.layer(file.layer))
