@@ -22,6 +22,7 @@ from coldwarm.results import files
 from coldwarm.results.model import Result, Times
 from coldwarm.timeline import summary
 
+PACKAGE = HOSTILE.replace(".", "")
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -76,7 +77,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def with_timeline(tmp_path_factory):
-    cold, warm = made_start(compile_s=5.4, name=HOSTILE), made_start(name=HOSTILE)
+    cold, warm = made_start(compile_s=5.4, name=PACKAGE), made_start(name=PACKAGE)
     analysis = summary.analyse([cold], [warm], made_start(sampled=True))
     command = Result(id="exec/app", verdict="hit", command=["app"], timeline=analysis.timeline)
     command.cold, command.warm = (
@@ -126,7 +127,7 @@ def test_the_waterfall_zooms_and_tells_what_is_under_the_pointer(show, with_time
     row.click()
     assert share() == 1 / 1.2
     assert page.get_by_role("tooltip").inner_text().splitlines() == [
-        f"import of {words.plain(HOSTILE)}",
+        f"import of {words.plain(PACKAGE)}",
         "2.00 s, from 100 ms; on the critical path",
         "app.py:1",
     ]

@@ -1,5 +1,6 @@
 """Costs are planted in real programs, and each must be found in its place."""
 
+import subprocess
 import sys
 
 import pytest
@@ -387,3 +388,32 @@ def test_the_progress_text_follows_the_start(planter, wait_for):
             (planter.folder / text).touch()
 
     planter.start(program, meanwhile=follow)
+
+
+@pytest.mark.sweep
+def test_the_hooks_wrappers_change_nothing_that_dynamo_captures(planter):
+    program = """
+    import gc, sys, time, torch
+
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph.code)
+        return graph
+
+    @torch.compile(backend=backend)
+    def f(x):
+        x = x.sin()
+        time.sleep(0.01)
+        x = x.cos() + torch.cuda.is_available()
+        gc.collect()
+        return x.tan()
+
+    f(torch.ones(2))
+    counters = torch._dynamo.utils.counters
+    with open(sys.argv[1], "w") as file:
+        print(graphs, dict(counters["frames"]), sum(counters["graph_break"].values()), file=file)
+    """
+    planter.start(program, argv=[sys.executable, "app.py", "hooked"])
+    subprocess.run([sys.executable, "app.py", "plain"], cwd=planter.folder, check=True)
+    assert (planter.folder / "hooked").read_text() == (planter.folder / "plain").read_text()
