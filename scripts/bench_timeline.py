@@ -37,6 +37,7 @@ from coldwarm.timeline.booking import Booked  # noqa: E402
 from coldwarm.timeline.wording import phrase  # noqa: E402
 
 LEAST_NAMED, MOST_APART, COMPARED, LEAST_SHARE = 0.95, 0.15, 5, 0.04
+BUILT_IN = ("server", "ranks", "generate", "train")
 SUBJECTS = Path(__file__).with_name("timeline_subjects.py")
 STANDARD = os.path.dirname(os.__file__)
 TOP_LEVEL = ("function", "(top level)")
@@ -169,6 +170,8 @@ def measure(name, command, spy, out):
         sandbox = Sandbox(place.new_folder(), registry.caches())
         starts = {label: start(place, sandbox, label, command) for label in ("cold", "warm")}
         starts["sampled"] = start(place, sandbox, "sampled", command, stacks=True)
+        if name in BUILT_IN and not starts["warm"].lookups:
+            raise RuntimeError("it compiled nothing, so it is not the subject that it should be")
         named = report_names(Booked(starts["warm"]), Booked(starts["sampled"]))
         keep(out, name, starts)
         record = (out or Path(folder)) / f"{name}.py-spy.json"
@@ -238,14 +241,13 @@ def main():
     parser.add_argument("--py-spy", default="py-spy", help="its path")
     parser.add_argument("--out", type=Path, help="a folder for the evidence and the traces")
     arguments = parser.parse_args(words[:split])
-    known = ("server", "ranks", "generate", "train")
     commands = {name: built_in(name, arguments.tiny) for name in arguments.subjects}
     if words[split + 1 :]:
         commands["command"] = Command(
             tuple(words[split + 1 :]), http=parse_http(arguments.ready_url)
         )
-    if not commands or not set(arguments.subjects) <= set(known):
-        parser.error(f"give a command after --, or subjects from: {', '.join(known)}")
+    if not commands or not set(arguments.subjects) <= set(BUILT_IN):
+        parser.error(f"give a command after --, or subjects from: {', '.join(BUILT_IN)}")
     if not (spy := shutil.which(arguments.py_spy)):
         parser.error("py-spy was not found; install it with pip, or give --py-spy its path")
     if out := arguments.out and arguments.out.resolve():

@@ -83,10 +83,18 @@ def take_steps(loss_of, model):
     print(loss.item())
 
 
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = torch.nn.Linear(256, 1024), torch.nn.Linear(1024, 256)
+
+    def forward(self, x):
+        return x + self.down(torch.nn.functional.gelu(self.up(x)))
+
+
 def ranks():
     torch.distributed.init_process_group("gloo")
-    layers = torch.nn.Linear(256, 1024), torch.nn.GELU(), torch.nn.Linear(1024, 256)
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+    model = torch.nn.parallel.DistributedDataParallel(Block())
     compiled, batch = torch.compile(model), torch.randn(64, 256)
     take_steps(lambda: compiled(batch).square().mean(), model)
     torch.distributed.destroy_process_group()

@@ -104,7 +104,8 @@ def _only_entered(frame: FrameType) -> bool:
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    names = frame.f_globals
+    return str(names.get("__package__") or names.get("__name__")).partition(".")[0]
 
 
 def _callee(frames: list[FrameType]) -> str:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from coldwarm.evidence.model import Evidence
 
 THE_REST = "smaller things"
+ELSEWHERE, MAIN_PLACE_SHARE = ", and elsewhere", 0.6  # where no one place has this share
 MOST_STRETCHED = 2  # times the sampled seconds; beyond it, the two starts did different things
 
 Amounts = dict[Thing, float]
@@ -139,7 +140,7 @@ def _shares(sampled: Booked) -> dict[tuple[str, str], tuple[Amounts, float]]:
 
 
 def _joined(tops: Iterable[Top], divisor: int = 1) -> list[Top]:
-    """One for each name, with the place that most of its time was spent at."""
+    """One for each name."""
     groups = defaultdict(list)
     for each in tops:
         groups[each.part, each.name, each.sampled].append(each)
@@ -148,12 +149,22 @@ def _joined(tops: Iterable[Top], divisor: int = 1) -> list[Top]:
             name=name,
             part=part,
             spent_s=sum(each.spent_s for each in group) / divisor,
-            where=max(group, key=lambda each: each.spent_s).where,
+            where=_main_place(group),
             sampled=sampled,
         )
         for (part, name, sampled), group in groups.items()
     ]
     return sorted(joined, key=lambda each: -each.spent_s)
+
+
+def _main_place(tops: list[Top]) -> str:
+    seconds: dict[str, float] = defaultdict(float)
+    for each in tops:
+        seconds[each.where.removesuffix(ELSEWHERE)] += each.spent_s
+    place = max(seconds, key=lambda where: seconds[where])
+    scattered = any(each.where == place + ELSEWHERE for each in tops)
+    scattered |= seconds[place] < MAIN_PLACE_SHARE * sum(seconds.values())
+    return place + ELSEWHERE if place and scattered else place
 
 
 def mean(tops: Sequence[list[Top]]) -> list[Top]:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 AT_ONCE_S = LONGEST_LOOK_AWAY_S + 0.02  # moments as close as this may be cause and effect
 LONG_IDLE_S = 0.25  # a server that was idle for longer before it was ready waited for another
 LEAST_CPU_SHARE = 0.1  # below it, a thread's unnamed time was spent blocked where we cannot see
-LAST_WORK_S = 0.25  # a child's exit is the command's if less work than this comes after it
+# A child's exit counts as the command's if the work after it is under either of these.
+LAST_WORK_S, LAST_WORK_SHARE = 0.25, 0.05
 
 Place = tuple[Lane, float]
 
@@ -24,6 +25,7 @@ def critical_path(evidence: Evidence, lanes: list[Lane], until: float) -> list[S
     """Steps in order, with no gap and no overlap, from the spawn to `until`."""
     stops_at_exit = evidence.is_command and until == evidence.exited
     walk = _Walk(lanes, until if evidence.is_command and not stops_at_exit else None)
+    last_work_s = max(LAST_WORK_S, LAST_WORK_SHARE * (until - evidence.spawned))
     steps: list[Step] = []
     lane, moment, work_s = lanes[0], until, 0.0
     left: set[Lane] = set()  # at this very moment, so that two lanes cannot blame each other
@@ -36,7 +38,7 @@ def critical_path(evidence: Evidence, lanes: list[Lane], until: float) -> list[S
         following, began = cause or (lane, max(piece.began, evidence.spawned))
         if began < moment:
             thing = piece.bar.thing
-            if thing.part == "exit" and not (stops_at_exit and work_s < LAST_WORK_S):
+            if thing.part == "exit" and not (stops_at_exit and work_s < last_work_s):
                 thing = Thing("children", f"exit of {thing.name}")
             elif cause and piece.bar.span and piece.bar.span.kind == "sleep":
                 thing = Thing("waiting", "the next poll", thing.where)
