@@ -14,6 +14,7 @@ from coldwarm.experiments.variants import Extras
 from coldwarm.judge.findings import for_sample
 from coldwarm.judge.verdict import Case, judge
 from coldwarm.launch.workspace import workspace
+from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
 
 
@@ -31,7 +32,7 @@ def measure(cli, program, *options, env=None, python=("python",), arguments=()):
 
 def cold_and_warm(command, settings):
     """The evidence of just these two starts, at half the cost of `exec`."""
-    (job,) = command_jobs(command, settings, CommandOptions())
+    (job,) = command_jobs(command, settings, CommandOptions(), Secrets())
     with workspace() as folder, (session := Session(folder, settings)).sandbox() as sandbox:
         plans = (plan_start(job, settings, sandbox, label, Extras()) for label in ("cold", "warm"))
         cold, warm = (session.start(sandbox, plan)[0] for plan in plans)

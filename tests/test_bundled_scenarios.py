@@ -65,6 +65,7 @@ def test_the_triton_kernel_is_skipped_on_a_cpu_and_the_tuned_modes_are_opt_in(cl
     assert [one.name for one in implementations if one.opt_in] == [
         "reduce-overhead",
         "max-autotune",
+        "tensorflow",
     ]
 
 

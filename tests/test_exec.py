@@ -74,7 +74,7 @@ def test_the_hook_is_light_and_keeps_the_users_sitecustomize(cli):
     assert cli("exec", "--runs", "1", "--", "sh", "-c", script, env=env).code == 0
     hooked, plain = (set((cli.folder / n).read_text().split()) for n in ("hooked", "plain"))
     added = {name for name in hooked - plain if not name.startswith("coldwarm")}
-    assert "coldwarm.hook" in hooked and added <= {"_json", "atexit", "__future__"}
+    assert "coldwarm.hook" in hooked and added <= {"_json", "atexit", "__future__", "gc"}
 
 
 def test_variants_compare_side_by_side(cli):

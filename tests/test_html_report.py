@@ -126,6 +126,8 @@ def test_the_waterfall_zooms_and_tells_what_is_under_the_pointer(show, with_time
     assert share() == 2 / 4.6
     row.click()
     assert share() == 1 / 1.2
+    page.evaluate("new Promise(requestAnimationFrame)")  # the scroll to the row hides the tip
+    row.locator(".track").hover()
     assert page.get_by_role("tooltip").inner_text().splitlines() == [
         f"import of {words.plain(PACKAGE)}",
         "2.00 s, from 100 ms; on the critical path",

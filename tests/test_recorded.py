@@ -60,7 +60,7 @@ def test_probes_and_tables_agree_and_events_keep_their_ids(name):
 
 def test_a_hit_in_the_drivers_cache_alone_names_what_was_loaded():
     (sample,) = replay("cudnn-gpu")["app.py"]["samples"]
-    assert "read" in activity(msgspec.convert(sample["warm"], Start))
+    assert "CUDA driver 5 reused" in activity(msgspec.convert(sample["warm"], Start))
 
 
 def test_a_lookup_names_its_graph():

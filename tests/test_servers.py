@@ -150,7 +150,7 @@ def test_detached_remote_caches_are_named(cli):
 def test_the_new_node_drill_runs_only_when_named_and_reads_from_disk(cli):
     weights = cli.folder / "weights.safetensors"
     weights.write_bytes(os.urandom(8 << 20))
-    script = "cat weights.safetensors > /dev/null; test -s {cache}/k || echo built > {cache}/k"
+    script = "cat weights.safetensors > /dev/null; cat {cache}/k || echo built > {cache}/k"
     outcome = cli("rehearse", "--name=app", "--drill=new-node", "--", "sh", "-c", script)
     result = outcome["exec/app@new-node"]
     if result["status"] == "skipped":

@@ -48,7 +48,7 @@ def test_imports_go_by_package_with_the_line_that_pulled_each_in(planter):
     planter.write("mine/__init__.py", "")
     planter.write("mine/tables.py", "import busy\nbusy.spin(0.3)\nimport outer")
     found = Found(planter.start("import os\nimport mine.tables"))
-    assert found.has("imports", "inner", 0.4).where == "tables.py:3 > outer > outer/deep.py:3"
+    assert found.has("imports", "inner", 0.4).where == "tables.py:3 > outer/deep.py:3"
     assert found.has("imports", "outer", 0.19).where == "tables.py:3"
     assert found.has("imports", "mine.tables", 0.29).where == "app.py:2"
 

@@ -10,7 +10,7 @@ from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
 from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Finding
-from coldwarm.wording import counted, listed
+from coldwarm.wording import counted, from_home, listed
 
 MOVE_IT = (
     "Let the program take the folder from the usual variable, from one of its own that you name "
@@ -57,15 +57,15 @@ def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
     for cache, path in outside.items():
         yield Finding(
             code="not-cold",
-            message=f"The {cache} cache is at {path}, outside the sandbox. coldwarm leaves that "
-            "folder alone, so a cold start may find it filled.",
+            message=f"The {cache} cache is at {from_home(path)}, outside the sandbox. coldwarm "
+            "leaves that folder alone, so a cold start may find it filled.",
             advice=MOVE_IT,
         )
     if uncovered := [path for path in case.uncovered if path not in outside.values()]:
         yield Finding(
             code="not-cold",
-            message=f"The program keeps a cache in {listed(uncovered)}, outside the sandbox, which "
-            "coldwarm could not cover here. So a cold start may find it filled.",
+            message=f"The program keeps a cache in {listed(map(from_home, uncovered))}, outside the "
+            "sandbox, which coldwarm could not cover here. So a cold start may find it filled.",
             advice=f"{MOVE_IT} `coldwarm doctor` says what covering needs.",
         )
     elif leaks := verdict.leaks(case):
