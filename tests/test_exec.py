@@ -5,6 +5,7 @@ import shutil
 import socket
 
 import pytest
+from test_outside_kernel import forbid
 
 FAKE = ("--runs", "1")
 KERNEL = "import fakec; fakec.build('kernel')"
@@ -136,12 +137,12 @@ def test_a_hit_while_a_compiler_builds_is_partial(cli):
 
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_ccache(cli):
-    cli.write("a.c", "int salt = SALT;\n" + C_SOURCE)
+    cli.write("a.c", "#include <regex.h>\n#include <math.h>\nint salt = SALT;\n" + C_SOURCE)
     os.utime(cli.folder / "a.c", (1, 1))
     (cli.folder / "gcc").symlink_to(shutil.which("ccache"))
     commands = {
         "hits": "ccache gcc -DSALT=1 -c a.c -o a.o && gcc a.o -o a",
-        "disguised": "./gcc -DSALT=1 -c a.c -o a.o",
+        "disguised": "./gcc -O2 -DSALT=1 -c a.c -o a.o",
         "misses": "ccache gcc -DSALT=$$ -c a.c -o a.o",
     }
     names = [word for name in commands for word in ("--name", name)]
@@ -164,6 +165,7 @@ def test_a_compiler_that_went_unseen_is_no_leak_if_its_output_was_written_again(
         "if not os.path.exists('a.o') or os.environ['AGAIN']: open('a.o', 'w').close()"
     )
     (cli.folder / "cc").symlink_to(shutil.which("true"))
+    cli.before_exec = lambda: forbid("unshare", "seccomp")  # or the leak would be covered
     for again, leaks in (("1", False), ("", True)):
         outcome = cli("exec", "--runs=1", f"--env=AGAIN={again}", "--", "python", "-c", program)
         assert ("not-cold" in outcome.findings()) == leaks, outcome

@@ -100,11 +100,12 @@ def promoted_layers(cold: Evidence, warm: Evidence | None = None) -> set[str]:
 def spared_builds(first: Evidence, later: Evidence) -> list[str]:
     """What a compiler wrote outside the sandbox, so that a later start had no need to run it."""
     again = {build.output for build in later.builds}
-    # A brief compiler may have run unseen, if its output was written again.
+    # An output that was written again came from a compiler's cache, or from a brief, unseen run.
+    restored = any(owner.wrappers for owner in registry.owners(work(later).loaded))
     again |= {
         build.output
         for build in first.builds
-        if build.output and build.ended - build.began < LONGEST_LOOK_AWAY_S
+        if build.output and (restored or build.ended - build.began < LONGEST_LOOK_AWAY_S)
         if later.output_stamps.get(build.output)
         not in (None, first.output_stamps.get(build.output))
     }
