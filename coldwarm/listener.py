@@ -1,9 +1,9 @@
 """What a run tells of itself while it goes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from coldwarm.results.model import Run
+from coldwarm.results.model import Run, Sample
 from coldwarm.settings import Settings
 
 
@@ -21,6 +21,9 @@ class Listener:
 
     def doing(self, text: str) -> None:
         """What the running start is doing, about once a second."""
+
+    def sampled(self, result_id: str, samples: Sequence[Sample]) -> None:
+        """A result has a further sample."""
 
     def expect(self, seconds: float) -> None:
         """About how long the run has left."""

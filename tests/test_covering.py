@@ -110,8 +110,8 @@ def test_a_program_with_nothing_suspect_costs_one_untimed_warm_start(cli, home):
     script = "cat settings.toml weights.safetensors; echo start >> starts.log"
     outcome = cli("exec", "--runs=2", "--", "sh", "-c", script)
     assert (outcome.result["verdict"], outcome.result["findings"]) == ("none", [])
-    assert len((cli.folder / "starts.log").read_text().split()) == 1 + 2 * 2 + 1
-    assert "No cache was found outside the sandbox" in " ".join(outcome.stdout.split())
+    assert len((cli.folder / "starts.log").read_text().split()) == 2 * 2 + 1
+    assert "It used no cache outside the sandbox" in " ".join(outcome.stdout.split())
 
 
 @pytest.mark.parametrize("forbidden", [("unshare",), ("unshare", "seccomp")], ids=" and ".join)

@@ -15,6 +15,7 @@ COMMANDS = {
     "exec": "Measure any unchanged command.",
     "rehearse": "Try a cache against what deployment does to it.",
     "routes": "Rank the ways to start warm.",
+    "show": "Print a stored result again.",
     "compare": "Compare two results.",
     "check": "Judge a store's newest run against its history.",
     "nightly": "Measure into a store, check and report; silent while all is well.",

@@ -1,18 +1,22 @@
 """What the measuring commands add to the library: signals, printing and the exit status."""
 
 import contextlib
+import os
 import signal
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
 from coldwarm import api
-from coldwarm.cli.options import to_keywords
+from coldwarm.cli.options import defining_words, to_keywords
 from coldwarm.errors import ColdwarmError
 from coldwarm.history import budget
 from coldwarm.judge.gate import why_gate_fails
+from coldwarm.redact import Secrets
 from coldwarm.report import text, words
+from coldwarm.report.answer import Asked
 from coldwarm.report.progress import Progress
 from coldwarm.results.model import Run
 from coldwarm.settings import Settings
@@ -22,9 +26,9 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Terminal(Progress):
-    def __init__(self, stop_listening: Callable[[], None]) -> None:
+    def __init__(self, stop_listening: Callable[[], None], verbose: bool, asked: Asked) -> None:
         super().__init__()
-        self._stop_listening = stop_listening
+        self._stop_listening, self._verbose, self._asked = stop_listening, verbose, asked
         self.settings = Settings()
 
     def closing(self) -> None:
@@ -33,13 +37,13 @@ class Terminal(Progress):
     def finished(self, run: Run, settings: Settings) -> None:
         self.settings = settings
         if run.results and settings.json != "/dev/stdout":
-            text.show(run)
+            text.show(run, verbose=self._verbose, asked=self._asked)
 
 
 def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
     """Call a function of `coldwarm.api` with a command's parameters; return the exit status."""
     with _stoppable() as stop_listening:
-        terminal = Terminal(stop_listening)
+        terminal = Terminal(stop_listening, params.pop("verbose", False), _asked(args, params))
         try:
             run = function(*args, progress=terminal, **to_keywords(params))
         except api.Interrupted as interruption:
@@ -59,6 +63,13 @@ def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
     for line in failed:
         click.echo(words.plain(line), err=True)
     return 3 if failed else 0
+
+
+def _asked(args: Sequence[Any], params: Mapping[str, Any]) -> Asked:
+    words = defining_words(params)
+    env = params.get("env", {})
+    secrets = Secrets(os.environ, env, commands=[sys.argv[1:]], texts=params.get("data", ()))
+    return Asked(secrets.command(words), [each for each in args if isinstance(each, str)])
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """The options that the measuring commands share. Unset ones leave the settings file's value."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +9,10 @@ import click
 from coldwarm.cli import steady_options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+DEFINING = (
+    "config", "device", "python", "env", "variant", "cache_var", "cache_dir", "timeout",
+    "ready_when", "ready_port", "ready_url", "header",
+)  # fmt: skip
 
 
 def pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -59,7 +63,9 @@ PLANNING = [
         help="Settings. Default: the nearest coldwarm.toml, or [tool.coldwarm] in pyproject.toml.",
     ),
 ]
+VERBOSE = click.option("-v", "--verbose", is_flag=True, help="Print all of the detail.")
 MEASURING = [
+    VERBOSE,
     *PLANNING,
     click.option("--device", metavar="NAME", help="auto (a GPU if there is one), cpu or cuda:N."),
     click.option(
@@ -160,6 +166,20 @@ def request_order(args: list[str]) -> tuple[str, ...]:
     """click keeps each option's values apart, and --data belongs to the --request before it."""
     flags = (word.partition("=")[0] for word in args[: (*args, "--").index("--")])
     return tuple(flag[2:] for flag in flags if flag in ("--request", "--data"))
+
+
+def defining_words(params: Mapping[str, Any]) -> list[str]:
+    """The options that say what is measured, each as a flag and a value."""
+    pairs: list[tuple[str, object]] = []
+    for name in DEFINING:
+        given = params.get(name)
+        if isinstance(given, dict):
+            lists = {k: v if isinstance(v, list) else [v] for k, v in given.items()}
+            given = tuple(f"{k}={each}" for k, values in lists.items() for each in values)
+        pairs += [(name, each) for each in (given if isinstance(given, tuple) else [given]) if each]
+    left = {name: list(params.get(name, ())) for name in ("request", "data")}
+    pairs += [(name, left[name].pop(0)) for name in params.get("request_order", ()) if left[name]]
+    return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
 def using(*groups: Iterable[Any]) -> Callable[[Function], Function]:

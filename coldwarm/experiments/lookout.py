@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,18 +18,21 @@ from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.starts import plan_start
 from coldwarm.experiments.variants import Extras
+from coldwarm.judge.account import stored_uncounted
 from coldwarm.judge.outside_kinds import Surroundings
 from coldwarm.launch import environment
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.outside.abilities import why_not_covered, why_not_traced
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import cover_prefix
+from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Outside
 from coldwarm.wording import from_home, listed
 
 # A start that fails for want of a file may wait for it instead.
 TRIAL_PATIENCE = 4
 LEAST_TRIAL_PATIENCE_S = 30.0
+NOT_FILES = ("/proc/", "/sys/", "/dev/")
 
 
 class Lookout:
@@ -39,6 +43,7 @@ class Lookout:
         self.uncovered = [path for place in session.places if refused for path in place.paths]
         self.sampled: Evidence | None = None  # the untimed warm start, with its stacks
         self.files_used: list[str] | None = None  # by that start, where it could be traced
+        self.left_by_cold: list[str] = []  # such as downloads, which make it a first run
         self.has_looked = job.eager
         self._why_not_covered = refused
         self._why_not_checked: str | None = None
@@ -79,10 +84,26 @@ class Lookout:
             )
             self.files_used = list(dict.fromkeys(each.path for each in opened))
             self._search(sandbox, warm, self._cold_trace)
-            self._look_behind(warm, found=self.places != before)
+            self.left_by_cold = self._left_by(cold, warm)
+            untraced = cold.is_command and self._cold_trace is None
+            self._look_behind(warm, self.places != before or (untraced and stored_uncounted(cold)))
         return self.places != before
 
-    def _look_behind(self, warm: Trace, found: bool) -> None:
+    def _left_by(self, cold: Evidence, warm: Trace) -> list[str]:
+        """What the cold start made outside the sandbox, and later starts only use."""
+        around, to_epoch = self._around(), time.time() - time.monotonic()
+        began, ended = cold.spawned - FILE_CLOCK_LAG_S, cold.exited or cold.spawned
+        left = []
+        for path, state in warm.files.items():
+            if state.changed or state.content == "folder" or path.endswith(".pyc"):
+                continue
+            with contextlib.suppress(OSError):  # by ctime, since a download may keep an old mtime
+                made = began <= os.stat(path).st_ctime - to_epoch <= ended
+                if made and not path.startswith(NOT_FILES) and around.kind(path) != "own":
+                    left.append(path)
+        return left
+
+    def _look_behind(self, warm: Trace, suspected: bool) -> None:
         """A cache that serves only while compiling is used by no warm start."""
         cold, around = self._cold_trace, self._around()
         made = cold is not None and any(
@@ -92,8 +113,8 @@ class Lookout:
         )
         with self._session.sandbox() as sandbox:
             sandbox.cover(self.places)
-            if found or made:
-                self._say("looking behind what was found (untimed)")
+            if suspected or made:
+                self._say("looking for caches that only a cold start uses (untimed)")
                 _, cold = self._traced(sandbox, "traced-cold", Extras())
             if cold is not None:
                 unseen = replace(
@@ -109,9 +130,9 @@ class Lookout:
         reason = why_not_traced()
         output = None if reason else self._session.workspace.new_folder() / "trace"
         evidence = self._start(sandbox, label, dataclasses.replace(extras, trace=output))
-        trace = prefixes.read_trace(output) if output and output.exists() else None
         if evidence.error:
-            reason, trace = reason or f"the traced start failed: {evidence.error}", None
+            reason = reason or f"the traced start failed: {evidence.error}"
+        trace = prefixes.read_trace(output) if output and not reason and output.exists() else None
         self._why_not_checked = self._why_not_checked or reason or (trace.blind if trace else None)
         return evidence, trace
 

@@ -7,15 +7,12 @@ from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.session import Session
+from coldwarm.judge.first_run import bytecode_s, compiled_source, waited_for_disk
 from coldwarm.judge.result_findings import NOTABLE_BYTECODE_S
 from coldwarm.launch.plan import StartPlan, Worker
 from coldwarm.launch.workspace import bytecode_folder
 from coldwarm.protocol import requests
 from coldwarm.results.model import Check
-
-# A first sample that spent more than this on the disk or on bytecode is done again.
-UNPRIMED_BYTES = 32 << 20
-UNPRIMED_SHARE = 0.01
 
 
 @dataclass
@@ -34,12 +31,6 @@ def sharing_key(job: ScenarioJob) -> tuple[object, ...]:
     """Variants that differ only in how they are compiled have one reference."""
     env = tuple(sorted(job.env.items()))
     return job.file.path, job.framework, job.interpreter.path, job.builder, job.params, env
-
-
-def bytecode_s(evidence: Evidence) -> float:
-    """What compiling Python source cost the start, up to its result."""
-    spans = [s for s in evidence.spans if s.part == "bytecode" and s.pid not in evidence.helpers]
-    return sum(s.t - s.began for s in spans if evidence.ready is None or s.t <= evidence.ready)
 
 
 def supply_bytecode(session: Session, job: ScenarioJob) -> None:
@@ -71,14 +62,11 @@ def was_unprimed(session: Session, job: ScenarioJob, start: Evidence) -> bool:
     """Whether the start paid for what the first process should have done. Mends that, if so."""
     if start.error or start.ready is None:
         return False
-    spent = bytecode_s(start)
-    if not job.interpreter.bytecode and spent >= NOTABLE_BYTECODE_S:
+    if not job.interpreter.bytecode and bytecode_s(start) >= NOTABLE_BYTECODE_S:
         supply_bytecode(session, job)
         make(session, job, prime=True)
         return True
-    wrote_bytecode = spent > max(UNPRIMED_SHARE * (start.ready - start.spawned), 0.02)
-    supplied = bool(job.interpreter.bytecode)
-    return start.disk_read_bytes > UNPRIMED_BYTES or (supplied and wrote_bytecode)
+    return waited_for_disk(start) or bool(job.interpreter.bytecode and compiled_source(start))
 
 
 def confirmed(session: Session, reference: Reference, check: Check) -> Check:

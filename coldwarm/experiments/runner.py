@@ -8,11 +8,12 @@ from typing import Protocol
 
 from coldwarm.errors import BadInput
 from coldwarm.experiments import reference
-from coldwarm.experiments.jobs import AnyJob, Job, ScenarioJob
+from coldwarm.experiments.jobs import AnyJob, CommandJob, Job, ScenarioJob
 from coldwarm.experiments.reference import Reference
 from coldwarm.experiments.sampling import Sampler
 from coldwarm.experiments.session import Session
 from coldwarm.judge import summary
+from coldwarm.launch.outside.abilities import why_not_traced
 from coldwarm.results.model import Result
 
 
@@ -36,12 +37,15 @@ class Runner:
         # One scenario after another, so that what is compared is measured close together.
         for _, members in itertools.groupby(self.samplers, key=lambda each: each.job.scenario):
             group = list(members)
-            prepare(self.session, group)
+            # A traced start shows whether a command's first sample was its first run too.
+            if not isinstance(group[0].job, CommandJob) or why_not_traced():
+                prepare(self.session, group)
             for number in range(1, self.session.settings.runs + 1):
                 for sampler in group:
                     if sampler.ledger.going:
                         self._expect()
                         sampler.take_sample(number)
+                        self.session.listener.sampled(sampler.job.id, sampler.ledger.draft.samples)
                         yield
             for sampler in group:
                 if sampler.reference:

@@ -20,11 +20,12 @@ from coldwarm.experiments.reference import Reference
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.starts import plan_start
 from coldwarm.experiments.variants import Extras, Treatment, Variant
-from coldwarm.judge import findings, key_diff, outputs, verdict
+from coldwarm.judge import findings, first_run, key_diff, outputs, verdict
 from coldwarm.judge.attempts import Attempt
 from coldwarm.judge.misses import Explanation
 from coldwarm.judge.noise import judge_noise
 from coldwarm.judge.responses import compare_responses
+from coldwarm.judge.steady_findings import warm_may_be_slower
 from coldwarm.judge.verdict import Case
 from coldwarm.launch import environment, harm, versions
 from coldwarm.launch.plan import StartPlan
@@ -32,6 +33,7 @@ from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Running
 from coldwarm.results.model import Check, Sample
 from coldwarm.results.noise import Noise
+from coldwarm.wording import from_home
 
 STEADY_SAMPLES = 3
 EDITED = "its scenario file was changed during the run, so the samples would be of two programs"
@@ -67,6 +69,7 @@ class Sampler:
         self.peer: Reference | None = None  # of another implementation, for same_output
         self._explanation: Explanation | None = None
         self._retakes = MOST_RETAKES
+        self._compiles_nothing = False
         self.sample_s = 0.0  # how long the next sample is likely to take, once that is known
 
     def vary(self, variant: Variant) -> "Sampler":
@@ -102,6 +105,9 @@ class Sampler:
     def take_sample(self, number: int) -> None:
         """A plain one, as `run` and `exec` take it."""
         settings = self.session.settings
+        if self._compiles_nothing:
+            self._single_start(number)
+            return
         with self.sandbox(f"{self.job.id}-{number}") as sandbox:
             filled, _ = self.sample(sandbox, number, steady=number <= STEADY_SAMPLES)
             if filled.outputs:
@@ -109,14 +115,31 @@ class Sampler:
         if settings.baseline and self.ledger.going and filled.cold:
             self._baseline(number, filled.cold.evidence)
 
+    def _single_start(self, number: int) -> None:
+        """With nothing in any cache, one start is both the cold and the warm one."""
+        self.say(f"start {number} of {self.session.settings.runs}")
+        with self.sandbox(f"{self.job.id}-{number}") as sandbox:
+            empty, extras = Filled(sandbox, None), Extras(steady=number <= STEADY_SAMPLES)
+            only = self.warm(empty, "warm", extras)
+            while self.may_retake(only.evidence):
+                only = self.warm(empty, "warm", extras)
+        self.sample_s = _lifetime_s(only.evidence)
+        sample = Sample(cold=only.start, warm=only.start, verdict=only.verdict, cache_bytes=0)
+        self.ledger.add(sample, {"warm": only})
+        if only.verdict and not self.job.variant:
+            self.ledger.timed.add(only.evidence, only.evidence, self.lookout.sampled)
+
     def sample(
         self, sandbox: Sandbox, number: int, *, steady: bool = False, save: bool = False
     ) -> tuple[Filled, Attempt | None]:
         """Start cold and then warm, and enter that with its findings. `save` keeps the cache."""
         which = f"start {number} of {self.session.settings.runs}"
+        # Later cold starts' steady state would only confirm that the warm one is no slower.
+        samples = self.ledger.draft.samples
+        cold_extras = Extras(steady=steady and (not samples or warm_may_be_slower(samples[0])))
         while True:
             self.say(f"cold {which}")
-            filled = self.fill(sandbox, "cold", Extras(steady=steady), may_discard=number == 1)
+            filled = self.fill(sandbox, "cold", cold_extras, may_discard=number == 1)
             cold = filled.cold
             assert cold
             if cold.evidence.error:
@@ -128,12 +151,17 @@ class Sampler:
                 break
             if self.lookout.look(sandbox, cold.evidence):
                 self.say("discarded, since that cache was warm")
+            elif why := self._why_first_run(cold.evidence, starts[0]):
+                self.say(f"discarded, since the cold start had to {why}")
             elif not self.may_retake(cold.evidence, starts[0]):
                 break
+            self.first = self.first or cold.evidence
+        self._learn_from(cold.evidence, starts[0])
         self.ledger.draft.outside = self.lookout.as_stored()
         self.sample_s = sum(map(_lifetime_s, (cold.evidence, *starts)))
         warm, *later = (self._judge(filled, evidence) for evidence in starts)
         written = cold.evidence.covered_writes()
+        self._compiles_nothing = self._is_plain(cold.evidence, warm)
         sample = Sample(
             cold=cold.start,
             warm=warm.start,
@@ -152,6 +180,32 @@ class Sampler:
             if each.verdict:
                 self._find(sandbox, cold.evidence, each)
         return filled, warm
+
+    def _why_first_run(self, cold: Evidence, warm: Evidence) -> str | None:
+        """What only a command's very first start pays for."""
+        if self.first:
+            return None
+        if left := self.lookout.left_by_cold:
+            return f"make {from_home(left[0])}"
+        return "write bytecode" if first_run.wrote_bytecode(cold, warm) else None
+
+    def _learn_from(self, cold: Evidence, warm: Evidence) -> None:
+        """What a command's untimed first start would have told."""
+        if cold.is_command and not self.ledger.draft.versions:
+            self.ledger.draft.versions = versions.of_command(cold)
+        if self.first or warm.error or not (cold.served and warm.served):
+            return
+        if compare_responses(warm.served.responses, [cold.served.responses]).needs_second_cold:
+            self.say("another cold start, to see what differs anyway (untimed)")
+            with self.sandbox(f"{self.job.id}-first") as sandbox:
+                plan = self._plan(Filled(sandbox, None), "first", PLAIN)
+                (self.first,) = self.session.start(sandbox, plan)
+
+    def _is_plain(self, cold: Evidence, warm: Attempt) -> bool:
+        settings = self.session.settings
+        if cold.is_command or settings.baseline or settings.warm_runs > 1:
+            return False
+        return warm.verdict == "none" and not (cold.written or cold.builds or cold.lookups)
 
     def _warm_starts(self, filled: Filled, extras: Extras, which: str) -> list[Evidence]:
         starts: list[Evidence] = []
@@ -196,6 +250,7 @@ class Sampler:
         (evidence,) = self.session.start(sandbox, plan, meanwhile=meanwhile)
         if may_discard and self.was_unprimed(evidence):
             self.say("discarded, since it waited for disk or bytecode")
+            self.first = self.first or evidence
             return self.fill(sandbox, label, extras, may_discard=False)
         return Filled(sandbox, self._judge(empty, evidence), saved, keys=empty.keys)
 
@@ -233,7 +288,9 @@ class Sampler:
 
     def was_unprimed(self, evidence: Evidence) -> bool:
         job = self.job
-        return isinstance(job, ScenarioJob) and reference.was_unprimed(self.session, job, evidence)
+        if isinstance(job, ScenarioJob):
+            return reference.was_unprimed(self.session, job, evidence)
+        return not (self.first or evidence.error) and first_run.waited_for_disk(evidence)
 
     def _plan(
         self, filled: Filled, label: str, extras: Extras, save: Path | None = None
@@ -242,9 +299,11 @@ class Sampler:
         self.ledger.draft.env = environment.recorded(job.changes(sandbox, settings, {}), sandbox)
         self.ledger.draft.outside = self.lookout.as_stored()
         compare = {"cold": str(filled.outputs)} if filled.outputs else {}
-        if self.reference and self.reference.usable and not job.eager:
+        # After the first sample, a cold start is checked through the warm one that is held to it.
+        is_first = not self.ledger.draft.samples
+        if self.reference and self.reference.usable and not job.eager and (is_first or not save):
             compare["eager"] = str(self.reference.outputs)
-        if self.peer:
+        if self.peer and is_first:
             compare[self.peer.job.id] = str(self.peer.outputs)
         plan = plan_start(
             job,

@@ -76,6 +76,11 @@ def uncounted_entries(evidence: Evidence) -> list[File]:
     return [file for file in _new_entries(evidence) if file.layer in counted - missed]
 
 
+def stored_uncounted(cold: Evidence) -> bool:
+    """Whether it filled a cache that no integration counts, so that its ways are unknown."""
+    return bool(work(cold).stored - cold.watched - {each.layer for each in cold.lookups})
+
+
 def unstored_hits(warm: Evidence) -> list[Lookup]:
     """Hits on keys that no start in this sandbox had stored, so that they came from elsewhere."""
     known = warm.inherited_keys | {each.key for each in warm.lookups if each.outcome != "hit"}

@@ -64,8 +64,8 @@ def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
     if uncovered := [path for path in case.uncovered if path not in outside.values()]:
         yield Finding(
             code="not-cold",
-            message=f"The program keeps a cache in {listed(map(from_home, uncovered))}, outside the "
-            "sandbox, which coldwarm could not cover here. So a cold start may find it filled.",
+            message=f"The program keeps a cache in {listed(map(from_home, uncovered))}, outside "
+            "the sandbox, which coldwarm could not cover here. So a cold start may find it filled.",
             advice=f"{MOVE_IT} `coldwarm doctor` says what covering needs.",
         )
     elif leaks := verdict.leaks(case):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from coldwarm.judge import summary
 from coldwarm.judge.steady_summary import known, worst_state
 from coldwarm.results.findings import Finding
-from coldwarm.results.model import Result, Start
+from coldwarm.results.model import Result, Sample, Start
 from coldwarm.results.steady import Steady
 from coldwarm.wording import seconds
 
@@ -197,6 +197,17 @@ def _warm_against_cold(result: Result) -> Iterator[Finding]:
             message=f"A warm start takes more memory than a cold one ({'; '.join(larger)}).",
             advice="Set memory limits by the warm figure.",
         )
+
+
+def warm_may_be_slower(sample: Sample) -> bool:
+    """Whether one sample gives a reason to compare in the next ones too."""
+    colds, warms = (start.shapes if start else [] for start in (sample.cold, sample.warm))
+    for cold, warm in zip(colds, warms, strict=False):
+        for kind in ("device", "wall"):
+            before, after = (getattr(call.steady, f"{kind}_s", None) for call in (cold, warm))
+            if before and after and after >= LEAST_RATIO[kind] * before:
+                return True
+    return False
 
 
 def _clearly_more(cold: list[float], warm: list[float], least_ratio: float, chance: float) -> bool:

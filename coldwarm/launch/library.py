@@ -1,6 +1,8 @@
 """The run's own copy of what measured processes import, so that they need nothing installed."""
 
+import py_compile
 import shutil
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from coldwarm import registry
 
 PACKAGE = Path(__file__).parents[1]
 WORKER = "coldwarm_worker.py"
+HOOKED = ("sitecustomize.py", "coldwarm/hook/*.py", "coldwarm/integrations/*/probe*.py")
 WORKER_SCRIPT = """\
 from coldwarm.worker.entry import main
 
@@ -30,6 +33,16 @@ def install(folder: Path) -> None:
     (copy / "hook" / "table.py").write_text(_table())
     shutil.copy(PACKAGE / "hook" / "sitecustomize.py", folder)
     (folder / WORKER).write_text(WORKER_SCRIPT)
+    for pattern in HOOKED:
+        for source in folder.glob(pattern):
+            _compile(source)
+
+
+def _compile(source: Path) -> None:
+    """Or the first timed start would."""
+    target = source.parent / "__pycache__" / f"{source.stem}.{sys.implementation.cache_tag}.pyc"
+    if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
+        py_compile.compile(str(source), str(target), quiet=2)
 
 
 def _copy(source: str | Path, target: str | Path) -> None:

@@ -1,5 +1,7 @@
 """Tables and paragraphs for the terminal, in which users' text stays text."""
 
+import os
+import shlex
 import sys
 import textwrap
 
@@ -29,7 +31,8 @@ STYLES = {
 
 def console() -> Console:
     plain_console = Console(markup=False, highlight=False, emoji=False)
-    plain_console.width = min(plain_console.width, WIDTH) if sys.stdout.isatty() else WIDTH
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    plain_console.width = min(plain_console.width, WIDTH) if has_width else WIDTH
     return plain_console
 
 
@@ -65,6 +68,17 @@ def add_row(target: Table, *cells: str | tuple[str, ...]) -> None:
 def heading(out: Console, text: str) -> None:
     out.print()
     out.print(Text(plain(text), "bold"))
+
+
+def command(out: Console, text: str) -> None:
+    """Continued with backslashes, so that it can be pasted."""
+    lines = [" "]
+    for word in map(shlex.quote, shlex.split(text)):
+        if len(lines[-1]) + len(word) + 3 > out.width and lines[-1].strip():
+            lines.append("   ")
+        lines[-1] += f" {word}"
+    # A word with a line break in it cannot be shown as it is, and so cannot be pasted.
+    out.print(Text(" \\\n".join(map(plain, lines)), "bold"), soft_wrap=True)
 
 
 def paragraph(out: Console, text: str, indent: int = 0, hang: int = 0) -> None:

@@ -1,53 +1,72 @@
-"""Progress on stderr: one live line on a terminal, plain lines anywhere else."""
+"""Progress on stderr: live lines on a terminal, plain lines anywhere else."""
 
 import contextlib
 import sys
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from coldwarm.judge import summary, verdict
 from coldwarm.listener import Listener
-from coldwarm.report.words import plain
+from coldwarm.report.words import counted, plain, seconds
+from coldwarm.results.model import Sample
+
+MOST_ROWS = 12
 
 
 class Progress(Listener):
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._live: Any = None
-        self._step, self._due = "", 0.0
+        self._live: Live | None = None
+        self._step, self._doing, self._due = "Planning", "", 0.0
+        self._rows: dict[str, str] = {}
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         if not sys.stderr.isatty():
             yield
             return
-        from rich import progress
-        from rich.console import Console
-
         # Redrawn seldom, since it shares the CPUs with a timed start.
-        self._live = progress.Progress(
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.description}", markup=False),
+        self._live = Live(
             console=Console(stderr=True),
+            get_renderable=self._lines,
             transient=True,
             refresh_per_second=1,
             redirect_stdout=False,
         )
-        self._task = self._live.add_task("Planning", total=None)
         self.is_live = True
         with self._live:
             yield
 
+    def _lines(self) -> Text:
+        minutes, rest = divmod(int(time.monotonic() - self._began), 60)
+        now = f"{minutes}:{rest:02} {self._step}{self._doing and ', '}{self._doing}{self._left()}"
+        rows = list(self._rows.values())[-MOST_ROWS:]
+        return Text("\n".join(map(plain, [*rows, now])))
+
     def step(self, text: str) -> None:
-        self._step = text
+        self._step, self._doing = text, ""
         if self._live:
-            self.doing("")
+            self._live.refresh()
         else:
-            self.say(f"[{time.monotonic() - self._began:4.0f} s] {text}{self._left()}")
+            self._stamped(text + self._left())
 
     def doing(self, text: str) -> None:
-        line = f"{self._step}{text and ', '}{text}{self._left()}"
-        self._live.update(self._task, description=plain(line), refresh=not text)
+        self._doing = text
+
+    def sampled(self, result_id: str, samples: Sequence[Sample]) -> None:
+        cold = summary.median(each.cold.ready_s for each in samples if each.cold)
+        warm = summary.median(each.warm.ready_s for each in samples if each.warm)
+        if found := verdict.worst(each.verdict for each in samples):
+            self._rows[result_id] = row = (
+                f"{result_id}: {found}, {seconds(cold)} cold and {seconds(warm)} warm, "
+                f"after {counted(len(samples), 'sample')}"
+            )
+            if not self._live:
+                self._stamped(row)
 
     def expect(self, seconds: float) -> None:
         self._due = time.monotonic() + seconds
@@ -59,6 +78,9 @@ class Progress(Listener):
         return (
             f" (about {f'{round(left / 5) * 5} s' if left < 90 else f'{left / 60:.0f} min'} left)"
         )
+
+    def _stamped(self, text: str) -> None:
+        self.say(f"[{time.monotonic() - self._began:4.0f} s] {text}")
 
     def say(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not end a run

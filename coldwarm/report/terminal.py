@@ -1,11 +1,11 @@
-"""The results of `run` and `exec` in the terminal."""
+"""The results of `run` and `exec` in the terminal, in full."""
 
 import itertools
 
 from rich.console import Console
 
-from coldwarm.report import layout, steady, terminal_detail, terminal_server
-from coldwarm.report.words import counted, plain, seconds, size, speedup
+from coldwarm.report import grid, layout, steady, terminal_detail, terminal_server
+from coldwarm.report.words import counted, name_of, plain, seconds, size, speedup
 from coldwarm.results.model import Result, Run, Times
 from coldwarm.wording import listed
 
@@ -48,40 +48,32 @@ def title(name: str, results: list[Result], run: Run) -> str:
     return ", ".join(parts) + ("" if run.complete else " (not complete)")
 
 
-def _name(result: Result, results: list[Result]) -> str:
+def row_name(result: Result, results: list[Result]) -> str:
     mixed = len({each.device for each in results if each.device}) > 1
-    name = terminal_detail.name_of(result)
+    name = name_of(result)
     return f"{name} (cpu)" if mixed and result.device == "cpu" else name
 
 
 def _scenario_table(out: Console, results: list[Result]) -> None:
-    table = layout.table(
-        "",
-        "verdict",
-        "compile +\nfirst run",
-        "cache load\n+ run",
-        "speed-up\n(range)",
-        "spawn to\nresult",
-        "cache\nsize",
-        "steady\nstate",
-        "beats eager\nafter calls",
-        left=2,
-    )
+    headers = ["verdict", "compile +\nfirst run", "cache load\n+ run", "speed-up\n(range)"]
+    headers += ["spawn to\nresult", "cache\nsize", "steady\nstate", "calls to\nbeat eager"]
+    rows: list[list[grid.Cell]] = []
     for result in results:
         cold, warm = result.cold or Times(), result.warm or Times()
-        layout.add_row(
-            table,
-            _name(result, results),
-            outcome(result),
-            seconds(cold.first_run_s),
-            seconds(warm.first_run_s),
-            _speedup(result),
-            _pair(seconds(cold.ready_s), seconds(warm.ready_s)),
-            size(result.cache_bytes),
-            _steady(result),
-            _break_even(result),
+        rows.append(
+            [
+                row_name(result, results),
+                outcome(result),
+                seconds(cold.first_run_s),
+                seconds(warm.first_run_s),
+                _speedup(result),
+                _pair(seconds(cold.ready_s), seconds(warm.ready_s)),
+                size(result.cache_bytes),
+                _steady(result),
+                _break_even(result),
+            ]
         )
-    out.print(table)
+    grid.show(out, headers, rows)
 
 
 def _command_table(out: Console, results: list[Result]) -> None:
@@ -90,18 +82,14 @@ def _command_table(out: Console, results: list[Result]) -> None:
     if any(times.first_response_s for times in starts):
         goals["first_response_s"] = "response"
     headers = [f"{side}: spawn\nto {goal}" for goal in goals.values() for side in ("cold", "warm")]
-    table = layout.table("", "verdict", *headers, "speed-up\n(range)", "cache\nsize", left=2)
+    rows: list[list[grid.Cell]] = []
     for result in results:
         sides = [times or Times() for times in (result.cold, result.warm)]
-        layout.add_row(
-            table,
-            terminal_detail.name_of(result),
-            outcome(result),
-            *(seconds(getattr(times, key)) for key in goals for times in sides),
-            _speedup(result),
-            size(result.cache_bytes),
+        figures = [seconds(getattr(times, key)) for key in goals for times in sides]
+        rows.append(
+            [name_of(result), outcome(result), *figures, _speedup(result), size(result.cache_bytes)]
         )
-    out.print(table)
+    grid.show(out, ["verdict", *headers, "speed-up\n(range)", "cache\nsize"], rows)
 
 
 def outcome(result: Result) -> str:
@@ -136,7 +124,7 @@ def _break_even(result: Result) -> tuple[str, ...]:
     calls = result.break_even.cold_calls, result.break_even.warm_calls
     if calls == (None, None):
         return ("never",)
-    return _pair(*map(_roughly, calls))
+    return f"{_roughly(calls[0])} if cold", f"{_roughly(calls[1])} if warm"
 
 
 def _roughly(calls: int | None) -> str:
@@ -154,7 +142,7 @@ def findings(out: Console, results: list[Result]) -> None:
     """What several results share word for word is said once."""
     said: dict[tuple[str, ...], list[str]] = {}
     for result in results:
-        name = terminal_detail.name_of(result)
+        name = name_of(result)
         explained = result.status == "wrong-output" and result.findings
         if result.reason and not explained:
             said.setdefault((result.status, result.reason, ""), []).append(name)

@@ -9,7 +9,7 @@ from coldwarm import registry
 from coldwarm.protocol.parts import PARTS
 from coldwarm.registry import layer_name
 from coldwarm.report import layout, terminal_top
-from coldwarm.report.words import phase_name, seconds, size
+from coldwarm.report.words import name_of, phase_name, seconds, size
 from coldwarm.results.model import Layer, Outside, Result, Sample, Start, Times
 from coldwarm.wording import counted, from_home, listed
 
@@ -34,22 +34,23 @@ PEAKS = {
 RESULTS_A_TABLE = 4
 
 
-def name_of(result: Result) -> str:
-    return f"{result.name}@{result.variant}" if result.variant else result.name
-
-
 def part_name(part: str) -> str:
     return PART_NAMES.get(part, phase_name(part))
+
+
+def show_proofs(out: Console, results: list[Result], whole: bool = False) -> None:
+    layout.heading(out, "Proof")
+    for result in results:
+        text = " ".join([*_proof(result), *(caveats(result) if whole else ())])
+        layout.paragraph(out, f"{name_of(result)}: {text}", indent=2, hang=2)
+        for line in _processes(result):
+            layout.paragraph(out, line, indent=4, hang=2)
 
 
 def show(out: Console, results: list[Result]) -> None:
     if not results:
         return
-    layout.heading(out, "Proof")
-    for result in results:
-        layout.paragraph(out, f"{name_of(result)}: {' '.join(_proof(result))}", indent=2, hang=2)
-        for line in _processes(result):
-            layout.paragraph(out, line, indent=4, hang=2)
+    show_proofs(out, results, whole=True)
     _shapes(out, [result for result in results if len(result.shapes) > 1])
     layout.heading(out, "Where a start goes, in seconds")
     for first in range(0, len(results), RESULTS_A_TABLE):
@@ -79,6 +80,16 @@ def _proof(result: Result) -> Iterator[str]:
             yield "There were no counters, so the verdict rests on files and child processes."
     else:
         yield "no cache lookup, no cache file and no compiler in either start."
+    outside = result.outside
+    if outside and not (outside.covered or outside.uncovered or outside.why_not_checked):
+        yield "It used no cache outside the sandbox."
+    if same := [check.against for check in result.checks if check.outcome == "same"]:
+        yield f"Output matches {listed(same)}."
+
+
+def caveats(result: Result) -> Iterator[str]:
+    """What was done to the starts, what could not be done, and the further starts asked for."""
+    sample = _shown_sample(result)
     for number, (start, verdict) in enumerate(
         zip(sample.later_warm, sample.later_verdicts, strict=False), 2
     ):
@@ -92,14 +103,7 @@ def _proof(result: Result) -> Iterator[str]:
     removed = [name for name, value in result.env.items() if value is None]
     if detached := [name for name in removed if any(fnmatch(name, glob) for glob in remote)]:
         yield f"Remote caches were detached, by unsetting {listed(detached, 8)}."
-    yield from _outside(result.outside)
-    if same := [check.against for check in result.checks if check.outcome == "same"]:
-        yield f"Output matches {listed(same)}."
-
-
-def _outside(outside: Outside | None) -> Iterator[str]:
-    if outside is None:
-        return
+    outside = result.outside or Outside()
     if outside.covered:
         paths = listed(map(from_home, outside.covered), 8)
         yield f"Covered with a private folder, so that the cold start was cold: {paths}."
@@ -108,8 +112,6 @@ def _outside(outside: Outside | None) -> Iterator[str]:
         yield f"Not covered: {paths} ({outside.why_not_covered})."
     if outside.why_not_checked:
         yield f"Outside files were not checked: {outside.why_not_checked}."
-    elif not (outside.covered or outside.uncovered):
-        yield "No cache was found outside the sandbox."
 
 
 def activity(start: Start | None) -> str:

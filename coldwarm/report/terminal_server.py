@@ -6,8 +6,7 @@ from rich.console import Console
 
 from coldwarm.judge.responses import describe_budget
 from coldwarm.report import layout
-from coldwarm.report.terminal_detail import name_of
-from coldwarm.report.words import seconds
+from coldwarm.report.words import name_of, seconds
 from coldwarm.results.model import Result, Times
 
 STREAMED_S = 0.05  # an answer whose first byte comes this much earlier gets a row for that

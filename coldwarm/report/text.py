@@ -2,18 +2,29 @@
 
 from rich.console import Console
 
-from coldwarm.report import layout, terminal, terminal_deployment
+from coldwarm.report import layout, screen, terminal, terminal_deployment, terminal_detail
+from coldwarm.report.answer import Asked
 from coldwarm.results.model import Run
 
 
-def show(run: Run, out: Console | None = None) -> None:
+def show(
+    run: Run, out: Console | None = None, verbose: bool = False, asked: Asked | None = None
+) -> None:
     out = out or layout.console()
+    if not run.results:
+        return
     if any(result.drill for result in run.results):
         terminal_deployment.show_drills(out, run)
     elif any(result.route for result in run.results):
         terminal_deployment.show_routes(out, run)
+    elif not verbose:
+        screen.show(out, run, asked)
     else:
+        screen.show_answer(out, run.results, asked)
         terminal.show(out, run)
+        return
+    if verbose:
+        terminal_detail.show(out, [each for each in run.results if each.warm and each.samples])
 
 
 def as_text(run: Run) -> str:

@@ -19,6 +19,10 @@ def plain(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def name_of(result: Result) -> str:
+    return f"{result.name}@{result.variant}" if result.variant else result.name
+
+
 def amount(value: float | None, unit: str | None) -> str:
     return size(value) if unit == "bytes" else seconds(value)
 

@@ -17,12 +17,18 @@ from coldwarm.worker.adapter import Adapter
 if TYPE_CHECKING:
     from coldwarm.worker.steady.support import SteadySupport
 
+# What Inductor imports only while it compiles. Each release lacks some of them.
+INDUCTOR_MODULES = {
+    "": "compile_fx scheduler choices runtime.caching",
+    "codegen.": "cpp triton cpp_wrapper_gpu cpp_wrapper_cpu_array_ref halide memory_planning mps "
+    "pallas wrapper_fxir",
+    "fx_passes.": "joint_graph fuse_attention mkldnn_fusion pad_mm quantization",
+    "fx_passes.serialized_patterns._sfdp_pattern_": " ".join(map(str, range(1, 31))),
+}
 COMPILER_MODULES = (
-    "torch._inductor.compile_fx",
-    "torch._inductor.codegen.cpp",
-    "torch._inductor.codegen.triton",
-    "torch._inductor.fx_passes.joint_graph",
-    "torch._inductor.scheduler",
+    *(f"torch._inductor.{at}{n}" for at, names in INDUCTOR_MODULES.items() for n in names.split()),
+    "torch.utils.cpp_extension",
+    "sympy.tensor.tensor",
     "triton",
 )
 

@@ -242,7 +242,7 @@ def main() -> None:
     listen(seccomp.Listener(descriptors[0]), supervisor, recorder)
     os.close(descriptors[0])
     code = wrapper.wait(supervisor)
-    # The folder is gone if the parent was interrupted.
-    with contextlib.suppress(FileNotFoundError), open(plan["output"], "w") as file:
+    # The parent was interrupted and the folder is gone, or it will find the disk full by itself.
+    with contextlib.suppress(OSError), open(plan["output"], "w") as file:
         file.write(json.dumps(recorder.trace(plan["own"])))
     sys.exit(code)

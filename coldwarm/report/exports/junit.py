@@ -6,8 +6,7 @@ from coldwarm.history import metrics
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.judge.gate import why_no_hit
 from coldwarm.report import words
-from coldwarm.report.terminal_detail import name_of
-from coldwarm.report.words import plain
+from coldwarm.report.words import name_of, plain
 from coldwarm.results.model import Result, Run
 
 _TAGS = {"error": "error", "timeout": "error", "wrong-output": "failure", "skipped": "skipped"}

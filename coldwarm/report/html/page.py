@@ -8,6 +8,7 @@ from coldwarm.errors import BadInput
 from coldwarm.history import observations
 from coldwarm.history.gate import Gate
 from coldwarm.report import words
+from coldwarm.report.concerns import concerns
 from coldwarm.report.html import charts, views
 from coldwarm.report.judgement_outline import headline
 from coldwarm.results.model import Run
@@ -41,7 +42,7 @@ def render(run: Run, gate: Gate | None = None) -> str:
         commit=observations.short_commit(run.git_commit),
         scenarios=views.scenarios(run),
         deployments=views.deployments(run),
-        findings=views.findings(run),
+        findings=concerns(run.results),
         judgement=judgement,
         histories=charts.histories(gate, judgement) if gate and judgement else [],
         dates=[words.moment(stored.run.started) for stored in gate.history.runs] if gate else [],

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from coldwarm.report import words
+from coldwarm.report.answer import answer
 from coldwarm.report.html import waterfall
-from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Run, Shape, Times
 
 _COLOURS = 10
@@ -51,12 +51,13 @@ class Card:
 class ShapeRow:
     name: str
     cells: list[Shape | None]  # one for each of ScenarioView.timed
-    longest_s: float
+    longest_s: float  # of the whole table, so that any two bars can be compared
 
 
 @dataclass
 class ScenarioView:
     name: str
+    answer: str
     goal: str  # where the clock stops
     cards: list[Card]
     legends: dict[str, list[tuple[str, int]]]
@@ -92,16 +93,6 @@ def scenarios(run: Run) -> list[ScenarioView]:
         "parts": waterfall.part_colours(key for times in starts for key in times.parts),
     }
     return [_scenario(name, results, colours) for name, results in groups.items()]
-
-
-def findings(run: Run) -> list[tuple[list[str], Finding]]:
-    """Each finding once, with the results that have it."""
-    found: dict[tuple[str, ...], tuple[list[str], Finding]] = {}
-    for result in run.results:
-        for finding in result.findings:
-            key = (finding.code, finding.message, finding.advice, *finding.lines)
-            found.setdefault(key, ([], finding))[0].append(result.id)
-    return list(found.values())
 
 
 def deployments(run: Run) -> list[Deployment]:
@@ -174,7 +165,8 @@ def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int
     goal = "the first result"
     if all(result.command for result in results):
         goal = "ready" if any(times.exit_s != times.ready_s for times in starts) else "exit"
-    return ScenarioView(name, goal, cards, legends, timed, _shape_rows(timed), sorted(methods))
+    told, rows = answer(results).text, _shape_rows(timed)
+    return ScenarioView(name, told, goal, cards, legends, timed, rows, sorted(methods))
 
 
 def _starts(result: Result) -> list[tuple[str, Times]]:
@@ -226,10 +218,7 @@ def _figures(result: Result) -> list[tuple[str, str]]:
 
 def _shape_rows(cards: list[Card]) -> list[ShapeRow]:
     tables = [{shape.name: shape for shape in card.result.shapes} for card in cards]
-    rows = []
-    for name in dict.fromkeys(name for table in tables for name in table):
-        cells = [table.get(name) for table in tables]
-        steadies = [cell.steady for cell in cells if cell and cell.steady]
-        longest = max((max(s.wall_s or 0, s.device_s or 0) for s in steadies), default=0)
-        rows.append(ShapeRow(name, cells, longest or 1))
-    return rows
+    steadies = [shape.steady for table in tables for shape in table.values() if shape.steady]
+    longest = max((max(s.wall_s or 0, s.device_s or 0) for s in steadies), default=0) or 1
+    names = dict.fromkeys(name for table in tables for name in table)
+    return [ShapeRow(name, [table.get(name) for table in tables], longest) for name in names]

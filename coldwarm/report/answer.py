@@ -1,0 +1,119 @@
+"""The answer in a sentence or two, and the command that is most worth running next."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from coldwarm.report.concerns import concerns
+from coldwarm.report.words import name_of, seconds
+from coldwarm.results.model import Result
+from coldwarm.timeline.wording import phrase, things
+
+VERDICTS = {
+    "unproven": "It is not proven that the warm start hit its cache",
+    "miss": "The warm start missed its cache, and compiled again",
+    "partial": "The warm start hit only a part of its cache",
+    "hit": "The warm start hit its cache",
+    "none": "Nothing was compiled",
+}
+FAILURES = {
+    "wrong-output": "gave a wrong output",
+    "error": "failed",
+    "timeout": "did not end in time",
+}
+
+
+class Asked(NamedTuple):
+    """The words that made a run, so that it can be made again."""
+
+    options: Sequence[str] = ()
+    scenarios: Sequence[str] = ()
+
+
+class Answer(NamedTuple):
+    text: str
+    command: str | None = None
+
+
+def answer(results: Sequence[Result], asked: Asked | None = None) -> Answer:
+    """Of the result that most needs attention: the worst, and of those the slowest."""
+    result = min(results, key=_urgency)
+    name = name_of(result)
+    if result.status in FAILURES:
+        return Answer(f"{name} {FAILURES[result.status]}.")
+    if not (result.cold and result.warm and result.verdict):
+        return Answer(f"{name} was not measured.")
+    cold, warm = result.cold, result.warm
+    if cold.first_response_s and warm.first_response_s:
+        did, times = "gives its first answer after", (cold.first_response_s, warm.first_response_s)
+    else:
+        did = "is ready after" if warm.serving else "takes" if result.command else "starts in"
+        times = (cold.ready_s or 0, warm.ready_s or 0)
+    told = f"{name} {did} {seconds(times[0])} cold and {seconds(times[1])} warm. "
+    advice, command = _next_step(result, asked)
+    return Answer(f"{told}{VERDICTS[result.verdict]}. {advice}".strip(), command)
+
+
+def _urgency(result: Result) -> tuple[int, float]:
+    ranks = [*FAILURES, *VERDICTS, "skipped"]
+    word = (result.verdict or "skipped") if result.status == "ok" else result.status
+    return ranks.index(word), -((result.cold and result.cold.ready_s) or 0)
+
+
+def _next_step(result: Result, asked: Asked | None) -> tuple[str, str | None]:
+    again = "exec" if result.command else "run"
+    serious = [each for each in concerns([result]) if each.is_serious and each.code != "host-busy"]
+    cures = [finding for each in serious for finding, _ in each.forms if finding.env]
+    if cures:
+        env = cures[0].env
+        unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
+        given = [w for k, v in env.items() if v is not None for w in ("--env", f"{k}={v}")]
+        command = _command(again, given, result, asked, ["env", *unset] if unset else [])
+        return f"The cure for [{cures[0].code}] is a setting{_colon(command)}", command
+    if result.verdict in ("miss", "partial", "unproven") and serious:
+        command = _command(again, ["--require-hit"], result, asked)
+        then = ", and then check" if command else ""
+        return f"Follow the advice for [{serious[0].code}]{then}{_colon(command)}", command
+    if result.eager or result.verdict not in ("hit", "none"):
+        return "", None
+    assert result.warm
+    checks = ["--check-stdout"] if result.command and not result.warm.serving else []
+    command = _command("tune", checks, result, asked)
+    largest = [
+        f"Its largest cost is {seconds(each.spent_s)} for {phrase(each.part, each.name)}. "
+        for each in things(result.warm.top)[:1]
+        if each.sampled is not True
+    ]
+    search = "Search for a faster start:" if command else "`coldwarm tune` seeks a faster start."
+    return "".join([*largest, search]), command
+
+
+def _colon(command: str | None) -> str:
+    return ":" if command else "."
+
+
+def _command(
+    verb: str, more: list[str], result: Result, asked: Asked | None, before: Sequence[str] = ()
+) -> str | None:
+    """None for a stored result, which does not hold all the options that made it."""
+    if asked is None:
+        return None
+    if result.command:
+        what = ["--", *result.command]
+    else:
+        one = len(asked.scenarios) == 1 and asked.scenarios[0].endswith((".py", result.scenario))
+        what = [*asked.scenarios, "--only", result.name if one else result.id]
+    own = _of_variant(result, asked.options)
+    return shlex.join([*before, "coldwarm", verb, *own, *more, *what])
+
+
+def _of_variant(result: Result, options: Sequence[str]) -> list[str]:
+    """Each --variant becomes --env where it is this result's, and goes where it is not."""
+    words: list[str] = []
+    for flag, value in zip(options[::2], options[1::2], strict=True):
+        name, _, setting = value.partition(":")
+        if flag != "--variant":
+            words += [flag, value]
+        elif setting and (result.name == name or result.name.endswith(f"-{name}")):
+            words += ["--env", setting]
+    return words
