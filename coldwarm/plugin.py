@@ -151,8 +151,27 @@ class Route:
     recipe: str = ""  # the module with `load`, which is printed and so must stand alone
     private_api: tuple[str, ...] = ()
     if_rebuilt: str = ""  # advice
+    # Variables that name a Redis server, with {host}, {port} or {url} for the one that is started.
+    remote: Mapping[str, str] = field(default_factory=dict)
     why_not_built: Callable[[Evidence], str | None] = lambda build: None
     why_not_loaded: Callable[[Evidence], str | None] = lambda start: None
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """What can take the place of the compile call in an unchanged command.
+
+    Each is a "module.function", which is called once the program has imported `after`. The modules
+    are copied into a package of their own, so they import each other by relative names.
+    """
+
+    after: str
+    eager: str  # takes the call out
+    capture: str  # builds packages beside its own file, through `coldwarm.hook.captures`
+    loaders: Mapping[str, str]  # by route: serves the calls from those packages
+    shipped: tuple[str, ...] = ("eager", "packages")  # modules that need nothing of coldwarm's
+    building: tuple[str, ...] = ("capture",)  # and the others
+    eager_compiles: bool = False  # even without the call, one operation at a time
 
 
 @dataclass(frozen=True)
@@ -172,6 +191,7 @@ class Integration:
     name: str
     folder: Path | None = None
     framework: Framework | None = None
+    stand_ins: StandIns | None = None
     caches: tuple[Cache, ...] = ()
     layers: tuple[Layer, ...] = ()  # those that it owns; a rule's layer need not be listed
     temp_rules: tuple[Rule, ...] = ()  # for what it keeps in the temp folder

@@ -41,7 +41,7 @@ def _load(point: EntryPoint) -> Integration:
         for name in (found.name, *(cache.name for cache in found.caches)):
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                 raise ValueError(f"the name {name!r} is not of letters, digits and underscores")
-        if (found.probes or found.framework) and not found.folder:
+        if (found.probes or found.framework or found.stand_ins) and not found.folder:
             raise ValueError("it has modules of its own, but names no folder")
     except Exception as error:
         raise ColdwarmError(

@@ -58,7 +58,8 @@ def test_variants_drills_and_routes(cli):
     drilled = api.rehearse(command=KERNEL, drill="moved").results[-1]
     assert (drilled.variant, drilled.drill.outcome) == ("moved", "hit")
     routed = api.routes(cli.fake_scenario(), route="folder", runs=1, steady=False)
-    assert "Fastest: folder" in repr(routed)
+    slower = routed.results[-1].route.against_eager > 1
+    assert f"{'Nearest to eager' if slower else 'Fastest'}: folder" in repr(routed)
 
 
 @pytest.mark.parametrize(

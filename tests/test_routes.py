@@ -45,7 +45,7 @@ def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(cli):
     outcome = routes(cli, cli.fake_scenario())
     found = by_route(outcome)
     assert {name for name, result in found.items() if result["status"] == "skipped"} == {
-        *("bundle", "precompile", "aot", "aot-direct")
+        *("bundle", "precompile", "redis", "aot", "aot-direct")
     }
     assert "Only torch" in found["bundle"]["reason"]
     first, second = sorted((found["folder"], found["everything"]), key=lambda r: r["route"]["rank"])

@@ -22,7 +22,8 @@ from coldwarm.experiments.drills import catalogue
 from coldwarm.experiments.drills.change import WarmChange
 from coldwarm.experiments.drills.rehearsal import NO_CHANGE, DrillOptions, Rehearsal
 from coldwarm.experiments.planning import Planner
-from coldwarm.experiments.routes.comparison import Routing, known_routes
+from coldwarm.experiments.routes.catalogue import known_routes
+from coldwarm.experiments.routes.comparison import Routing
 from coldwarm.experiments.runner import Runner
 from coldwarm.experiments.scenario_files import scenario_files
 from coldwarm.settings import Settings
@@ -114,12 +115,30 @@ def rehearse(
         return recording.record(Rehearsal(session, jobs, DrillOptions(names, change, ranks, kills)))
 
 
-def routes(*scenarios: Texts, route: Texts = (), save: PathLike | None = None, **more: Any) -> Run:
-    """Build each way to ship compiled work, start from it in an empty sandbox, and rank them."""
-    names, files = keywords.choices("route", route, known_routes()), _files(scenarios)
-    recording = Recording(*keywords.take(more), files)
+def routes(
+    *scenarios: Texts,
+    command: Sequence[PathLike] | None = None,
+    route: Texts = (),
+    save: PathLike | None = None,
+    **more: Any,
+) -> Run:
+    """Build each way to ship the compiled work of scenarios or of a `command`, and rank them."""
+    options, names = _command_options(more), keywords.choices("route", route, known_routes())
+    if bool(scenarios) == (command is not None):
+        raise BadInput("Give a scenario, or a command after --, as in: coldwarm routes rmsnorm")
+    if scenarios and options != CommandOptions():
+        raise BadInput(
+            "--check-*, --name, --variant, --ready-* and --request are for a command after --."
+        )
+    if not scenarios and more.get("python"):
+        raise BadInput("--python is for scenarios; a command names its own interpreter.")
+    settings, listener = keywords.take(more)
+    files, words = (_files(scenarios), []) if command is None else ([], _words(command))
+    inputs = [*files, *_named_files(words)]
+    recording = Recording(settings, listener, inputs, [*words, *options.data])
+    commands = None if files else command_jobs(words, settings, options, recording.secrets)
     with recording.session() as session:
-        jobs = Planner(session).jobs(files)
+        jobs = commands or Planner(session).jobs(files)
         return recording.record(Routing(session, jobs, names, Path(save) if save else None))
 
 

@@ -21,7 +21,7 @@ def advice(drill: Drill, cold: Evidence, lost: Sequence[File]) -> str:
     lasting = drill.outcome in FAILURES or drill.heals is False
     by_drill = {
         "moved": _moved(drill),
-        "new-container": _new_container(lost),
+        "new-container": _new_container(lost, cold),
         "read-only": "Copy the cache to a writable folder before each start, or mount an overlay.",
         "stampede": "Fill the cache with one process first, or give each process its own folder.",
         "killed": PUBLISH_WHOLE if lasting else "",
@@ -42,7 +42,7 @@ def _moved(drill: Drill) -> str:
     return f"Set {setting} where the cache is filled and where it is used (tried: it then hits)."
 
 
-def _new_container(lost: Sequence[File]) -> str:
+def _new_container(lost: Sequence[File], cold: Evidence) -> str:
     if not lost:
         return "Keep the temp folder too: nothing else was taken away."
     homes = {cache.name: cache.home for cache in registry.caches()}
@@ -52,7 +52,7 @@ def _new_container(lost: Sequence[File]) -> str:
     ]
     return (
         f"Keep {listed(places, 5)} too, for the {layers_named(file.layer for file in lost)} files, "
-        "or ship a package: see `coldwarm routes`."
+        f"or ship a package: see `coldwarm routes{' -- COMMAND' if cold.is_command else ''}`."
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from coldwarm import plugin
+from coldwarm import plugin, registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.judge import account, misses
 from coldwarm.judge.attempts import Attempt
@@ -32,10 +32,30 @@ def refusal(route: plugin.Route, build: Evidence, has_files: bool) -> str | None
     return route.why_not_built(build) or empty
 
 
+def why_no_packages(build: Evidence) -> str | None:
+    """`build` is a command's start under the stand-in that builds them."""
+    for note in build.covered_notes("not-packaged"):
+        return f"{note.name} cannot be exported: {note.text.rstrip('.')}."
+    if build.error:
+        return f"It failed while its packages were built: {build.error}"
+    return None if build.covered_notes("packaged") else "It called nothing that it had compiled."
+
+
+def why_not_eager(start: Evidence) -> str | None:
+    """Whether a command got round the stand-in for its compile call."""
+    owners = registry.owners(each.layer for each in start.lookups)
+    names = [each.name for each in owners if each.stand_ins and not each.stand_ins.eager_compiles]
+    if not (names or start.covered_notes("graph")):
+        return None
+    return f"{listed(names, nothing='It')} still compiled, by a call that coldwarm cannot replace."
+
+
 def build_s(route: plugin.Route, build: Evidence) -> float:
     """From spawn to the artifact. For a cache, that is the last shape's result."""
     if "artifact" in build.marks:
         return build.marks["artifact"] - build.spawned
+    if build.is_command:
+        return ((build.served and build.served.answered) or build.ready or 0.0) - build.spawned
     saving_s = build.answers.saving_s if route.builder else None
     return build.calls[-1].ended - build.spawned + (saving_s or 0.0)
 
@@ -61,7 +81,9 @@ def coverage(result: Result, shapes: Sequence[str]) -> str:
 
 
 def ready_s(result: Result) -> float | None:
-    return result.warm.ready_s if result.warm and result.status == "ok" else None
+    """For a server that was sent a request, until its first response."""
+    warm = result.warm if result.status == "ok" else None
+    return (warm.first_response_s or warm.ready_s) if warm else None
 
 
 def rank(results: Sequence[Result]) -> None:

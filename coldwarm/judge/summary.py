@@ -37,6 +37,8 @@ PACKAGE_SAVINGS: dict[Part, str] = {
     "`coldwarm routes`.",
     "cache_load": "An ahead-of-time package needs no keys and no lookups: see `coldwarm routes`.",
 }
+SEE_ROUTES = "see `coldwarm routes`"
+ROUTES_OF_COMMAND = "try `coldwarm routes -- COMMAND`, with --check-stdout or a server's options"
 WORTH_SAYING_S = 0.05
 LEAST_STEADY_GAP = 0.08  # two processes differ by about this much, whatever their own spread
 
@@ -193,6 +195,10 @@ def largest_saving(result: Result) -> Saving | None:
         routes = integration.framework.routes if integration.framework else ()
         cures |= PACKAGE_SAVINGS if any(route.build == "export" for route in routes) else {}
         cures |= integration.savings
+    if result.command:
+        cures = {
+            part: advice.replace(SEE_ROUTES, ROUTES_OF_COMMAND) for part, advice in cures.items()
+        }
     part = max(cures, key=lambda name: warm.parts.get(f"{name}_s", 0.0))
     saves_s = warm.parts.get(f"{part}_s", 0.0)
     return (

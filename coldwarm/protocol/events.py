@@ -21,6 +21,8 @@ NoteKind = Literal[
     "compile-error",  # which was suppressed, so that the code runs eager
     "autotune",  # one candidate was benchmarked
     "saving",  # the framework set about storing the key in `name`
+    "packaged",  # a stand-in built a package for `name`; `text` is the line of the compile call
+    "not-packaged",  # it could not, and `text` says why
 ]
 Milestone = Phase | Literal["unpacked", "artifact", "done"]
 # What a thread can wait for. A span's `other` is the process or thread, where that is known.
@@ -222,6 +224,7 @@ class Answers(Event):
     saving_s: float | None = None
     why_not_saved: str | None = None
     exported_shapes: list[str] | None = None
+    interpreter: str | None = None  # of the process of a command that built a package
 
 
 FailureKind = Literal["skip", "no-device", "bad-scenario", "error"]

@@ -1,15 +1,20 @@
 """The results of `rehearse` and `routes` in the terminal."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
 from coldwarm.judge.routes import served_shapes
 from coldwarm.report import layout, terminal
 from coldwarm.report.words import healing, output, plain, route_order, seconds, size, times
-from coldwarm.results.deployment import Drill
+from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.model import Result, Run, Times
+
+UNRANKED = (
+    "No route has a rank or a recipe, since no output was checked. Give --check-stdout, "
+    "--check-file FILE, or a server's --request."
+)
 
 
 def _groups(out: Console, run: Run) -> Iterator[list[Result]]:
@@ -91,25 +96,31 @@ def show_routes(out: Console, run: Run) -> None:
     for results in _groups(out, run):
         results.sort(key=route_order)
         _route_table(out, results)
+        _without_model(out, results)
         terminal.findings(out, results)
         ranked = [result for result in results if result.route and result.route.rank]
         if ranked:
             _winner(out, ranked)
+        elif results[0].command and not any(result.checks for result in results):
+            out.print()
+            layout.paragraph(out, UNRANKED)
 
 
 def _route_table(out: Console, results: list[Result]) -> None:
+    is_command = bool(results[0].command)
+    answers = any(result.warm and result.warm.first_response_s for result in results)
     table = layout.table(
         "",
         "verdict",
         "output",
-        "shapes",
-        "spawn to\nresult",
+        *([] if is_command else ["shapes"]),
+        "spawn to\nresponse" if answers else "spawn to\nresult",
         "against\neager",
-        "load +\nrun",
+        *([] if is_command else ["load +\nrun"]),
         "build",
         "size",
         "steady\nstate",
-        left=4,
+        left=3 if is_command else 4,
     )
     for result in results:
         route, warm = result.route, result.warm or Times()
@@ -120,15 +131,28 @@ def _route_table(out: Console, results: list[Result]) -> None:
             f"{route.rank or ' '} {route.name}",
             "floor" if result.eager and result.status == "ok" else terminal.outcome(result),
             output(result),
-            _served(result),
-            seconds(warm.ready_s),
+            *([] if is_command else [_served(result)]),
+            seconds(warm.first_response_s or warm.ready_s),
             times(route.against_eager),
-            seconds(warm.first_run_s),
+            *([] if is_command else [seconds(warm.first_run_s)]),
             seconds(route.build_s),
             size(route.size_bytes),
             seconds(steady.wall_s if steady else None),
         )
     out.print(table)
+
+
+def _without_model(out: Console, results: list[Result]) -> None:
+    lines = []
+    for route in (result.route for result in results if result.route and result.status == "ok"):
+        if route.without_model_s:
+            lines.append(f"{route.name}: {seconds(route.without_model_s)} from spawn to result")
+        elif route.why_not_without_model:
+            lines.append(f"{route.name}: not timed, since {route.why_not_without_model}")
+    if lines:
+        layout.heading(out, "A script that builds no model, and only calls the package")
+    for line in lines:
+        layout.paragraph(out, line, indent=2, hang=2)
 
 
 def _served(result: Result) -> str:
@@ -139,23 +163,35 @@ def _served(result: Result) -> str:
 
 
 def _ready_times(result: Result) -> list[float]:
-    return [each.warm.ready_s for each in result.samples if each.warm and each.warm.ready_s]
+    starts = (each.warm for each in result.samples if each.warm)
+    return list(filter(None, (start.first_response_s or start.ready_s for start in starts)))
 
 
 def _winner(out: Console, ranked: list[Result]) -> None:
     route, best = ranked[0].route, _ready_times(ranked[0])
     assert route
-    layout.heading(out, f"Fastest: {route.name}")
+    beats_eager = route.against_eager is None or route.against_eager <= 1
+    layout.heading(out, f"{'Fastest' if beats_eager else 'Nearest to eager'}: {route.name}")
     close = [
         other.route.name
         for other in ranked[1:]
         if other.route and min(_ready_times(other)) <= max(max(best), 1.05 * min(best))
     ]
     notes = [f"The starts do not tell it from {', '.join(close)}."] if close else []
+    if not beats_eager:
+        notes.insert(0, "No route started faster than eager.")
+    recipe(out, route, notes)
+
+
+def recipe(out: Console, route: Route, before: Sequence[str] = ()) -> None:
+    """With what a user must know of it, after the sentences in `before`."""
+    notes = list(before)
     if route.covers_all is False:
         notes.append(f"Of the shapes it serves only {route.covers}.")
     if route.private_api:
         notes.append(f"It uses private API, which may change: {', '.join(route.private_api)}.")
+    if route.why_no_recipe:
+        notes.append(f"Its recipe is not shown: in a fresh process, {route.why_no_recipe}")
     if route.recipe:
         notes.append(
             f"The artifact and this recipe are in {route.saved}"

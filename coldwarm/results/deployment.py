@@ -53,4 +53,7 @@ class Route(Struct, kw_only=True):
     covers_all: bool | None = None
     private_api: list[str] = []
     recipe: str | None = None  # Python source or shell lines; only the winner has one
+    why_no_recipe: str | None = None  # how the winner's failed in a fresh process
     saved: str | None = None  # where the artifact is
+    without_model_s: float | None = None  # spawn to result of a script that only calls the package
+    why_not_without_model: str | None = None

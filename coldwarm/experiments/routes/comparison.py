@@ -1,37 +1,28 @@
 """Build every route, start from each in turn, and hand over the winner."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from coldwarm import registry
-from coldwarm.experiments.jobs import Job, ScenarioJob
-from coldwarm.experiments.routes import recipes
+from coldwarm.experiments.jobs import CommandJob, Job
+from coldwarm.experiments.routes import recipes, remote
+from coldwarm.experiments.routes.catalogue import FLOOR, FOLDER, frameworks_of, known_routes, run_of
 from coldwarm.experiments.routes.route_run import Built, RouteRun
 from coldwarm.experiments.runner import compiled_only, prepare, refuse_absent_device
 from coldwarm.experiments.sampling import Sampler
 from coldwarm.experiments.session import Session
-from coldwarm.experiments.variants import Variant
 from coldwarm.judge import routes
+from coldwarm.judge.attempts import Attempt
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import remove
 from coldwarm.plugin import Route
-from coldwarm.results.model import Result
-from coldwarm.wording import listed
-
-FLOOR = Route("eager", None, "nothing")
-FOR_ALL = (FLOOR, Route("folder", "fill", "documented"), Route("everything", "fill", "all"))
-
-
-def known_routes() -> dict[str, Route]:
-    """One of each name, in the order in which they are tried."""
-    own = (route for each in registry.frameworks().values() for route in each.routes)
-    ordered = sorted(own, key=lambda route: (route.build == "export", not route.private_api))
-    return {route.name: route for route in (*FOR_ALL, *ordered)}
+from coldwarm.results.model import Result, Sample
 
 
 class Routing:
     def __init__(
-        self, session: Session, jobs: Sequence[ScenarioJob], names: Sequence[str], save: Path | None
+        self, session: Session, jobs: Sequence[Job], names: Sequence[str], save: Path | None
     ) -> None:
         compiled = compiled_only(jobs)
         self.jobs: Sequence[Job] = compiled
@@ -47,11 +38,9 @@ class Routing:
 
 
 class RouteComparison:
-    """The routes of one implementation."""
+    """The routes of one implementation or command."""
 
-    def __init__(
-        self, session: Session, job: ScenarioJob, names: Sequence[str], save: Path | None
-    ) -> None:
+    def __init__(self, session: Session, job: Job, names: Sequence[str], save: Path | None) -> None:
         self.session, self.job = session, job
         self.sampler = Sampler(session, job)
         self.names = [n for n in known_routes() if not names or n in (*names, FLOOR.name)]
@@ -63,16 +52,24 @@ class RouteComparison:
         prepare(self.session, [self.sampler])
         if not self.sampler.ledger.going:
             return
-        self.runs = [self._run_of(name) for name in self.names]
-        with self.session.sandbox(f"{self.job.id}-routes") as sandbox:
+        with contextlib.ExitStack() as stack:
+            sandbox = stack.enter_context(self.session.sandbox(f"{self.job.id}-routes"))
+            cold = self._cold_start(sandbox) if isinstance(self.job, CommandJob) else None
+            if not self.sampler.ledger.going:
+                return
+            self.runs = [run_of(self.sampler, name, cold, self._env()) for name in self.names]
             # In rounds, so that a drift of the machine falls on all routes alike.
             for number in range(1, self.session.settings.runs + 1):
                 for run in self.runs:
+                    if number == 1 and run.sampler.ledger.going and run.spec.remote:
+                        self._serve(run, stack)
                     if number == 1 and run.sampler.ledger.going and run.spec.build:
                         run.take(self._build_for(run, sandbox))
                     if run.sampler.ledger.going:
                         run.take_sample(sandbox, number)
                         yield
+                    if run.sampler.ledger.going:
+                        run.time_without_model(sandbox)
             self.results()  # which ranks them
             for run in self.runs:
                 if run.route.rank == 1:
@@ -82,21 +79,30 @@ class RouteComparison:
             remove(built.filled.saved)
         yield
 
-    def _run_of(self, name: str) -> RouteRun:
-        frameworks = registry.frameworks()
-        own = {route.name: route for route in (*FOR_ALL, *frameworks[self.job.framework].routes)}
-        spec = own.get(name) or known_routes()[name]
-        sampler = self.sampler.vary(Variant(name, env={**self._portable(), **spec.env}))
-        if name not in own:
-            able = [k for k, each in frameworks.items() if any(r.name == name for r in each.routes)]
-            sampler.ledger.skip(f"Only {listed(able)} can take this route.")
-        return RouteRun(spec, sampler)
+    def _cold_start(self, sandbox: Sandbox) -> Attempt:
+        """A command has no eager reference, so every route's outputs are held to this start."""
+        run = run_of(self.sampler, FOLDER.name, None, self._env())
+        cold = self._build_for(run, sandbox).start
+        if cold.evidence.error:
+            self.sampler.ledger.add(Sample(cold=cold.start), {"cold": cold})
+        return cold
 
-    def _portable(self) -> dict[str, str]:
-        """A folder that is shipped should work at any path, unless the user has chosen."""
-        chosen = self.job.asked_env(self.session.settings)
-        rows = (cache for cache in registry.caches() if cache.framework == self.job.framework)
-        return {k: v for cache in rows for k, v in cache.portable.items() if k not in chosen}
+    def _serve(self, run: RouteRun, stack: contextlib.ExitStack) -> None:
+        try:
+            run.server = stack.enter_context(remote.server(self.session.workspace.new_folder()))
+            self.session.secrets.learn({"REDIS_PASSWORD": run.server.password})
+        except remote.Unavailable as reason:
+            run.sampler.ledger.skip(str(reason))
+
+    def _env(self) -> dict[str, str]:
+        """A shipped folder should hold everything and work at any path, unless the user chose."""
+        chosen, used = self.job.asked_env(self.session.settings), frameworks_of(self.sampler)
+        found: dict[str, str] = {}
+        for cache in (each for each in registry.caches() if each.framework in used):
+            found |= cache.portable
+            if isinstance(self.job, CommandJob):  # a scenario's starts have these anyway
+                found |= {k: v for k, v in cache.on.items() if isinstance(k, str) and v}
+        return {name: value for name, value in found.items() if name not in chosen}
 
     def _build_for(self, run: RouteRun, sandbox: Sandbox) -> Built:
         def shares(other: Route) -> bool:

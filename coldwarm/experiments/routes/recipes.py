@@ -7,12 +7,15 @@ from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.errors import BadInput
-from coldwarm.experiments.jobs import Job
-from coldwarm.experiments.routes.route_run import ARTIFACT, RouteRun
+from coldwarm.experiments.jobs import Job, ScenarioJob
+from coldwarm.experiments.routes import remote
+from coldwarm.experiments.routes.route_run import RouteRun
+from coldwarm.experiments.routes.stand_ins import PackageRun
 from coldwarm.launch import environment
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import SAFE_PATH, copy_tree
 from coldwarm.plugin import Setting
+from coldwarm.protocol.artifacts import ARTIFACT
 
 UNSAVED = Path("/path/to/artifact")
 
@@ -29,19 +32,30 @@ def free_folder(parent: Path, job: Job) -> Path:
 
 
 def hand_over(winner: RouteRun, sandbox: Sandbox, target: Path | None) -> None:
-    assert winner.filled and winner.filled.saved
+    """Save the artifact, and give its route the recipe if that has run in a fresh process."""
     place = target or UNSAVED
-    if winner.spec.recipe:
-        name, text = "recipe.py", _python(winner, place)
-    else:
-        name, text = "recipe.sh", _shell(winner, sandbox, place)
-    winner.route.recipe = text
     if target:
         target.mkdir(parents=True)
         for folder in winner.folders:
-            copy_tree(winner.filled.saved / folder, target / ("" if folder == ARTIFACT else folder))
-        (target / name).write_text(text)
+            copy_tree(winner.saved / folder, target / ("" if folder == ARTIFACT else folder))
         winner.route.saved = str(target)
+    winner.sampler.say("trying the recipe (untimed)")
+    if not winner.spec.recipe:
+        name, text = "recipe.sh", _shell(winner, sandbox, place)
+    elif failure := _why_it_fails(winner, sandbox, target or winner.saved / ARTIFACT):
+        winner.route.why_no_recipe = failure
+        return
+    else:
+        name, text = "recipe.py", _python(winner, place)
+    winner.route.recipe = text
+    if target:
+        (target / name).write_bytes(os.fsencode(text))
+
+
+def _why_it_fails(winner: RouteRun, sandbox: Sandbox, place: Path) -> str | None:
+    if isinstance(winner, PackageRun):
+        return winner.why_recipe_fails(sandbox, place)
+    return winner.run_alone(sandbox, place).error
 
 
 def _settings(winner: RouteRun, place: Path) -> dict[str, str]:
@@ -55,18 +69,16 @@ def _settings(winner: RouteRun, place: Path) -> dict[str, str]:
 
 
 def _python(winner: RouteRun, place: Path) -> str:
-    folder = registry.integration(winner.job.framework).folder
-    assert folder
-    source = (folder / f"{winner.spec.recipe}.py").read_text()
-    call = "model = load" if winner.spec.build == "export" else "load"
-    lines = [f"# Run with {k}={shlex.quote(v)}" for k, v in _settings(winner, place).items()]
-    return "\n".join([*lines, source, "", f"{call}({str(place)!r})", ""])
+    settings = (f"Run with {k}={shlex.quote(v)}" for k, v in _settings(winner, place).items())
+    lines = [f"# {line}" for each in settings for line in each.splitlines()]
+    return "\n".join([*lines, winner.python_recipe(place)])
 
 
 def _shell(winner: RouteRun, sandbox: Sandbox, place: Path) -> str:
-    winner.sampler.say("trying the recipe at another path (untimed)")
     moved = winner.start(sandbox, winner.sampler.session.settings.runs + 1, moved=True)
     lines = ["# Source this, and start your program as before. The folders must be writable."]
+    if winner.server:
+        lines = ["# Name your own server here. Source this, and start once to fill its cache."]
     if moved.outcome not in ("hit", "recompiled") or moved.verdict != winner.result().verdict:
         lines.append(
             f"# WARNING: this cache fails at another path ({moved.outcome}). "
@@ -80,6 +92,7 @@ def _shell(winner: RouteRun, sandbox: Sandbox, place: Path) -> str:
         if each.name in winner.folders
     ]
     variables = environment.changes(_cache_values(winner, sandbox, place), _settings(winner, place))
+    variables |= {k: v.format(**remote.STAND_FOR) for k, v in winner.spec.remote.items()}
     lines += [f"export {k}={shlex.quote(v)}" for k, v in variables.items() if v is not None]
     return "\n".join([*lines, ""])
 
@@ -89,6 +102,6 @@ def _cache_values(winner: RouteRun, sandbox: Sandbox, place: Path) -> dict[Setti
     for cache in sandbox.caches.values():
         if cache.name in winner.folders:
             found |= environment.moved_to(cache, place / cache.name)
-        if cache.framework == winner.job.framework:
+        if isinstance(winner.job, ScenarioJob) and cache.framework == winner.job.framework:
             found |= cache.on
     return found

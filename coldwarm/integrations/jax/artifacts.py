@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 from typing import Any
@@ -10,6 +11,7 @@ import jax
 from jax.experimental.serialize_executable import serialize
 
 from coldwarm.hook import log
+from coldwarm.protocol.artifacts import EXAMPLES
 from coldwarm.scenario import Implementation, Skip
 from coldwarm.worker.program import Program
 
@@ -43,4 +45,7 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
     with open(os.path.join(folder, "executables.pickle"), "wb") as file:
         pickle.dump(entries, file)
     log.emit(log.events.Mark(name="artifact"))
+    example = os.path.join(os.path.dirname(folder), EXAMPLES, "inputs.pickle")
+    with open(example, "wb") as file, contextlib.suppress(Exception):  # the recipe's trial says so
+        pickle.dump(program.inputs(served[0]), file)
     return served

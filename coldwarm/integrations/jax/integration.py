@@ -3,7 +3,17 @@
 from pathlib import Path
 
 from coldwarm.integrations.jax.timers import TIMERS
-from coldwarm.plugin import Cache, Cause, Framework, Integration, KeyRule, Layer, Route, Rule
+from coldwarm.plugin import (
+    Cache,
+    Cause,
+    Framework,
+    Integration,
+    KeyRule,
+    Layer,
+    Route,
+    Rule,
+    StandIns,
+)
 
 PARTITION_POINTER = "JAX_REMOVE_CUSTOM_PARTITIONING_PTR_FROM_CACHE_KEY"
 KEY_RULES = (
@@ -107,6 +117,9 @@ INTEGRATION = Integration(
     name="jax",
     folder=Path(__file__).parent,
     framework=Framework("jax", "adapter.JaxAdapter", ("0.10.", "0.11."), routes=(AOT,)),
+    stand_ins=StandIns(
+        "jax", "eager.install", "capture.install", {"aot": "packages.install"}, eager_compiles=True
+    ),
     packages={"jax": "jax"},
     caches=(CACHE,),
     probes={

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
 import torch
 
 from coldwarm.hook import log
+from coldwarm.protocol.artifacts import EXAMPLES, IMPORTS
 from coldwarm.scenario import Implementation, Skip
 from coldwarm.worker.program import Inputs, Program
+
+from .export_options import inductor_options
 
 
 def save(folder: str) -> None:
@@ -36,6 +40,7 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
         exported, package_path=os.path.join(folder, "model.pt2"), inductor_configs=options
     )
     log.emit(log.events.Mark(name="artifact"))
+    _keep_example((args, kwargs), exported, os.path.join(os.path.dirname(folder), EXAMPLES))
     # A package does not check its inputs, but the exported program checks their sizes.
     checked = exported.module()
     types = _types((args, kwargs))
@@ -45,13 +50,20 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
 def _inductor_options(compile: Any) -> dict[str, Any]:
     if callable(compile):
         raise Skip("its compile= is a function, whose work an export would leave out")
-    keywords = {} if compile is True else compile
-    if keywords.get("backend", "inductor") != "inductor":
-        raise Skip(f"AOTInductor cannot stand for the backend {keywords['backend']!r}")
-    mode = torch._inductor.list_mode_options(keywords.get("mode") or "default")
-    options = {**mode, **(keywords.get("options") or {})}
-    options.pop("triton.cudagraphs", None)  # a package replays no CUDA graphs
-    return options
+    return inductor_options({} if compile is True else compile)
+
+
+def _keep_example(inputs: Inputs, exported: Any, folder: str) -> None:
+    """With the modules that register its classes, without which no loader can read the package."""
+    specs, modules = [exported.call_spec.in_spec, exported.call_spec.out_spec], set()
+    while specs:
+        spec = specs.pop()
+        modules.add(getattr(spec.type, "__module__", "builtins"))
+        specs += spec.children() if hasattr(spec, "children") else spec.children_specs
+    with open(os.path.join(folder, IMPORTS), "w") as file:
+        file.write("\n".join(sorted(modules - {"builtins", "collections"})))
+    with contextlib.suppress(Exception):  # the recipe's trial then says that they are missing
+        torch.save(inputs, os.path.join(folder, "inputs.pt"))
 
 
 def _as_module(fn: Any) -> Any:

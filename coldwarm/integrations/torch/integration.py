@@ -4,7 +4,7 @@ from pathlib import Path
 
 from coldwarm.integrations.torch import caches, findings
 from coldwarm.integrations.torch.causes import CAUSES
-from coldwarm.integrations.torch.routes import ROUTES
+from coldwarm.integrations.torch.routes import ROUTES, STAND_INS
 from coldwarm.integrations.torch.timers import TIMERS
 from coldwarm.plugin import Framework, Integration
 
@@ -14,6 +14,7 @@ INTEGRATION = Integration(
     name="torch",
     folder=Path(__file__).parent,
     framework=Framework("torch", "adapter.TorchAdapter", TRIED, routes=ROUTES),
+    stand_ins=STAND_INS,
     packages={"torch": "torch", "transformers": "transformers"},
     caches=caches.CACHES,
     temp_rules=caches.TEMP_RULES,

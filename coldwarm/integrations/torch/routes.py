@@ -4,7 +4,7 @@ import re
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.integrations.torch.caches import DYNAMO
-from coldwarm.plugin import Route
+from coldwarm.plugin import Route, StandIns
 
 
 def _precompile_saved_nothing(build: Evidence) -> str | None:
@@ -49,6 +49,21 @@ ROUTES = (
         why_not_loaded=_module_was_local,
     ),
     Route(
+        "redis",
+        "fill",
+        "nothing",
+        env={
+            f"TORCHINDUCTOR_{layer}_REMOTE_CACHE": "1"
+            for layer in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE")
+        },
+        # A release that does not know the URL must not fall back to the default port.
+        remote={
+            f"TORCHINDUCTOR_REDIS_{key.upper()}": f"{{{key}}}" for key in ("url", "host", "port")
+        },
+        if_rebuilt="The server holds graphs, but not what torch builds round them: C++ kernels, "
+        "headers, probes and Triton's helpers. The route `everything` does.",
+    ),
+    Route(
         "aot-direct",
         "export",
         "artifact",
@@ -65,4 +80,11 @@ ROUTES = (
         if_rebuilt="The public loader compares the package with this CPU, and builds torch's "
         "probes to do so. The route `aot-direct` leaves that check out.",
     ),
+)
+STAND_INS = StandIns(
+    "torch",
+    eager="eager.install",
+    capture="capture.install",
+    loaders={"aot-direct": "packages.install_direct", "aot": "packages.install"},
+    building=("capture", "export_options"),
 )

@@ -142,6 +142,7 @@ def _facts(result: Result) -> dict[str, str]:
         facts["build"] = words.seconds(route.build_s)
         facts["size"] = words.size(route.size_bytes)
         facts["steady state"] = words.seconds(steady.wall_s if steady else None)
+        facts["without building the model"] = words.seconds(route.without_model_s)
         facts["shapes"] = route.covers or "-"
         facts["private API"] = ", ".join(route.private_api) or "-"
     return facts | {"output": words.output(result)}

@@ -1,0 +1,39 @@
+"""Serialize an executable at each new kind of call of a jitted function."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from typing import Any
+
+from jax.experimental import serialize_executable
+
+from coldwarm.hook import captures
+
+from . import eager
+from .packages import Jitted
+
+
+def install() -> None:
+    eager.replace_jit(Captured)
+
+
+class Captured(Jitted):
+    def __init__(self, fun: Any, settings: dict[str, Any]) -> None:
+        super().__init__(fun, settings)
+        self.site = captures.Site(self.name)
+
+    def open(self, stem: str, leaves: list[Any], args: Any, kwargs: Any) -> None:
+        self.site.build(stem, lambda: self._build(stem, leaves, args, kwargs))
+
+    def _build(self, stem: str, leaves: list[Any], args: Any, kwargs: Any) -> None:
+        compiled = self.jitted.lower(*args, **kwargs).compile()
+        code, _, returns = serialize_executable.serialize(compiled)
+        devices = compiled.runtime_executable().local_devices()
+        ids = [device.id for device in devices]
+        package = pickle.dumps((code, len(leaves), devices[0].platform, ids, returns))
+        with open(f"{stem}.pickle", "wb") as file:
+            file.write(package)
+        example = os.path.join(captures.examples(stem), f"{os.path.basename(stem)}.pickle")
+        with open(example, "wb") as file:
+            pickle.dump(leaves, file)

@@ -1,0 +1,19 @@
+"""From the keywords of torch.compile to the options of AOTInductor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from coldwarm.scenario import Skip
+
+
+def inductor_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    from torch._inductor import list_mode_options
+
+    if keywords.get("backend") not in (None, "inductor"):
+        raise Skip(f"AOTInductor cannot stand for the backend {keywords['backend']!r}")
+    mode = list_mode_options(keywords.get("mode") or "default")
+    options = {**mode, **(keywords.get("options") or {})}
+    options.pop("triton.cudagraphs", None)  # a package replays no CUDA graphs
+    return options

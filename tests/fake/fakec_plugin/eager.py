@@ -1,0 +1,5 @@
+import fakec
+
+
+def install():
+    fakec.compile = lambda function: function
