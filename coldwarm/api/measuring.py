@@ -17,6 +17,7 @@ from coldwarm.api.result import Run
 from coldwarm.cluster import ray_runner
 from coldwarm.cluster.shard import parse as parse_shard
 from coldwarm.errors import BadInput
+from coldwarm.experiments import given_folders
 from coldwarm.experiments.commands import CommandOptions, check_program, command_jobs
 from coldwarm.experiments.drills import catalogue
 from coldwarm.experiments.drills.change import WarmChange
@@ -26,6 +27,8 @@ from coldwarm.experiments.routes.catalogue import known_routes
 from coldwarm.experiments.routes.comparison import Routing
 from coldwarm.experiments.runner import Runner
 from coldwarm.experiments.scenario_files import scenario_files
+from coldwarm.experiments.warm_from import WarmFrom
+from coldwarm.launch.environment import PLACEHOLDER
 from coldwarm.settings import Settings
 
 
@@ -51,17 +54,28 @@ def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **m
         return recording.record(Runner(session, jobs))
 
 
-def command(argv: Sequence[PathLike], **more: Any) -> Run:
+def command(
+    argv: Sequence[PathLike], *, warm_from: Texts | Mapping[str, PathLike] = (), **more: Any
+) -> Run:
     """Measure an unchanged command. The word ":::" separates several."""
     options = _command_options(more)
     if more.get("python"):
         raise BadInput("--python is for scenarios; a command names its own interpreter.")
-    settings, listener = keywords.take(more)
+    if isinstance(warm_from, Mapping):
+        warm_from = [f"{name}={os.fspath(path)}" for name, path in warm_from.items()]
+    given = texts(warm_from)
+    if given and any(more.get(name) for name in ("baseline", "warm_runs", "timeline")):
+        raise BadInput("--baseline, --warm-runs and --timeline need a cold start: no --warm-from.")
+    settings, listener = keywords.take(more, **({"runs": 1} if given else {}))
     words = _words(argv)
     recording = Recording(settings, listener, _named_files(argv), [*words, *options.data])
     jobs = command_jobs(words, settings, options, recording.secrets)
+    said = [*words, *settings.env.values(), *options.variants]
+    folders = given_folders.parse(given, settings, any(PLACEHOLDER in text for text in said))
     with recording.session() as session:
-        return recording.record(Runner(session, jobs))
+        return recording.record(
+            WarmFrom(session, jobs, folders) if given else Runner(session, jobs)
+        )
 
 
 def rehearse(

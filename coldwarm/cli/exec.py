@@ -12,6 +12,7 @@ Examples:
   coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
   coldwarm exec -- python old.py ::: python new.py
   coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
+  coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py
 """
 
 
@@ -38,6 +39,12 @@ class Exec(click.Command):
 
 @click.command("exec", cls=Exec, epilog=EXAMPLES)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
+@click.option(
+    "--warm-from",
+    multiple=True,
+    metavar="[CACHE=]DIR",
+    help="Make no cold start, and one warm start on a copy of this folder. Repeat for more caches.",
+)
 @options.using(options.COMMAND, options.SAMPLING, options.MEASURING, steady_options.OF_REQUESTS)
 def command(words: tuple[str, ...], **params: Any) -> int:
     """Measure an unchanged command, with empty compile caches and then with filled ones.

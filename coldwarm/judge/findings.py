@@ -51,6 +51,12 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
     ]
 
 
+def of_one_start(warm: Evidence) -> list[Finding]:
+    """Those that need no cold start."""
+    off = _compiler_off(warm, idle=not account.work(warm).any)
+    return [*off, *misses.switched_off(warm), *_unwatched(warm), *_uncounted(warm)]
+
+
 def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
     outside = {**cold.outside, **case.warm.outside}
     strange = account.foreign_hits(cold) | {e.layer for e in account.unstored_hits(case.warm)}

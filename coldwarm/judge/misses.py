@@ -45,7 +45,7 @@ class Explanation(NamedTuple):
 
 def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) -> Iterator[Finding]:
     lookups = warm.covered_lookups()
-    yield from _bypassed([each for each in lookups if each.outcome == "bypass"])
+    yield from bypassed([each for each in lookups if each.outcome == "bypass"])
 
     earlier = {(each.layer, each.key): each for each in cold.lookups if each.outcome == "miss"}
     repeated = [
@@ -78,7 +78,7 @@ def switched_off(warm: Evidence) -> Iterator[Finding]:
         )
 
 
-def _bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
+def bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
     groups = defaultdict(list)
     for lookup in lookups:
         groups[registry.causes().get(lookup.cause, UNKNOWN_BYPASS)].append(lookup)

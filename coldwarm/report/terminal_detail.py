@@ -74,7 +74,8 @@ def _shown_sample(result: Result) -> Sample:
 def _proof(result: Result) -> Iterator[str]:
     sample = _shown_sample(result)
     if any(start and start.layers for start in (sample.cold, sample.warm)):
-        yield f"cold: {activity(sample.cold)}. Warm: {activity(sample.warm)}."
+        cold = f"cold: {activity(sample.cold)}. Warm" if sample.cold else "warm"
+        yield f"{cold}: {activity(sample.warm)}."
         if "counters" not in result.rests_on:
             yield "There were no counters, so the verdict rests on files and child processes."
     else:
@@ -181,7 +182,8 @@ def _parts(out: Console, results: list[Result]) -> None:
         values = [times.parts.get(f"{part}_s", 0.0) for times in columns.values()]
         if max(values) >= 0.005:
             layout.add_row(table, part_name(part), *(f"{v:.2f}" if v else "" for v in values))
-    goal = "ready" if results[0].startup_probe else "exit" if results[0].command else "result"
+    serves = any(times.serving for times in columns.values())
+    goal = "ready" if serves else "exit" if results[0].command else "result"
     layout.add_row(table, f"spawn to {goal}", *(f"{t.ready_s:.2f}" for t in columns.values()))
     for title, key in PEAKS.items():
         peaks = [getattr(times, key) for times in columns.values()]

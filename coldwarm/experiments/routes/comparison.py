@@ -57,7 +57,7 @@ class RouteComparison:
             cold = self._cold_start(sandbox) if isinstance(self.job, CommandJob) else None
             if not self.sampler.ledger.going:
                 return
-            self.runs = [run_of(self.sampler, name, cold, self._env()) for name in self.names]
+            self.runs = [run_of(self.sampler, name, cold, self._env(name)) for name in self.names]
             # In rounds, so that a drift of the machine falls on all routes alike.
             for number in range(1, self.session.settings.runs + 1):
                 for run in self.runs:
@@ -81,7 +81,7 @@ class RouteComparison:
 
     def _cold_start(self, sandbox: Sandbox) -> Attempt:
         """A command has no eager reference, so every route's outputs are held to this start."""
-        run = run_of(self.sampler, FOLDER.name, None, self._env())
+        run = run_of(self.sampler, FOLDER.name, None, self._env(FOLDER.name))
         cold = self._build_for(run, sandbox).start
         if cold.evidence.error:
             self.sampler.ledger.add(Sample(cold=cold.start), {"cold": cold})
@@ -94,8 +94,10 @@ class RouteComparison:
         except remote.Unavailable as reason:
             run.sampler.ledger.skip(str(reason))
 
-    def _env(self) -> dict[str, str]:
+    def _env(self, route: str) -> dict[str, str]:
         """A shipped folder should hold everything and work at any path, unless the user chose."""
+        if isinstance(self.job, CommandJob) and known_routes()[route].build != "fill":
+            return {}
         chosen, used = self.job.asked_env(self.session.settings), frameworks_of(self.sampler)
         found: dict[str, str] = {}
         for cache in (each for each in registry.caches() if each.framework in used):
