@@ -18,12 +18,12 @@ from coldwarm import api
 from coldwarm.experiments.routes import remote
 
 DOUBLE = """\
-import os, sys, fakec, numpy
-
+import os, types, fakec
+class Number(float): shape, dtype = (), types.SimpleNamespace(type=float)
 def double(x):
     return x * 2
 
-print(fakec.compile(double)(numpy.ones(3)), os.environ.get("OWN_SITE"))
+print(fakec.compile(double)(Number(1)), os.environ.get("OWN_SITE"))
 """
 FORMS = """\
 import dataclasses, sys, torch
@@ -111,7 +111,7 @@ def test_a_package_stands_in_and_its_recipe_runs_as_it_is_printed(cli):
     assert "double (main.py:6)" in aot["route"]["recipe"]
     assert textwrap.indent(aot["route"]["recipe"], "    ") in outcome.stdout
     assert ("Fastest" in outcome.stdout) == (aot["route"]["against_eager"] <= 1)
-    assert follow(cli, aot, DOUBLE).stdout == "[2. 2. 2.] None\n"
+    assert follow(cli, aot, DOUBLE).stdout == "2.0 None\n"
 
 
 def test_a_package_with_another_answer_is_wrong_and_gets_no_recipe(cli):

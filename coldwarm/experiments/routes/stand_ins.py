@@ -11,7 +11,7 @@ from coldwarm.experiments.routes import preludes, trials
 from coldwarm.experiments.routes.route_run import Built, RouteRun
 from coldwarm.experiments.sampling import STEADY_SAMPLES, Filled, Sampler
 from coldwarm.experiments.variants import Extras, Variant
-from coldwarm.judge import routes
+from coldwarm.judge import routes, verdict
 from coldwarm.judge.attempts import Attempt
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import remove
@@ -69,7 +69,11 @@ class EagerRun(StandInRun):
             else each
             for each in attempt.checks
         ]
-        return attempt._replace(checks=checks)
+        # The cold start is of another program, so only its output counts.
+        judged = attempt.verdict and verdict.judge(verdict.Case(None, attempt.evidence, eager=True))
+        for call in attempt.start.shapes:
+            call.verdict = judged and verdict.judge_shape(attempt.evidence, call.name, judged)
+        return attempt._replace(verdict=judged, checks=checks)
 
     def why_not_taken(self, first: Attempt) -> str | None:
         if first.evidence.error:
