@@ -64,6 +64,11 @@ def findings(route: plugin.Route, cold: Evidence | None, attempt: Attempt) -> li
     if attempt.verdict not in ("miss", "partial") or route.build is None:
         return []
     missed = list(misses.findings(cold, attempt.evidence, UNEXPLAINED)) if cold else []
+    aside = [each.name for each in attempt.evidence.covered_lookups() if each.outcome != "hit"]
+    if aside and route.build == "export":
+        message = f"Beside its packages, the start compiled {listed(aside)}."
+        advice = "Move that work into a compiled function, or ship the cache folder too."
+        missed.append(Finding(code="rebuilt", message=message, advice=advice))
     return [*missed, *misses.rebuilt(attempt.evidence, bool(missed), route.if_rebuilt)]
 
 

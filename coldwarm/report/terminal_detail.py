@@ -74,8 +74,8 @@ def _shown_sample(result: Result) -> Sample:
 def _proof(result: Result) -> Iterator[str]:
     sample = _shown_sample(result)
     if any(start and start.layers for start in (sample.cold, sample.warm)):
-        cold = f"cold: {activity(sample.cold)}. Warm" if sample.cold else "warm"
-        yield f"{cold}: {activity(sample.warm)}."
+        lead = f"cold: {activity(sample.cold)}. Warm" if sample.cold else "warm"
+        yield f"{lead}: {activity(sample.warm)}."
         if "counters" not in result.rests_on:
             yield "There were no counters, so the verdict rests on files and child processes."
     else:

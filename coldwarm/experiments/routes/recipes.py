@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.errors import BadInput
-from coldwarm.experiments.jobs import Job, ScenarioJob
+from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
 from coldwarm.experiments.routes import remote
 from coldwarm.experiments.routes.route_run import RouteRun
 from coldwarm.experiments.routes.stand_ins import PackageRun
@@ -86,6 +86,9 @@ def _shell(winner: RouteRun, sandbox: Sandbox, place: Path) -> str:
         )
     if not SAFE_PATH.fullmatch(str(place)):
         lines.append("# WARNING: some compilers fail on a path with spaces or other marks in it.")
+    if isinstance(winner.job, CommandJob) and registry.OWN.name in winner.folders:
+        own = str(place / registry.OWN.name)
+        lines.append(f"# Where your command says {environment.PLACEHOLDER}, write {own!r}.")
     lines += [
         f"cp -a {shlex.quote(f'{place / each.name}/.')} {shlex.quote(each.folder)}"
         for each in sandbox.places

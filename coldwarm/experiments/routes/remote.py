@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from coldwarm.errors import ColdwarmError
+
 PROGRAM = "redis-server"
 HOST = "127.0.0.1"
 PATIENCE_S = 30.0
@@ -22,7 +24,7 @@ STORED_BYTES = (
 STAND_FOR = {"host": "HOST", "port": "PORT", "url": "redis://HOST:PORT"}  # in a recipe
 
 
-class Unavailable(Exception):
+class Unavailable(ColdwarmError):
     """Why there is no server."""
 
 

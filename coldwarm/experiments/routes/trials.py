@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
+from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.routes import preludes
 from coldwarm.experiments.sampling import PLAIN, Sampler
 from coldwarm.experiments.starts import plan_start
@@ -37,7 +38,9 @@ def run(sampler: Sampler, sandbox: Sandbox, python: str, script: str) -> Trial:
     path = session.workspace.new_folder() / "recipe.py"
     path.write_bytes((script + LAST_LINES).encode(errors="backslashreplace"))
     sandbox.clear()
-    argv = preludes.unhooked([python, str(path)], preludes.search_path(sampler, sandbox))
+    # The user's own script would lie beside the scenario's modules.
+    beside = sampler.job.file.path.parent if isinstance(sampler.job, ScenarioJob) else None
+    argv = preludes.unhooked([python, str(path)], preludes.search_path(sampler, sandbox, beside))
     plan = plan_start(sampler.job, session.settings, sandbox, f"{path.parent.name}-recipe", PLAIN)
     command = Command(argv, ready_when=f"^{DONE}$")
     (start,) = session.start(sandbox, dataclasses.replace(plan, program=command))

@@ -24,7 +24,7 @@ class Captured(Compiled):
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
         super().__init__(model)
         self.settings, self.site = settings, captures.Site(self.name)
-        self._weights: list[tuple[Any, int]] = []  # those in a package, and their versions then
+        self._weights: list[tuple[Any, str]] = []  # those in a package, and their state then
 
     def open(self, stem: str, inputs: Outline) -> None:
         self.site.build(stem, lambda: self.uncompiled(self._build, stem, inputs))
@@ -33,7 +33,7 @@ class Captured(Compiled):
         output = self.uncompiled(self.model, *args, **kwargs)
         if captures.refused():
             return output
-        if any(weight._version != version for weight, version in self._weights):
+        if any(_state(weight) != state for weight, state in self._weights):
             self.site.refuse("its weights or buffers change, and a package has its own copy")
         if not _same(inputs, Outline((args, kwargs), self.objects)):
             self.site.refuse("it changes an object among its arguments, which a package cannot")
@@ -65,13 +65,18 @@ class Captured(Compiled):
         with torch.no_grad():
             exported = torch.export.export(flat, tuple(inputs.tensors), strict=False)
             held = (*exported.state_dict.values(), *exported.constants.values())
-            counted = (x for x in held if isinstance(x, torch.Tensor) and not x.is_inference())
-            self._weights += [(each, each._version) for each in counted]
+            self._weights += [(x, _state(x)) for x in held if isinstance(x, torch.Tensor)]
             aoti_compile_and_package(exported, package_path=f"{stem}.pt2", inductor_configs=options)
         example = os.path.join(captures.examples(stem), f"{os.path.basename(stem)}.pt")
         torch.save([tensor.detach() for tensor in inputs.tensors], example)
         with open(f"{stem}.outputs", "wb") as file:
             file.write(outlines[-1])
+
+
+def _state(weight: Any) -> str:
+    """Its sum too, since a tensor that a function closes over comes without its count of writes."""
+    writes = None if weight.is_inference() else weight._version
+    return f"{writes} {weight.detach().to(torch.float32).sum().item()}"
 
 
 def _same(one: Outline, other: Outline) -> bool:
