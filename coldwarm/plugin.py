@@ -156,6 +156,33 @@ class Route:
 
 
 @dataclass(frozen=True)
+class Needs:
+    """Downloads without which a cure would break the program. `DIR/run` looks for them first."""
+
+    folder: str  # shell text for the folder that holds them, which will stand in double quotes
+    pattern: str  # on the files that the program opens; its first group is the path in that folder
+
+
+@dataclass(frozen=True)
+class Cure:
+    """A setting that `tune` tries, where a start has the cost that it removes."""
+
+    name: str
+    title: str
+    env: Values = field(default_factory=dict, hash=False)
+    parts: tuple[Part, ...] = ()  # that cost. Without any, it is tried when a finding has its `env`
+    named: str = ""  # only those things in the parts whose names match
+    share: float = 1.0  # of the cost, which it is expected to remove
+    layers: tuple[str, ...] = ()  # only for a program that uses one of these
+    since: Mapping[str, tuple[int, ...]] = field(default_factory=dict, hash=False)  # by package
+    # "again" adds to the filled cache; "anew" is for a setting that is in the cache's keys.
+    fill: Literal["no", "again", "anew"] = "no"
+    changes_code: bool = False  # so it is tried only where the output can be checked
+    risk: str = ""  # so it is tried only when asked for, and this is said beside it
+    needs: Needs | None = None
+
+
+@dataclass(frozen=True)
 class Framework:
     """What makes an integration one that scenarios can be written for."""
 
@@ -190,6 +217,8 @@ class Integration:
     error_footer: str = ""  # ends its errors, and says nothing of them
     causes: Mapping[str, Cause] = field(default_factory=dict)  # a probe says "NAME.key"
     savings: Mapping[Part, str] = field(default_factory=dict)  # how to shorten a warm start
+    cures: tuple[Cure, ...] = ()
+    hold_paths: tuple[str, ...] = ()  # globs on the names of text files with their cache's path
     advice: Mapping[Code, str] = field(default_factory=dict)  # added to coldwarm's own findings
     findings: tuple[Callable[[Evidence, Evidence], Iterable[Finding]], ...] = ()  # of cold, warm
     diagnose: Callable[[Evidence], str | None] = lambda failed: None  # its cause and its cure

@@ -15,6 +15,7 @@ from coldwarm.errors import BadInput, ColdwarmError
 
 if TYPE_CHECKING:
     from coldwarm.api.measuring import command, rehearse, routes, run
+    from coldwarm.api.tuning import tune
 
 __all__ = [
     "BadInput",
@@ -28,6 +29,7 @@ __all__ = [
     "rehearse",
     "routes",
     "run",
+    "tune",
 ]
 
 
@@ -35,7 +37,8 @@ def __getattr__(name: str) -> Any:
     """What only reads results does not wait for the measuring side to be imported."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("coldwarm.api.measuring"), name)
+    module = "tuning" if name == "tune" else "measuring"
+    return getattr(importlib.import_module(f"coldwarm.api.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -15,6 +15,7 @@ COMMANDS = {
     "exec": "Measure any unchanged command.",
     "rehearse": "Try a cache against what deployment does to it.",
     "routes": "Rank the ways to start warm.",
+    "tune": "Find the settings that make a program start fastest, and save them.",
     "compare": "Compare two results.",
     "check": "Judge a store's newest run against its history.",
     "nightly": "Measure into a store, check and report; silent while all is well.",

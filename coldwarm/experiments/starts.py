@@ -44,6 +44,8 @@ def plan_start(
         repeats=_repeats(settings.steady) if extras.steady and settings.steady.enabled else None,
         trace=extras.trace,
         prefix=extras.prefix,
+        through=extras.through,
+        hooked=extras.hooked,
     )
 
 

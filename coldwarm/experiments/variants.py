@@ -53,6 +53,8 @@ class Extras:
     env: Values = field(default_factory=dict)
     trace: Path | None = None  # an untimed start's accesses to files go here
     prefix: tuple[str, ...] | None = None  # the wrappers of a trial
+    through: tuple[str, ...] = ()  # a wrapper that runs the program
+    hooked: bool = True
     steady: bool = False
     profile: bool = False  # kernel tables and traces, with steady state
     shapes: Sequence[str] | None = None  # only these

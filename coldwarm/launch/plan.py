@@ -51,4 +51,6 @@ class StartPlan:
     repeats: Repeats | None = None  # of each request, for its latency
     trace: Path | None = None  # for an untimed start: the file that gets its accesses
     prefix: tuple[str, ...] | None = None  # for a trial: its wrappers, in place of all others
+    through: tuple[str, ...] = ()  # a wrapper that runs the program, and fills in {cache} itself
+    hooked: bool = True  # without the hook there are times and outputs, but no counters
     doing: Callable[[str], None] | None = None  # hears what it is doing, as it runs

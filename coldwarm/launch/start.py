@@ -57,12 +57,13 @@ class Launch:
         self._logs = {cache.name: cache.log for cache in sandbox.caches.values() if cache.log}
         self._env = environment.apply(plan.env)
         self._env |= {log.variable: str(self._file(name)) for name, log in self._logs.items()}
-        self._env |= {
+        hook = {
             "COLDWARM_EVENTS": str(self._file("events")),
             "PYTHONPATH": os.pathsep.join(
                 filter(None, [str(workspace.library), self._env.get("PYTHONPATH")])
             ),
         }
+        self._env |= hook if plan.hooked else {}
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
         self._activity = Activity(self._file("events"))
@@ -85,8 +86,10 @@ class Launch:
 
     def _spawn(self) -> Process:
         command = self._command
+        through = self._plan.through
+        filled = (environment.fill(word, self._sandbox) for word in command.argv)
         return Process(
-            [environment.fill(word, self._sandbox) for word in command.argv],
+            [*through, *(command.argv if through else filled)],
             self._env,
             log=self._sandbox.control / self._plan.label,
             timeout=self._plan.timeout,

@@ -95,6 +95,10 @@ class Secrets:
         hidden: T = trees.Walk(self).any(value)
         return hidden
 
+    def occur_in(self, data: bytes) -> bool:
+        """Whether a file's content holds a secret that has been learnt."""
+        return any(value.encode(errors="backslashreplace") in data for value in self._values)
+
     def _known(self, text: str) -> Iterator[Span]:
         for value in self._values:
             if value in text:

@@ -2,13 +2,15 @@
 
 from rich.console import Console
 
-from coldwarm.report import layout, terminal, terminal_deployment
+from coldwarm.report import layout, terminal, terminal_deployment, terminal_tuning
 from coldwarm.results.model import Run
 
 
 def show(run: Run, out: Console | None = None) -> None:
     out = out or layout.console()
-    if any(result.drill for result in run.results):
+    if any(result.variant == "as-is" for result in run.results):
+        terminal_tuning.show(out, run)
+    elif any(result.drill for result in run.results):
         terminal_deployment.show_drills(out, run)
     elif any(result.route for result in run.results):
         terminal_deployment.show_routes(out, run)

@@ -10,6 +10,7 @@ from coldwarm.results.noise import Noise
 from coldwarm.results.server import ProbeBudget, Serving
 from coldwarm.results.steady import Steady
 from coldwarm.results.timeline import Timeline, Top
+from coldwarm.results.tuning import Tuning
 
 FORMAT = 1
 
@@ -184,6 +185,7 @@ class Result(Struct, kw_only=True):
     node: str | None = None  # the host, where a run spans several
     drill: Drill | None = None
     route: Route | None = None
+    tuning: Tuning | None = None  # on the result whose id ends in @tuned
     timeline: Timeline | None = None
     shapes: list[Shape] = []
     samples: list[Sample] = []

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from coldwarm.integrations.jax.cures import CURES
 from coldwarm.integrations.jax.timers import TIMERS
 from coldwarm.plugin import Cache, Cause, Framework, Integration, KeyRule, Layer, Route, Rule
 
@@ -118,5 +119,6 @@ INTEGRATION = Integration(
     compiler_switches={"JAX_DISABLE_JIT": ("1", "true", "True")},
     sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or each would take most of its memory
     causes=CAUSES,
+    cures=CURES,
     advice={"compiled-again": "JAX_EXPLAIN_CACHE_MISSES=1 names it."},
 )

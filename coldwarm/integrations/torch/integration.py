@@ -4,6 +4,7 @@ from pathlib import Path
 
 from coldwarm.integrations.torch import caches, findings
 from coldwarm.integrations.torch.causes import CAUSES
+from coldwarm.integrations.torch.cures import CURES
 from coldwarm.integrations.torch.routes import ROUTES
 from coldwarm.integrations.torch.timers import TIMERS
 from coldwarm.plugin import Framework, Integration
@@ -37,6 +38,7 @@ INTEGRATION = Integration(
     error_footer="Set TORCHDYNAMO_VERBOSE=1",
     downloads=("~/.cache/torch/hub", "$XDG_CACHE_HOME/torch/hub", "$TORCH_HOME/hub"),
     causes=CAUSES,
+    cures=CURES,
     savings={
         "toolchain": "torch probes the toolchain in every start. Keep its temp folder with the "
         "cache; on a known CPU, TORCHINDUCTOR_VEC_ISA_OK=1 skips the probes.",

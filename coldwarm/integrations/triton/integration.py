@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from coldwarm.plugin import BuildRule, Cache, Cause, Integration, KeyRule, Layer, Rule
+from coldwarm.plugin import BuildRule, Cache, Cause, Cure, Integration, KeyRule, Layer, Rule
 
 KERNELS = Layer(
     "triton",
@@ -75,6 +75,18 @@ INTEGRATION = Integration(
         "triton.runtime.build": "probe.watch_helpers",
     },
     compiler_switches={"TRITON_INTERPRET": ("1",)},
+    cures=(
+        Cure(
+            "stored-autotuning",
+            "store the choices of Triton's autotuner",
+            {"TRITON_CACHE_AUTOTUNING": "1"},
+            parts=("autotune",),
+            layers=(KERNELS.name,),
+            since={"triton": (3, 4)},
+            fill="again",
+        ),
+    ),
+    hold_paths=("__grp__*.json",),  # each lists the files of one kernel
     savings={"autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1."},
     advice={
         "autotuned-again": "A kernel under triton.autotune keeps its choice only with "

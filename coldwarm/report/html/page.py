@@ -7,7 +7,7 @@ from importlib.resources import files
 from coldwarm.errors import BadInput
 from coldwarm.history import observations
 from coldwarm.history.gate import Gate
-from coldwarm.report import words
+from coldwarm.report import ladder, words
 from coldwarm.report.html import charts, views
 from coldwarm.report.judgement_outline import headline
 from coldwarm.results.model import Run
@@ -41,6 +41,7 @@ def render(run: Run, gate: Gate | None = None) -> str:
         commit=observations.short_commit(run.git_commit),
         scenarios=views.scenarios(run),
         deployments=views.deployments(run),
+        ladders=ladder.ladders(run),
         findings=views.findings(run),
         judgement=judgement,
         histories=charts.histories(gate, judgement) if gate and judgement else [],

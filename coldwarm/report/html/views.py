@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from coldwarm.report import words
+from coldwarm.report import ladder, words
 from coldwarm.report.html import waterfall
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Run, Shape, Times
@@ -106,8 +106,9 @@ def findings(run: Run) -> list[tuple[list[str], Finding]]:
 
 def deployments(run: Run) -> list[Deployment]:
     groups: dict[tuple[str, str], list[Result]] = {}
+    tuned = {each.of for each in ladder.ladders(run)}
     for result in run.results:
-        if about := result.drill or result.route:
+        if (about := result.drill or result.route) and about.of not in tuned:
             groups.setdefault(("Drills" if result.drill else "Routes", about.of), []).append(result)
     views = []
     for (kind, of), results in groups.items():

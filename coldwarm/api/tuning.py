@@ -1,0 +1,108 @@
+"""`tune`. Its other keywords are the settings, and the options of a command."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from coldwarm.api import keywords
+from coldwarm.api.keywords import PathLike, Texts, texts
+from coldwarm.api.measuring import _command_options, _files, _named_files, _words
+from coldwarm.api.recording import Recording
+from coldwarm.api.result import Run
+from coldwarm.errors import BadInput, suggest
+from coldwarm.experiments.commands import CommandOptions, command_jobs
+from coldwarm.experiments.planning import Planner
+from coldwarm.experiments.tuning import saving
+from coldwarm.experiments.tuning.script import NAME
+from coldwarm.experiments.tuning.tuner import TuneOptions, Tuners
+from coldwarm.judge.candidates import known_cures
+from coldwarm.launch.environment import PLACEHOLDER
+from coldwarm.plugin import Cure
+from coldwarm.redact import Secrets
+from coldwarm.settings import Settings
+from coldwarm.wording import listed
+
+OWN_RISK = "it is your own setting, checked only on this run's outputs"
+
+
+def tune(
+    *scenarios: Texts,
+    command: Sequence[PathLike] | None = None,
+    save: PathLike | None = None,
+    cure: Texts | Mapping[str, Mapping[str, str]] = (),
+    time_limit: float | None = None,
+    aot: bool = True,
+    **more: Any,
+) -> Run:
+    """Find the settings under which scenarios or a `command` start fastest, and prove each."""
+    options = _command_options(more)
+    if bool(scenarios) == (command is not None):
+        raise BadInput(
+            "Give a scenario, or a command after --, as in: coldwarm tune -- python a.py"
+        )
+    if scenarios and options != CommandOptions():
+        raise BadInput(
+            "--check-*, --name, --variant, --ready-* and --request are for a command after --."
+        )
+    if not scenarios and more.get("python"):
+        raise BadInput("--python is for scenarios; a command names its own interpreter.")
+    if any(PLACEHOLDER in name for name in options.check_files):
+        raise BadInput(f"--check-file cannot lie in {PLACEHOLDER}, which `tune` ships.")
+    if time_limit is not None and not (0 < time_limit < math.inf):
+        raise BadInput(f"--time-limit takes a number of seconds above 0, not {time_limit!r}.")
+    settings, listener = keywords.take(more)
+    settings.warm_runs, settings.baseline = 1, False
+    if settings.timeline:
+        raise BadInput("--timeline needs a cold and a warm start. Use it with `exec` or `run`.")
+    files, words = (_files(scenarios), []) if command is None else ([], _words(command))
+    inputs = [*files, *_named_files(words)]
+    recording = Recording(settings, listener, inputs, [*words, *options.data])
+    commands = None if files else command_jobs(words, settings, options, recording.secrets)
+    folder = None if save is None else _free_folder(save, settings)
+    asked = TuneOptions(_cures(cure, recording.secrets), time_limit, folder, aot)
+    with recording.session() as session:
+        tuners = Tuners(session, commands or Planner(session).jobs(files), asked)
+        if folder and len(tuners.jobs) > 1:
+            names = listed(job.name for job in tuners.jobs)
+            raise BadInput(f"--save holds one program, and these are {names}. Choose with --only.")
+        try:
+            return recording.record(tuners)
+        except KeyboardInterrupt:
+            tuners.keep_the_best()
+            raise
+
+
+def _free_folder(given: PathLike, settings: Settings) -> Path:
+    if not str(given):
+        raise BadInput("--save needs a folder.")
+    folder = Path(given).absolute()
+    saving.check_free(folder)
+    for other in filter(None, (settings.json, settings.store, settings.keep)):
+        if Path(other).resolve().is_relative_to(folder.resolve()):
+            raise BadInput(f"{other} lies in the folder of --save, which is shipped. Move it.")
+    return folder
+
+
+def _cures(given: Texts | Mapping[str, Mapping[str, str]], secrets: Secrets) -> list[Cure]:
+    """Each is a known cure's name, or NAME:K=V for a setting of the user's."""
+    if isinstance(given, Mapping):
+        given = [f"{name}:{k}={v}" for name, env in given.items() for k, v in env.items()]
+    known, found = known_cures(), {}
+    for text in texts(given):
+        name, colon, setting = text.partition(":")
+        key, equals, value = setting.partition("=")
+        if not colon and "=" not in name:
+            if name not in known:
+                raise BadInput(f"There is no cure {name!r}. {suggest(name, known)}")
+            found[name] = known[name]
+        elif not (name and "=" not in name and equals and NAME.fullmatch(key)):
+            raise BadInput(f"--cure takes NAME, or NAME:K=V for a variable, not {text!r}.")
+        elif name in known:
+            raise BadInput(f"coldwarm has a cure named {name!r}. Give yours another name.")
+        elif secrets.variable(key, value) != value:
+            raise BadInput(f"--cure {name}: {key} is a secret, and none is saved. Use --env.")
+        else:
+            env = {**(found[name].env if name in found else {}), key: value}
+            found[name] = Cure(name, name, env, fill="anew", changes_code=True, risk=OWN_RISK)
+    return list(found.values())

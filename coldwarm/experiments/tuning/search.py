@@ -1,0 +1,232 @@
+"""Try one candidate after another against the best start so far."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from coldwarm.experiments.tuning.containers import Containers, FillFailed
+from coldwarm.experiments.tuning.optional import OptionalPackages
+from coldwarm.experiments.tuning.setups import Setup
+from coldwarm.judge import candidates, tuning
+from coldwarm.judge.attempts import Attempt
+from coldwarm.judge.candidates import CACHES, Candidate, Seen
+from coldwarm.judge.tuning import Decision
+from coldwarm.plugin import Cure, Flag
+from coldwarm.results.tuning import Outcome, Step
+from coldwarm.wording import listed, seconds
+
+AS_DEPLOYED = Setup()
+SHIP_CACHES = Candidate(CACHES, ships="documented")
+NOT_CHECKED = "it may change the output, which could not be checked"
+OUT_OF_TIME = "the time limit left no room for it"
+
+
+@dataclass
+class Clock:
+    began: float
+    limit_s: float
+    last_starts: int  # that the end of the run needs
+
+    @property
+    def left_s(self) -> float:
+        # Estimates of starts are rough, and the limit is a promise.
+        return 0.95 * self.limit_s - (time.monotonic() - self.began)
+
+    def has(self, needed_s: float, best_wall_s: float) -> bool:
+        return needed_s + self.last_starts * best_wall_s <= self.left_s
+
+
+class Search:
+    def __init__(
+        self, containers: Containers, clock: Clock, asked: Sequence[Cure], deployed: Attempt
+    ) -> None:
+        self.containers, self.clock = containers, clock
+        self.best = AS_DEPLOYED
+        self.starts: dict[Setup, list[Attempt]] = defaultdict(list, {AS_DEPLOYED: [deployed]})
+        self.steps: list[Step] = []
+        self.checked = any(check.outcome == "same" for check in deployed.checks)
+        self._asked = list(asked)
+        self._tried: set[str] = set()
+        self._hopeful: list[tuple[Candidate, Step]] = []
+        self._cached: Setup | None = None  # the caches alone, where they were no gain
+        self._caches_harm = False
+        self._optional = OptionalPackages()
+
+    def run(self) -> Iterator[None]:
+        if (stock := self.containers.stock(AS_DEPLOYED)).documented:
+            step = self._contest([SHIP_CACHES], CACHES.title + ", filled twice" * stock.twice)
+            self._caches_harm = step.outcome in ("wrong-output", "failed")
+            if step.outcome != "kept" and not self._caches_harm and step.starts:
+                self._cached = Setup((SHIP_CACHES,))
+            yield
+        while candidate := self._next():
+            self._tried.add(candidate.cure.name)
+            if why := self._why_not(candidate):
+                self.steps.append(_step([candidate], "not-tried", why))
+            else:
+                self._contest([candidate])
+            yield
+        if len(self._hopeful) > 1:  # gains that are each within the noise may add up
+            together, steps = zip(*self._hopeful, strict=True)
+            if self._contest(together).outcome == "kept":
+                self.steps = [step for step in self.steps if step not in steps]
+            else:
+                self.steps.pop()
+            yield
+
+    def _next(self) -> Candidate | None:
+        seen = self._seen(self.best)
+        found = [*candidates.offers(seen), *self._optional.offers(seen.warm, seen.start_s)]
+        if self._cached and not self.best.ships("documented"):  # only its start shows why not
+            found = [each for each in found if not each.needs_caches]
+            found += [e for e in candidates.offers(self._seen(self._cached)) if e.needs_caches]
+        offered = {each.cure.name: each for each in found}
+        for cure in self._asked:
+            own = Candidate(cure, needs=candidates.needed(cure, seen.files))
+            offered[cure.name] = replace(offered.get(cure.name, own), cure=cure, asked_for=True)
+        new = [each for name, each in offered.items() if name not in self._tried]
+        return max(new, key=lambda each: each.expected_s, default=None)
+
+    def _seen(self, setup: Setup) -> Seen:
+        containers = self.containers
+        ordered = sorted(self.starts[setup], key=lambda each: tuning.read(each.start).done_s)
+        typical, stock = ordered[(len(ordered) - 1) // 2], containers.stock(setup)
+        env = {**containers.theirs, **setup.env}
+        return Seen(
+            warm=typical.evidence,
+            start_s=tuning.read(typical.start).done_s,
+            cold=stock.cold.evidence,
+            versions=containers.plain.ledger.draft.versions,
+            env={k: v for k, v in env.items() if isinstance(k, str) and v is not None},
+            shipped=setup.folders(stock),
+            others=() if setup.ships("others") else stock.others,
+            files=containers.plain.lookout.files_used or (),
+        )
+
+    def _why_not(self, candidate: Candidate) -> str | None:
+        cure = candidate.cure
+        if cure.risk and not candidate.asked_for:
+            return f"only --cure {cure.name} tries it"
+        if (cure.changes_code or cure.risk) and not self.checked:
+            return NOT_CHECKED
+        if cure.needs and not candidate.needs:
+            return "the program was not seen to open the downloads that it needs"
+        return None
+
+    def _contest(self, new: Sequence[Candidate], title: str = "") -> Step:
+        containers, old = self.containers, self.best
+        added = list(new)
+        lacks_caches = not (old.ships("documented") or self._caches_harm)
+        if lacks_caches and any(each.needs_caches for each in new):
+            added.insert(0, SHIP_CACHES)
+        setup = old.plus(*added)
+        old_wall_s = containers.wall_s[old]
+        old_s = tuning.read(self.starts[old][-1].start).done_s
+        share = 0.5 if SHIP_CACHES in new else 1 - sum(each.expected_s for each in new) / old_s
+        wall_s = old_wall_s * max(share, 0.2)
+        if not self.clock.has(self._fill_s(setup, added, wall_s) + wall_s, wall_s):
+            step = _step(new, "not-tried", OUT_OF_TIME)
+        else:
+            name = listed(each.cure.name for each in new)
+            try:
+                if not containers.is_stocked(setup):
+                    containers.plain.say(f"filling the cache for {name} (untimed)")
+                    containers.stock(setup)
+                decision = self._rounds(setup, new, name)
+            except FillFailed as failure:
+                decision = _fault(failure.attempt)
+                assert decision
+            step = self._concluded(setup, added, decision)
+            if decision.hopeful and len(new) == 1 and SHIP_CACHES not in new:
+                self._hopeful.append((new[0], step))
+            elif decision.outcome != "kept" and setup != Setup((SHIP_CACHES,)):
+                containers.forget(setup, self.best)
+        step.title = title or step.title
+        if step.outcome == "kept":
+            self._hopeful = [pair for pair in self._hopeful if pair[0] not in new]
+        self.steps.append(step)
+        return step
+
+    def _fill_s(self, setup: Setup, added: Sequence[Candidate], wall_s: float) -> float:
+        containers = self.containers
+        if containers.is_stocked(setup):
+            return 0.0
+        if any(each.cure.fill == "anew" for each in added):
+            return containers.fill_s + wall_s * containers.stock(self.best).twice
+        return containers.wall_s[self.best]
+
+    def _rounds(self, setup: Setup, new: Sequence[Candidate], name: str) -> Decision:
+        """The best setup's latest start opens the first round, and then the two take turns."""
+        containers, old = self.containers, self.best
+        before, after = self.starts[old][-1:], self.starts[setup]
+        while True:
+            turns = [(old, before), (setup, after)] if after else [(setup, after)]
+            for side, starts in turns:
+                what = f"with {name}" if side == setup else f"without {name}"
+                containers.plain.say(f"start {len(starts) + 1} {what}")
+                attempt = containers.start(side, "with" if side == setup else "without")
+                if fault := _fault(attempt):
+                    unfair = Decision("not-tried", 0, f"a start without it failed: {fault.detail}")
+                    return fault if side == setup else unfair
+                starts.append(attempt)
+                if side == old:
+                    self.starts[old].append(attempt)
+            walls = containers.wall_s[old], containers.wall_s[setup]
+            decision = tuning.decide(
+                _readings(before),
+                _readings(after),
+                tuning.noise(map(_readings, self.starts.values())),
+                cost_fell_s=_cost_fell_s(new, before, after),
+                last=not self.clock.has(sum(walls), min(walls)),
+            )
+            if decision:
+                return decision
+
+    def _concluded(self, setup: Setup, added: Sequence[Candidate], decision: Decision) -> Step:
+        step = _step(added, decision.outcome, decision.detail)
+        step.starts = len(self.starts[setup])
+        if decision.outcome not in ("wrong-output", "failed", "not-tried"):
+            step.saved_s = decision.saved_s
+        if decision.outcome == "kept":
+            size_bytes = self.containers.size_bytes
+            step.ships_bytes = size_bytes(setup) - sum(s.ships_bytes or 0 for s in self.steps)
+            self.best = setup
+            self.containers.plain.say(f"{step.title} takes off {seconds(decision.saved_s)}")
+        return step
+
+
+def _readings(starts: Sequence[Attempt]) -> list[tuning.Reading]:
+    return [tuning.read(each.start) for each in starts]
+
+
+def _fault(attempt: Attempt) -> Decision | None:
+    if attempt.evidence.error:
+        return Decision("failed", 0, attempt.evidence.error.partition("\n")[0])
+    return Decision("wrong-output", 0, attempt.wrong.detail) if attempt.wrong else None
+
+
+def _cost_fell_s(
+    new: Sequence[Candidate], before: Sequence[Attempt], after: Sequence[Attempt]
+) -> float | None:
+    def cost_s(starts: Sequence[Attempt]) -> float | None:
+        costs = [[each.cost_s(start.evidence) for each in new] for start in starts]
+        if any(None in row for row in costs):
+            return None
+        return statistics.median(sum(filter(None, row)) for row in costs)
+
+    old_s, new_s = cost_s(before), cost_s(after)
+    return None if old_s is None or new_s is None else old_s - new_s
+
+
+def _step(cures: Sequence[Candidate], outcome: Outcome, detail: str) -> Step:
+    env = Setup(tuple(cures)).env
+    return Step(
+        cures=[each.cure.name for each in cures],
+        title=listed((each.cure.title for each in cures), len(cures)),
+        outcome=outcome,
+        detail=detail,
+        env={f"{k.variable} {k.name}" if isinstance(k, Flag) else k: v for k, v in env.items()},
+        risk="; ".join(each.cure.risk for each in cures if each.cure.risk),
+    )

@@ -1,0 +1,141 @@
+"""The results of `tune` as a ladder, the same in the terminal and on the page."""
+
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from coldwarm.report.words import output, seconds, size
+from coldwarm.results.deployment import Route
+from coldwarm.results.model import Result, Run
+from coldwarm.results.tuning import Step, Tuning
+
+NAMES = {
+    "as-is": "as deployed",
+    "tuned": "tuned",
+    "eager": "eager, for comparison",
+    "aot": "from a package, with a change of code",
+}
+REJECTED = {
+    "no-gain": "no gain beyond the noise",
+    "deferred": "it only puts work off",
+    "exit-only": "it only shortens the exit",
+    "slower-steady": "it slows the steady state",
+    "wrong-output": "it changes the output",
+    "failed": "the start failed",
+}
+
+
+class Rung(NamedTuple):
+    name: str
+    time: str = ""
+    took_off: str = ""
+    ships: str = ""
+    output: str = ""
+
+
+class Ladder(NamedTuple):
+    of: str
+    results: list[Result]
+    goal: str  # where the clock stops
+    rungs: list[Rung]
+    notes: list[str]
+    lists: list[tuple[str, list[str]]]  # under headings
+    package: Route | None
+
+
+def ladders(run: Run) -> list[Ladder]:
+    firsts = [result for result in run.results if result.variant == "as-is"]
+    return [
+        _ladder([r for r in run.results if (r.scenario, r.name) == (first.scenario, first.name)])
+        for first in firsts
+    ]
+
+
+def _ladder(found: list[Result]) -> Ladder:
+    by_name = {result.variant: result for result in found}
+    results = [by_name[name] for name in NAMES if name in by_name]
+    deployed, tuned, aot = results[0], by_name.get("tuned"), by_name.get("aot")
+    tuning = (tuned and tuned.tuning) or Tuning(of=deployed.id)
+    goal = "exit" if deployed.command else "result"
+    if deployed.warm and deployed.warm.serving:
+        goal = "response" if deployed.warm.first_response_s else "ready"
+    kept = [step for step in tuning.steps if step.outcome == "kept"]
+    rungs = [_start(deployed), *map(_cure, kept), *map(_start, results[1:])]
+    lists = {
+        "Settings": [f"{_settings(step)}{_risk(step)}" for step in kept if step.env or step.risk],
+        "Tried in vain": [_in_vain(step) for step in tuning.steps if step.outcome in REJECTED],
+        "Not tried": [
+            f"{step.title}: {step.detail}{_risk(step)}"
+            for step in tuning.steps
+            if step.outcome == "not-tried"
+        ],
+    }
+    return Ladder(
+        f"{deployed.scenario}/{deployed.name}",
+        results,
+        goal,
+        rungs,
+        [*_summary(deployed, tuned, tuning, bool(kept)), *tuning.notes] if tuned else [],
+        [(heading, lines) for heading, lines in lists.items() if lines],
+        aot.route if aot and aot.status == "ok" else None,
+    )
+
+
+def _time_s(result: Result | None) -> float | None:
+    times = result.warm if result and result.status == "ok" else None
+    return (times.first_response_s or times.ready_s) if times else None
+
+
+def _start(result: Result) -> Rung:
+    ships = result.route.size_bytes if result.route else result.cache_bytes
+    return Rung(
+        NAMES[result.variant],
+        seconds(_time_s(result)) if result.status == "ok" else result.status,
+        ships=size(ships) if ships else "",
+        output=output(result),
+    )
+
+
+def _cure(step: Step) -> Rung:
+    added = step.ships_bytes or 0
+    ships = "" if not added else size(added) if added > 0 else f"-{size(-added)}"
+    return Rung(f"+ {step.title}{' (RISK)' * bool(step.risk)}", "", seconds(step.saved_s), ships)
+
+
+def _settings(step: Step) -> str:
+    pairs = step.env.items()
+    return " ".join(f"unset {k}" if v is None else f"{k}={shlex.quote(v)}" for k, v in pairs)
+
+
+def _risk(step: Step) -> str:
+    return f" (RISK: {step.risk})" if step.risk else ""
+
+
+def _in_vain(step: Step) -> str:
+    detail = step.detail.rstrip(".")
+    if step.outcome == "no-gain" and not detail and step.saved_s is not None:
+        detail = f"{seconds(abs(step.saved_s))} {'sooner' if step.saved_s > 0 else 'later'}"
+    return f"{step.title}: {REJECTED[step.outcome]}{f' ({detail})' if detail else ''}"
+
+
+def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> Iterator[str]:
+    before_s, after_s = _time_s(deployed), _time_s(tuned)
+    words = [] if helped else ["No cure was measured to help."]
+    if helped and before_s and after_s:
+        words.append(f"It starts {before_s / after_s:.1f}x as fast.")
+    if helped and tuned.verdict:
+        words.append(f"The verdict of its caches is {tuned.verdict}.")
+    if tuning.search_s:
+        words.append(f"The search took {seconds(tuning.search_s)}.")
+    yield " ".join(words)
+    if tuning.saved:
+        command = shlex.join(tuned.command) if tuned.command else "COMMAND..."
+        moving = {
+            True: "It may be moved and made read-only: the tuned starts were from such a copy.",
+            False: "Whether it may be moved is in doubt.",
+            None: "No start from it was made, so try it before you ship it.",
+        }[tuning.movable]
+        yield f"Saved in {tuning.saved}. {moving}"
+        yield f"Start it with: {shlex.quote(f'{tuning.saved}/run')} {command}"
+    elif helped and tuned.status == "ok":
+        yield "Add --save DIR to keep this as a folder that needs no coldwarm."
