@@ -11,11 +11,12 @@ from coldwarm.judge import findings, misses
 from coldwarm.judge.tuning import least_gain_s
 from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cure
+from coldwarm.protocol.parts import Part
 from coldwarm.results.findings import Finding
 from coldwarm.timeline.booking import Booked
 
 Ships = Literal["documented", "others", "bytecode"]
-COMPILING = ("compile", "toolchain", "autotune")
+COMPILING: tuple[Part, ...] = ("compile", "toolchain", "autotune")
 CURED_BY_SETTINGS = ("cache-off", "never-stored", "bypassed", "not-loaded", "key-changed")
 CALM_FOR = 2  # times the start
 
@@ -165,10 +166,5 @@ def _cure_of(code: str, env: Mapping[str, str | None]) -> Cure:
         if env.items() <= cure.env.items():
             return cure
     changes_code = code not in ("cache-off", "never-stored")
-    return Cure(
-        settings_text(env), settings_text(env), {**env}, fill="anew", changes_code=changes_code
-    )
-
-
-def settings_text(env: Mapping[str, str | None]) -> str:
-    return ", ".join(f"unset {k}" if v is None else f"set {k}={v}" for k, v in env.items())
+    text = ", ".join(f"unset {k}" if v is None else f"set {k}={v}" for k, v in env.items())
+    return Cure(text, text, dict(env.items()), fill="anew", changes_code=changes_code)

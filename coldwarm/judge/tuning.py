@@ -24,6 +24,7 @@ USUAL_NOISE, USUAL_WEIGHT = 0.04, 4
 CHANCE, CHANCE_IF_SEEN = 0.01, 0.05
 STEADY_SLOWER, STEADY_FAR_SLOWER = 1.15, 2.0
 REQUEST_JITTER_S = 1e-3
+RUN_ITSELF_S = 1.0  # at most, for checking the manifest and copying the caches
 
 
 class Reading(NamedTuple):
@@ -196,7 +197,7 @@ def holds_when_saved(watched: Sequence[Attempt], saved: Sequence[Attempt]) -> tu
     if any(each.evidence.builds for each in saved) and not any(e.evidence.builds for e in watched):
         return False, "From the saved folder it ran a compiler, which it did not in the search."
     gain = _Gain(old, new, "ready_s", noise([old, new]))
-    if gain.is_loss() and -gain.seconds > max(OBVIOUS_GAIN * gain.before_s, 5 * LEAST_GAIN_S):
+    if gain.is_loss() and -gain.seconds > max(OBVIOUS_GAIN * gain.before_s, RUN_ITSELF_S):
         return False, f"From the saved folder it took {seconds(-gain.seconds)} more than before."
     return True, ""
 

@@ -31,8 +31,7 @@ Env = dict[Setting, str | None]
 
 
 class FillFailed(Exception):
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt = attempt
+    """With the error of the start that was to fill a cache."""
 
 
 class Containers:
@@ -143,7 +142,7 @@ class Containers:
 
     def env(self, setup: Setup, sandbox: Sandbox, folders: Sequence[str] | None) -> Env:
         """`folders` are those that are shipped, or None for a start that fills them all."""
-        env: Env = {**NO_NEW_BYTECODE}
+        env: Env = dict(NO_NEW_BYTECODE.items())
         for cache in sandbox.caches.values():
             if isinstance(self.job, ScenarioJob):  # undo what `run` does for it
                 for setting in (*cache.on, *cache.switches):
@@ -271,5 +270,5 @@ def _entry(path: str) -> str:
 
 def _good(attempt: Attempt) -> Attempt:
     if attempt.evidence.error:
-        raise FillFailed(attempt)
+        raise FillFailed(attempt.evidence.error)
     return attempt

@@ -93,7 +93,7 @@ class Search:
         containers = self.containers
         ordered = sorted(self.starts[setup], key=lambda each: tuning.read(each.start).done_s)
         typical, stock = ordered[(len(ordered) - 1) // 2], containers.stock(setup)
-        env = {**containers.theirs, **setup.env}
+        env = dict([*containers.theirs.items(), *setup.env.items()])
         return Seen(
             warm=typical.evidence,
             start_s=tuning.read(typical.start).done_s,
@@ -136,8 +136,7 @@ class Search:
                     containers.stock(setup)
                 decision = self._rounds(setup, new, name)
             except FillFailed as failure:
-                decision = _fault(failure.attempt)
-                assert decision
+                decision = Decision("failed", 0, _first_line(str(failure)))
             step = self._concluded(setup, added, decision)
             if decision.hopeful and len(new) == 1 and SHIP_CACHES not in new:
                 self._hopeful.append((new[0], step))
@@ -203,8 +202,13 @@ def _readings(starts: Sequence[Attempt]) -> list[tuning.Reading]:
 
 def _fault(attempt: Attempt) -> Decision | None:
     if attempt.evidence.error:
-        return Decision("failed", 0, attempt.evidence.error.partition("\n")[0])
+        return Decision("failed", 0, _first_line(attempt.evidence.error))
     return Decision("wrong-output", 0, attempt.wrong.detail) if attempt.wrong else None
+
+
+def _first_line(error: str) -> str:
+    """A server's last output follows it."""
+    return error.partition("\n")[0].removesuffix(" Its last output:")
 
 
 def _cost_fell_s(
