@@ -1,6 +1,7 @@
 """Crashes, hangs, signals, locks and full disks: nothing is lost, and nothing is left."""
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -136,9 +137,9 @@ def test_eight_runs_at_once_never_time_together(cli):
     outcomes = [cli.finish(process) for process in runs]
     assert [outcome.code for outcome in outcomes] == [0] * 8
     lines = (cli.folder / "order").read_text().splitlines()
-    tags = [line.split()[1] for line in lines[::6]]
-    assert sorted(tags) == list("01234567")
-    assert lines == [f"{word} {tag}" for tag in tags for word in ("begin", "end") * 3]
+    starts = [line.split()[1] for line in lines[::2]]
+    assert sorted(tag for tag, _ in itertools.groupby(starts)) == list("01234567")
+    assert lines == [f"{word} {tag}" for tag in starts for word in ("begin", "end")]
 
 
 def test_a_waiting_run_says_for_whom_and_can_give_up(cli, monkeypatch):

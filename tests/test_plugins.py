@@ -113,7 +113,7 @@ def test_built_in_integrations_have_entry_points_and_declare_their_causes():
     assert set(points[registry.GROUP]) == folders
     for name in folders:
         sources = "".join(path.read_text() for path in registry.BUILT_IN.glob(f"{name}/probe*.py"))
-        said = set(re.findall(rf'"({name}\.[a-z][a-z-]+)"', sources))
+        said = set(re.findall(rf'(?<!modules\[)"({name}\.[a-z][a-z-]+)"', sources))
         assert said == {key for key in registry.causes() if key.startswith(f"{name}.")}, name
 
 

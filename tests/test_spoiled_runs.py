@@ -11,9 +11,9 @@ SUSPENDED = """
 import os, pathlib, time, fakec
 count = pathlib.Path("count")
 if not os.listdir(os.environ["FAKE_CACHE"]):
-    number = len(count.read_text()) if count.exists() else 0
-    count.write_text("x" * (number + 1))
-    while 1 <= number <= int(os.environ["SPOILED"]) and not pathlib.Path(f"go{number}").exists():
+    number = len(count.read_text()) + 1
+    count.write_text("x" * number)
+    while number <= int(os.environ["SPOILED"]) and not pathlib.Path(f"go{number}").exists():
         pathlib.Path(f"waiting{number}").touch()
         time.sleep(0.01)
 fakec.build("kernel")
@@ -23,6 +23,7 @@ fakec.build("kernel")
 @pytest.mark.parametrize(("spoiled", "codes"), [(1, []), (3, ["host-busy"])])
 def test_a_spoiled_sample_is_taken_again_twice_at_most(cli, wait_for, spoiled, codes):
     cli.write("app.py", SUSPENDED)
+    cli.write("count", "")
     env = {"COLDWARM_WHEN_BUSY": "retake", "SPOILED": spoiled}
     process = cli.spawn("exec", "--runs=1", "--", "python", "app.py", env=env)
     for number in range(1, spoiled + 1):
@@ -37,7 +38,7 @@ def test_a_spoiled_sample_is_taken_again_twice_at_most(cli, wait_for, spoiled, c
         (cli.folder / f"go{number}").touch()
     outcome = cli.finish(process)
     (sample,) = outcome.result["samples"]
-    assert 3 <= len((cli.folder / "count").read_text()) <= 5
+    assert 2 <= len((cli.folder / "count").read_text()) <= 4
     assert bool(sample["cold"]["noise"]["suspended_s"]) == bool(codes)
     assert set(codes) <= set(outcome.findings())
 

@@ -26,12 +26,12 @@ HOME_INSTALLED = (
 HOME_SECRETS = (
     ".aws", ".azure", ".config/gcloud", ".config/gh", ".docker", ".gnupg", ".kube", ".ssh",
 )  # fmt: skip
-HOME_DOWNLOADS = (".keras", "Downloads", "nltk_data", "scikit_learn_data", "tensorflow_datasets")
+HOME_DOWNLOADS = (".keras", "Downloads", "nltk_data", "scikit_learn_data")
 CACHED_DOWNLOADS = ("huggingface", "modelscope", "pip", "pypoetry", "uv", "whisper", "clip")
 DOWNLOAD_VARIABLES = (
     "CONDA_PKGS_DIRS", "HF_DATASETS_CACHE", "HF_HOME", "HF_HUB_CACHE", "HF_MODULES_CACHE",
     "HF_XET_CACHE", "HUGGINGFACE_HUB_CACHE", "KERAS_HOME", "MODELSCOPE_CACHE", "NLTK_DATA",
-    "PIP_CACHE_DIR", "SENTENCE_TRANSFORMERS_HOME", "TFDS_DATA_DIR", "TIKTOKEN_CACHE_DIR",
+    "PIP_CACHE_DIR", "SENTENCE_TRANSFORMERS_HOME", "TIKTOKEN_CACHE_DIR",
     "TRANSFORMERS_CACHE", "UV_CACHE_DIR",
 )  # fmt: skip
 
@@ -60,7 +60,7 @@ LOG = _pattern(r"[._](log|out|err|history)(\.\d+)?$|^log($|[._-])|tfevents")
 DATA = _pattern(
     r"\.(safetensors|pth?|ckpt|gguf|ggml|h5|hdf5|keras|onnx|pdparams|pdiparams|msgpack|npy|npz"
     r"|csv|tsv|jsonl|parquet|arrow|tfrecords?|png|jpe?g|gif|svg|pdf|html|wav|mp[34]|flac|[ot]tf)$"
-    r"|^(pytorch_)?model(-\d+-of-\d+)?\.(bin|pkl)$"
+    r"|^((?!compiled|cached)[a-z]+_)?model(-\d+-of-\d+)?\.(bin|pkl)$"
 )
 DATA_WORDS = _pattern(
     r"(?<![a-z])(weights?|checkpoints?|ckpt|datasets?|tokeni[sz]ers?|vocab|merges|tiktoken"

@@ -2,7 +2,14 @@
 
 from rich.console import Console
 
-from coldwarm.report import layout, screen, terminal, terminal_deployment, terminal_detail
+from coldwarm.report import (
+    layout,
+    screen,
+    terminal,
+    terminal_deployment,
+    terminal_detail,
+    terminal_tuning,
+)
 from coldwarm.report.answer import Asked
 from coldwarm.results.model import Run
 
@@ -13,7 +20,9 @@ def show(
     out = out or layout.console()
     if not run.results:
         return
-    if any(result.drill for result in run.results):
+    if any(result.variant == "as-is" for result in run.results):
+        terminal_tuning.show(out, run)
+    elif any(result.drill for result in run.results):
         terminal_deployment.show_drills(out, run)
     elif any(result.route for result in run.results):
         terminal_deployment.show_routes(out, run)

@@ -38,5 +38,6 @@ INTEGRATION = Integration(
         ),
     ),
     probes={"tensorflow.python.eager.polymorphic_function.tracing_compilation": "probe.watch"},
+    downloads=("~/tensorflow_datasets", "$TFDS_DATA_DIR"),
     sharing={"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
 )
