@@ -30,8 +30,9 @@ sys.path.insert(0, str(ROOT))
 
 from coldwarm.experiments.planning import Planner  # noqa: E402
 from coldwarm.experiments.runner import Runner  # noqa: E402
-from coldwarm.experiments.sampling import Filled, Sampler  # noqa: E402
+from coldwarm.experiments.sampling import Sampler  # noqa: E402
 from coldwarm.experiments.session import Session  # noqa: E402
+from coldwarm.experiments.starter import Filled  # noqa: E402
 from coldwarm.launch.workspace import workspace  # noqa: E402
 from coldwarm.settings import Settings  # noqa: E402
 
@@ -332,13 +333,13 @@ def twins(rounds):
 
 def scale(rounds):
     def files_s(count):
-        """Less the command's own time, of which the first start's is taken to be a cold one's."""
+        """Less the command's own time, of which the traced start's is taken to be a warm one's."""
         fill = (
             f"cd {{cache}}; if [ -e 1 ]; then cat *; else seq {count} | split -l1 -a6; touch 1; fi"
         )
         wall_s = timed(*COLDWARM, "exec", "--runs=1", "--json=r.json", "--", "sh", "-c", fill)
         (result,) = json.loads(Path("r.json").read_text())["results"]
-        return wall_s - 2 * result["cold"]["exit_s"] - result["warm"]["exit_s"]
+        return wall_s - result["cold"]["exit_s"] - 2 * result["warm"]["exit_s"]
 
     def suite_s(count):
         scenario = fake_scenario(count, FAKE_COMPILE_S="0")

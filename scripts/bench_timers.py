@@ -3,16 +3,18 @@
 
     python scripts/bench_timers.py [PART...]
 
-It needs torch and Triton, and JAX for one part. Each part runs in a process of its own. The exit
-status is 1 if a target is missed.
+It needs torch and Triton, JAX for one part, and nvbench (`pip install cuda-bench`) for another.
+Each part runs in a process of its own. The exit status is 1 if a target is missed.
 """
 
 import functools
+import itertools
 import os
 import runpy
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -29,6 +31,7 @@ from coldwarm.worker.program import Program  # noqa: E402
 
 METHODS = ("profiler", "held-events", "events", "loop", "graph")
 USUAL = ("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`")
+KNOWN = [(true_us, host_us) for host_us in (0, 150) for true_us in (2, 10, 100, 1000)]
 
 
 def measure_scenario(scenario, **options):
@@ -93,30 +96,58 @@ def waiting_kernel():
     return lambda nanoseconds: wait[(1,)](nanoseconds, num_warps=1)
 
 
+def workload(wait, true_us, host_us):
+    def call():
+        until = time.perf_counter() + host_us / 1e6
+        while time.perf_counter() < until:
+            pass
+        wait(true_us * 1000)
+
+    return call
+
+
+def nvbench_once():
+    """Its isolated times, at its defaults but for a cap of 2 s a case."""
+    import torch
+    from cuda import bench
+    from cuda.bench.results import BenchmarkResult
+
+    wait = waiting_kernel()
+    wait(1)  # compiling would stall behind nvbench's blocking kernel
+    torch.cuda.synchronize()
+
+    def waits(state):
+        call = workload(wait, *KNOWN[state.get_int64("case")])
+        torch.cuda.set_stream(torch.cuda.ExternalStream(state.get_stream().addressof()))
+        state.exec(lambda launch: call(), batched=False)
+
+    bench.register(waits).add_int64_axis("case", range(len(KNOWN))).set_timeout(2)
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/result.json"
+        bench.run_all_benchmarks(["nvbench", "--devices", "0", "--quiet", "--json", path])
+        for state in BenchmarkResult.from_json(path)["waits"]:
+            print("nvbench", state.summaries["nv/cold/time/gpu/mean"].value)
+    return True
+
+
 def known():
     import torch
 
+    said = run_part("nvbench_once", stdout=subprocess.PIPE).stdout
+    nvbench = [float(line.split()[1]) for line in said.splitlines() if line.startswith("nvbench ")]
     wait = waiting_kernel()
-
-    def workload(true_us, host_us):
-        def call():
-            until = time.perf_counter() + host_us / 1e6
-            while time.perf_counter() < until:
-                pass
-            wait(true_us * 1000)
-
-        return call
-
-    cases = [(true_us, host_us) for host_us in (0, 150) for true_us in (2, 10, 100, 1000)]
-    usual = [usual_timers(workload(*case)) for case in cases]
+    usual = [
+        [*usual_timers(workload(wait, *case)), theirs]
+        for case, theirs in itertools.zip_longest(KNOWN, nvbench)
+    ]
     header(
         f"Kernels of known duration, in us. {torch.cuda.get_device_name()}",
         *("true", "host work", "coldwarm device", "its check", "coldwarm wall"),
-        *USUAL,
+        *(*USUAL, "nvbench"),
     )
-    met = True
-    for (true_us, host_us), others in zip(cases, usual, strict=True):
-        found = measure(workload(true_us, host_us))
+    met = bool(nvbench)
+    for (true_us, host_us), others in zip(KNOWN, usual, strict=True):
+        found = measure(workload(wait, true_us, host_us))
         check_s = found.get("check", {}).get("device_s")
         row(true_us, host_us, found["device_s"], check_s, found["wall_s"], *others)
         met &= abs(found["device_s"] * 1e6 - true_us) <= max(1, true_us / 100)
@@ -212,7 +243,8 @@ def frameworks():
     return True
 
 
-PARTS = {part.__name__: part for part in (known, repeat, sizes, frameworks, reference_once)}
+TABLES = (known, repeat, sizes, frameworks)
+PARTS = {part.__name__: part for part in (*TABLES, reference_once, nvbench_once)}
 
 
 def run_part(name, **settings):
@@ -226,7 +258,7 @@ def main(names):
         sys.exit(f"{__doc__}\nParts: {', '.join(PARTS)}")
     if len(names) == 1:
         return 0 if PARTS[names[0]]() else 1
-    missed = [name for name in names or list(PARTS)[:-1] if run_part(name).returncode]
+    missed = [name for name in names or list(PARTS)[: len(TABLES)] if run_part(name).returncode]
     print(f"\nMissed or failed: {', '.join(missed)}" if missed else "\nEvery target was met.")
     return 1 if missed else 0
 

@@ -10,10 +10,11 @@ def small_torch():
     import torch
 
     torch.manual_seed(0)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     layers = [torch.nn.Linear(256, 1024), torch.nn.GELU(), torch.nn.Linear(1024, 256)]
-    model = torch.compile(torch.nn.Sequential(torch.nn.LayerNorm(256), *layers).eval())
+    model = torch.compile(torch.nn.Sequential(torch.nn.LayerNorm(256), *layers).to(device).eval())
     with torch.no_grad():
-        print(f"{model(torch.randn(64, 256)).abs().mean().item():.3f}")
+        print(f"{model(torch.randn(64, 256, device=device)).abs().mean().item():.3f}")
 
 
 def many_jax_functions():

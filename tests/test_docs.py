@@ -13,6 +13,7 @@ from made_runs import ROOT
 
 from coldwarm import registry
 from coldwarm.cli import COMMANDS, group
+from coldwarm.judge.candidates import known_cures
 from coldwarm.protocol.requests import Method
 from coldwarm.results.findings import Code
 from coldwarm.settings import Settings
@@ -49,9 +50,9 @@ def test_examples_run(cli, page):
     for kind, text in blocks(page):
         if named := re.match(r"# ([\w/]+\.(py|toml))\n", text):
             cli.write(named[1], text)
-        for words in commands(text, ("coldwarm ", "python ")) if kind == "sh" else ():
+        for words in commands(text, ("coldwarm ", "python ", "tuned/run ")) if kind == "sh" else ():
             done = subprocess.run(
-                [sys.executable, *(words[1:] if words[0] == "python" else ["-m", *words])],
+                [sys.executable, "-m", *words] if words[0] == "coldwarm" else words,
                 cwd=cli.folder,
                 env=env,
                 capture_output=True,
@@ -66,7 +67,9 @@ def test_links_lead_somewhere(page):
         path = PAGES[page].parent / (target or page)
         assert path.exists(), target
         if heading:
-            assert re.search(rf"^#+ {heading.replace('-', ' ')}$", path.read_text(), re.I | re.M)
+            assert re.search(
+                rf"^#+ {heading.replace('-', '[.:]? ')}$", path.read_text(), re.I | re.M
+            )
 
 
 @pytest.mark.parametrize(
@@ -79,6 +82,7 @@ def test_links_lead_somewhere(page):
         ),
         ("commands.md", [field.encode_name for field in msgspec.structs.fields(Settings)]),
         ("commands.md", list(COMMANDS)),
+        ("tune.md", list(known_cures())),
         ("steady-state.md", get_args(Method)),
         ("scenarios.md", [path.stem for path in (ROOT / "scenarios").glob("*.py")]),
     ],

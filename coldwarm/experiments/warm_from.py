@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from coldwarm.experiments.given_folders import GivenFolder
 from coldwarm.experiments.jobs import Job
-from coldwarm.experiments.sampling import STEADY_SAMPLES, Filled, Sampler
+from coldwarm.experiments.sampling import STEADY_SAMPLES, Sampler
 from coldwarm.experiments.session import Session
+from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.variants import Extras, Variant
 from coldwarm.judge import given_cache, verdict
 from coldwarm.judge.attempts import Attempt

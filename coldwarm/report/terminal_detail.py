@@ -17,7 +17,7 @@ PART_NAMES = {
     "compiler_imports": "the compiler's imports",
     "bytecode": "missing bytecode",
     "build": "builder and inputs",
-    "toolchain": "toolchain probes, headers",
+    "toolchain": "toolchain set-up",
     "compile": "kernel compiles",
     "autotune": "autotuning",
     "program": "the program's own work",

@@ -16,7 +16,7 @@ PHRASES = {
     "weights": "weight loading: {}",
     "tracing": "tracing of {}",
     "cache_load": "cache load for {}",
-    "toolchain": "toolchain probes: {}",
+    "toolchain": "toolchain set-up: {}",
     "compile": "compiling: {}",
     "autotune": "autotuning of {}",
     "graph_capture": "capture of {}",

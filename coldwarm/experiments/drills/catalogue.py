@@ -10,7 +10,8 @@ from coldwarm.evidence import folders
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.drills import damage
 from coldwarm.experiments.jobs import CommandJob
-from coldwarm.experiments.sampling import Filled, Sampler
+from coldwarm.experiments.sampling import Sampler
+from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.variants import Treatment, Variant
 from coldwarm.judge.attempts import FAILURES, Attempt
 from coldwarm.judge.drills import DrillLog, DrillStart, outcome

@@ -8,8 +8,9 @@ from coldwarm.experiments.drills.catalogue import DRILLS, CannotRun, DrillRun
 from coldwarm.experiments.drills.change import CodeFolder, WarmChange
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.runner import compiled_only, prepare, refuse_absent_device
-from coldwarm.experiments.sampling import Filled, Sampler
+from coldwarm.experiments.sampling import Sampler
 from coldwarm.experiments.session import Session
+from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.variants import Variant
 from coldwarm.judge import drills
 from coldwarm.judge.attempts import Attempt

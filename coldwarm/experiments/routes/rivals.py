@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from coldwarm.experiments.routes.catalogue import FLOOR, known_routes, run_of
 from coldwarm.experiments.routes.route_run import RouteRun
-from coldwarm.experiments.sampling import Filled, Sampler
+from coldwarm.experiments.sampling import Sampler
+from coldwarm.experiments.starter import Filled
 from coldwarm.launch.sandbox import Sandbox
 
 PACKAGE = "aot"

@@ -8,7 +8,8 @@ from coldwarm import plugin, registry
 from coldwarm.evidence import folders
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.routes import remote, trials
-from coldwarm.experiments.sampling import STEADY_SAMPLES, Filled, Sampler
+from coldwarm.experiments.sampling import STEADY_SAMPLES, Sampler
+from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.variants import Extras, Treatment
 from coldwarm.judge import routes, summary
 from coldwarm.judge.attempts import Attempt

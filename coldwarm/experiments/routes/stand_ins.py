@@ -9,7 +9,8 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import CommandJob
 from coldwarm.experiments.routes import preludes, trials
 from coldwarm.experiments.routes.route_run import Built, RouteRun
-from coldwarm.experiments.sampling import STEADY_SAMPLES, Filled, Sampler
+from coldwarm.experiments.sampling import STEADY_SAMPLES, Sampler
+from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.variants import Extras, Variant
 from coldwarm.judge import routes, verdict
 from coldwarm.judge.attempts import Attempt

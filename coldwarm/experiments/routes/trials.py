@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.routes import preludes
-from coldwarm.experiments.sampling import PLAIN, Sampler
+from coldwarm.experiments.sampling import Sampler
+from coldwarm.experiments.starter import PLAIN
 from coldwarm.experiments.starts import plan_start
 from coldwarm.launch.plan import Command
 from coldwarm.launch.sandbox import Sandbox

@@ -12,8 +12,9 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.evidence.record import record
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.runner import prepare
-from coldwarm.experiments.sampling import Filled, Sampler
+from coldwarm.experiments.sampling import Sampler
 from coldwarm.experiments.session import Session
+from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.tuning.setups import Setup, Stock
 from coldwarm.experiments.variants import Extras, Variant
 from coldwarm.judge import tuning

@@ -27,7 +27,7 @@ FX_GRAPH = Layer(
     "and their settings in the program.",
 )
 CPP_KERNEL = Layer("cpp_kernel", "C++ kernel")
-CPU_PROBES = Layer("cpu_probes", "CPU probe", "toolchain")
+CPU_PROBES = Layer("cpu_probes", "CPU test", "toolchain")
 CPP_HEADER = Layer(
     "cpp_header",
     "precompiled header",

@@ -17,7 +17,7 @@ CURES = (
         fill="anew",
     ),
     Cure(
-        "no-cpu-probes",
+        "no-cpu-tests",
         "trust the compiler with this CPU's vector instructions",
         {"TORCHINDUCTOR_VEC_ISA_OK": "1"},
         parts=("toolchain",),

@@ -41,8 +41,8 @@ INTEGRATION = Integration(
     causes=CAUSES,
     cures=CURES,
     savings={
-        "toolchain": "torch probes the toolchain in every start. Keep its temp folder with the "
-        "cache; on a known CPU, TORCHINDUCTOR_VEC_ISA_OK=1 skips the probes.",
+        "toolchain": "torch tests its toolchain in every start. Keep its temp folder with the "
+        "cache; on a known CPU, TORCHINDUCTOR_VEC_ISA_OK=1 skips most tests.",
     },
     advice={
         "compiled-again": "TORCH_LOGS=recompiles names it.",

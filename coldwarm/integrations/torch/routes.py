@@ -37,7 +37,7 @@ ROUTES = (
         builder="artifacts",
         recipe="recipe_bundle",
         if_rebuilt="A bundle holds cache entries, but not what torch builds round them: C++ "
-        "kernels, headers, probes and Triton's helpers. The route `everything` does.",
+        "kernels, headers, CPU tests and Triton's helpers. The route `everything` does.",
     ),
     Route(
         "precompile",
@@ -61,7 +61,7 @@ ROUTES = (
             f"TORCHINDUCTOR_REDIS_{key.upper()}": f"{{{key}}}" for key in ("url", "host", "port")
         },
         if_rebuilt="The server holds graphs, but not what torch builds round them: C++ kernels, "
-        "headers, probes and Triton's helpers. The route `everything` does.",
+        "headers, CPU tests and Triton's helpers. The route `everything` does.",
     ),
     Route(
         "aot-direct",
@@ -77,8 +77,8 @@ ROUTES = (
         "artifact",
         builder="artifacts",
         recipe="recipe_package",
-        if_rebuilt="The public loader compares the package with this CPU, and builds torch's "
-        "probes to do so. The route `aot-direct` leaves that check out.",
+        if_rebuilt="The public loader compares the package with this CPU, and builds test "
+        "programs to do so. The route `aot-direct` leaves that check out.",
     ),
 )
 STAND_INS = StandIns(
