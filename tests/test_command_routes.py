@@ -125,7 +125,8 @@ def test_what_cannot_be_exported_is_skipped_with_its_line(cli):
     outcome, found = routes(cli, DOUBLE, "aot", "folder", options=(), env=env)
     assert (outcome.code, found["aot"]["status"]) == (0, "skipped")
     assert "double (main.py:6) cannot be exported: ValueError" in found["aot"]["reason"]
-    assert found["folder"]["route"]["rank"] is None and "Give --check-stdout" in outcome.stdout
+    assert found["folder"]["route"]["rank"] is None
+    assert "Give --check-stdout" in " ".join(outcome.stdout.split())
 
 
 def test_a_start_that_still_compiles_is_neither_eager_nor_a_package(cli):

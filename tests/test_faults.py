@@ -120,10 +120,10 @@ def test_the_sweep_spares_what_is_not_a_dead_run(cli, wait_for):
     stranger = cli.temp / "coldwarm-run-notes"
     (stranger / "thesis").mkdir(parents=True)
     os.utime(stranger, (1, 1))
-    wait = "touch started; until [ -e go ]; do sleep 0.05; done; test -d {cache}"
+    wait = "touch started.lock; until [ -e go.lock ]; do sleep 0.05; done; test -d {cache}"
     running = cli.spawn("exec", "--runs", "1", "--lock", "none", "--", "sh", "-c", wait)
-    wait_for((cli.folder / "started").exists)
-    assert cli("exec", "--runs", "1", "--", "touch", "go").code == 0
+    wait_for((cli.folder / "started.lock").exists)
+    assert cli("exec", "--runs", "1", "--", "touch", "go.lock").code == 0
     assert cli.finish(running).code == 0
     assert list(cli.temp.iterdir()) == [stranger]
 

@@ -103,14 +103,15 @@ def early(ctx):
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "verdict", "code"),
     [
         ("switched-off", "none", "compiler-off"),
-        pytest.param("no-kernels", "none", "compiler-off", marks=pytest.mark.sweep),
-        pytest.param("suppressed", "none", "compiler-off", marks=pytest.mark.sweep),
-        pytest.param("no-cache", "miss", "cache-off", marks=pytest.mark.sweep),
-        pytest.param("early", "none", "compiled-in-builder", marks=pytest.mark.sweep),
+        ("no-kernels", "none", "compiler-off"),
+        ("suppressed", "none", "compiler-off"),
+        ("no-cache", "miss", "cache-off"),
+        ("early", "none", "compiled-in-builder"),
     ],
 )
 def test_torch_that_is_silently_off(cli, name, verdict, code):

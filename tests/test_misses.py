@@ -152,6 +152,7 @@ def test_a_default_folder_in_the_program_is_no_cache_off(cli):
     assert (result["verdict"], findings) == ("hit", {})
 
 
+@pytest.mark.sweep
 def test_a_jax_module_that_follows_the_hash_seed(cli):
     program = JAX + "def shifted(x):\n    return x + hash('a') % 10**6\njax.jit(shifted)(x)"
     result, findings = measure(cli, program, env=STORING)

@@ -138,6 +138,7 @@ def play(cli, nightly, saboteur, nights, slow_from, miss_on, faults):
     assert "hit -&gt; miss" in (cli.folder / "the store/report.html").read_text()
 
 
+@pytest.mark.sweep
 def test_a_week_of_nights(cli, nightly, saboteur):
     play(cli, nightly, saboteur, nights=7, slow_from=5, miss_on=3, faults={})
 

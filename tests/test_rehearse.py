@@ -120,6 +120,7 @@ def test_bad_usage_names_its_cure(cli, words, said):
     assert outcome.code == 2 and said in outcome.stderr
 
 
+@pytest.mark.sweep
 def test_jax_misses_when_moved_and_never_heals_a_cut_entry(cli):
     outcome = cli("rehearse", "noop", "--only=jax", *only("moved", "truncated"))
     moved = drill(outcome, "moved")

@@ -130,9 +130,9 @@ def test_a_server_is_reached_in_a_trial_which_has_a_network_of_its_own(cli):
 
 def test_a_shutdown_that_raises_and_a_writer_that_is_cut_off_are_findings(cli):
     program = """
-        import os, signal, time
-        signal.signal(signal.SIGTERM, lambda *_: 1 / 0)
-        signal.signal(signal.SIGINT, lambda *_: 1 / 0)
+        import atexit, os, signal, sys, time
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        atexit.register(lambda: 1 / 0)
         log, entry = open("server.log", "w"), open(os.environ["FAKE_CACHE"] + "/a.kernel", "w")
         print("up")
         time.sleep(60)
@@ -156,5 +156,5 @@ def test_the_new_node_drill_runs_only_when_named_and_reads_from_disk(cli):
     if result["status"] == "skipped":
         assert "ignores the request" in result["reason"] or "traced start" in result["reason"]
     else:
-        assert result["verdict"] == "hit" and "read 8." in result["drill"]["note"], outcome
+        assert result["verdict"] == "hit" and "read 8." in result["drill"]["summary"], outcome
     assert "new-node" in catalogue.NAMES and "new-node" not in catalogue.USUAL

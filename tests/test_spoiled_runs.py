@@ -55,9 +55,9 @@ def test_a_scenario_that_is_edited_during_the_run_is_not_two_programs_under_one_
 
 
 def test_a_kept_log_can_be_followed_as_it_grows(cli, wait_for):
-    script = "echo loading; while ! test -e go; do sleep 0.01; done"
+    script = "echo loading; while ! test -e go.lock; do sleep 0.01; done"
     process = cli.spawn("exec", "--runs=1", "--keep=kept", "--", "sh", "-c", script)
     wait_for(lambda: [p for p in cli.folder.glob("kept/*/*/logs/*.stdout") if p.read_text()])
-    (cli.folder / "go").touch()
+    (cli.folder / "go.lock").touch()
     assert cli.finish(process).code == 0
     assert not any(map(os.path.islink, cli.folder.glob("kept/*/*")))

@@ -17,7 +17,7 @@ SLEEPER = """
 def test_options_override_the_settings_file_and_reach_the_worker(cli):
     cli.write("coldwarm.toml", "[steady]\ncalls = 9\nwarmup = 4\nsync_each = true\n")
     scenario = cli.write("nap.py", SLEEPER)
-    outcome = cli("run", scenario, "--runs", 2, "--calls", 6, "--method", "loop")
+    outcome = cli("run", scenario, "--runs", 2, "--calls", 6, "--method", "loop", "-v")
     assert outcome.code == 0, outcome
     (shape,) = outcome.result["shapes"]
     for steady in (shape["steady"], shape["cold_steady"]):

@@ -284,7 +284,10 @@ time.sleep(60)
 """
 
 
-@pytest.mark.parametrize("launcher", ["none", "python", "shell"])
+# Python's launcher passes no signal on, so its server is ended only after the whole grace.
+@pytest.mark.parametrize(
+    "launcher", ["none", pytest.param("python", marks=pytest.mark.sweep), "shell"]
+)
 def test_a_server_that_is_killed_once_ready_is_booked_up_to_then(planter, launcher):
     planter.write("launch.py", """
     import signal, subprocess, sys

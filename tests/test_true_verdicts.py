@@ -64,7 +64,8 @@ def test_bookkeeping_earns_nothing_and_costs_nothing(cli):
 def test_there_is_no_baseline_where_the_cache_stays_on(cli, script, why):
     outcome = cli("exec", "--runs=1", "--baseline", "--", "sh", "-c", script)
     assert (outcome.result["baseline"], outcome.result["why_no_baseline"]) == (None, why)
-    assert why in proof(outcome) and "With the disk cache off" not in proof(outcome)
+    said = " ".join(outcome.stdout.split())
+    assert why in said and "With the disk cache off" not in said
 
 
 TWO_MODELS = """

@@ -278,6 +278,15 @@ def test_a_scenario_is_tuned_with_eager_and_its_outputs_checked(cli):
     assert outcome["fake@eager"]["status"] == "ok" and outcome["fake@aot"]["status"] == "skipped"
 
 
+@pytest.mark.sweep
+def test_an_eager_start_that_outlasts_the_time_limit_is_skipped(cli):
+    program = "import fakec, time; time.sleep(600 * (fakec.compile(abs) is abs)); fakec.build('k')"
+    options = "--time-limit", 1, "--runs", 1, "--no-aot", "--name", "app"
+    outcome = cli("tune", *options, "--", "python", "-c", program)
+    eager = outcome["app@eager"]
+    assert (outcome.code, eager["status"]) == (0, "skipped") and "--time-limit" in eager["reason"]
+
+
 def test_the_fixture_tunes_within_a_time_limit(coldwarm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = coldwarm.tune(

@@ -208,8 +208,10 @@ def against_eager(tuned: Result, eager: Result) -> str:
         return ""
     ours, theirs = (r.first_response_s or r.ready_s or 0 for r in (tuned.warm, eager.warm))
     later_s = ours - theirs
-    if later_s <= max(2 * USUAL_NOISE * theirs, LEAST_GAIN_S):
+    if abs(later_s) <= max(2 * USUAL_NOISE * theirs, LEAST_GAIN_S):
         return "Compiling costs this start nothing beyond the noise."
+    if later_s < 0:
+        return f"Compiling pays from the first start: eager is {seconds(-later_s)} later."
     late = f"eager is {seconds(later_s)} sooner"
     calls = [r.shapes[0].steady.wall_s for r in (tuned, eager) if r.shapes and r.shapes[0].steady]
     if len(calls) < 2 or not (calls[0] and calls[1]):

@@ -60,10 +60,15 @@ def _ladder(found: list[Result]) -> Ladder:
     if deployed.warm and deployed.warm.serving:
         goal = "response" if deployed.warm.first_response_s else "ready"
     kept = [step for step in tuning.steps if step.outcome == "kept"]
+    used = {cure for step in kept for cure in step.cures}  # some help only beside another
     rungs = [_start(deployed), *map(_cure, kept), *map(_start, results[1:])]
     lists = {
         "Settings": [f"{_settings(step)}{_risk(step)}" for step in kept if step.env or step.risk],
-        "Tried in vain": [_in_vain(step) for step in tuning.steps if step.outcome in REJECTED],
+        "Tried in vain": [
+            _in_vain(step)
+            for step in tuning.steps
+            if step.outcome in REJECTED and not used.issuperset(step.cures)
+        ],
         "Not tried": [
             f"{step.title}: {step.detail}{_risk(step)}"
             for step in tuning.steps

@@ -184,15 +184,18 @@ class Search:
                 return decision
 
     def _concluded(self, setup: Setup, added: Sequence[Candidate], decision: Decision) -> Step:
+        containers = self.containers
+        if containers.is_stocked(setup) and not containers.stock(setup).documented:
+            added = [each for each in added if each is not SHIP_CACHES]  # there are none
         step = _step(added, decision.outcome, decision.detail)
         step.starts = len(self.starts[setup])
         if decision.outcome not in ("wrong-output", "failed", "not-tried"):
             step.saved_s = decision.saved_s
         if decision.outcome == "kept":
-            size_bytes = self.containers.size_bytes
-            step.ships_bytes = size_bytes(setup) - sum(s.ships_bytes or 0 for s in self.steps)
+            earlier_bytes = sum(each.ships_bytes or 0 for each in self.steps)
+            step.ships_bytes = containers.size_bytes(setup) - earlier_bytes
             self.best = setup
-            self.containers.plain.say(f"{step.title} takes off {seconds(decision.saved_s)}")
+            containers.plain.say(f"{step.title} takes off {seconds(decision.saved_s)}")
         return step
 
 

@@ -27,12 +27,14 @@ from coldwarm.results.model import Result, Sample
 from coldwarm.results.tuning import Tuning
 
 COLD_STARTS, SHORTEST_COLD_S = 10, 20.0  # the usual time limit is their product, or more
+LEAST_PATIENCE_S = 10.0  # for the eager start
 NO_OUTPUT = (
     "No output could be checked, so only cures that leave the generated code alone were tried."
 )
 HOW_TO_CHECK = " Give --check-stdout, --check-file FILE, or a server's --request."
 NO_REQUEST = "Without a --request, work that a cure puts off until after ready cannot be seen."
 WATCHED = "The time limit left no room to start it as deployed without coldwarm's hook."
+EAGER_TOO_SLOW = "It took longer than the time limit had left. Raise --time-limit to time it."
 CUT_SHORT = "The search was interrupted. These are its best settings so far, timed with the hook."
 
 
@@ -113,7 +115,10 @@ class Tuner:
         harm.freeze([stage])
         tuned, deployed = self._unwatched["tuned"], self._unwatched["as-is"]
         tuned_s, deployed_s = (containers.wall_s[each] for each in (search.best, AS_DEPLOYED))
-        eager = rivals.eager(containers.sampler, containers.deployed, self._rival_env(search.best))
+        # Uncompiled code can be far slower than any start that the search has seen.
+        patience_s = max(clock.left_s - runs * tuned_s, 2 * tuned_s, LEAST_PATIENCE_S)
+        hurried = containers.sampler.vary(Variant("", timeout=patience_s))
+        eager = rivals.eager(hurried, containers.deployed, self._rival_env(search.best))
         self._rivals.append(eager)
         for number in range(1, runs + 1):
             if tuned and clock.left_s < tuned_s:
@@ -182,7 +187,7 @@ class Tuner:
             result = plain.ledger.result()
             return [replace(result, id=self.tuning.of, variant="as-is")]
         deployed, tuned = self._result("as-is", AS_DEPLOYED), self._result("tuned", search.best)
-        others = [run.result() for run in self._rivals]
+        others = [_unless_out_of_time(run.result()) for run in self._rivals]
         notes = [*self._caveats(search), *self.tuning.notes]
         notes += [tuning.against_eager(tuned, each) for each in others if each.eager]
         tuned.tuning = replace(
@@ -231,3 +236,9 @@ class Tuner:
     @property
     def _is_command(self) -> bool:
         return isinstance(self.job, CommandJob)
+
+
+def _unless_out_of_time(result: Result) -> Result:
+    if not (result.eager and result.status == "timeout"):
+        return result
+    return replace(result, status="skipped", reason=EAGER_TOO_SLOW, samples=[], findings=[])
