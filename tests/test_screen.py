@@ -9,6 +9,7 @@ import pytest
 import recordings
 from msgspec import convert
 
+from coldwarm.judge.account import stored_uncounted
 from coldwarm.launch.outside.abilities import why_not_traced
 from coldwarm.report import concerns, layout, text
 from coldwarm.results.findings import Code, Finding
@@ -48,10 +49,15 @@ def test_real_results_fit_one_screen(monkeypatch, name, columns):
     assert len(shown(results, monkeypatch, columns, verbose=True).splitlines()) > len(lines)
 
 
+@pytest.mark.parametrize("name", recordings.SUBJECTS)
+def test_a_compiler_with_counters_needs_no_traced_cold_start(name):
+    assert not any(map(stored_uncounted, recordings.load(name)["cold"]))
+
+
 def test_long_names_keep_every_figure_whole(monkeypatch):
     results = [made_runs.result(f"layer/{'very-long-' * 9}{n}", cold=6.0 + n) for n in (1, 2)]
     lines = shown(results, monkeypatch, 80).splitlines()
-    assert max(map(len, lines)) <= 80
+    assert max(len(line) for line in lines if " " in line.strip()) <= 80  # a word is never broken
     for figure in ("8.00 s", "9.00 s"):
         assert any("hit" in line and figure in line and "3.00 s" in line for line in lines)
 

@@ -77,8 +77,12 @@ def uncounted_entries(evidence: Evidence) -> list[File]:
 
 
 def stored_uncounted(cold: Evidence) -> bool:
-    """Whether it filled a cache that no integration counts, so that its ways are unknown."""
-    return bool(work(cold).stored - cold.watched - {each.layer for each in cold.lookups})
+    """Whether it filled the cache of a compiler with no counters, whose ways are unknown."""
+    counted = {each.name for each in registry.owners(e.layer for e in cold.lookups)}
+    return any(
+        counted.isdisjoint(each.name for each in registry.owners([layer]))
+        for layer in work(cold).stored
+    )
 
 
 def unstored_hits(warm: Evidence) -> list[Lookup]:

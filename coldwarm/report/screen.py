@@ -17,7 +17,7 @@ from coldwarm.wording import counted, listed
 
 MOST_LINES = 45
 MOST_EVIDENCE_LINES = 10
-MORE = "-v adds the proof, each shape, the parts of a start and the steady state."
+MORE = "-v prints all the detail: the proof, each shape, the parts of a start and the steady state."
 
 
 @dataclass

@@ -77,6 +77,8 @@ class EagerRun(StandInRun):
         return attempt._replace(verdict=judged, checks=checks)
 
     def why_not_taken(self, first: Attempt) -> str | None:
+        if first.evidence.status == "timeout":  # slow is not the same as unable
+            return None
         if first.evidence.error:
             return f"It does not run with its compile call taken out: {first.evidence.error}"
         return routes.why_not_eager(first.evidence)
