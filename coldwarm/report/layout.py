@@ -1,6 +1,7 @@
 """Tables and paragraphs for the terminal, in which users' text stays text."""
 
 import os
+import re
 import shlex
 import sys
 import textwrap
@@ -14,6 +15,7 @@ from rich.text import Text
 from coldwarm.report.words import plain
 
 WIDTH = 100
+FIGURE, GLUE = re.compile(r"(\d) ([mu]?s|[kMG]?B)\b"), "\0"  # a unit stays on its number's line
 STYLES = {
     "hit": "green",
     "ok": "green",
@@ -84,11 +86,11 @@ def command(out: Console, text: str) -> None:
 def paragraph(out: Console, text: str, indent: int = 0, hang: int = 0) -> None:
     """Wrapped between words only, so that paths and commands can be copied."""
     wrapped = textwrap.fill(
-        plain(text),
+        FIGURE.sub(rf"\1{GLUE}\2", plain(text)),
         out.width,
         initial_indent=" " * indent,
         subsequent_indent=" " * (indent + hang),
         break_long_words=False,
         break_on_hyphens=False,
     )
-    out.print(wrapped, soft_wrap=True)
+    out.print(wrapped.replace(GLUE, " "), soft_wrap=True)
