@@ -126,6 +126,7 @@ def test_only_the_end_of_a_chain_of_exceptions_counts():
 
     assert printed("", "queue.Empty", "KeyboardInterrupt") is None
     assert printed("[rank0]: ", "KeyboardInterrupt", "KeyError: 'a'") == "KeyError: 'a'"
+    assert printed("C++ ", "FatalError: `Termination signal` is detected") is None
 
 
 def test_a_writer_that_outlives_the_command_and_is_cut_off_is_reported(tmp_path):

@@ -85,10 +85,11 @@ class _Walk:
         """The lane whose work stopped as the wait ended; failing that, the last to be at work."""
         # Ranks leave a collective together, so only what they did before it tells them apart.
         before = moment - (min(AT_ONCE_S, (moment - idle.began) / 2) if kind == "peer" else 0)
+        end = _arrival if kind == "peer" else _end_of_work
         stops = {
             other: stop
             for other in self._others(lane, kind)
-            if other not in barred and (stop := _end_of_work(other, before)) > idle.began
+            if other not in barred and (stop := end(other, before)) > idle.began
         }
         # A loop notices up to one round late, and so does the check of a server.
         late_s = AT_ONCE_S + idle.longest_s + (LONG_IDLE_S if serving else 0)
@@ -157,6 +158,14 @@ class _Walk:
             if server.process in lines or not last or last.ended < moment - AT_ONCE_S:
                 return server, moment
         return (last, min(moment, last.ended)) if last else None
+
+
+def _arrival(lane: Lane, moment: float) -> float:
+    """A rank is also late if a wait of its own, as for a download, held it up until just now."""
+    piece = lane.piece_before(moment)
+    if piece and (idle := piece.bar.idle) and piece.bar.span and piece.bar.span.kind != "peer":
+        return idle.ended if idle.ended <= moment + AT_ONCE_S else _end_of_work(lane, moment)
+    return _end_of_work(lane, moment)
 
 
 def _end_of_work(lane: Lane, moment: float) -> float:

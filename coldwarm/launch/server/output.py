@@ -29,7 +29,9 @@ def exception_in(outputs: Iterable[str]) -> str | None:
         raised: list[str] = []
         prefix = None  # what a logger or a launcher puts in front of each line
         for line in output.splitlines():
-            if line.endswith(TRACEBACK):
+            if line.endswith(f"C++ {TRACEBACK}"):  # a native handler's report of our own signal
+                prefix = None
+            elif line.endswith(TRACEBACK):
                 prefix = line.removesuffix(TRACEBACK)
             elif prefix is not None:
                 if re.match(r"[A-Za-z_][\w.<>]*(: |$)", said := line.removeprefix(prefix)):
