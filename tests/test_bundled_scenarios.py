@@ -82,7 +82,7 @@ def test_attention_shows_the_operator_that_ran_and_skips_what_a_cpu_lacks(cli):
 
 @pytest.mark.sweep
 def test_generate_on_the_real_model(cli):
-    outcome = run(cli, "generate", "flash")
+    outcome = run(cli, "generate", "flash", options=(*BRIEF, "-v"))
     assert_measured(outcome.result, "hit")
     assert "distilbert/distilgpt2" in outcome.result["note"]
     whole, first = (shape["steady"] for shape in outcome.result["shapes"])
@@ -100,7 +100,7 @@ def test_generate_says_so_when_its_weights_are_random(cli, tmp_path):
 
 @pytest.mark.sweep
 def test_the_encoder_lists_its_top_operators_for_both_inputs(cli):
-    outcome = run(cli, "encoder", "torch")
+    outcome = run(cli, "encoder", "torch", options=(*BRIEF, "-v"))
     assert_measured(outcome.result, "hit")
     assert any("mm" in name or "linear" in name for name in top_names(outcome.result))
     assert "encoder/torch, long" in outcome.stdout and "encoder/torch, short" in outcome.stdout

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -13,6 +14,7 @@ import pytest
 from conftest import FAKE, ROOT
 
 from coldwarm import api
+from coldwarm.experiments.tuning.optional import Installed
 from coldwarm.report.html.page import render
 
 TOKEN = "hf_" + "aB3dE6gH9j" * 3 + "kLmN"
@@ -159,6 +161,16 @@ def test_the_ladder_is_printed_and_on_the_page(tuned):
         assert "wrong: it changes the output" in text
 
 
+@pytest.mark.parametrize(("error", "said"), [(0, False), (0.3, True)])
+def test_gains_that_do_not_add_up_are_said_not_to(tuned, error, said):
+    run = api.load(tuned.path)
+    deployed, best = run.results[:2]
+    first, second = (step for step in best.tuning.steps if step.cures in (["caches"], ["quick"]))
+    best.tuning.steps = [first, second]
+    second.saved_s = deployed.warm.ready_s * (1 + error) - best.warm.ready_s - first.saved_s
+    assert ("do not add up" in render(run)) == said
+
+
 def test_run_hits_in_a_new_container(shipped, shared_cli, tmp_path):
     before = sorted(shipped.rglob("*"))
     for _ in range(2):
@@ -249,6 +261,33 @@ def test_an_optional_package_is_hidden_and_a_hash_seed_pinned(cli):
     program = "import sys, library; print('extra' in sys.modules, sys.theirs); import extra"
     done = new_container(cli, cli.folder, "out/run", "python", "-c", program, PYTHONPATH=path)
     assert (done.stdout, done.stderr) == ("False True\n", "")
+
+
+def test_what_a_framework_requires_is_not_optional_for_a_library_beside_it(tmp_path):
+    for name, requires in {"library": "", "framework": "algebra", "algebra": ""}.items():
+        (info := tmp_path / f"{name}-1.dist-info").mkdir()
+        needs = f"Requires-Dist: {requires}\n" * bool(requires)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n{needs}")
+        (info / "RECORD").write_text(f"{name}/__init__.py,,\n")
+    assert Installed(tmp_path).is_optional("algebra", "library")
+    assert not Installed(tmp_path).is_optional("algebra", "library", beside=["framework"])
+
+
+def test_missing_bytecode_is_shipped_without_a_start_to_fill_it(cli):
+    source = "".join(f"def f{n}(x):\n    return [x + {n} for _ in x]\n" for n in range(6000))
+    module = cli.write("site-packages/large.py", source)
+    outcome = cli(
+        *("tune", "--check-stdout", "--runs", 1, "--no-aot", "--save", "out"),
+        *("--", "python", "-c", "import large; print(1)"),
+        env={"PYTHONPATH": module.parent},
+    )
+    assert outcomes(outcome)["bytecode"] == "kept", outcome
+    assert "filling the cache for bytecode" not in outcome.stderr
+    assert "start 1 with bytecode" in outcome.stderr
+    assert not (module.parent / "__pycache__").exists()
+    words = "out/run", "python", "-v", "-c", "import large"
+    done = new_container(cli, cli.folder, *words, PYTHONPATH=str(module.parent))
+    assert re.search(r"code object from .*/out/bytecode/.*/large\.", done.stderr)
 
 
 def test_unchecked_output_keeps_to_safe_cures_and_ctrl_c_keeps_the_best(cli, wait_for):

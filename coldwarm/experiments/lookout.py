@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -45,6 +45,7 @@ class Lookout:
         self.files_used: list[str] | None = None  # by that start, where it could be traced
         self.left_by_cold: list[str] = []  # such as downloads, which make it a first run
         self.has_looked = job.eager
+        self.env: Mapping[str, str] = {}  # for its own starts
         self._why_not_covered = refused
         self._why_not_checked: str | None = None
         self._cold_trace: Trace | None = None
@@ -152,6 +153,7 @@ class Lookout:
         self._leave(found.untried, found.reason)
 
     def _start(self, sandbox: Sandbox, label: str, extras: Extras) -> Evidence:
+        extras = dataclasses.replace(extras, env=dict([*self.env.items(), *extras.env.items()]))
         plan = plan_start(self._job, self._session.settings, sandbox, label, extras)
         if extras.prefix and self._patience:
             plan = dataclasses.replace(plan, timeout=min(plan.timeout, self._patience))

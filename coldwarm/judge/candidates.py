@@ -19,6 +19,7 @@ Ships = Literal["documented", "others", "bytecode"]
 COMPILING: tuple[Part, ...] = ("compile", "toolchain", "autotune")
 CURED_BY_SETTINGS = ("cache-off", "never-stored", "bypassed", "not-loaded", "key-changed")
 CALM_FOR = 2  # times the start
+MUCH_BYTECODE = 0.1  # of the start
 
 CACHES = Cure("caches", "ship the compile caches")
 OTHERS = Cure(
@@ -72,12 +73,18 @@ class Seen:
     shipped: Sequence[str] = ()  # folders
     others: Sequence[str] = ()  # that could be shipped too
     files: Sequence[str] = ()  # that the program opens
+    has_bytecode: bool = False  # it is ready to be shipped
 
 
 def cost_s(start: Evidence, parts: Sequence[str], named: str = "") -> float:
     """What the start waited for, until every request had an answer."""
     steps = (step for step in Booked(start).whole_path if step.thing.part in parts)
     return sum(s.ended - s.began for s in steps if re.search(named, s.thing.name))
+
+
+def lacks_bytecode(start: Evidence) -> bool:
+    whole_s = sum(step.ended - step.began for step in Booked(start).whole_path)
+    return cost_s(start, BYTECODE.parts) > MUCH_BYTECODE * whole_s
 
 
 def known_cures() -> dict[str, Cure]:
@@ -103,7 +110,8 @@ def _expected(cure: Cure, seen: Seen) -> Candidate:
 
 
 def _for_any_program(seen: Seen) -> Iterator[Candidate]:
-    yield replace(_expected(BYTECODE, seen), ships="bytecode")
+    bytecode = replace(BYTECODE, fill="no") if seen.has_bytecode else BYTECODE
+    yield replace(_expected(bytecode, seen), ships="bytecode")
     yield replace(_expected(COLLECTOR, seen), calm_s=round(CALM_FOR * seen.start_s, 1))
     made = {file.folder for file in seen.warm.written if file.role != "inert"}
     if made.intersection(seen.others):

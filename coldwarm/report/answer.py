@@ -80,7 +80,7 @@ def _next_step(result: Result, asked: Asked | None) -> tuple[str, str | None]:
     checks = ["--check-stdout"] if result.command and not result.warm.serving else []
     command = _command("tune", checks, result, asked)
     largest = [
-        f"Its largest cost is {seconds(each.spent_s)} for {phrase(each.part, each.name)}. "
+        f"Its largest cost: {phrase(each.part, each.name)}, {seconds(each.spent_s)}. "
         for each in things(result.warm.top)[:1]
         if each.sampled is not True
     ]

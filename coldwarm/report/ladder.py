@@ -9,6 +9,7 @@ from coldwarm.results.deployment import Route
 from coldwarm.results.model import Result, Run
 from coldwarm.results.tuning import Step, Tuning
 
+NOISE = 0.08  # of a start
 NAMES = {
     "as-is": "as deployed",
     "tuned": "tuned",
@@ -128,6 +129,9 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
     words = [] if helped else ["No cure was measured to help."]
     if helped and before_s and after_s:
         words.append(f"It starts {before_s / after_s:.1f}x as fast.")
+        gains_s = sum(step.saved_s or 0 for step in tuning.steps if step.outcome == "kept")
+        if abs(gains_s - (before_s - after_s)) > NOISE * before_s:
+            words.append("The gains do not add up to that, since each is from starts of its own.")
     if helped and tuned.verdict:
         words.append(f"The verdict of its caches is {tuned.verdict}.")
     if tuning.search_s:

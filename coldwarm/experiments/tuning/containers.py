@@ -17,7 +17,7 @@ from coldwarm.experiments.session import Session
 from coldwarm.experiments.starter import Filled
 from coldwarm.experiments.tuning.setups import Setup, Stock
 from coldwarm.experiments.variants import Extras, Variant
-from coldwarm.judge import tuning
+from coldwarm.judge import candidates, tuning
 from coldwarm.judge.attempts import Attempt
 from coldwarm.launch import environment, versions
 from coldwarm.launch.sandbox import Sandbox
@@ -45,6 +45,7 @@ class Containers:
         self.plain = Sampler(session, Variant("", self.portable | own).of(job))
         self.sampler = self.plain  # from `begin` on, it has no bytecode of coldwarm's
         self.bytecode = session.workspace.new_folder()
+        self.has_bytecode = False  # that folder is filled
         self.deployed: Filled | None = None  # the first timed start, to which outputs are held
         self.wall_s: dict[Setup, float] = {}  # what its last start took, with all our own work
         self.fill_s = 0.0  # and the last fill from nothing
@@ -61,8 +62,12 @@ class Containers:
             cold = self._first(sandbox)
             if cold is None:
                 return False
+            if lacks_bytecode := candidates.lacks_bytecode(cold.evidence):
+                # The traced start can fill that cure, and each trial after it is far shorter.
+                lookout.env = self._bytecode_env(writes=True)
             lookout.look(sandbox, cold.evidence)
             second = lookout.sampled
+            self.has_bytecode = lacks_bytecode and bool(second and not second.error)
             if second:
                 read = second.written if second.read is None else second.read
                 self._temp_caches = {_entry(f.path) for f in read if f.role == "scratch"}
@@ -156,10 +161,7 @@ class Containers:
         return env
 
     def python_env(self, setup: Setup, writes: bool) -> dict[str, str]:
-        env = {}
-        if setup.ships("bytecode"):
-            env["PYTHONPYCACHEPREFIX"] = str(self.bytecode)
-            env["PYTHONDONTWRITEBYTECODE"] = "" if writes else "1"
+        env = self._bytecode_env(writes) if setup.ships("bytecode") else {}
         if source := setup.startup:
             if source not in self._startups:
                 self._startups[source] = self.session.workspace.new_folder()
@@ -167,6 +169,10 @@ class Containers:
             places = str(self._startups[source]), self.theirs.get("PYTHONPATH")
             env["PYTHONPATH"] = os.pathsep.join(filter(None, places))
         return env
+
+    def _bytecode_env(self, writes: bool) -> dict[str, str]:
+        forbid = "" if writes else "1"
+        return {"PYTHONPYCACHEPREFIX": str(self.bytecode), "PYTHONDONTWRITEBYTECODE": forbid}
 
     def is_stocked(self, setup: Setup) -> bool:
         return setup.filling in self._stocks

@@ -35,13 +35,17 @@ class Installed:
             except (OSError, ValueError, KeyError, TypeError, csv.Error):
                 continue  # damaged metadata, which the program itself did not need
 
-    def is_optional(self, package: str, library: str) -> bool:
-        required, waiting = set(), list(self.owners[library])
+    def is_optional(self, package: str, library: str, beside: Iterable[str] = ()) -> bool:
+        """Neither the library requires it, nor any of the packages `beside`."""
+        if not (self.owners[library] and self.owners[package]):
+            return False
+        required: set[str] = set()
+        waiting = [name for each in (library, *beside) for name in self.owners[each]]
         while waiting:
             if (name := waiting.pop()) not in required:
                 required.add(name)
                 waiting += self._requires.get(name, ())
-        return bool(required and self.owners[package]) and required.isdisjoint(self.owners[package])
+        return required.isdisjoint(self.owners[package])
 
 
 class OptionalPackages:
@@ -53,6 +57,7 @@ class OptionalPackages:
         firsts = [s for s in _imports(start) if s.origin and "." not in s.name and not s.users]
         # A framework's own optional parts are its back ends, without which it falls back quietly.
         frameworks = tuple(each.package for each in registry.frameworks().values())
+        loaded = {span.name for span in firsts}.intersection(frameworks)
         for span in firsts:
             library = re.split(r"[/.]", span.importer)[0]
             if not library or library.startswith(frameworks) or span.name in registry.packages():
@@ -68,7 +73,7 @@ class OptionalPackages:
                     for each in firsts
                     if any(outer.began <= each.began and each.t <= outer.t for outer in own)
                     if each.name not in registry.packages()
-                    if installed.is_optional(each.name, library)
+                    if installed.is_optional(each.name, library, loaded)
                 ]
                 yield _candidate(library, list(dict.fromkeys([span.name, *brought])), cost_s)
 

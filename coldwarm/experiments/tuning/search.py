@@ -103,6 +103,7 @@ class Search:
             shipped=setup.folders(stock),
             others=() if setup.ships("others") else stock.others,
             files=containers.plain.lookout.files_used or (),
+            has_bytecode=containers.has_bytecode,
         )
 
     def _why_not(self, candidate: Candidate) -> str | None:
