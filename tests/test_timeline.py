@@ -216,6 +216,20 @@ def test_a_compile_counts_in_full_while_another_process_imports(planter):
     found.lacks("beside")
 
 
+def test_sampling_does_not_crash_a_program_that_collects_all_the_time(planter):
+    planter.write("site-packages/deep.py", "def dive(n):\n    return n and dive(n - 1) + 1")
+    program = """
+    import gc, sys, time, deep
+    sys.setrecursionlimit(5000)
+    sys.setswitchinterval(1e-5)
+    gc.set_threshold(1)
+    until = time.monotonic() + 1
+    while time.monotonic() < until:
+        deep.dive(2000)
+    """
+    assert planter.start(program, stacks=True).status == "ok"
+
+
 @pytest.mark.parametrize("loaded", ["os", "threading"])
 def test_the_exit_is_a_part_of_its_own(planter, loaded):
     program = f"import atexit, time, {loaded}\natexit.register(time.sleep, 0.5)\ntime.sleep(0.2)"

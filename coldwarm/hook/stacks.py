@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import gc
 import os
 import sys
 import time
@@ -49,7 +50,7 @@ def _sample(tids: dict[int, int]) -> None:
     last = written = now()
     while True:
         _sleep(PAUSE_S)
-        found = {ident: _place(frame) for ident, frame in sys._current_frames().items()}
+        found = _places()
         moment = now()
         threads = getattr(sys.modules.get("threading"), "_active", {})
         with _lock:
@@ -60,6 +61,18 @@ def _sample(tids: dict[int, int]) -> None:
         if moment - written >= WRITE_EVERY_S:
             written = moment
             write()
+
+
+def _places() -> dict[int, list[str]]:
+    """Before Python 3.12, making a frame's object can set off a collection. That lets the frame's
+    thread run on and free it, and the interpreter crashes."""
+    if pauses := sys.version_info < (3, 12) and gc.isenabled():
+        gc.disable()
+    try:
+        return {ident: _place(frame) for ident, frame in sys._current_frames().items()}
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def _extend(tid: int, began: float, ended: float, place: list[str]) -> None:
