@@ -84,7 +84,7 @@ def _next_step(result: Result, asked: Asked | None) -> tuple[str, str | None]:
         for each in things(result.warm.top)[:1]
         if each.sampled is not True
     ]
-    search = "Search for a faster start:" if command else "`coldwarm tune` seeks a faster start."
+    search = "Search for a faster start" + (":" if command else " with coldwarm tune.")
     return "".join([*largest, search]), command
 
 
