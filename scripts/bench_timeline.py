@@ -55,6 +55,10 @@ FRAMES = {
     ("triton_heuristics.py", "benchmark_all_configs"): "autotune",
     ("torch/cuda/__init__.py", "_lazy_init"): "device",
     ("torch/cuda/__init__.py", "is_available"): "device",
+    ("/socket.py", "create_connection"): "waiting",
+    ("/socket.py", "getaddrinfo"): "waiting",
+    ("/ssl.py", "do_handshake"): "waiting",
+    ("/ssl.py", "read"): "waiting",
 }
 for timer in (timer for each in registry.integrations() for timer in each.timers):
     FRAMES[f"{timer.module.replace('.', '/')}.py", timer.function.split(".")[-1]] = timer.part

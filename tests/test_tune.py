@@ -218,6 +218,30 @@ def test_run_passes_shellcheck(shipped):
     assert done.returncode == 0, done.stdout
 
 
+GROUPED = """
+    Cure("quick", "quick", QUICK, LOAD),
+    Cure("lean", "lean", {"%s": "1"}, ("imports",), named="heavy", share=0.5),
+"""
+NO_ROOM_FOR_TWO = """
+from coldwarm.experiments.tuning import search
+search.CONTEST_STARTS = 10**6
+"""
+
+
+@pytest.mark.parametrize("variable", ["LEAN", "PLACEBO"])
+def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli, variable):
+    plant(cli, GROUPED % variable)
+    cli.write("site/planted.py", PLUGIN % (GROUPED % variable) + NO_ROOM_FOR_TWO)
+    cli.write("heavy.py", "import os\nsum(range(0 if 'LEAN' in os.environ else 20_000_000))")
+    cli.write("program.py", "import heavy" + PROGRAM.replace('"1.2"', '"2.5"'))
+    found = outcomes(cli("tune", "--check-stdout", "--runs", 1, "--", "python", "program.py"))
+    (group,) = [name for name in found if {"quick", "lean"} <= set(name.split("+"))]
+    if variable == "LEAN":
+        assert found[group] == "kept" and "quick" not in found
+    else:
+        assert (found[group], found["quick"], found["lean"]) == ("no-gain", "kept", "no-gain")
+
+
 def test_deferred_work_and_a_slower_steady_state_are_rejected(cli):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -21,6 +21,7 @@ AS_DEPLOYED = Setup()
 SHIP_CACHES = Candidate(CACHES, ships="documented")
 NOT_CHECKED = "it may change the output, which could not be checked"
 OUT_OF_TIME = "the time limit left no room for it"
+CONTEST_STARTS = 3  # the fewest that settle a small gain
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Search:
         self._hopeful: list[tuple[Candidate, Step]] = []
         self._cached: Setup | None = None  # the caches alone, where they were no gain
         self._caches_harm = False
+        self._may_group = True
         self._optional = OptionalPackages()
 
     def run(self) -> Iterator[None]:
@@ -61,11 +63,11 @@ class Search:
             if step.outcome != "kept" and not self._caches_harm and step.starts:
                 self._cached = Setup((SHIP_CACHES,))
             yield
-        while candidate := self._next():
-            self._tried.add(candidate.cure.name)
+        while untried := self._untried():
+            self._tried.add((candidate := untried[0]).cure.name)
             if why := self._why_not(candidate):
                 self.steps.append(_step([candidate], "not-tried", why))
-            else:
+            elif not self._kept_as_group(untried):
                 self._contest([candidate])
             yield
         if len(self._hopeful) > 1:  # gains that are each within the noise may add up
@@ -76,7 +78,31 @@ class Search:
                 self.steps.pop()
             yield
 
-    def _next(self) -> Candidate | None:
+    def _kept_as_group(self, untried: Sequence[Candidate]) -> bool:
+        """Where the first alone would leave no time for the rest, they share one contest."""
+        start, wall_s = self.starts[self.best][-1].evidence, self.containers.wall_s[self.best]
+        # Only a cure that names its cost can show, among others, that it does its part.
+        group = [
+            each
+            for each in untried
+            if not (self._why_not(each) or each.asked_for) and each.cost_s(start) is not None
+        ]
+        if not (self._may_group and len(group) > 1 and group[0] is untried[0]):
+            return False
+        fills_s = sum(self._fill_s(self.best.plus(*e), e, wall_s) for e in (group[:1], group[1:]))
+        if self.clock.has(fills_s + 2 * CONTEST_STARTS * wall_s, wall_s):
+            return False
+        step = self._contest(group)
+        if step.outcome == "kept":
+            self._tried.update(step.cures)
+        elif step.detail == OUT_OF_TIME:
+            self.steps.pop()
+        else:
+            self._may_group = False
+        return step.outcome == "kept"
+
+    def _untried(self) -> list[Candidate]:
+        """The largest expected gain first."""
         seen = self._seen(self.best)
         found = [*candidates.offers(seen), *self._optional.offers(seen.warm, seen.start_s)]
         if self._cached and not self.best.ships("documented"):  # only its start shows why not
@@ -87,7 +113,7 @@ class Search:
             own = Candidate(cure, needs=candidates.needed(cure, seen.files))
             offered[cure.name] = replace(offered.get(cure.name, own), cure=cure, asked_for=True)
         new = [each for name, each in offered.items() if name not in self._tried]
-        return max(new, key=lambda each: each.expected_s, default=None)
+        return sorted(new, key=lambda each: -each.expected_s)
 
     def _seen(self, setup: Setup) -> Seen:
         containers = self.containers
@@ -173,6 +199,8 @@ class Search:
                 starts.append(attempt)
                 if side == old:
                     self.starts[old].append(attempt)
+            if len(new) > 1 and (idle := _idle(new, before, after)):
+                return Decision("no-gain", 0, f"the cost that {listed(idle)} should remove stayed")
             walls = containers.wall_s[old], containers.wall_s[setup]
             decision = tuning.decide(
                 _readings(before),
@@ -213,6 +241,14 @@ def _fault(attempt: Attempt) -> Decision | None:
 def _first_line(error: str) -> str:
     """A server's last output follows it."""
     return error.partition("\n")[0].removesuffix(" Its last output:")
+
+
+def _idle(
+    new: Sequence[Candidate], before: Sequence[Attempt], after: Sequence[Attempt]
+) -> list[str]:
+    """The cures of a group that would only ride on the others' gain."""
+    falls = {each.cure.name: _cost_fell_s([each], before, after) for each in new}
+    return [name for name, s in falls.items() if s is not None and s < tuning.LEAST_GAIN_S / 2]
 
 
 def _cost_fell_s(
