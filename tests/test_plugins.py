@@ -133,7 +133,8 @@ def test_no_framework_is_named_outside_its_folder():
 def test_several_interpreters_are_measured_side_by_side(cli):
     old, new = (numpy_only_python(cli.folder / name) for name in ("old", "new"))
     both = ("--python", f"python={old}", "--python", f"python={new}", "--runs=1")
-    outcome = cli("run", cli.fake_scenario(), *both, "--max-time=0.02")
+    clearly_slower = ("--env=FAKE_CALL_S=0.03", "--calls=5", "--warmup=0")
+    outcome = cli("run", cli.fake_scenario(), *both, *clearly_slower)
     names = [result["name"] for result in outcome.run["results"]]
     assert names == ["fake+old", "fake+new", "eager+old", "eager+new"], outcome
     for name in ("old", "new"):

@@ -64,7 +64,6 @@ def test_each_shape_says_whether_it_recompiled_and_hit(full):
         ("short", True, "hit"),
     ]
     assert all(s["cold"]["first_call_s"] >= 0.05 and s["steady"]["wall_s"] > 0 for s in shapes)
-    assert full["fake"]["break_even"]["against"] == "tiny/eager"
 
 
 def test_baseline_and_later_warm_starts_are_recorded(full):

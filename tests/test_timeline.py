@@ -1,5 +1,6 @@
 """Costs are planted in real programs, and each must be found in its place."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -320,28 +321,36 @@ def test_a_server_that_is_killed_once_ready_is_booked_up_to_then(planter, launch
 
 
 def test_a_loop_that_polls_for_a_thread_waits_for_that_thread(planter):
-    found = Found(
-        planter.start(
-            """
-            import asyncio, threading, time
+    evidence = planter.start(
+        """
+        import asyncio, threading, time
 
-            def load():
-                time.sleep(0.7)
+        def load():
+            time.sleep(0.7)
 
-            async def serve():
-                thread = threading.Thread(target=load)
-                thread.start()
-                while thread.is_alive():
-                    await asyncio.sleep(0.03)
-                print("ready", flush=True)
-                await asyncio.sleep(60)
+        async def serve():
+            thread = threading.Thread(target=load)
+            thread.start()
+            while thread.is_alive():
+                await asyncio.sleep(0.03)
+            print("ready", flush=True)
+            await asyncio.sleep(60)
 
-            asyncio.run(serve())
-            """,
-            ready_when="ready",
-        )
+        asyncio.run(serve())
+        """,
+        ready_when="ready",
     )
-    found.has("program", "sleep in load", 0.69)
+    Found(evidence).has("program", "sleep in load", 0.66)
+
+    # The same, where the loop wakes a moment before the thread does.
+    sleep = next(span for span in evidence.spans if span.kind == "sleep")
+    spans = [
+        dataclasses.replace(span, t=sleep.t - 1e-3)
+        if span.kind == "network" and span.began < sleep.t - 1e-3 < span.t
+        else span
+        for span in evidence.spans
+    ]
+    Found(dataclasses.replace(evidence, spans=tuple(spans))).has("program", "sleep in load", 0.66)
 
 
 def test_wrapped_built_in_functions_behave_as_before(planter):

@@ -91,6 +91,10 @@ class _Walk:
             for other in self._others(lane, kind)
             if other not in barred and (stop := end(other, before)) > idle.began
         }
+        if idle.count > 1:  # a thread can end between a loop's last wait and its next look
+            soon = min(moment + AT_ONCE_S, lane.process.ended)
+            threads = (each for each in lane.process.lanes if each not in barred)
+            stops |= {each: each.ended for each in threads if moment < each.ended < soon}
         # A loop notices up to one round late, and so does the check of a server.
         late_s = AT_ONCE_S + idle.longest_s + (LONG_IDLE_S if serving else 0)
         near = [each for each, stop in stops.items() if -late_s < stop - moment <= AT_ONCE_S]

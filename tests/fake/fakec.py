@@ -4,6 +4,7 @@ It "compiles" a function once for each input shape. An entry holds a factor that
 so a stale or damaged entry has effects. It knows nothing of coldwarm: `fakec_plugin` watches it.
 
 FAKE_COMPILE_S, FAKE_LOAD_S  how long a miss and a hit take
+FAKE_CALL_S                  how much longer a compiled call takes
 FAKE_FACTOR                  the factor of new entries; it is not in the key
 FAKE_SALT                    goes into the key; "pid" and "hash" differ by process
 FAKE_FAULT                   "unstored" or "bypass"
@@ -17,11 +18,13 @@ from pathlib import Path
 
 
 def compile(function):
-    factors = {}
+    factors, call_s = {}, float(os.environ.get("FAKE_CALL_S", "0"))
 
     def compiled(x):
         if x.shape not in factors:
             factors[x.shape] = build(function.__name__, x.shape)
+        if call_s:
+            time.sleep(call_s)
         return function(x) * x.dtype.type(factors[x.shape])
 
     return compiled
