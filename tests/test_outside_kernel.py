@@ -245,6 +245,18 @@ def test_starts_at_once_lose_nothing(machine, one_sandbox):
     assert files(machine.home) == {}
 
 
+def test_two_appends_in_one_tick_of_the_clock_are_both_kept(machine):
+    machine.sh("echo 0 > history")
+    racer = machine.spawn(
+        machine.cover(Place(str(machine.work), ("plan",))),
+        "echo 2 >> history; touch -d @1000 history; echo written; read _",
+    )
+    assert racer.stdout.readline() == "written\n"
+    machine.sh("echo 1 >> history; touch -d @1000 history")
+    racer.communicate("\n")
+    assert files(machine.work) == {"history": "0\n1\n2\n"}
+
+
 def test_a_read_only_sandbox_is_read_and_not_written(machine):
     places = Place(str(machine.work), ("plan",)), Place(f"{machine.home}/.jit")
     machine.sh("echo p > plan; echo k > ~/.jit/k", machine.cover(*places))

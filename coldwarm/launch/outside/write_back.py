@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import filecmp
 import os
 import shutil
 import stat
@@ -127,7 +128,10 @@ class WriteBack:
             return False
         now = os.stat(target)
         was = self.before.get(target)
-        if _stamp(info) not in (was, _stamp(now)):
+        # Two writes can fall in one tick of the clock, so a like stamp on both is not enough.
+        if _stamp(info) != was and not (
+            _stamp(info) == _stamp(now) and filecmp.cmp(source, target, shallow=False)
+        ):
             length = was[0] if was else 0
             grew = length < info.st_size and length <= now.st_size
             new_log = target.endswith(".log") and os.path.dirname(target) in self.before
