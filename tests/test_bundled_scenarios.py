@@ -51,6 +51,7 @@ def test_every_scenario_is_in_these_tests():
     assert {path.stem for path in SCENARIOS.glob("*.py")} == {case[0] for case in ON_A_GPU}
 
 
+@pytest.mark.sweep
 def test_noop_gives_one_answer_in_two_frameworks(cli):
     outcome = run(cli, "noop", "jax", "paddle")
     assert_measured(outcome["jax"], "hit")

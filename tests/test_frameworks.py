@@ -78,6 +78,7 @@ def test_every_answer_is_checked_and_every_second_has_a_name(main_job):
     assert "compile_s" not in warm
 
 
+@pytest.mark.sweep
 def test_a_scale_that_is_one_percent_off_is_caught_through_the_dropout(cli):
     text = RMSNORM.read_text()
     wrong = text.replace("+ EPSILON) * weight\n", "+ EPSILON) * weight * 1.01\n")
@@ -151,6 +152,7 @@ def test_doctor_names_each_framework(cli):
     assert ("ok" if nvidia()[0] else "absent", "GPU") in rows
 
 
+@pytest.mark.sweep
 def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(cli):
     scenario = """
         import coldwarm

@@ -62,6 +62,7 @@ def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(cli):
     assert again.code == 2 and "exists already" in again.stderr
 
 
+@pytest.mark.sweep
 def test_jax_executables_start_without_a_compile(cli):
     outcome = routes(cli, cli.write("layer.py", LAYER), "aot", options=["--only=jax"])
     aot = by_route(outcome)["aot"]

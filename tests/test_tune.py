@@ -229,6 +229,7 @@ search.CONTEST_STARTS = 10**6
 
 
 @pytest.mark.parametrize("variable", ["LEAN", "PLACEBO"])
+@pytest.mark.sweep
 def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli, variable):
     plant(cli, GROUPED % variable)
     cli.write("site/planted.py", PLUGIN % (GROUPED % variable) + NO_ROOM_FOR_TWO)
