@@ -1,11 +1,15 @@
 """The results of `tune` in the terminal."""
 
+import textwrap
+
 from msgspec.structs import replace
 from rich.console import Console
 
 from coldwarm.report import layout, terminal, terminal_deployment
 from coldwarm.report.ladder import Ladder, ladders
 from coldwarm.results.model import Result, Run
+
+FIGURES_WIDTH = 38  # of the columns beside a rung's name
 
 
 def show(out: Console, run: Run) -> None:
@@ -23,8 +27,11 @@ def _ladder(out: Console, ladder: Ladder, run: Run) -> None:
     layout.paragraph(out, terminal.title(ladder.of, ladder.results[1:2], run))
     out.print()
     table = layout.table("", f"spawn to\n{ladder.goal}", "took off", "ships", "output")
-    for rung in ladder.rungs:
-        layout.add_row(table, *rung)
+    width = max(out.width - FIGURES_WIDTH, 20)
+    for name, *figures in ladder.rungs:
+        # Indented, so that a long cure's second line is not read as a rung of its own.
+        lines = textwrap.wrap(name, width, subsequent_indent="  ")
+        layout.add_row(table, tuple(lines), *figures)
     out.print(table)
     out.print()
     for note in ladder.notes:
