@@ -9,6 +9,7 @@ from recordings import load, replay
 
 from coldwarm.evidence.model import Build, Evidence
 from coldwarm.integrations.torch import findings as torch_findings
+from coldwarm.integrations.torch.causes import ALLOW_CUSTOM_AUTOGRAD
 from coldwarm.judge import key_diff, misses
 from coldwarm.protocol.events import Lookup, Note
 
@@ -26,12 +27,12 @@ negated.def_partition(
 jax.jit(negated)(jax.device_put(x, split))
 """
 TORCH = "import torch\ntorch.compile(lambda x: x.cos() + 2)(torch.ones(8))"
-STRAIGHT_THROUGH = """
+SIGN = """
 import torch
 
 class Sign(torch.autograd.Function):
     forward = staticmethod(lambda ctx, x: x.sign())
-    backward = staticmethod(lambda ctx, grad: grad)
+    backward = staticmethod(lambda ctx, grad: %s)
 
 torch.compile(lambda x: Sign.apply(x))(torch.ones(4, requires_grad=True)).sum().backward()
 """
@@ -73,7 +74,7 @@ CURED_BY_A_SETTING = {
         ("cache-off", "switched off"),
     ),
     "torch-precompile": (TORCH, {"TORCH_CACHING_PRECOMPILE": "1"}, ("never-stored", "precompile")),
-    "torch-function": (STRAIGHT_THROUGH, {}, ("bypassed", "custom autograd.Function")),
+    "torch-function": (SIGN % "grad / 2", {}, ("bypassed", "custom autograd.Function")),
 }
 
 
@@ -88,6 +89,17 @@ def test_a_findings_settings_give_a_hit(cli, name):
     assert words in findings[code]["message"]
     assert "tensor" not in findings[code]["advice"] and "not-loaded" not in findings
     assert Pair(cli, program, cured(env, findings[code])).summary == ("hit", [])
+
+
+@pytest.mark.sweep
+def test_a_backward_pass_that_computes_nothing_is_not_said_to_have_never_run(cli):
+    env = {**LEAN_ENV, ALLOW_CUSTOM_AUTOGRAD: "1"}
+    finding = Pair(cli, SIGN % "grad", env).findings["never-stored"]
+    assert "computes nothing" in finding["message"]
+    setting = "torch._functorch.config.bundled_autograd_cache = True"
+    assert setting in finding["advice"]
+    bundled = f"import torch._functorch.config\n{setting}" + SIGN % "grad"
+    assert Pair(cli, bundled, env).summary == ("hit", [])
 
 
 @pytest.mark.sweep

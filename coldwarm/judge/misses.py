@@ -97,9 +97,10 @@ def bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
 
 def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
     tried = {note.name for note in cold.notes if note.kind == "saving"}
+    refused = {note.name: note.cause for note in cold.notes if note.kind == "not-saving"}
     groups = defaultdict(list)
     for lookup in lookups:
-        known = registry.causes().get(lookup.cause, UNKNOWN_NEVER_STORED)
+        known = registry.causes().get(refused.get(lookup.key, lookup.cause), UNKNOWN_NEVER_STORED)
         groups[SAVE_FAILED if lookup.key in tried else known].append(lookup)
     for cause, group in groups.items():
         detail = f" ({group[-1].reason})" if group[-1].reason else ""

@@ -21,6 +21,7 @@ NoteKind = Literal[
     "compile-error",  # which was suppressed, so that the code runs eager
     "autotune",  # one candidate was benchmarked
     "saving",  # the framework set about storing the key in `name`
+    "not-saving",  # it decided not to, for `cause`
     "packaged",  # a stand-in built a package for `name`; `text` is the line of the compile call
     "not-packaged",  # it could not, and `text` says why
 ]

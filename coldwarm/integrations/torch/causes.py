@@ -9,6 +9,11 @@ CAUSES = {
         "gradients were on, and torch saves the entry only after a backward pass, which never ran",
         "For inference, call it under torch.no_grad(); for training, run backward() once.",
     ),
+    "empty-graph": Cause(
+        "torch saves it only if its forward and backward graphs each have an entry, "
+        "and one has none, as happens to a graph that computes nothing",
+        "Set torch._functorch.config.bundled_autograd_cache = True, which stores them together.",
+    ),
     "restart": Cause(
         "torch throws its first trace away and starts over, in every start, as it does "
         "to fix the value of a Python float under dynamic=True",

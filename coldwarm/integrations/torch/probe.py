@@ -115,6 +115,18 @@ def watch_joint_graphs(module: Any) -> None:
     hook.observe(module, "aot_dispatch_autograd_graph", before=_joint_graph_traced, optional=True)
 
 
+def watch_refused_saves(module: Any) -> None:
+    def decided(call: hook.Call) -> None:
+        if call.result is False:
+            caller = sys._getframe()  # only the caller knows the key
+            while caller.f_globals is not vars(module) and caller.f_back:
+                caller = caller.f_back
+            key = caller.f_locals["cache_info"].cache_key
+            hook.note("not-saving", name=key, cause="torch.empty-graph")
+
+    hook.observe(module, "_should_save_cache", after=decided, optional=True)
+
+
 def watch_code_cache(codecache: Any) -> None:
     for name in ("prepare_key", "load_with_key"):
         hook.observe(codecache.FxGraphCache, name, part="cache_load", optional=True)
