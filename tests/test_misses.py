@@ -4,9 +4,10 @@ import importlib.metadata
 import importlib.util
 
 import pytest
-from measuring import measure
+from measuring import layer, measure
 from programs import CUPY, LEAN, MANY_FAULTS, NUMBA, TRITON
 from recordings import replay
+from test_outside_kernel import forbid
 
 
 @pytest.fixture(scope="module", params=["recorded", pytest.param("live", marks=pytest.mark.sweep)])
@@ -63,7 +64,6 @@ CALL = "torch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
             "custom pass",
         ),
         ("", {"TORCH_CACHING_PRECOMPILE": "1"}, "partial", "never-stored", "precompile"),
-        ("os.environ['TORCHINDUCTOR_CACHE_DIR'] = 'mine'", {}, "unproven", "not-cold", "/mine"),
         (
             "os.environ['TORCHINDUCTOR_CACHE_DIR'] = tempfile.mkdtemp()",
             {},
@@ -72,7 +72,7 @@ CALL = "torch.compile(lambda x: x.tanh() * 3)(torch.ones(8))"
             "a new folder in each start",
         ),
     ],
-    ids=["setting", "custom-pass", "precompile", "own-folder", "new-folder"],
+    ids=["setting", "custom-pass", "precompile", "new-folder"],
 )
 def test_torch_settings_that_spoil_the_cache(cli, setup, env, verdict, code, words):
     program = f"import os, tempfile, torch\nfrom torch._inductor import config\n{setup}\n{CALL}"
@@ -183,19 +183,13 @@ def test_a_jax_module_that_follows_the_hash_seed(cli):
             "host callback",
         ),
         (
-            "jax.config.update('jax_compilation_cache_dir', 'mine')\njax.jit(abs)(x)",
-            "unproven",
-            "not-cold",
-            "/mine",
-        ),
-        (
             "jax.config.update('jax_enable_compilation_cache', False)\njax.jit(abs)(x)",
             "miss",
             "cache-off",
             "switched off",
         ),
     ],
-    ids=["option", "callback", "own-folder", "off"],
+    ids=["option", "callback", "off"],
 )
 def test_jax_settings_that_spoil_the_cache(cli, program, verdict, code, words):
     if words == "host callback" and not importlib.metadata.version("jax").startswith("0.10."):
@@ -203,6 +197,26 @@ def test_jax_settings_that_spoil_the_cache(cli, program, verdict, code, words):
     result, findings = measure(cli, JAX + program, env=STORING)
     assert (result["verdict"], list(findings)) == (verdict, [code])
     assert words in " ".join([findings[code]["message"], *findings[code]["lines"]])
+
+
+OWN_FOLDER = {
+    "xla": JAX + "jax.config.update('jax_compilation_cache_dir', 'mine')\njax.jit(abs)(x)",
+    "fx_graph": f"import os, torch\nos.environ['TORCHINDUCTOR_CACHE_DIR'] = 'mine'\n{CALL}",
+}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", OWN_FOLDER)
+def test_a_folder_of_the_programs_own_is_covered_or_else_reported(cli, name):
+    result, findings = measure(cli, OWN_FOLDER[name], *LEAN, env=STORING)
+    assert (result["verdict"], findings) == ("hit", {})
+    cold, warm = (layer(result, start, name) for start in ("cold", "warm"))
+    assert (cold["hits"], cold["misses"], warm["hits"], warm["misses"]) == (0, 1, 1, 0)
+
+    cli.before_exec = lambda: forbid("unshare", "seccomp")
+    result, findings = measure(cli, OWN_FOLDER[name], *LEAN, env=STORING)
+    assert (result["verdict"], list(findings)) == ("unproven", ["not-cold"])
+    assert "/mine" in findings["not-cold"]["message"]
 
 
 def test_numba(cli):
