@@ -260,3 +260,9 @@ def test_a_launcher_that_the_first_warm_start_builds_needs_only_another_start():
     )
     (finding,) = misses.rebuilt(dataclasses.replace(warm, builds=(launcher,)), explained=False)
     assert "start the program twice" in finding.advice and "name" not in finding.advice
+
+
+def test_an_entry_that_no_compiler_process_wrote_is_not_advised_as_a_build(cli):
+    program = "import os, sys\nopen(f'{sys.argv[1]}/plan-{os.getpid()}', 'w').write('1')"
+    advice = Pair(cli, program, arguments=["{cache}"]).findings["rebuilt"]["advice"]
+    assert "differs by process" in advice and "compiler builds" not in advice

@@ -172,15 +172,17 @@ import os
 if "REPLACE" in os.environ:
     os.environ["TF_XLA_FLAGS"] = ""
 import tensorflow as tf
-salt = os.getpid() if "SALTED" in os.environ else 1
-tf.function(lambda x: tf.tanh(x) + float(salt), jit_compile=True)(tf.ones(8))
+salt = float(os.getpid() if "SALTED" in os.environ else 1)
+if os.environ.get("SALTED") == "tensor":
+    salt = tf.constant(salt)
+tf.function(lambda x, salt: tf.tanh(x) + salt, jit_compile=True)(tf.ones(8), salt)
 """
 
 
 @pytest.mark.sweep
 def test_tensorflow_as_deployed(cli, tensorflow_python):
     variants = ("lent", "given:TF_XLA_FLAGS=--tf_xla_persistent_cache_directory={cache}")
-    variants += ("replaced:REPLACE=1", "salted:SALTED=1")
+    variants += ("replaced:REPLACE=1", "salted:SALTED=1", "as-tensor:SALTED=tensor")
     words = ("--", tensorflow_python, cli.write("app.py", TENSORFLOW))
     outcome = cli("exec", "--runs=1", *(f"--variant={each}" for each in variants), *words)
     found = {
@@ -190,5 +192,7 @@ def test_tensorflow_as_deployed(cli, tensorflow_python):
         "lent": ("hit", {"cache-off"}),
         "given": ("hit", set()),
         "replaced": ("miss", {"cache-off"}),
-        "salted": ("miss", {"cache-off", "key-changed"}),
+        "salted": ("miss", {"cache-off", "rebuilt"}),
+        "as-tensor": ("hit", {"cache-off"}),
     }
+    assert "as a tensor" in outcome.findings("salted")["rebuilt"]["advice"]

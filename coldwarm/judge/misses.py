@@ -33,6 +33,11 @@ HASH_SEED = Cause(
     "cache is filled and used.",
     env={"PYTHONHASHSEED": "0"},
 )
+KEEP_BUILDS = "Keep what the compiler builds in a cache folder, under a name that does not change."
+COMPARE_ENTRIES = (
+    "Keep both starts' files with --keep DIR. A new name means that a value in the key differs by "
+    "process; the same name, that the entry is written again instead of loaded."
+)
 
 
 class Explanation(NamedTuple):
@@ -192,10 +197,7 @@ def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Findi
         acts.append(f"wrote {counted(len(files), 'cache file')} ({names})")
     hit = any(each.outcome == "hit" for each in warm.covered_lookups()) and not explained
     known = [registry.layer(name).if_rebuilt for name in sorted(again)]
-    advice = next(
-        filter(None, [advice, *known]),
-        "Keep what the compiler builds in a cache folder, under a name that does not change.",
-    )
+    advice = next(filter(None, [advice, *known]), KEEP_BUILDS if builds else COMPARE_ENTRIES)
     yield Finding(
         code="rebuilt",
         message=f"{'The counters say hit, yet the' if hit else 'The'} warm start "

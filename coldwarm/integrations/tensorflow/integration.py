@@ -15,6 +15,8 @@ CLUSTERS = Layer(
     "TensorFlow XLA",
     switch_on=f"Keep {FOLDER.name} in TF_XLA_FLAGS, without {READ_ONLY.name}. A program that "
     "sets that variable must add to it, not replace it.",
+    if_rebuilt="TensorFlow names an entry by its graph and its inputs' shapes, so one of those "
+    "differs by process. A Python value is part of the graph: pass it in as a tensor.",
 )
 
 INTEGRATION = Integration(
