@@ -6,16 +6,17 @@ import signal
 import psutil
 import pytest
 
-# Each timed cold start waits here until the test has suspended it.
+# Each timed cold start waits here until the test has suspended it. Its output keeps the
+# supervisor at work, since a suspension must be seen then too.
 SUSPENDED = """
-import os, pathlib, time, fakec
+import os, pathlib, fakec
 count = pathlib.Path("count")
 if not os.listdir(os.environ["FAKE_CACHE"]):
     number = len(count.read_text()) + 1
     count.write_text("x" * number)
     while number <= int(os.environ["SPOILED"]) and not pathlib.Path(f"go{number}").exists():
         pathlib.Path(f"waiting{number}").touch()
-        time.sleep(0.01)
+        os.write(1, b"line\\n" * 10000)
 fakec.build("kernel")
 """
 

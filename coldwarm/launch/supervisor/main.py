@@ -51,6 +51,7 @@ class Supervisor:
         self.sizes_at_stop: dict[str, int] = {}
         self.watch = Watch(request, lambda: self._take_events(0))
         self.deadline = 0.0
+        self.due = 0.0  # the latest time at which this process should have been running
         self.told_to_stop = False
         self.abandoned = False
         self.childless = False
@@ -104,6 +105,11 @@ class Supervisor:
         request, report = self.request, self.report
         for name in self.streams:
             self.selector.register(getattr(self.child, name), selectors.EVENT_READ, name)
+        # A stop that comes while this process works, not sleeps, makes no sleep end late.
+        self.due = time.monotonic()
+        signal.signal(
+            signal.SIGCONT, lambda *_: self.watch.load.note_oversleep(self.due, time.monotonic())
+        )
         serves = request["client"]
         self.deadline = report["spawned"] + request["timeout"]
         # A launcher may exit and leave its server running.
@@ -200,10 +206,11 @@ class Supervisor:
         self._take_events(min(now + seconds, self.watch.next_look) - time.monotonic())
 
     def _take_events(self, patience: float) -> bool:
-        due = time.monotonic() + max(patience, 0)
+        self.due = time.monotonic() + max(patience, 0)
         events = self.selector.select(max(patience, 0))
         now = time.monotonic()
-        self.watch.load.note_oversleep(due, now)
+        self.watch.load.note_oversleep(self.due, now)
+        self.due = now
         for key, _ in events:
             data = os.read(key.fd, 1 << 16)
             if not data:
