@@ -84,6 +84,7 @@ def trial(shared_cli):
     return folder, json.loads((folder / "seen.json").read_text())
 
 
+@pytest.mark.sweep
 def test_a_lost_node_means_a_retry_that_starts_cold(trial):
     folder, seen = trial
     log, run = (folder / "killed.log").read_text(), files.read(folder / "killed.json")
@@ -98,6 +99,7 @@ def test_a_lost_node_means_a_retry_that_starts_cold(trial):
     assert run.nodes[survivor].cores
 
 
+@pytest.mark.sweep
 def test_losing_the_last_node_gives_failed_results(trial):
     folder, seen = trial
     results = files.read(folder / "stranded.json").results
@@ -105,15 +107,18 @@ def test_losing_the_last_node_gives_failed_results(trial):
     assert len(results) == 4 and all(r.status == "error" and "lost" in r.reason for r in results)
 
 
+@pytest.mark.sweep
 def test_nodes_are_reserved_whole(trial):
     assert trial[1]["free_cpus_while_running"] == 0
 
 
+@pytest.mark.sweep
 def test_a_broken_scenario_is_named_by_its_own_path(trial):
     folder, seen = trial
     assert seen["broken"] == 2 and "bad.py:2" in (folder / "broken.log").read_text()
 
 
+@pytest.mark.sweep
 def test_a_stopped_run_frees_its_nodes_and_leaves_nothing(trial):
     folder, seen = trial
     assert seen["stopped"] == 130 and seen["left"] == []

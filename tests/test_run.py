@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import venv
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def test_baseline_and_later_warm_starts_are_recorded(full):
 
 
 def test_samples_are_interleaved(full):
-    steps = [line.partition("] ")[2] for line in full.stderr.splitlines() if "cold start" in line]
+    steps = re.findall(r"\] (.*cold start \d of \d)", full.stderr)
     assert list(dict.fromkeys(steps)) == [
         f"tiny/{name}: cold start {number} of 2" for number in (1, 2) for name in ("fake", "eager")
     ]
