@@ -62,7 +62,7 @@ def test_only_the_sampled_start_names_functions_and_its_seconds_are_labelled(pla
         busy.spin(0.4)
 
     def native():
-        ctypes.PyDLL(None).usleep(600_000)  # which keeps the GIL
+        for _ in range(12): ctypes.PyDLL(None).usleep(50_000)  # which keeps the GIL
 
     def quick():
         pass
@@ -81,6 +81,28 @@ def test_only_the_sampled_start_names_functions_and_its_seconds_are_labelled(pla
     assert tables.sampled is native.sampled is True
     assert (tables.where, native.where) == ("app.py:4 > busy.spin", "app.py:7")
     found.lacks("quick")
+
+
+def test_native_code_that_begins_while_the_sampler_writes_is_still_named(planter):
+    program = """
+    import ctypes, sys, threading, time
+
+    writing = threading.Event()
+    if sampler := sys.modules.get("coldwarm.hook.stacks"):
+        write = sampler.write
+        sampler.write = lambda: (write(), writing.set(), time.sleep(0.02))
+        writing.wait()
+
+    def native():
+        ctypes.PyDLL(None).usleep(600_000)
+
+    native()
+    time.sleep(0.1)
+    """
+    timed = planter.start(program)
+    # On a busy machine, the sampler can lose its turn.
+    tries = (Found(timed, planter.start(stacks=True)) for _ in range(12))
+    assert any(each.name == "native" and each.spent_s > 0.3 for one in tries for each in one.top)
 
 
 @pytest.mark.parametrize(

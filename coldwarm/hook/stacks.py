@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PAUSE_S = 0.004
+OVERDUE_S = 0.05
 WRITE_EVERY_S = 0.1
 
 _sleep = time.sleep  # taken before it is wrapped
@@ -45,13 +46,15 @@ def _sample(tids: dict[int, int]) -> None:
     """A sample stands for all the time since the last.
 
     While native code holds the GIL no sample can be taken, but the next comes as soon as that
-    code returns, and so finds the line that called it.
+    code returns, and so finds the line that called it. On a busy machine it can come a line late.
     """
     last = written = now()
     while True:
-        _sleep(PAUSE_S)
-        found = _places()
+        # If that code ran while this thread wrote, a pause would let the program leave the line.
+        if now() - last < OVERDUE_S:
+            _sleep(PAUSE_S)
         moment = now()
+        found = _places()
         threads = getattr(sys.modules.get("threading"), "_active", {})
         with _lock:
             for ident, place in found.items():
