@@ -90,7 +90,7 @@ def test_native_code_that_begins_while_the_sampler_writes_is_still_named(planter
     writing = threading.Event()
     if sampler := sys.modules.get("coldwarm.hook.stacks"):
         write = sampler.write
-        sampler.write = lambda: (write(), writing.set(), time.sleep(0.02))
+        sampler.write = lambda: (write(), writing.set(), sampler._sleep(0.02))
         writing.wait()
 
     def native():
@@ -101,7 +101,7 @@ def test_native_code_that_begins_while_the_sampler_writes_is_still_named(planter
     """
     timed = planter.start(program)
     # On a busy machine, the sampler can lose its turn.
-    tries = (Found(timed, planter.start(stacks=True)) for _ in range(12))
+    tries = (Found(timed, planter.start(stacks=True)) for _ in range(6))
     assert any(each.name == "native" and each.spent_s > 0.3 for one in tries for each in one.top)
 
 
