@@ -113,7 +113,11 @@ def test_fresh_damage_to_an_old_file_and_a_foreign_file_are_only_named(store):
     assert judgement.passed and len(judgement.notes) == 2 and old.name in judgement.notes[0]
 
 
-@pytest.mark.parametrize("date", [next_year(), f"{day(-365)}T02:00:00Z", f"{day(6)}T14:00:00Z"])
+@pytest.mark.parametrize(
+    "date",
+    [next_year(), f"{day(-365)}T02:00:00Z", f"{day(6)}T14:00:00Z"],
+    ids=["a year ahead", "a year behind", "before the last run"],  # the same in each test process
+)
 def test_a_wrong_clock_fails_its_own_night_and_hides_no_later_one(store, date):
     arrive(store, replace(run(8, result()), started=date), 8)
     for options in ({}, {"run": "night8"}):
