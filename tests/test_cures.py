@@ -92,7 +92,7 @@ def test_a_findings_settings_give_a_hit(cli, name):
 
 
 @pytest.mark.sweep
-def test_a_backward_pass_that_computes_nothing_is_not_said_to_have_never_run(cli):
+def test_bundling_cures_a_backward_pass_that_computes_nothing(cli):
     env = {**LEAN_ENV, ALLOW_CUSTOM_AUTOGRAD: "1"}
     finding = Pair(cli, SIGN % "grad", env).findings["never-stored"]
     assert "computes nothing" in finding["message"]

@@ -45,6 +45,19 @@ def test_faults_are_told_apart(cli):
     assert len(pair.case.warm.covered_notes("autotune")) == 1
 
 
+def test_a_backward_pass_that_computes_nothing_is_not_said_to_have_never_run(cli):
+    program = "torch.compile(lambda x: x + 1)(torch.ones(4, requires_grad=True)).sum().backward()"
+    pair = Pair(cli, f"{NO_PROBES}import torch\n{program}", ENV, PYTHON)
+    assert "computes nothing" in pair.findings["never-stored"]["message"]
+
+
+def test_a_training_step_is_a_hit(cli):
+    program = "torch.compile(torch.sin)(torch.ones(4, requires_grad=True)).sum().backward()"
+    pair = Pair(cli, f"{NO_PROBES}import torch\n{program}", ENV, PYTHON)
+    assert pair.summary == ("hit", [])
+    assert not pair.case.cold.covered_notes("not-saving")
+
+
 EXPORT = """
 import torch, torch._inductor
 

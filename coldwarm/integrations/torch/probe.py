@@ -58,6 +58,7 @@ _details: dict[tuple[str, str], list[dict[str, Any]]] = {}
 _frames: list[str] = []
 _timers: list[tuple[str, float | None]] = []
 _guard: list[str] = []
+_saved: set[str] = set()  # the keys that AOTAutograd set about storing
 _has_backward = False  # of a graph since the last flush
 
 
@@ -102,6 +103,7 @@ def watch_restarts(exceptions: Any) -> None:
 
 def watch_autograd_cache(module: Any) -> None:
     def saving(call: hook.Call) -> None:
+        _saved.add(call["key"])
         hook.note("saving", name=call["key"])
 
     hook.observe(module.AOTAutogradCache, "try_load", part="cache_load", optional=True)
@@ -125,6 +127,26 @@ def watch_refused_saves(module: Any) -> None:
             hook.note("not-saving", name=key, cause="torch.empty-graph")
 
     hook.observe(module, "_should_save_cache", after=decided, optional=True)
+
+
+def watch_saves_after_backward(module: Any) -> None:
+    """For the releases that decide inside a closure, which the first backward pass calls."""
+
+    def handed_over(call: hook.Call) -> None:
+        if not (save := call.kwargs.get("try_save_cache_entry")):
+            return
+        key = call["aot_config"].cache_info.cache_key
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            result = save(*args, **kwargs)
+            if key not in _saved:
+                hook.note("not-saving", name=key, cause="torch.empty-graph")
+            return result
+
+        call.kwargs["try_save_cache_entry"] = watched
+
+    if owner := getattr(module, "AOTDispatchAutograd", None):
+        hook.observe(owner, "post_compile", before=handed_over, optional=True)
 
 
 def watch_code_cache(codecache: Any) -> None:
