@@ -351,6 +351,14 @@ def test_an_eager_start_that_outlasts_the_time_limit_is_skipped(cli):
     assert (outcome.code, eager["status"]) == (0, "skipped") and "--time-limit" in eager["reason"]
 
 
+@pytest.mark.sweep
+def test_a_slow_eager_start_is_not_repeated_past_the_time_limit(cli):
+    program = "import fakec as f, time; time.sleep(30) if f.compile(abs) is abs else f.build('k')"
+    options = "--time-limit", 60, "--runs", 3, "--no-aot", "--name", "app"
+    outcome = cli("tune", *options, "--", "python", "-c", program)
+    assert [len(outcome[name]["samples"]) for name in ("app@eager", "app@tuned")] == [1, 3]
+
+
 def test_the_fixture_tunes_within_a_time_limit(coldwarm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = coldwarm.tune(

@@ -120,6 +120,7 @@ class Tuner:
         hurried = containers.sampler.vary(Variant("", timeout=patience_s))
         eager = rivals.eager(hurried, containers.deployed, self._rival_env(search.best))
         self._rivals.append(eager)
+        eager_s = 0.0
         for number in range(1, runs + 1):
             if tuned and clock.left_s < tuned_s:
                 break
@@ -129,9 +130,11 @@ class Tuner:
             if tuned[-1].evidence.error or tuned[-1].wrong:
                 break
             owed_s = (runs - number) * tuned_s
-            if eager.sampler.ledger.going and (number == 1 or clock.left_s > owed_s + tuned_s):
+            if eager.sampler.ledger.going and (number == 1 or clock.left_s > owed_s + eager_s):
+                began = time.monotonic()
                 with eager.sampler.sandbox(eager.job.id) as sandbox:
                     eager.take_sample(sandbox, number)
+                eager_s = time.monotonic() - began
             # One cold start is enough where the gain dwarfs the noise.
             is_needed = number == 1 or deployed_s < 1.5 * tuned_s
             if is_needed and clock.left_s > owed_s + deployed_s:
