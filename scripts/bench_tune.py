@@ -6,6 +6,7 @@
 For each subject it runs the search, fills a cache under the settings chosen by hand, and then
 times starts in turn, without coldwarm: each has a new home and temp folder, and its clock runs
 from spawn to its line of output or its first response. `--only STEP` does one of the three steps.
+The server needs `pip install fastapi uvicorn`.
 """
 
 import argparse
