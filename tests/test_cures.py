@@ -97,7 +97,7 @@ def test_bundling_cures_a_backward_pass_that_computes_nothing(cli):
     finding = Pair(cli, SIGN % "grad", env).findings["never-stored"]
     assert "computes nothing" in finding["message"]
     setting = "torch._functorch.config.bundled_autograd_cache = True"
-    assert setting in finding["advice"]
+    assert setting in finding["advice"] and "2.11 or later" in finding["advice"]
     bundled = f"import torch._functorch.config\n{setting}" + SIGN % "grad"
     assert Pair(cli, bundled, env).summary == ("hit", [])
 

@@ -12,8 +12,8 @@ CAUSES = {
     "empty-graph": Cause(
         "torch saves it only if its forward and backward graphs each have an entry, "
         "and one has none, as happens to a graph that computes nothing",
-        "Set torch._functorch.config.bundled_autograd_cache = True, which stores them together. "
-        "That takes torch 2.8 or later.",
+        "On torch 2.11 or later, set torch._functorch.config.bundled_autograd_cache = True, which "
+        "stores them together. On an older one upgrade first: 2.9 and 2.10 can crash with it.",
     ),
     "restart": Cause(
         "torch throws its first trace away and starts over, in every start, as it does "
