@@ -220,27 +220,37 @@ def test_run_passes_shellcheck(shipped):
 
 GROUPED = """
     Cure("quick", "quick", QUICK, LOAD),
-    Cure("lean", "lean", {"%s": "1"}, ("imports",), named="heavy", share=0.5),
+    Cure("lean", "lean", {"LEAN": "1"}, ("imports",), named="heavy", share=0.5),
+    Cure("placebo", "placebo", {"PLACEBO": "1"}, ("imports",), named="stubborn", share=0.5),
 """
 NO_ROOM_FOR_TWO = """
 from coldwarm.experiments.tuning import search
 search.CONTEST_STARTS = 10**6
+search.tuning.LEAST_GAIN_S = 0.2  # a sleep can run over by a good part of the usual one
 """
 
 
-@pytest.mark.parametrize("variable", ["LEAN", "PLACEBO"])
-@pytest.mark.sweep
-def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli, variable):
-    plant(cli, GROUPED % variable)
-    cli.write("site/planted.py", PLUGIN % (GROUPED % variable) + NO_ROOM_FOR_TWO)
-    cli.write("heavy.py", "import os\nsum(range(0 if 'LEAN' in os.environ else 20_000_000))")
-    cli.write("program.py", "import heavy" + PROGRAM.replace('"1.2"', '"2.5"'))
+def install(cli, name, source, requires=""):
+    packages = cli.folder / "site-packages"
+    cli.write(packages / name / "__init__.py", source)
+    cli.write(packages / f"{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: 1\n{requires}")
+    cli.write(packages / f"{name}-1.dist-info/RECORD", f"{name}/__init__.py,,\n")
+    return packages
+
+
+def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli):
+    plant(cli, GROUPED)
+    cli.write("site/planted.py", PLUGIN % GROUPED + NO_ROOM_FOR_TWO)
+    cli.write("heavy.py", "import os\nsum(range(0 if 'LEAN' in os.environ else 50_000_000))")
+    cli.write("stubborn.py", "import time\ntime.sleep(0.5)")
+    install(cli, "library", "try:\n    import outer\nexcept ImportError:\n    pass\n")
+    install(cli, "outer", "try:\n    import inner\nexcept ImportError:\n    pass\n")
+    cli.env["PYTHONPATH"] += f":{install(cli, 'inner', 'import time; time.sleep(0.5)')}"
+    cli.write("program.py", "import heavy, stubborn, library" + PROGRAM.replace('"1.2"', '"2.5"'))
     found = outcomes(cli("tune", "--check-stdout", "--runs", 1, "--", "python", "program.py"))
-    (group,) = [name for name in found if {"quick", "lean"} <= set(name.split("+"))]
-    if variable == "LEAN":
-        assert found[group] == "kept" and "quick" not in found
-    else:
-        assert (found[group], found["quick"], found["lean"]) == ("no-gain", "kept", "no-gain")
+    kept = [set(name.split("+")) for name, outcome in found.items() if outcome == "kept"]
+    assert kept == [{"caches"}, {"quick", "lean", "without-outer"}], found
+    assert found["placebo"] == "no-gain"
 
 
 def test_deferred_work_and_a_slower_steady_state_are_rejected(cli):
@@ -260,18 +270,10 @@ def test_deferred_work_and_a_slower_steady_state_are_rejected(cli):
 
 
 def test_an_optional_package_is_hidden_and_a_hash_seed_pinned(cli):
-    packages = cli.folder / "site-packages"
-    sources = {
-        "library": "import needed\ntry:\n    import extra\nexcept ImportError:\n    pass\n",
-        "extra": "import time\ntime.sleep(0.5)\n",
-        "needed": "import time\ntime.sleep(0.12)\n",
-    }
-    for name, source in sources.items():
-        cli.write(packages / name / "__init__.py", source)
-        requires = "Requires-Dist: needed\nRequires-Dist: extra; extra == 'all'\n"
-        metadata = f"Name: {name}\nVersion: 1\n{requires * (name == 'library')}"
-        cli.write(packages / f"{name}-1.dist-info/METADATA", metadata)
-        cli.write(packages / f"{name}-1.dist-info/RECORD", f"{name}/__init__.py,,\n")
+    source = "import needed\ntry:\n    import extra\nexcept ImportError:\n    pass\n"
+    install(cli, "library", source, "Requires-Dist: needed\nRequires-Dist: extra; extra == 'all'\n")
+    install(cli, "extra", "import time\ntime.sleep(0.5)\n")
+    packages = install(cli, "needed", "import time\ntime.sleep(0.12)\n")
     cli.write(packages / "sitecustomize.py", "import sys\nsys.theirs = True\n")
     path = f"{cli.env['PYTHONPATH']}:{packages}"
     program = "import sys, library, fakec; print(fakec.build('k'), sys.theirs)"

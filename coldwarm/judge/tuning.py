@@ -25,6 +25,7 @@ CHANCE, CHANCE_IF_SEEN = 0.01, 0.05
 STEADY_SLOWER, STEADY_FAR_SLOWER = 1.15, 2.0
 REQUEST_JITTER_S = 1e-3
 RUN_ITSELF_S = 1.0  # at most, for checking the manifest and copying the caches
+COST_STAYED = "the cost that it should remove stayed"
 
 
 class Reading(NamedTuple):
@@ -148,7 +149,7 @@ def decide(
             return ended("exit-only", f"it took {seconds(ready.seconds)} off the exit alone")
         return ended("deferred", f"ready {seconds(ready.seconds)} sooner, but not its answers")
     if idle and done.seconds < OBVIOUS_GAIN * done.before_s:
-        return ended("no-gain", "the cost that it should remove stayed")
+        return ended("no-gain", COST_STAYED)
     # A cure that only moves work is told from one that does nothing, if another round can.
     moved = ready.seconds > 3 * max(done.seconds, least_s) and rounds < 4
     futile = done.seconds < (least_s if rounds > 2 else 0) and rounds > 1 and not moved

@@ -54,6 +54,7 @@ class Search:
         self._cached: Setup | None = None  # the caches alone, where they were no gain
         self._caches_harm = False
         self._may_group = True
+        self._idle: set[str] = set()  # cures that did not do their part in a group
         self._optional = OptionalPackages()
 
     def run(self) -> Iterator[None]:
@@ -64,10 +65,12 @@ class Search:
                 self._cached = Setup((SHIP_CACHES,))
             yield
         while untried := self._untried():
-            self._tried.add((candidate := untried[0]).cure.name)
-            if why := self._why_not(candidate):
-                self.steps.append(_step([candidate], "not-tried", why))
-            elif not self._kept_as_group(untried):
+            if why := self._why_not(candidate := untried[0]):
+                self._dismiss(candidate, "not-tried", why)
+            elif group := self._group(untried):
+                self._contest_together(group)
+            else:
+                self._tried.add(candidate.cure.name)
                 self._contest([candidate])
             yield
         if len(self._hopeful) > 1:  # gains that are each within the noise may add up
@@ -78,8 +81,12 @@ class Search:
                 self.steps.pop()
             yield
 
-    def _kept_as_group(self, untried: Sequence[Candidate]) -> bool:
-        """Where the first alone would leave no time for the rest, they share one contest."""
+    def _dismiss(self, candidate: Candidate, outcome: Outcome, detail: str) -> None:
+        self._tried.add(candidate.cure.name)
+        self.steps.append(_step([candidate], outcome, detail))
+
+    def _group(self, untried: Sequence[Candidate]) -> list[Candidate]:
+        """Those that share one contest, where the first alone would leave no time for the rest."""
         start, wall_s = self.starts[self.best][-1].evidence, self.containers.wall_s[self.best]
         # Only a cure that names its cost can show, among others, that it does its part.
         group = [
@@ -87,19 +94,26 @@ class Search:
             for each in untried
             if not (self._why_not(each) or each.asked_for) and each.cost_s(start) is not None
         ]
+        # What a hidden package would have imported goes with it.
+        hidden = {name for each in group for names in each.hides.values() for name in names}
+        group = [each for each in group if hidden.isdisjoint(each.hides)]
         if not (self._may_group and len(group) > 1 and group[0] is untried[0]):
-            return False
+            return []
         fills_s = sum(self._fill_s(self.best.plus(*e), e, wall_s) for e in (group[:1], group[1:]))
-        if self.clock.has(fills_s + 2 * CONTEST_STARTS * wall_s, wall_s):
-            return False
+        return [] if self.clock.has(fills_s + 2 * CONTEST_STARTS * wall_s, wall_s) else group
+
+    def _contest_together(self, group: Sequence[Candidate]) -> None:
         step = self._contest(group)
         if step.outcome == "kept":
             self._tried.update(step.cures)
-        elif step.detail == OUT_OF_TIME:
-            self.steps.pop()
+        elif idle := [each for each in group if each.cure.name in self._idle]:
+            self.steps.pop()  # the others get a contest without them
+            for each in idle:
+                self._dismiss(each, "no-gain", tuning.COST_STAYED)
         else:
             self._may_group = False
-        return step.outcome == "kept"
+            if step.detail == OUT_OF_TIME:
+                self.steps.pop()
 
     def _untried(self) -> list[Candidate]:
         """The largest expected gain first."""
@@ -200,6 +214,7 @@ class Search:
                 if side == old:
                     self.starts[old].append(attempt)
             if len(new) > 1 and (idle := _idle(new, before, after)):
+                self._idle.update(idle)
                 return Decision("no-gain", 0, f"the cost that {listed(idle)} should remove stayed")
             walls = containers.wall_s[old], containers.wall_s[setup]
             decision = tuning.decide(
