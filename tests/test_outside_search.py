@@ -42,7 +42,7 @@ class Program:
     def write(self, text):
         Path("main.py").write_text(PRELUDE + textwrap.dedent(text))
 
-    def start(self, prefix):
+    def start(self, prefix, hidden=()):
         words = [*prefix, "/bin/sh", "-c", '"$@"; exit $?', "sh", *self.argv]
         return subprocess.run(words, stdin=subprocess.DEVNULL).returncode == 0
 

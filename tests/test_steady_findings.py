@@ -112,6 +112,13 @@ def test_autotuning_counts_only_in_the_warm_start():
     assert codes(result(tuning, tuning)) == ["autotuned-again"]
 
 
+def test_autotuning_is_not_compared_with_a_cold_start_that_was_never_made():
+    alone = replace(result(), samples=[Sample(warm=start(autotune_runs=6))], verdict="hit")
+    (finding,) = findings(alone)
+    assert "again: 6. " in finding.message
+    assert codes(replace(alone, verdict="miss")) == []
+
+
 @pytest.mark.parametrize(
     ("fields", "code", "words"),
     [

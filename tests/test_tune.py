@@ -269,6 +269,45 @@ def test_deferred_work_and_a_slower_steady_state_are_rejected(cli):
     assert "LAZY" not in outcome.run["results"][1]["env"]
 
 
+AT_EXIT = {
+    # Like Inductor's pool, it is started early and waited for at the exit.
+    "kept": """
+pool = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(1.2)", POOL])
+atexit.register(pool.wait, 300)
+""",
+    "deferred": "atexit.register(time.sleep, 0.8 * quick)",
+}
+
+
+@pytest.mark.parametrize("outcome", AT_EXIT)
+def test_a_longer_exit_is_put_off_work_unless_it_waits_for_a_compilers_pool(cli, outcome):
+    program = f"""
+import atexit, os, subprocess, sys, time
+POOL, quick = "torch/_inductor/compile_worker/__main__.py", "QUICK" in os.environ
+{AT_EXIT[outcome]}
+time.sleep(0.1 if quick else 0.9)
+print(42)
+"""
+    options = "--check-stdout", "--cure", "quick:QUICK=1", "--runs", 1, "--no-aot"
+    found = outcomes(cli("tune", *options, "--", "python", cli.write("program.py", program)))
+    assert found["quick"] == outcome
+
+
+def test_a_cache_that_is_not_worth_shipping_is_named_as_the_reason_for_a_rebuild(cli):
+    program = """
+import os, fakec
+print(fakec.build("kernel"))
+folder = os.environ["CUDA_CACHE_PATH"] + "/0"
+if not os.path.exists(entry := f"{folder}/3b39"):
+    os.makedirs(folder, exist_ok=True)
+    open(entry, "w").write("code")
+"""
+    options = "--env", "FAKE_COMPILE_S=0.6", "--name", "app", "--runs", 1, "--no-aot"
+    outcome = cli("tune", *options, "--", "python", cli.write("program.py", program))
+    assert outcomes(outcome) == {"caches": "kept", "other-folders": "no-gain"}
+    assert "not in the saved folder" in outcome.findings("app@tuned")["rebuilt"]["advice"]
+
+
 def test_an_optional_package_is_hidden_and_a_hash_seed_pinned(cli):
     source = "import needed\ntry:\n    import extra\nexcept ImportError:\n    pass\n"
     install(cli, "library", source, "Requires-Dist: needed\nRequires-Dist: extra; extra == 'all'\n")

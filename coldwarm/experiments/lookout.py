@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -140,8 +140,9 @@ class Lookout:
     def _search(
         self, sandbox: Sandbox, trace: Trace, cold: Trace | None, empty: bool = False
     ) -> None:
-        def trial(prefix: list[str]) -> bool:
-            self._say("trying whether a file is a cache (untimed)")
+        def trial(prefix: list[str], hidden: Sequence[Place]) -> bool:
+            paths = listed((from_home(path) for place in hidden for path in place.paths), 2)
+            self._say(f"starting without {paths}, to see whether that is a cache (untimed)")
             if empty:
                 sandbox.clear()
             return not self._start(sandbox, "trial", Extras(prefix=tuple(prefix))).error

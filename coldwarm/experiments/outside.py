@@ -21,8 +21,8 @@ from coldwarm.launch.workspace import bytecode_folder
 
 MOST_TRIALS = 6
 MOST_LISTED = 20_000
-# Makes one untimed warm start behind these words, and says whether it ended well.
-Start = Callable[[list[str]], bool]
+# Makes one untimed warm start behind these words, which hide those places. True if it ended well.
+Start = Callable[[list[str], Sequence[Place]], bool]
 
 
 class Search(NamedTuple):
@@ -148,7 +148,8 @@ class _Trials:
         }
         output = Path(tempfile.mkdtemp(prefix="trace-", dir=self.folder), "trace")
         prefix = prefixes.on_trial(hidden, [self.folder], written)
-        ended_well = self.start([*prefix, *self.cover, *prefixes.traced(output, [self.folder])])
+        words = [*prefix, *self.cover, *prefixes.traced(output, [self.folder])]
+        ended_well = self.start(words, hidden)
         if not output.exists():
             return "a start could not be made with them hidden"
         trial = Reading(prefixes.read_trace(output), self.warm.around)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from msgspec import structs
+
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.judge import findings, misses
@@ -20,6 +22,10 @@ COMPILING: tuple[Part, ...] = ("compile", "toolchain", "autotune")
 CURED_BY_SETTINGS = ("cache-off", "never-stored", "bypassed", "not-loaded", "key-changed")
 CALM_FOR = 2  # times the start
 MUCH_BYTECODE = 0.1  # of the start
+NOT_SHIPPED = (
+    "That cache is filled again in each new container. It is not in the saved folder, since "
+    "shipping it was not measured to help."
+)
 
 CACHES = Cure("caches", "ship the compile caches")
 OTHERS = Cure(
@@ -151,6 +157,17 @@ def _older(version: str | None, since: tuple[int, ...]) -> bool:
 def still_wrong(cold: Evidence, warm: Evidence) -> list[Finding]:
     """The findings of a start on a shipped cache, which has given each cache a folder."""
     return findings.for_sample(Case(cold, replace(warm, lent=(), folders=cold.folders)))
+
+
+def with_left_out(found: list[Finding], warm: Evidence, folders: Sequence[str]) -> list[Finding]:
+    """What is rebuilt only in `folders`, which are not shipped, needs no search for a cause."""
+    written = {file.folder for file in warm.covered_writes() if file.role != "inert"}
+    if not written or not written.issubset(folders):
+        return found
+    return [
+        structs.replace(each, advice=NOT_SHIPPED) if each.code == "rebuilt" else each
+        for each in found
+    ]
 
 
 def _findings(seen: Seen) -> list[Finding]:

@@ -227,12 +227,14 @@ def _autotuned_again(result: Result) -> Finding | None:
         max((start.autotune_runs or 0 for start in _starts(result, side)), default=0)
         for side in ("warm", "cold")
     )
-    if not warm:
+    has_cold = bool(_starts(result, "cold"))
+    if not warm or (result.verdict == "miss" and not has_cold):  # it met no cache
         return None
+    against = f", against {cold} in the cold one" * has_cold
     return Finding(
         code="autotuned-again",
-        message=f"The warm start benchmarked autotune candidates again: {warm}, against {cold} in "
-        "the cold one. That costs time, and another candidate may win.",
+        message=f"The warm start benchmarked autotune candidates again: {warm}{against}. "
+        "That costs time, and another candidate may win.",
         advice="Have the choice stored.",
     )
 

@@ -10,7 +10,7 @@ from coldwarm.judge import outputs
 from coldwarm.judge.attempts import Attempt
 from coldwarm.judge.responses import compare_responses
 from coldwarm.judge.statistics import Estimate, logs
-from coldwarm.results.model import Check, Result, Start
+from coldwarm.results.model import Check, Result
 from coldwarm.results.tuning import Outcome
 from coldwarm.wording import seconds
 
@@ -34,6 +34,7 @@ class Reading(NamedTuple):
     done_s: float
     ready_s: float
     first_s: float  # the first response, or the end of the work
+    busy_s: float  # `ready_s`, less the exit's wait for a compiler's idle workers
     steady: Mapping[str, float] = {}  # by shape
     exits: bool = False  # `ready_s` runs to the exit
     serves: bool = False
@@ -51,7 +52,8 @@ class Decision(NamedTuple):
     hopeful: bool = False  # a gain may hide in the noise
 
 
-def read(start: Start) -> Reading:
+def read(attempt: Attempt) -> Reading:
+    start = attempt.start
     assert start.ready_s is not None
     answers = start.serving.answers if start.serving else []
     done_s = start.ready_s - start.parts.get("exit_s", 0.0)
@@ -70,7 +72,20 @@ def read(start: Start) -> Reading:
                     max(found.wall.mean_s - found.wall_s, 0) * found.wall.calls * bool(answers)
                 )
     exits = not (start.serving or start.shapes)
-    return Reading(done_s, start.ready_s, first_s, steady, exits, bool(answers))
+    busy_s = start.ready_s - min(_pool_wait_s(attempt.evidence), start.parts.get("exit_s", 0.0))
+    return Reading(done_s, start.ready_s, first_s, busy_s, steady, exits, bool(answers))
+
+
+def _pool_wait_s(start: Evidence) -> float:
+    """Workers cannot be stopped until they have started, so a quicker program waits longer."""
+    ends = {(span.pid, span.tid): span.t for span in start.spans if span.kind == "end"}
+    waits = (
+        span.t - span.began
+        for span in start.spans
+        if span.kind == "child" and span.other in start.helpers and span.pid not in start.helpers
+        if span.began >= ends.get((span.pid, span.tid), math.inf)
+    )
+    return max(waits, default=0.0)
 
 
 def noise(groups: Iterable[Sequence[Reading]]) -> Noise:
@@ -122,7 +137,8 @@ def decide(
     """None asks for another round. `cost_fell_s` is for a cure that names the cost it removes."""
     rounds = min(len(old), len(new))
     last = last or rounds >= MOST_ROUNDS
-    done, ready, first = (_Gain(old, new, c, known) for c in ("done_s", "ready_s", "first_s"))
+    clocks = "done_s", "ready_s", "first_s", "busy_s"
+    done, ready, first, busy = (_Gain(old, new, clock, known) for clock in clocks)
     least_s = least_gain_s(done.before_s)
     seen = cost_fell_s is not None and cost_fell_s >= max(least_s, done.seconds / 4)
     idle = cost_fell_s is not None and cost_fell_s < least_s / 2
@@ -133,7 +149,7 @@ def decide(
     if done.is_real(CHANCE_IF_SEEN if seen else CHANCE) and not (idle and rounds < 3):
         if first.is_loss():
             return ended("deferred", f"the first response came {seconds(-first.seconds)} later")
-        if old[0].exits and ready.seconds < done.seconds / 3:
+        if old[0].exits and busy.seconds < done.seconds / 3:
             return ended("deferred", "the exit took as much longer") if last or rounds > 2 else None
         slower = _slower(old, new, statistics.median, statistics.median, STEADY_SLOWER)
         if not slower:
@@ -194,7 +210,7 @@ def held_to(attempt: Attempt, one: Evidence, other: Evidence) -> Attempt:
 
 def holds_when_saved(watched: Sequence[Attempt], saved: Sequence[Attempt]) -> tuple[bool, str]:
     """Whether starts from the saved folder were as good as the search's; if not, a warning."""
-    old, new = ([read(each.start) for each in side] for side in (watched, saved))
+    old, new = ([read(each) for each in side] for side in (watched, saved))
     if any(each.evidence.builds for each in saved) and not any(e.evidence.builds for e in watched):
         return False, "From the saved folder it ran a compiler, which it did not in the search."
     gain = _Gain(old, new, "ready_s", noise([old, new]))

@@ -131,12 +131,12 @@ class Search:
 
     def _seen(self, setup: Setup) -> Seen:
         containers = self.containers
-        ordered = sorted(self.starts[setup], key=lambda each: tuning.read(each.start).done_s)
+        ordered = sorted(self.starts[setup], key=lambda each: tuning.read(each).done_s)
         typical, stock = ordered[(len(ordered) - 1) // 2], containers.stock(setup)
         env = dict([*containers.theirs.items(), *setup.env.items()])
         return Seen(
             warm=typical.evidence,
-            start_s=tuning.read(typical.start).done_s,
+            start_s=tuning.read(typical).done_s,
             cold=stock.cold.evidence,
             versions=containers.plain.ledger.draft.versions,
             env={k: v for k, v in env.items() if isinstance(k, str) and v is not None},
@@ -164,7 +164,7 @@ class Search:
             added.insert(0, SHIP_CACHES)
         setup = old.plus(*added)
         old_wall_s = containers.wall_s[old]
-        old_s = tuning.read(self.starts[old][-1].start).done_s
+        old_s = tuning.read(self.starts[old][-1]).done_s
         share = 0.5 if SHIP_CACHES in new else 1 - sum(each.expected_s for each in new) / old_s
         wall_s = old_wall_s * max(share, 0.2)
         if not self.clock.has(self._fill_s(setup, added, wall_s) + wall_s, wall_s):
@@ -244,7 +244,7 @@ class Search:
 
 
 def _readings(starts: Sequence[Attempt]) -> list[tuning.Reading]:
-    return [tuning.read(each.start) for each in starts]
+    return [tuning.read(each) for each in starts]
 
 
 def _fault(attempt: Attempt) -> Decision | None:

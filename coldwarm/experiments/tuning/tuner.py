@@ -86,7 +86,7 @@ class Tuner:
             sample = Sample(warm=deployed.start, verdict=deployed.verdict)
             containers.plain.ledger.add(sample, {"timed": deployed})
             return
-        cold_s = max(tuning.read(deployed.start).done_s, SHORTEST_COLD_S)
+        cold_s = max(tuning.read(deployed).done_s, SHORTEST_COLD_S)
         limit_s = self.tuning.time_limit_s = self.options.time_limit_s or COLD_STARTS * cold_s
         clock = Clock(began, limit_s, last_starts=self.session.settings.runs + 1)
         self.search = search = Search(containers, clock, self.options.asked, deployed)
@@ -233,7 +233,9 @@ class Tuner:
             verdict = None if attempt.evidence.error else last.verdict
             ledger.add(Sample(warm=start, verdict=verdict), {name: attempt})
         if name == "tuned" and setup.folders(stock := self.containers.stock(setup)):
-            ledger.add_findings(candidates.still_wrong(stock.cold.evidence, last.evidence))
+            found = candidates.still_wrong(stock.cold.evidence, last.evidence)
+            left_out = () if setup.ships("others") else stock.others
+            ledger.add_findings(candidates.with_left_out(found, last.evidence, left_out))
         return ledger.result()
 
     @property
