@@ -29,7 +29,8 @@ OWN = [sys.executable, str(ROOT / "scripts" / "tune_subjects.py")]
 DATA = '{"texts": ["How long does a start take?"]}'
 PATIENCE_S = 600
 CALM = "import gc\ngc.set_threshold(200_000, 50, 1000)\n"
-UNUSED = "import sys\nsys.modules.update(dict.fromkeys(['sklearn', 'scipy', 'pandas']))\n"
+UNUSED = "import sys\nsys.modules.update(dict.fromkeys({}))\n"
+SCIENCE = ["sklearn", "scipy", "pandas"]
 INDUCTOR = {"TORCHINDUCTOR_CACHE_DIR": "{}/inductor", "TRITON_HOME": "{}/triton"}
 INDUCTOR_CPU = INDUCTOR | {
     "TORCHINDUCTOR_VEC_ISA_OK": "1",
@@ -54,7 +55,7 @@ SUBJECTS = {
     "server": Subject(
         [sys.executable, str(ROOT / "examples" / "embedding_server.py")],
         INDUCTOR_CPU | {"HF_HUB_OFFLINE": "1"},
-        CALM + UNUSED,
+        CALM + UNUSED.format(SCIENCE),
         serves=True,
     ),
     "torch": Subject([*OWN, "torch"], INDUCTOR_CPU),
@@ -62,7 +63,7 @@ SUBJECTS = {
     "llama": Subject(
         [sys.executable, str(ROOT / "scripts" / "timeline_subjects.py"), "generate"],
         INDUCTOR | GPU | {"TRITON_CACHE_AUTOTUNING": "1"},
-        CALM + UNUSED,
+        CALM + UNUSED.format([*SCIENCE, "torchvision"]),
     ),
     "flax": Subject([*OWN, "flax"], XLA | GPU),
 }

@@ -293,19 +293,32 @@ print(42)
     assert found["quick"] == outcome
 
 
-def test_a_cache_that_is_not_worth_shipping_is_named_as_the_reason_for_a_rebuild(cli):
+SIDE_CACHE = """
+from coldwarm.plugin import Cache, Integration, Layer, Rule
+
+rules = (Rule("/", Layer("side", role="toolchain")),)
+side = Cache("side", move={"SIDE_CACHE": "{}"}, rules=rules, documented=False)
+INTEGRATION = Integration(name="planted", caches=(side,))
+"""
+
+
+def test_the_drivers_cache_is_shipped_and_one_that_is_left_out_explains_its_rebuild(cli):
+    plant(cli, "")
+    cli.write("site/planted.py", SIDE_CACHE)
     program = """
 import os, fakec
 print(fakec.build("kernel"))
-folder = os.environ["CUDA_CACHE_PATH"] + "/0"
-if not os.path.exists(entry := f"{folder}/3b39"):
-    os.makedirs(folder, exist_ok=True)
-    open(entry, "w").write("code")
+for variable in "CUDA_CACHE_PATH", "SIDE_CACHE":
+    if not os.path.exists(folder := os.environ[variable] + "/0"):
+        os.makedirs(folder)
+        open(f"{folder}/3b39", "w").write("code")
 """
     options = "--env", "FAKE_COMPILE_S=0.6", "--name", "app", "--runs", 1, "--no-aot"
-    outcome = cli("tune", *options, "--", "python", cli.write("program.py", program))
+    outcome = cli("tune", *options, "--save", "out", "--", "python", cli.write("app.py", program))
     assert outcomes(outcome) == {"caches": "kept", "other-folders": "no-gain"}
-    assert "not in the saved folder" in outcome.findings("app@tuned")["rebuilt"]["advice"]
+    assert (cli.folder / "out/cache/cuda/0/3b39").exists()
+    finding = outcome.findings("app@tuned")["rebuilt"]
+    assert "Layer: side." in finding["message"] and "not in the saved folder" in finding["advice"]
 
 
 def test_an_optional_package_is_hidden_and_a_hash_seed_pinned(cli):

@@ -17,7 +17,7 @@ from coldwarm.protocol.parts import Part
 from coldwarm.results.findings import Finding
 from coldwarm.timeline.booking import Booked
 
-Ships = Literal["documented", "others", "bytecode"]
+Ships = Literal["caches", "others", "bytecode"]
 COMPILING: tuple[Part, ...] = ("compile", "toolchain", "autotune")
 CURED_BY_SETTINGS = ("cache-off", "never-stored", "bypassed", "not-loaded", "key-changed")
 CALM_FOR = 2  # times the start

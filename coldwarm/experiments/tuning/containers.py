@@ -225,12 +225,13 @@ class Containers:
         folder = self.session.workspace.new_folder()
         sandbox.save(folder)
         _replace(folder, str(sandbox.root), COPY)
-        documented = sorted(name for name in roles if sandbox.caches[name].documented)
+        # A driver's work has no part in the timeline, so a contest of its own would rarely show it.
+        caches = sorted(n for n in roles if sandbox.caches[n].documented or "driver" in roles[n])
         return Stock(
             folder,
             cold._replace(evidence=evidence),
-            documented,
-            sorted(roles.keys() - documented),
+            caches,
+            sorted(roles.keys() - caches),
             twice=bool(second and any(f.role in ("program", "toolchain") for f in second.written)),
         )
 

@@ -18,7 +18,7 @@ from coldwarm.results.tuning import Outcome, Step
 from coldwarm.wording import listed, seconds
 
 AS_DEPLOYED = Setup()
-SHIP_CACHES = Candidate(CACHES, ships="documented")
+SHIP_CACHES = Candidate(CACHES, ships="caches")
 NOT_CHECKED = "it may change the output, which could not be checked"
 OUT_OF_TIME = "the time limit left no room for it"
 CONTEST_STARTS = 3  # the fewest that settle a small gain
@@ -58,7 +58,7 @@ class Search:
         self._optional = OptionalPackages()
 
     def run(self) -> Iterator[None]:
-        if (stock := self.containers.stock(AS_DEPLOYED)).documented:
+        if (stock := self.containers.stock(AS_DEPLOYED)).caches:
             step = self._contest([SHIP_CACHES], CACHES.title + ", filled twice" * stock.twice)
             self._caches_harm = step.outcome in ("wrong-output", "failed")
             if step.outcome != "kept" and not self._caches_harm and step.starts:
@@ -119,7 +119,7 @@ class Search:
         """The largest expected gain first."""
         seen = self._seen(self.best)
         found = [*candidates.offers(seen), *self._optional.offers(seen.warm, seen.start_s)]
-        if self._cached and not self.best.ships("documented"):  # only its start shows why not
+        if self._cached and not self.best.ships("caches"):  # only its start shows why not
             found = [each for each in found if not each.needs_caches]
             found += [e for e in candidates.offers(self._seen(self._cached)) if e.needs_caches]
         offered = {each.cure.name: each for each in found}
@@ -159,7 +159,7 @@ class Search:
     def _contest(self, new: Sequence[Candidate], title: str = "") -> Step:
         containers, old = self.containers, self.best
         added = list(new)
-        lacks_caches = not (old.ships("documented") or self._caches_harm)
+        lacks_caches = not (old.ships("caches") or self._caches_harm)
         if lacks_caches and any(each.needs_caches for each in new):
             added.insert(0, SHIP_CACHES)
         setup = old.plus(*added)
@@ -229,7 +229,7 @@ class Search:
 
     def _concluded(self, setup: Setup, added: Sequence[Candidate], decision: Decision) -> Step:
         containers = self.containers
-        if containers.is_stocked(setup) and not containers.stock(setup).documented:
+        if containers.is_stocked(setup) and not containers.stock(setup).caches:
             added = [each for each in added if each is not SHIP_CACHES]  # there are none
         step = _step(added, decision.outcome, decision.detail)
         step.starts = len(self.starts[setup])

@@ -16,7 +16,7 @@ class Stock:
 
     folder: Path
     cold: Attempt  # with the files and keys of any later fill
-    documented: Sequence[str]  # its folders that hold something
+    caches: Sequence[str]  # its folders that hold something, and are documented or a driver's
     others: Sequence[str]
     twice: bool = False  # one start does not fill it
 
@@ -34,8 +34,8 @@ class Setup:
         return any(each.ships == what for each in self.cures)
 
     def folders(self, stock: Stock) -> list[str]:
-        documented = stock.documented if self.ships("documented") else ()
-        return [*documented, *(stock.others if self.ships("others") else ())]
+        caches = stock.caches if self.ships("caches") else ()
+        return [*caches, *(stock.others if self.ships("others") else ())]
 
     @property
     def filling(self) -> tuple[Candidate, ...]:
