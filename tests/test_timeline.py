@@ -261,6 +261,18 @@ def test_the_exit_is_a_part_of_its_own(planter, loaded):
     found.has("program", "sleep in app.py", 0.2)
 
 
+@pytest.mark.parametrize("child", ["torch/_inductor/compile_worker/__main__.py", "upload"])
+def test_an_exit_says_when_it_waits_for_the_compilers_workers(planter, child):
+    program = f"""
+        import atexit, subprocess, sys
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(0.6)", {child!r}])
+        atexit.register(child.wait, 300)
+    """
+    tops = booking.top(Booked(planter.start(program)))
+    (last,) = [each for each in tops if each.part == "exit"]
+    assert ("compiler's idle workers" in last.where) == (child != "upload")
+
+
 def test_collections_locks_and_the_network_are_named(planter):
     found = Found(
         planter.start("""

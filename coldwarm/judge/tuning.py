@@ -12,6 +12,7 @@ from coldwarm.judge.responses import compare_responses
 from coldwarm.judge.statistics import Estimate, logs
 from coldwarm.results.model import Check, Result
 from coldwarm.results.tuning import Outcome
+from coldwarm.timeline.processes import pool_wait_s
 from coldwarm.wording import seconds
 
 MOST_ROUNDS = 5
@@ -72,20 +73,10 @@ def read(attempt: Attempt) -> Reading:
                     max(found.wall.mean_s - found.wall_s, 0) * found.wall.calls * bool(answers)
                 )
     exits = not (start.serving or start.shapes)
-    busy_s = start.ready_s - min(_pool_wait_s(attempt.evidence), start.parts.get("exit_s", 0.0))
+    # A quicker program only waits longer for the compiler's workers.
+    waited_s = pool_wait_s(attempt.evidence.spans, attempt.evidence.helpers)
+    busy_s = start.ready_s - min(waited_s, start.parts.get("exit_s", 0.0))
     return Reading(done_s, start.ready_s, first_s, busy_s, steady, exits, bool(answers))
-
-
-def _pool_wait_s(start: Evidence) -> float:
-    """Workers cannot be stopped until they have started, so a quicker program waits longer."""
-    ends = {(span.pid, span.tid): span.t for span in start.spans if span.kind == "end"}
-    waits = (
-        span.t - span.began
-        for span in start.spans
-        if span.kind == "child" and span.other in start.helpers and span.pid not in start.helpers
-        if span.began >= ends.get((span.pid, span.tid), math.inf)
-    )
-    return max(waits, default=0.0)
 
 
 def noise(groups: Iterable[Sequence[Reading]]) -> Noise:

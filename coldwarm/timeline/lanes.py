@@ -12,7 +12,7 @@ from coldwarm.protocol.events import Graph, Span, Wait
 from coldwarm.protocol.parts import PHASES
 from coldwarm.timeline import naming
 from coldwarm.timeline.model import Bar, Idle, Lane, Process, Thing
-from coldwarm.timeline.processes import processes
+from coldwarm.timeline.processes import pool_wait_s, processes
 
 if TYPE_CHECKING:
     from coldwarm.evidence.model import Build, Evidence
@@ -22,6 +22,7 @@ PHASE_PARTS = {"import": "imports", "compile_call": "other", "first_call": "firs
 WAITS = get_args(Wait)
 POINTS = ("spawn", "start", "listen", "end")
 LONGEST_POLL_S = 0.02  # of work between two waits that count as one
+POOL_WAIT = "mostly a wait for the compiler's idle workers"
 
 
 def phases(evidence: Evidence) -> list[tuple[str, float, float]]:
@@ -50,6 +51,7 @@ def lanes(evidence: Evidence) -> list[Lane]:
             _lay_ground(lane, evidence, builds.get(process.pid), end)
             if not (process.is_helper and lane.thread):
                 _lay_bars(lane, spans[lane.tid], graphs)
+                _lay_exit(lane, spans[lane.tid], evidence)
     _link(tree, evidence)
     _lay_builds(tree, evidence)
     return [lane for process in tree for lane in process.lanes]
@@ -120,9 +122,6 @@ def _building(build: Build, where: str = "") -> Thing:
 def _lay_bars(lane: Lane, spans: list[Span], graphs: list[Graph]) -> None:
     by_id = {graph.graph: graph for graph in graphs}
     own_graphs = [graph for graph in graphs if graph.tid == lane.tid]
-    ends = [span.t for span in spans if span.kind == "end"]
-    if ends and not lane.thread:
-        lane.exit = Bar(ends[-1], lane.ended, Thing("exit", lane.process.name))
     around: list[Bar] = []
     latest_wait = None
     for span in sorted(spans, key=lambda span: (span.began, -span.t)):
@@ -144,6 +143,13 @@ def _lay_bars(lane: Lane, spans: list[Span], graphs: list[Graph]) -> None:
             latest_wait = bar
         lane.bars.append(bar)
         around.insert(0, bar)
+
+
+def _lay_exit(lane: Lane, spans: list[Span], evidence: Evidence) -> None:
+    ends = [span.t for span in spans if span.kind == "end"]
+    if ends and not lane.thread:
+        waits = pool_wait_s(spans, evidence.helpers) > (lane.ended - ends[-1]) / 2
+        lane.exit = Bar(ends[-1], lane.ended, Thing("exit", lane.process.name, POOL_WAIT * waits))
 
 
 def in_compiler(bar: Bar) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from coldwarm.protocol import events
@@ -16,6 +17,18 @@ if TYPE_CHECKING:
 
 OPTIONS_WITH_VALUE = ("-X", "-W", "--check-hash-based-pycs")
 TRACKER = "resource tracker"
+
+
+def pool_wait_s(spans: Sequence[events.Span], helpers: Collection[int]) -> float:
+    """At the exit. A compiler's workers cannot be stopped until they have started."""
+    ends = {(span.pid, span.tid): span.t for span in spans if span.kind == "end"}
+    waits = (
+        span.t - span.began
+        for span in spans
+        if span.kind == "child" and span.other in helpers and span.pid not in helpers
+        if span.began >= ends.get((span.pid, span.tid), math.inf)
+    )
+    return max(waits, default=0.0)
 
 
 def python_name(argv: Sequence[str]) -> str:
