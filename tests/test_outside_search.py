@@ -173,6 +173,19 @@ def test_other_files_raise_no_alarm(program, case):
     assert (program.search(), program.found.untried) == ([], [])
 
 
+def test_packages_on_the_search_path_cost_no_trial_and_hide_no_cache(program, monkeypatch):
+    for name in ("native/core.so", "native/schemas/draft", "native-1.dist-info/METADATA"):
+        (path := program.base / "layer" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("Name: native")
+    path.with_name("RECORD").write_text("native/core.so,,\n../../bin/tool,,\n")
+    monkeypatch.setenv("PYTHONPATH", str(program.base / "layer"))
+    reads = "once('../layer/native/core.so'); once('../layer/native/schemas/draft')\n"
+    program.write(reads)
+    assert (program.search(), program.found.trials) == ([], 0)
+    program.write(reads + "once('../layer/kernel_cache/a.cubin', work=0.3)")
+    assert program.search() == ["layer/kernel_cache"]
+
+
 def test_known_kinds_of_file_cost_no_trial(program):
     program.write(
         """

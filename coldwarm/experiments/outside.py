@@ -1,11 +1,14 @@
 """Find the caches outside the sandbox, from a traced warm start and trials of what it used."""
 
+import contextlib
+import csv
 import itertools
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +53,8 @@ def surroundings(
         *(f"{home}/{name}" for name in kinds.HOME_DOWNLOADS),
         *(f"{at}/{n}" for at in (cache_home, f"{home}/.cache") for n in kinds.CACHED_DOWNLOADS),
     ]
+    installed = [f"{home}/{name}" for name in kinds.HOME_INSTALLED]
+    installed += _installed_on(env.get("PYTHONPATH", ""))
     words = [word.partition("=")[2] if word.startswith("-") else word for word in argv[1:]]
     return Surroundings(
         home=home,
@@ -57,11 +62,20 @@ def surroundings(
         cache_home=cache_home,
         compilers=COMPILERS,
         own=tuple(real(path) for path in ours),
-        installed=tuple(real(f"{home}/{name}") for name in kinds.HOME_INSTALLED),
+        installed=tuple(real(path) for path in installed),
         downloads=tuple(real(path) for path in fetched),
         named=tuple(real(word) for word in words if word and os.path.exists(word)),
         temporary=(*kinds.TEMPORARY, real(tempfile.gettempdir())),
     )
+
+
+def _installed_on(search_path: str) -> Iterator[str]:
+    """What `pip install --target` put there. The folder may hold the user's own things too."""
+    for each in distributions(path=list(filter(None, search_path.split(os.pathsep)))):
+        with contextlib.suppress(OSError, ValueError, csv.Error):  # damaged metadata
+            rows = filter(None, csv.reader((each.read_text("RECORD") or "").splitlines()))
+            tops = {row[0].partition("/")[0] for row in rows} - {"", ".", ".."}
+            yield from (str(each.locate_file(name)) for name in tops)
 
 
 def search(
