@@ -258,13 +258,15 @@ def test_a_missing_framework_is_a_skipped_row_with_its_cure(cli, bare_python):
     assert alone.code == 1 and "Nothing could be measured" in alone.stderr
 
 
-def test_missing_bytecode_is_supplied_kept_and_priced(cli):
+def heavy_scenario(cli):
     body = "".join(f"def f{i}(x):\n    return [x + {i} for _ in range(x)]\n" for i in range(15000))
     cli.write("heavy.py", body)
-    scenario = cli.write(
-        "user.py",
-        cli.fake_scenario().read_text().replace("import fakec", "import fakec, heavy"),
-    )
+    source = cli.fake_scenario().read_text()
+    return cli.write("user.py", source.replace("import fakec", "import fakec, heavy"))
+
+
+def test_missing_bytecode_is_supplied_kept_and_priced(cli):
+    scenario = heavy_scenario(cli)
     env = {"PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": cli.folder / "home"}
     env["PYTHONPYCACHEPREFIX"] = None
     for _ in range(2):
@@ -273,6 +275,30 @@ def test_missing_bytecode_is_supplied_kept_and_priced(cli):
         assert outcome.result["warm"]["parts"].get("bytecode_s") is None
     assert list((cli.folder / "home" / "coldwarm").rglob("heavy.*.pyc"))
     assert not list(cli.folder.glob("__pycache__"))
+
+
+def test_bytecode_that_python_stores_is_neither_supplied_nor_called_missing(cli):
+    env = {"PYTHONDONTWRITEBYTECODE": None, "XDG_CACHE_HOME": cli.folder / "home"}
+    env["PYTHONPYCACHEPREFIX"] = cli.folder / "own"
+    outcome = cli("run", heavy_scenario(cli), *FAKE_ONLY, env=env)
+    assert (
+        "no-bytecode" not in outcome.findings()
+        and "PYTHONPYCACHEPREFIX" not in outcome.result["env"]
+    )
+    assert outcome.stderr.count("first process") == 1
+    assert outcome.result["cold"]["parts"].get("bytecode_s", 0) < 0.05
+
+    # What the user's own folder holds is no part of the price of what it lacks.
+    cli.write("added.py", (cli.folder / "heavy.py").read_text())
+    cli.write("user.py", "import added\n" + (cli.folder / "user.py").read_text())
+    outcome = cli("run", "user.py", *FAKE_ONLY, env=env | {"PYTHONDONTWRITEBYTECODE": "1"})
+    (ledger,) = (cli.folder / "home").rglob("costs.*")
+    costs = {
+        k: v for line in ledger.read_text().splitlines()[1:] for k, v in json.loads(line).items()
+    }
+    message = outcome.findings()["no-bytecode"]["message"]
+    said_s = float(re.search(r"each start ([\d.]+) s", message)[1])
+    assert said_s == pytest.approx(costs[str(cli.folder / "added.py")], abs=0.1)
 
 
 def test_list_shows_what_would_run(cli):

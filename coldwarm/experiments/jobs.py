@@ -1,6 +1,7 @@
 """What is measured: a scenario's implementation, or a command."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -126,12 +127,14 @@ class ScenarioJob(Job):
             return True
 
     def target(self, settings: Settings) -> requests.Target:
+        folder = self.interpreter.bytecode
+        prefix = {**os.environ, **self.asked_env(settings)}.get("PYTHONPYCACHEPREFIX")
         return {
             "path": str(self.file.path),
             "name": self.implementation,
             "adapter": registry.adapter(self.framework),
             "device": settings.device,
-            "bytecode": str(self.interpreter.bytecode) if self.interpreter.bytecode else None,
+            "bytecode": {"folder": str(folder), "users_prefix": prefix} if folder else None,
         }
 
     def blank_result(self) -> Result:

@@ -7,7 +7,12 @@ from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.session import Session
-from coldwarm.judge.first_run import bytecode_s, compiled_source, waited_for_disk
+from coldwarm.judge.first_run import (
+    bytecode_s,
+    compiled_source,
+    lasting_bytecode_s,
+    waited_for_disk,
+)
 from coldwarm.judge.result_findings import NOTABLE_BYTECODE_S
 from coldwarm.launch.plan import StartPlan, Worker
 from coldwarm.launch.workspace import bytecode_folder
@@ -53,7 +58,7 @@ def make(session: Session, job: ScenarioJob, *, prime: bool) -> Reference:
     while True:
         session.progress(f"{job.id}: first process and eager outputs (untimed)")
         evidence = _run_eager(session, job, "first", {"save": str(outputs), "compare": {}}, prime)
-        if evidence.error or interpreter.bytecode or bytecode_s(evidence) < NOTABLE_BYTECODE_S:
+        if evidence.error or interpreter.bytecode or not _needs_bytecode(evidence):
             return Reference(job, evidence, outputs)
         supply_bytecode(session, job)
 
@@ -62,11 +67,17 @@ def was_unprimed(session: Session, job: ScenarioJob, start: Evidence) -> bool:
     """Whether the start paid for what the first process should have done. Mends that, if so."""
     if start.error or start.ready is None:
         return False
-    if not job.interpreter.bytecode and bytecode_s(start) >= NOTABLE_BYTECODE_S:
+    if not job.interpreter.bytecode and _needs_bytecode(start):
         supply_bytecode(session, job)
         make(session, job, prime=True)
         return True
-    return waited_for_disk(start) or bool(job.interpreter.bytecode and compiled_source(start))
+    is_stored = bool(job.interpreter.bytecode) or bytecode_s(start) >= NOTABLE_BYTECODE_S
+    return waited_for_disk(start) or (is_stored and compiled_source(start))
+
+
+def _needs_bytecode(start: Evidence) -> bool:
+    """Supplying it compiles every module anew, which is waste where Python stores its own."""
+    return lasting_bytecode_s(start) >= NOTABLE_BYTECODE_S
 
 
 def confirmed(session: Session, reference: Reference, check: Check) -> Check:

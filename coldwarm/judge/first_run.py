@@ -13,6 +13,11 @@ def bytecode_s(start: Evidence) -> float:
     return sum(s.t - s.began for s in spans if start.ready is None or s.t <= start.ready)
 
 
+def lasting_bytecode_s(start: Evidence) -> float:
+    """The part of that which a worker's next start will pay again."""
+    return bytecode_s(start) - (start.answers.bytecode_kept_s or 0.0)
+
+
 def waited_for_disk(start: Evidence) -> bool:
     return start.disk_read_bytes > MOST_READ_BYTES
 

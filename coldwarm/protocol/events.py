@@ -221,6 +221,7 @@ class Answers(Event):
     checks: list[CheckAnswer] | None = None
     eager_error: str | None = None
     bytecode_cost_s: float | None = None
+    bytecode_kept_s: float | None = None  # for what Python compiled and stored by itself
     steady: Mapping[str, SteadyAnswer] | None = None  # by shape
     saving_s: float | None = None
     why_not_saved: str | None = None

@@ -30,6 +30,11 @@ class Inspect(TypedDict):
     device: str
 
 
+class Bytecode(TypedDict):
+    folder: str  # from which coldwarm supplies it
+    users_prefix: str | None  # their own PYTHONPYCACHEPREFIX
+
+
 class Target(TypedDict):
     """One implementation of a scenario."""
 
@@ -37,7 +42,7 @@ class Target(TypedDict):
     name: str
     adapter: str
     device: str
-    bytecode: str | None  # the folder from which coldwarm supplies it
+    bytecode: Bytecode | None
 
 
 class Outputs(TypedDict):

@@ -1,25 +1,40 @@
-"""What missing bytecode would cost this process, had coldwarm not supplied it."""
+"""What missing bytecode cost this process, or would have, had coldwarm not supplied it."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import json
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from coldwarm.hook import log
+from coldwarm.hook.log import emit, events
+
+if TYPE_CHECKING:
+    from coldwarm.protocol import requests
 
 
-def cost_s(folder: str) -> float:
+def report(supplied: requests.Bytecode | None) -> None:
+    if supplied:
+        emit(events.Answers(bytecode_cost_s=_cost_s(supplied)))
+    elif not sys.dont_write_bytecode:
+        kept = (s for path, s in list(log.compiled_sources.items()) if _was_written(path))
+        emit(events.Answers(bytecode_kept_s=sum(kept)))
+
+
+def _was_written(source: str) -> bool:
+    cached = importlib.util.cache_from_source(source)
+    return os.path.exists(cached) and os.access(os.path.dirname(cached), os.W_OK)
+
+
+def _cost_s(supplied: requests.Bytecode) -> float:
     """Each module's compile time is measured once, when it is supplied, and kept in a ledger."""
-    ledger = os.path.join(folder, f"costs.{sys.implementation.cache_tag}.jsonl")
+    ledger = os.path.join(supplied["folder"], f"costs.{sys.implementation.cache_tag}.jsonl")
     sources = {getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values())}
     ours = os.path.dirname(os.path.dirname(__file__))
-    new = {
-        path: seconds
-        for path, seconds in log.compiled_sources.items()
-        if not path.startswith(ours) and not _has_installed_bytecode(path)
-    }
+    new = {path: s for path, s in log.compiled_sources.items() if not path.startswith(ours)}
     costs: dict[str, float] = {}
     with open(ledger, "a+", encoding="utf-8") as file:
         file.seek(0)
@@ -29,12 +44,13 @@ def cost_s(folder: str) -> float:
         if new:
             file.write("\n" + json.dumps(new))
     costs.update(new)
-    return sum(
-        s for path, s in costs.items() if path in sources and not _has_installed_bytecode(path)
-    )
+    prefix = supplied["users_prefix"]
+    return sum(s for path, s in costs.items() if path in sources and _lacks_bytecode(path, prefix))
 
 
-def _has_installed_bytecode(source: str) -> bool:
-    folder, file = os.path.split(source)
+def _lacks_bytecode(source: str, prefix: str | None) -> bool:
+    """Where the user's own starts would look."""
+    folder, file = os.path.split(os.path.abspath(source))
     name = f"{os.path.splitext(file)[0]}.{sys.implementation.cache_tag}.pyc"
-    return os.path.exists(os.path.join(folder, "__pycache__", name))
+    place = prefix + folder if prefix else os.path.join(folder, "__pycache__")
+    return not os.path.exists(os.path.join(place, name))

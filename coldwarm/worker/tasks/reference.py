@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from coldwarm.hook.log import emit, events
 from coldwarm.scenario import Skip
 
-from ..bytecode import cost_s
+from .. import bytecode
 from ..failure import describe
 from ..program import BadScenario
 from .start import build, prepare_call
@@ -45,5 +45,4 @@ def main(request: requests.Reference) -> None:
     if request["prime"]:
         adapter.prime()
     adapter.hurry_exit()
-    if folder := request["target"]["bytecode"]:
-        cost_s(folder)
+    bytecode.report(request["target"]["bytecode"])

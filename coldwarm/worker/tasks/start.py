@@ -49,7 +49,7 @@ def run(program: Program, implementation: Implementation, request: requests.Star
         output = first_call(program, shapes[0], inputs, began)
         facts = _facts(program, implementation)
 
-        from .. import checks
+        from .. import bytecode, checks
 
         outputs = {shapes[0]: checks.capture(program, output)}
     for shape in shapes[1:]:
@@ -65,10 +65,7 @@ def run(program: Program, implementation: Implementation, request: requests.Star
     if len(shapes) > 1:
         _note_repetition(program, outputs)
     del outputs
-    if folder := request["target"]["bytecode"]:
-        from ..bytecode import cost_s
-
-        emit(events.Answers(bytecode_cost_s=cost_s(folder)))
+    bytecode.report(request["target"]["bytecode"])
     if request["steady"]:
         from .. import steady
 
