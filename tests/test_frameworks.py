@@ -145,6 +145,24 @@ def test_a_start_does_not_wait_for_a_compile_pool_that_has_no_work(cli):
     assert outcome.result["status"] == "ok", outcome
 
 
+SLOW_POOL = """
+import atexit
+atexit.register(lambda: print(pool.process.poll(), file=open("pools.txt", "a")))
+from torch._inductor.async_compile import AsyncCompile
+pool = AsyncCompile.process_pool()
+"""
+
+
+@pytest.mark.sweep
+def test_a_command_waits_for_its_compile_pool_only_in_its_timed_starts(cli):
+    options = "--runs", 1, "--env", "TORCHINDUCTOR_COMPILE_THREADS=2"
+    outcome = cli("exec", *options, "--", "python", cli.write("pool.py", SLOW_POOL))
+    *timed, traced = (cli.folder / "pools.txt").read_text().split()
+    assert (set(timed), traced) == ({"0"}, "None") and len(timed) >= 2
+    assert outcome.result["outside"]["why_not_checked"] is None
+    assert "mostly a wait for the compiler's idle workers" in outcome.stdout
+
+
 def test_doctor_names_each_framework(cli):
     outcome = cli("doctor", env={"PYTHONHASHSEED": "0"})
     rows = {tuple(line.split()[:2]) for line in outcome.stdout.splitlines()}

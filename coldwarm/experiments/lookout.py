@@ -154,7 +154,8 @@ class Lookout:
         self._leave(found.untried, found.reason)
 
     def _start(self, sandbox: Sandbox, label: str, extras: Extras) -> Evidence:
-        extras = dataclasses.replace(extras, env=dict([*self.env.items(), *extras.env.items()]))
+        env = dict([("COLDWARM_UNTIMED", "1"), *self.env.items(), *extras.env.items()])
+        extras = dataclasses.replace(extras, env=env)
         plan = plan_start(self._job, self._session.settings, sandbox, label, extras)
         if extras.prefix and self._patience:
             plan = dataclasses.replace(plan, timeout=min(plan.timeout, self._patience))

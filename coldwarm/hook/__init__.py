@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DETAIL",
+    "UNTIMED",
     "Call",
     "enter",
     "enter_graph",
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 DETAIL = bool(os.environ.get("COLDWARM_DETAIL"))  # an untimed start, which records whole keys
+UNTIMED = bool(os.environ.get("COLDWARM_UNTIMED"))  # so its exit may be hurried
 
 _folders: set[tuple[str, str | None]] = set()
 

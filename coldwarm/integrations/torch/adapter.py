@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
-import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,8 @@ import torch
 
 from coldwarm.scenario import Workload
 from coldwarm.worker.adapter import Adapter
+
+from . import pool
 
 if TYPE_CHECKING:
     from coldwarm.worker.steady.support import SteadySupport
@@ -126,14 +127,7 @@ class TorchAdapter(Adapter):
         return int(torch.cuda.max_memory_allocated()) if self.on_gpu else None
 
     def hurry_exit(self) -> None:
-        # Inductor waits seconds for its idle compile workers to leave; the supervisor ends them.
-        module = sys.modules.get("torch._inductor.async_compile")
-        # A warm start ends before the pool has even answered the job that asks if it is ready.
-        no_work = getattr(getattr(module, "AsyncCompile", None), "_ready_future", None)
-        for pool in getattr(module, "_pool_set", ()):
-            jobs = getattr(pool, "pending_futures", None)
-            if hasattr(pool, "process") and jobs is not None and set(jobs.values()) <= {no_work}:
-                pool.process.wait = lambda timeout=None: 0
+        pool.stop_waiting()
 
     def prime(self) -> None:
         # Best effort: a timed start that still had to read from disk is repeated anyway.

@@ -29,6 +29,7 @@ INTEGRATION = Integration(
         "torch._functorch._aot_autograd.jit_compile_runtime_wrappers": "probe.watch_joint_graphs",
         "torch._functorch._aot_autograd.graph_compile": "probe.watch_refused_saves",
         "torch._functorch._aot_autograd.runtime_wrappers": "probe.watch_saves_after_backward",
+        "torch._inductor.async_compile": "pool.watch",
         "torch._inductor.codecache": "probe.watch_code_cache",
         "torch._inductor.cpu_vec_isa": "probe.watch_cpu_probes",
         "torch._inductor.runtime.benchmarking": "probe.watch_benchmarks",
