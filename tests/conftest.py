@@ -34,7 +34,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also run the long real-framework sweeps")
+    parser.addoption("--all", action="store_true", help="also run the long sweeps")
 
 
 @pytest.hookimpl(tryfirst=True)

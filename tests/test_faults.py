@@ -94,7 +94,7 @@ def test_an_interrupt_leaves_the_finished_samples_and_nothing_else(cli, number):
     assert still_running_in(cli.folder) == [] and list(cli.temp.iterdir()) == []
 
 
-@pytest.mark.parametrize("kills", [10, pytest.param(50, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("kills", [4, pytest.param(50, marks=pytest.mark.sweep)])
 def test_sigkill_at_any_moment_leaves_nothing_that_hurts(cli, wait_for, kills):
     scenario = cli.fake_scenario()
     args = ("run", scenario, *QUICK, "--only", "fake", "--json", "r.json", "--store", "store")

@@ -134,6 +134,7 @@ JAX = "import os, jax, numpy\nx = numpy.ones(8, 'f')\n"
 STORING = {"JAX_COMPILATION_CACHE_DIR": "theirs", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
+@pytest.mark.sweep
 def test_jax_hits_only_where_it_was_given_a_folder(cli):
     program = JAX + "jax.jit(jax.numpy.tanh)(x)"
     result, findings = measure(cli, program, env=STORING)

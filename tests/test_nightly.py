@@ -207,6 +207,7 @@ echo 77
 """
 
 
+@pytest.mark.sweep
 def test_the_slurm_example_shards_merges_and_reports(cli, bare_env):
     cli.write("bin/sbatch", SBATCH).chmod(0o755)
     cli.write("other.py", PROGRAM)

@@ -76,6 +76,7 @@ def test_a_budget_can_be_a_table_in_the_settings_file(cli):
     assert cli("exec", "--runs=1", "--", "sleep", "0.01").code == 3
 
 
+@pytest.mark.sweep
 def test_compare_names_the_import_that_grew_and_the_version_that_changed(cli):
     paths = []
     for version, seconds in (("1.0", 0.05), ("2.0", 1.5)):

@@ -130,6 +130,7 @@ def test_no_framework_is_named_outside_its_folder():
     assert naming == {"scenario.py", "report/exports/trackers.py"}
 
 
+@pytest.mark.sweep
 def test_several_interpreters_are_measured_side_by_side(cli):
     old, new = (numpy_only_python(cli.folder / name) for name in ("old", "new"))
     both = ("--python", f"python={old}", "--python", f"python={new}", "--runs=1")

@@ -277,6 +277,7 @@ def test_missing_bytecode_is_supplied_kept_and_priced(cli):
     assert not list(cli.folder.glob("__pycache__"))
 
 
+@pytest.mark.sweep
 def test_bytecode_that_python_stores_is_neither_supplied_nor_called_missing(cli):
     env = {"PYTHONDONTWRITEBYTECODE": None, "XDG_CACHE_HOME": cli.folder / "home"}
     env["PYTHONPYCACHEPREFIX"] = cli.folder / "own"

@@ -52,6 +52,7 @@ def test_bad_options_stop_the_run_before_it_measures(cli, options, words):
     assert outcome.code == 2 and words in outcome.stderr and "cold start" not in outcome.stderr
 
 
+@pytest.mark.sweep
 def test_a_real_compile_in_the_window_is_found_and_profiles_are_written_once(cli):
     scenario = cli.write(
         "late.py",

@@ -86,6 +86,7 @@ for name, times in {"small": (0.02, 0.002), "large": (0.04, 0.002), "same": (0.0
 """
 
 
+@pytest.mark.sweep
 def test_break_even_is_against_the_models_own_twin_and_outside_the_noise(cli):
     outcome = cli("run", cli.write("two.py", TWO_MODELS), "--runs=1", "--calls=9", "--warmup=0")
     for name in ("small", "large"):

@@ -238,6 +238,7 @@ def install(cli, name, source, requires=""):
     return packages
 
 
+@pytest.mark.sweep
 def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli):
     plant(cli, GROUPED)
     cli.write("site/planted.py", PLUGIN % GROUPED + NO_ROOM_FOR_TWO)
@@ -253,6 +254,7 @@ def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli):
     assert found["placebo"] == "no-gain"
 
 
+@pytest.mark.sweep
 def test_deferred_work_and_a_slower_steady_state_are_rejected(cli):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -279,7 +281,7 @@ atexit.register(pool.wait, 300)
 }
 
 
-@pytest.mark.parametrize("outcome", AT_EXIT)
+@pytest.mark.parametrize("outcome", ["deferred", pytest.param("kept", marks=pytest.mark.sweep)])
 def test_a_longer_exit_is_put_off_work_unless_it_waits_for_a_compilers_pool(cli, outcome):
     program = f"""
 import atexit, os, subprocess, sys, time
@@ -302,6 +304,7 @@ INTEGRATION = Integration(name="planted", caches=(side,))
 """
 
 
+@pytest.mark.sweep
 def test_the_drivers_cache_is_shipped_and_one_that_is_left_out_explains_its_rebuild(cli):
     plant(cli, "")
     cli.write("site/planted.py", SIDE_CACHE)
@@ -321,6 +324,7 @@ for variable in "CUDA_CACHE_PATH", "SIDE_CACHE":
     assert "Layer: side." in finding["message"] and "not in the saved folder" in finding["advice"]
 
 
+@pytest.mark.sweep
 def test_an_optional_package_is_hidden_and_a_hash_seed_pinned(cli):
     source = "import needed\ntry:\n    import extra\nexcept ImportError:\n    pass\n"
     install(cli, "library", source, "Requires-Dist: needed\nRequires-Dist: extra; extra == 'all'\n")
