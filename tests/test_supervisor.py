@@ -195,7 +195,8 @@ def test_every_process_is_on_one_clock_and_the_report_survives_json(tmp_path):
     shell, sleeper, burner = report.processes
     assert (shell.parent, sleeper.parent, burner.parent) == (None, shell.pid, shell.pid)
     assert (shell.argv, sleeper.argv) == (("sleep", "0.6"), ("sleep", "0.7"))
-    assert (shell.began, shell.ended) == (report.spawned, report.exited)
+    # A look at the processes may see the end just before the wait for it does.
+    assert shell.began == report.spawned and burner.began + 1.3 < shell.ended <= report.exited
     assert shell.began <= burner.began < burner.ended - 0.7 < shell.ended
     assert 0.25 < burner.cpu_s < 0.4 and shell.cpu_s < 0.1
     assert 0.25 < sum(piece.ran_s for piece in report.load.slices) < 0.6
