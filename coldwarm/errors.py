@@ -16,6 +16,14 @@ class BadInput(ColdwarmError):
     exit_code = 2
 
 
+class CommandFailed(ColdwarmError):
+    """A helper command failed. The message completes a sentence that begins with its name."""
+
+
+class Skipped(ColdwarmError):
+    """One arm of a comparison cannot be measured, for this reason. The others go on."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or all of them."""
     choices = sorted(set(known))

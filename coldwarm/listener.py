@@ -16,6 +16,15 @@ class Listener:
     def listening(self) -> Iterator[None]:
         yield
 
+    def will_run(self, starts: int, sends_requests: bool, is_prepared: bool) -> None:
+        """Warn, before the first start, that a command will run about this many times."""
+        if starts > 1:
+            requests = ", and be sent each request many times" if sends_requests else ""
+            cure = "" if is_prepared else " If it uses something up, reset that with --prepare."
+            self.say(
+                f"The command will run about {starts} times{requests}, on your real files.{cure}"
+            )
+
     def step(self, text: str) -> None:
         """What is going on now."""
 

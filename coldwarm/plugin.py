@@ -8,6 +8,7 @@ the measured processes, and are named here as "module" or "module.attribute".
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -140,6 +141,25 @@ class Timer:
 
 
 @dataclass(frozen=True)
+class Service:
+    """A running helper that holds a route's cache, such as a server on loopback."""
+
+    env: Mapping[str, str]  # leads the starts to it
+    secrets: Mapping[str, str]  # values in `env` that are never shown, by a secret's name
+    stored_bytes: Callable[[], int]  # it raises `Skipped` if the build has stored nothing there
+    advice: str  # how users name a service of their own
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """Something that stored code depends on. The manifest of a saved folder records its value."""
+
+    kind: Literal["package", "variable", "cpu model", "threads"]
+    name: str = ""  # a glob on a package's name, or a variable
+    in_key: bool = False  # another value only causes a miss, so `run` just warns
+
+
+@dataclass(frozen=True)
 class Route:
     """One way to ship compiled work. Routes with the same `build` and `env` share one build."""
 
@@ -151,8 +171,7 @@ class Route:
     recipe: str = ""  # the module with `load`, which is printed and so must stand alone
     private_api: tuple[str, ...] = ()
     if_rebuilt: str = ""  # advice
-    # Variables that name a Redis server, with {host}, {port} or {url} for the one that is started.
-    remote: Mapping[str, str] = field(default_factory=dict)
+    service: Callable[[Path], AbstractContextManager[Service]] | None = None
     why_not_built: Callable[[Evidence], str | None] = lambda build: None
     why_not_loaded: Callable[[Evidence], str | None] = lambda start: None
 
@@ -238,6 +257,7 @@ class Integration:
     causes: Mapping[str, Cause] = field(default_factory=dict)  # a probe says "NAME.key"
     savings: Mapping[Part, str] = field(default_factory=dict)  # how to shorten a warm start
     cures: tuple[Cure, ...] = ()
+    depends_on: tuple[Dependency, ...] = ()  # beyond the package that has its name
     hold_paths: tuple[str, ...] = ()  # globs on the names of text files with their cache's path
     advice: Mapping[Code, str] = field(default_factory=dict)  # added to coldwarm's own findings
     findings: tuple[Callable[[Evidence, Evidence], Iterable[Finding]], ...] = ()  # of cold, warm

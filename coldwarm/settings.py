@@ -54,6 +54,8 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     env: dict[str, str] = {}
     cache_var: list[str] = []
     cache_dir: list[str] = []
+    prepare: str | None = None
+    prepare_cold: str | None = None
     timeout: Duration | None = None
     lock: Literal["machine", "device", "none"] = "machine"
     lock_timeout: Annotated[float, Meta(ge=0)] | None = None

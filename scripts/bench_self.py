@@ -28,11 +28,11 @@ from scipy.special import stdtrit
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+
 from coldwarm.experiments.planning import Planner  # noqa: E402
-from coldwarm.experiments.runner import Runner  # noqa: E402
-from coldwarm.experiments.sampling import Sampler  # noqa: E402
+from coldwarm.experiments.runner import CacheState, Runner  # noqa: E402
+from coldwarm.experiments.sampling.experiment import Sampling  # noqa: E402
 from coldwarm.experiments.session import Session  # noqa: E402
-from coldwarm.experiments.starter import Filled  # noqa: E402
 from coldwarm.launch.workspace import workspace  # noqa: E402
 from coldwarm.settings import Settings  # noqa: E402
 
@@ -162,7 +162,7 @@ def accuracy(rounds):
     with workspace() as folder, contextlib.suppress(KeyboardInterrupt):
         session = Session(folder, Settings(runs=rounds))
         began = time.monotonic()
-        runner = Runner(session, Planner(session).jobs([write("layer.py", SCENARIO)]))
+        runner = Sampling(session, Planner(session).jobs([write("layer.py", SCENARIO)]))
         for _ in runner.steps():
             (result,) = runner.results()
             assert (result.status, result.verdict) == ("ok", "hit"), result.reason
@@ -200,7 +200,7 @@ def wall_times(done):
 
 
 def own_start(session, job, sandbox, state):
-    start = Sampler(session, job).warm(Filled(sandbox, None), state).start
+    start = Runner(session, job).start(CacheState(sandbox), state).start
     assert not start.error, start.error
     return msgspec.structs.asdict(start)
 

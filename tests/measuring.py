@@ -9,10 +9,10 @@ import msgspec
 from coldwarm.evidence import layers
 from coldwarm.experiments.commands import CommandOptions, command_jobs
 from coldwarm.experiments.session import Session
-from coldwarm.experiments.starts import plan_start
-from coldwarm.experiments.variants import Extras
+from coldwarm.experiments.starts import StartOptions, plan_start
 from coldwarm.judge.findings import for_sample
 from coldwarm.judge.verdict import Case, judge
+from coldwarm.launch.host import Host
 from coldwarm.launch.workspace import workspace
 from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
@@ -32,10 +32,12 @@ def measure(cli, program, *options, env=None, python=("python",), arguments=()):
 
 def cold_and_warm(command, settings):
     """The evidence of just these two starts, at half the cost of `exec`."""
-    (job,) = command_jobs(command, settings, CommandOptions(), Secrets())
+    (job,) = command_jobs(command, settings, CommandOptions(), Secrets(), Host())
     with workspace() as folder, (session := Session(folder, settings)).sandbox() as sandbox:
-        plans = (plan_start(job, settings, sandbox, label, Extras()) for label in ("cold", "warm"))
-        cold, warm = (session.start(sandbox, plan)[0] for plan in plans)
+        plans = (
+            plan_start(session, job, sandbox, label, StartOptions()) for label in ("cold", "warm")
+        )
+        cold, warm = (session.start(sandbox, plan) for plan in plans)
     assert not (cold.error or warm.error), cold.error or warm.error
     return Case(cold, warm)
 

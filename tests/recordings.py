@@ -19,7 +19,7 @@ from programs import CUDNN, CUPY, JAX_MATMUL, LEAN_ENV, MANY_FAULTS, NUMBA, TRAI
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.commands import CommandOptions, command_jobs
 from coldwarm.experiments.planning import Planner
-from coldwarm.experiments.runner import Runner
+from coldwarm.experiments.sampling.experiment import Sampling
 from coldwarm.experiments.scenario_files import scenario_files
 from coldwarm.experiments.session import Session
 from coldwarm.launch.start import Launch
@@ -50,14 +50,19 @@ def measure(name, launcher):
     program, more = SUBJECTS[name]
     settings = Settings(runs=1, when_busy="ignore", steady=SteadySettings(max_time=0.05), **more)
     with workspace() as folder:
-        session = Session(folder, settings, launcher=launcher)
+        session = Session(folder, settings)
+        session.host.launch = launcher
         if program is None:
             jobs = Planner(session).jobs(scenario_files(["rmsnorm"]))
         else:
             jobs = command_jobs(
-                [sys.executable, "app.py"], settings, CommandOptions(), session.secrets
+                [sys.executable, "app.py"],
+                settings,
+                CommandOptions(),
+                session.secrets,
+                session.host,
             )
-        runner = Runner(session, jobs)
+        runner = Sampling(session, jobs)
         list(runner.steps())
         return {result.name: msgspec.to_builtins(result) for result in runner.results()}
 

@@ -15,7 +15,8 @@ from programs import LEAN
 from supervised import free_port
 
 from coldwarm import api
-from coldwarm.experiments.routes import remote
+from coldwarm.errors import Skipped
+from coldwarm.integrations.torch import redis_server
 
 DOUBLE = """\
 import os, types, fakec
@@ -75,7 +76,9 @@ def build(ctx):
     from transformers.modeling_outputs import BaseModelOutput
     return lambda x: BaseModelOutput(last_hidden_state=x * 2), ctx.randn("x", 4, 8)
 """
-needs_redis = pytest.mark.skipif(not shutil.which(remote.PROGRAM), reason="needs redis-server")
+needs_redis = pytest.mark.skipif(
+    not shutil.which(redis_server.PROGRAM), reason="needs redis-server"
+)
 
 
 def routes(cli, program, *names, options=("--check-stdout",), env=None, arguments=()):
@@ -159,13 +162,13 @@ def test_bad_input(arguments, keywords, said):
 
 def test_without_redis_server_the_reason_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(remote.Unavailable, match="install redis-server"), remote.server(tmp_path):
+    with pytest.raises(Skipped, match="install redis-server"), redis_server.server(tmp_path):
         pass
 
 
 @needs_redis
 def test_the_redis_server_is_private_and_ends_with_its_block(tmp_path):
-    with remote.server(tmp_path) as server:
+    with redis_server.server(tmp_path) as server:
         (ours,) = [p for p in psutil.Process().children(True) if p.name().startswith("redis")]
         assert [each.laddr.ip for each in ours.net_connections()] == ["127.0.0.1"]
         with socket.create_connection(("127.0.0.1", server.port)) as stranger:
@@ -178,8 +181,8 @@ def test_the_redis_server_is_private_and_ends_with_its_block(tmp_path):
 @needs_redis
 def test_the_redis_server_ends_when_its_parent_is_killed(cli, wait_for):
     script = (
-        "import pathlib, time\nfrom coldwarm.experiments.routes import remote\n"
-        "with remote.server(pathlib.Path.cwd()):\n    print(flush=True)\n    time.sleep(60)"
+        "import pathlib, time\nfrom coldwarm.integrations.torch import redis_server\n"
+        "with redis_server.server(pathlib.Path.cwd()):\n    print(flush=True)\n    time.sleep(60)"
     )
     words = [sys.executable, "-c", script]
     with subprocess.Popen(words, cwd=cli.folder, env=cli.env, stdout=subprocess.PIPE) as parent:

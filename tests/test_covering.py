@@ -1,14 +1,17 @@
 """Caches that no row names, from the command line."""
 
 import os
+import shlex
 
 import pytest
 from test_exec import C_SOURCE
 from test_outside_kernel import forbid
 
-from coldwarm.launch.outside.abilities import abilities
+from coldwarm.launch.outside.abilities import why_not_hidden, why_not_traced
 
-pytestmark = pytest.mark.skipif(any(abilities()), reason="needs tracing and mount namespaces")
+pytestmark = pytest.mark.skipif(
+    bool(why_not_traced() or why_not_hidden()), reason="needs tracing and mount namespaces"
+)
 
 JIT = """
 import os, pathlib, sys, time
@@ -31,32 +34,80 @@ def home(cli):
     return folder
 
 
+def pasted(outcome):
+    """The options that the finding `not-cold` says to add."""
+    assert (outcome.code, outcome.result["verdict"]) == (3, "unproven"), outcome
+    return shlex.split(outcome.findings()["not-cold"]["advice"].partition("add: ")[2])
+
+
 @pytest.mark.parametrize("used", [False, True], ids=["new", "used"])
-@pytest.mark.parametrize("place", ["~+.cache+jit+kernel.bin", ".+engine.plan"])
-def test_an_unknown_cache_gets_a_true_cold_start_and_stays_as_it_was(cli, home, place, used):
-    entry = home / ".cache/jit/kernel.bin" if "~" in place else cli.folder / "engine.plan"
+def test_an_unknown_cache_gets_a_true_cold_start_and_stays_as_it_was(cli, home, used):
+    entry = home / ".cache/jit/kernel.bin"
     if used:
         entry.parent.mkdir(parents=True, exist_ok=True)
         entry.write_text("theirs")
         os.utime(entry, (1e9, 1e9))
-    outcome = cli("exec", "--runs=2", "--require-hit", "--", "python", "jit.py", place)
-    result = outcome.result
+    command = "python", "jit.py", "~+.cache+jit+kernel.bin"
+    outcome = cli("exec", "-v", "--runs=2", "--require-hit", "--", *command)
+    result, said = outcome.result, " ".join(outcome.stdout.split())
     assert (outcome.code, result["verdict"]) == (0, "hit"), outcome
     assert all(sample["cold"]["ready_s"] > 0.5 for sample in result["samples"])
-    assert result["outside"]["covered"] == [str(entry.parent if "~" in place else entry)]
-    assert "Covered with a private folder" in " ".join(outcome.stdout.split())
+    assert result["outside"]["covered"] == [str(entry.parent)]
+    assert "Covered with a private folder" in said
+    assert "~/.cache/jit was taken for a cache, since it lies under your cache folder" in said
     assert (cli.folder / "checkpoint.pt").read_text()
     if used:
         assert (entry.read_text(), entry.stat().st_mtime) == ("theirs", 1e9)
 
 
-def test_a_leak_beside_a_hit_is_covered(cli, home):
+@pytest.mark.parametrize(
+    ("place", "option"), [(".+engine.plan", "--prepare-cold"), (".+plans+a.plan", "--cache-dir")]
+)
+def test_any_other_cache_is_named_with_a_line_that_makes_its_figures_true(cli, home, place, option):
+    command = "--require-hit", "--", "python", "jit.py", place
+    line = pasted(cli("exec", "--runs=1", *command))
+    outcome = cli("exec", "--runs=2", *line, *command)
+    assert (line[0], outcome.code, outcome.result["findings"]) == (option, 0, []), outcome
+    for sample in outcome.result["samples"]:
+        assert sample["cold"]["ready_s"] > 0.5 and sample["cache_bytes"] == len(b"compiled")
+
+
+def test_a_prepare_cold_that_misses_the_cache_proves_nothing(cli, home):
+    options = "--runs=1", "--require-hit", "--prepare-cold", "rm -f other.plan"
+    assert (
+        "engine.plan" in pasted(cli("exec", *options, "--", "python", "jit.py", "engine.plan"))[1]
+    )
+
+
+def test_a_leak_beside_a_hit_is_named_and_then_counted(cli, home):
     cli.write("a.c", C_SOURCE)
     script = "test -x a.out || cc a.c; ./a.out; python -c \"import fakec; fakec.build('k')\""
-    result = cli("exec", "--runs=1", "--", "sh", "-c", script).result
-    assert (result["verdict"], result["outside"]["covered"]) == ("hit", [f"{cli.folder}/a.out"])
+    command = "--runs=1", "--require-hit", "--", "sh", "-c", script
+    result = cli("exec", *pasted(cli("exec", *command)), *command).result
+    assert (result["verdict"], result["outside"]["removed"]) == ("hit", [f"{cli.folder}/a.out"])
     (sample,) = result["samples"]
     assert [layer["files_written"] for layer in sample["cold"]["layers"].values()].count(1) == 2
+
+
+def test_a_result_that_is_computed_only_when_absent_is_left_alone_and_said(cli, home):
+    script = "test -e stats.json || { sleep 0.4; echo 6 > stats.json; }; cat stats.json"
+    outcome = cli("exec", "--runs=1", "--", "sh", "-c", script)
+    assert (outcome.result["verdict"], (cli.folder / "stats.json").read_text()) == ("none", "6\n")
+    assert "stats.json only when absent" in " ".join(outcome.stdout.split())
+
+
+def test_prepare_runs_before_every_start_and_the_count_is_said_first(cli, home):
+    options = "--prepare", "echo item > inbox; echo p >> log", "--prepare-cold", "echo c >> log"
+    outcome = cli("exec", "--runs=2", *options, "--", "sh", "-c", "rm inbox && echo s >> log")
+    assert outcome.stderr.startswith("The command will run about 5 times"), outcome
+    # The search runs --prepare-cold once more, to see what it removes.
+    assert "".join((cli.folder / "log").read_text().split()) == "pcspspscpcsps"
+
+
+def test_a_prepare_that_fails_ends_the_run_with_its_words(cli):
+    outcome = cli("exec", "--prepare", "echo no database >&2; exit 4", "--", "touch", "ran")
+    assert outcome.code == 1 and not (cli.folder / "ran").exists()
+    assert "The command of --prepare exited with status 4: no database" in outcome.stderr
 
 
 def test_a_cache_that_only_a_cold_start_uses_is_found_too(cli, home):
@@ -74,6 +125,17 @@ def test_a_folder_that_a_probe_reports_keeps_its_counters(cli, home):
     result = cli("exec", "--runs=1", "--", "python", "-c", program).result
     assert (result["verdict"], result["findings"]) == ("hit", [])
     assert list(result["samples"][0]["warm"]["layers"]) == ["fake"]
+
+
+def test_a_folder_that_a_probe_reports_is_left_alone_if_outputs_go_there_too(cli, home):
+    program = (
+        "import os, time, fakec; os.environ['FAKE_CACHE'] = 'out'; fakec.build('k');"
+        "time.sleep(0.05); open('out/answers', 'a').write('x')"
+    )
+    (cli.folder / "out").mkdir()
+    outcome = cli("exec", "--runs=1", "--", "python", "-c", program)
+    assert (outcome.result["verdict"], outcome.result["outside"]["covered"]) == ("unproven", [])
+    assert (cli.folder / "out/answers").read_text() == "xxx"
 
 
 def test_cache_dir_covers_by_hand_and_drills_work_on_it(cli, home):

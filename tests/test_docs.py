@@ -13,7 +13,7 @@ from made_runs import ROOT
 
 from coldwarm import registry
 from coldwarm.cli import COMMANDS, group
-from coldwarm.judge.candidates import known_cures
+from coldwarm.experiments.tuning.candidates import known_cures
 from coldwarm.protocol.requests import Method
 from coldwarm.results.findings import Code
 from coldwarm.settings import Settings

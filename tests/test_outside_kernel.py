@@ -16,7 +16,9 @@ import pytest
 
 from coldwarm.errors import BadInput
 from coldwarm.evidence.accesses import Place
-from coldwarm.launch.outside import abilities, prefixes, seccomp
+from coldwarm.experiments.outside.places import named_place
+from coldwarm.launch.host import Host
+from coldwarm.launch.outside import abilities, prefixes, ptrace
 from coldwarm.launch.workspace import remove
 
 ROOT = Path(__file__).parents[1]
@@ -33,8 +35,8 @@ class Machine:
         for folder in (self.home, self.work, self.run):
             folder.mkdir()
         if user:
-            for part in ("launch/outside", "protocol"):
-                shutil.copytree(ROOT / "coldwarm" / part, base / "lib/coldwarm" / part)
+            part = "coldwarm/launch/outside"
+            shutil.copytree(ROOT / part, base / "lib" / part)
             for path in (base, *base.rglob("*")):
                 os.chown(path, user, user)
 
@@ -57,12 +59,13 @@ class Machine:
         assert process.returncode == 0, output
         return output.split()
 
-    def cover(self, *places, store="", **options):
-        stores = {place: self.run / f"{store}{place.name}" for place in places}
-        return prefixes.covered(stores, [self.run], **options)
+    def cover(self, *places):
+        private = {place: self.run / place.name for place in places}
+        self.sh(f"mkdir -p {' '.join(map(str, private.values()))}")
+        return prefixes.covered(private)
 
     def trial(self, *places):
-        prefix = prefixes.on_trial(places, [self.run])
+        prefix = prefixes.on_trial(places, self.run)
         for stage in self.run.glob("trial-*") if self.user else ():
             os.chown(stage, self.user, self.user)
         return prefix
@@ -109,8 +112,7 @@ def test_a_trace_has_every_process_and_what_it_did(machine):
         ("list", ".", True),
         ("update", "kept", True),
     }
-    (cat,) = [run for run in trace.execs if run.argv == ("cat", "link")]
-    assert (cat.cwd, cat.began < cat.ended) == (str(work), True)
+    (cat,) = [run for run in trace.execs if run.called == ("cat",)]
     assert {a.pid for a in trace.accesses if a.path == f"{work}/input"} == {cat.pid}
     changed = {os.path.relpath(path, work) for path, state in trace.files.items() if state.changed}
     assert changed == {"the result", "e/entry", odd}
@@ -127,7 +129,7 @@ def test_a_trial_hides_and_throws_every_write_away(machine):
     machine.sh("mkdir -p ~/.jit; echo a > ~/.jit/k; echo b > plan; echo c > log; echo d > gone")
     before = files(machine.home), files(machine.work)
     elsewhere = [Path(top, machine.base.name) for top in ("/var/tmp", "/dev/shm")]
-    hidden = Place(f"{machine.home}/.jit"), Place(str(machine.work), ("plan",))
+    hidden = Place(f"{machine.home}/.jit"), Place(f"{machine.work}/plan", False)
     script = (
         "ls ~/.jit; ls; echo new > plan; echo more >> log; rm gone; echo e > ~/.jit/k; id -u;"
         f"touch {elsewhere[0]} {elsewhere[1]}; cat log; echo kept > {machine.run}/kept"
@@ -163,119 +165,48 @@ def test_a_covered_folder_is_empty_then_kept(machine):
 
 def test_a_cover_changes_no_right(machine):
     rights = "id -u; id -g; grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs)' /proc/self/status"
-    cover = machine.cover(Place(f"{machine.home}/.jit"), Place(str(machine.work), ("plan",)))
+    cover = machine.cover(Place(f"{machine.home}/.jit"))
     assert machine.sh(rights, cover) == machine.sh(rights)
 
 
-def test_only_entries_are_private_in_a_shared_folder(machine):
-    machine.sh(
-        "echo mine > plan; echo mine > k-0123456789.so; echo 1 > log; echo old > gone;"
-        "mkdir out deep; echo old > out/stale; echo old > deep/last; echo v > moved"
-    )
-    place = Place(str(machine.work), ("k-0123456789.so", "plan"))
-    script = (
-        "test ! -e plan; test ! -e k-0123456789.so; echo new > t; mv t plan;"
-        "echo k > k-99887766aa.so;"
-        "echo 2 >> log; rm gone; rm -r out; mkdir out; echo new > out/fresh; echo new > t;"
-        "mv t deep/last; mv moved deep/; ln -s log link"
-    )
-    machine.sh(script, machine.cover(place))
-    assert files(machine.run / place.name) == {"plan": "new\n", "k-99887766aa.so": "k\n"}
-    assert files(machine.work) == {
-        "plan": "mine\n",
-        "k-0123456789.so": "mine\n",
-        "log": "1\n2\n",
-        "link": "1\n2\n",
-        "out": None,
-        "out/fresh": "new\n",
-        "deep": None,
-        "deep/last": "new\n",
-        "deep/moved": "v\n",
-    }
-    entry = machine.run / place.name / "plan"
-    os.utime(entry, (1000, entry.stat().st_mtime))
-    assert machine.sh("cat plan", machine.cover(place)) == ["new"]
-    assert entry.stat().st_atime > 1000
-
-
-def test_a_renamed_folder_keeps_its_files(machine):
-    machine.sh("mkdir -p last/inner; echo 1 > last/inner/state")
-    script = "mv last previous; mkdir last; echo 2 > last/state"
-    machine.sh(script, machine.cover(Place(str(machine.work), ("plan",))))
-    written = {name: text for name, text in files(machine.work).items() if text}
-    assert written == {"previous/inner/state": "1\n", "last/state": "2\n"}
-
-
-def test_an_entry_of_home_leaves_its_folders_real(machine):
-    machine.sh("echo mine > ~/plan; mkdir ~/results")
-    process = machine.spawn(
-        machine.cover(Place(str(machine.home), ("plan",))),
-        "echo new > ~/plan; echo 1 > ~/results/r; echo written; read _",
-    )
-    assert process.stdout.readline() == "written\n"
-    assert files(machine.home) == {"plan": "mine\n", "results": None, "results/r": "1\n"}
-    process.communicate("\n")
-
-
 def test_a_killed_start_loses_no_checkpoint(machine):
-    place = Place(str(machine.work), ("plan",))
-    script = "echo p > plan; echo c > checkpoint; echo $$; read _"
+    place = Place(f"{machine.work}/plans")
+    script = "echo p > plans/p; echo c > checkpoint; echo $$; read _"
     process = machine.spawn(machine.cover(place), script)
     os.kill(int(process.stdout.readline()), signal.SIGKILL)
     process.communicate()
     assert process.returncode == 128 + signal.SIGKILL
     assert files(machine.work) == {"checkpoint": "c\n"}
-    assert files(machine.run / place.name) == {"plan": "p\n"}
+    assert files(machine.run / place.name) == {"p": "p\n"}
 
 
-@pytest.mark.parametrize("one_sandbox", [True, False])
-def test_starts_at_once_lose_nothing(machine, one_sandbox):
+def test_starts_at_once_share_the_private_folder_and_the_real_files(machine):
     machine.sh("echo 0 > history")
-    places = Place(str(machine.work), ("plan",)), Place(f"{machine.home}/.new")
     racers = []
     for number in (1, 2):
         script = (
-            f"test -e plan || echo {number} > plan; echo {number} >> history; : > result{number};"
-            f"cat plan; read _; : > ~/.new/{number}"
+            f"test -e ~/.new/plan || echo {number} > ~/.new/plan; echo {number} >> history;"
+            f"cat ~/.new/plan; read _; : > ~/.new/{number}"
         )
-        racers.append(machine.spawn(machine.cover(*places, store=one_sandbox or number), script))
-        assert racers[-1].stdout.readline() == f"{1 if one_sandbox else number}\n"
+        racers.append(machine.spawn(machine.cover(Place(f"{machine.home}/.new")), script))
+        assert racers[-1].stdout.readline() == "1\n"
     assert [(racer.communicate("\n")[0], racer.returncode) for racer in racers] == [("", 0)] * 2
-    assert files(machine.work) == {"history": "0\n1\n2\n", "result1": "", "result2": ""}
-    assert files(machine.home) == {}
+    assert (files(machine.work), files(machine.home)) == ({"history": "0\n1\n2\n"}, {})
 
 
-def test_two_appends_in_one_tick_of_the_clock_are_both_kept(machine):
-    machine.sh("echo 0 > history")
-    racer = machine.spawn(
-        machine.cover(Place(str(machine.work), ("plan",))),
-        "echo 2 >> history; touch -d @1000 history; echo written; read _",
-    )
-    assert racer.stdout.readline() == "written\n"
-    machine.sh("echo 1 >> history; touch -d @1000 history")
-    racer.communicate("\n")
-    assert files(machine.work) == {"history": "0\n1\n2\n"}
-
-
-def test_a_read_only_sandbox_is_read_and_not_written(machine):
-    places = Place(str(machine.work), ("plan",)), Place(f"{machine.home}/.jit")
-    machine.sh("echo p > plan; echo k > ~/.jit/k", machine.cover(*places))
-    machine.sh(f"chmod -R a-w {machine.run}/outside-*")
-    script = (
-        "cat plan ~/.jit/k; echo c > checkpoint;"
-        "for file in plan ~/.jit/new; do (: > $file) 2> /dev/null || echo refused; done"
-    )
-    cover = machine.cover(*places, bound_by_permissions=True)
-    assert machine.sh(script, cover) == ["p", "k", "refused", "refused"]
-    assert files(machine.work) == {"checkpoint": "c\n"}
-    assert files(machine.run / places[0].name) == {"plan": "p\n"}
+def test_a_lock_beside_a_covered_folder_is_the_real_one(machine):
+    holder = machine.spawn([], "flock job.lock -c 'echo held; read _'")
+    assert holder.stdout.readline() == "held\n"
+    cover = machine.cover(Place(f"{machine.work}/plans"))
+    assert machine.sh("flock -n job.lock true || echo busy", cover) == ["busy"]
+    holder.communicate("\n")
 
 
 def test_a_cover_works_within_a_traced_trial(machine):
-    cover = machine.cover(Place(str(machine.work), ("plan",)), Place(f"{machine.home}/.jit"))
-    machine.sh("echo p > plan", cover)
+    cover = machine.cover(Place(f"{machine.home}/.jit"))
+    machine.sh("echo p > ~/.jit/plan", cover)
     prefix = [*machine.trial(), *cover, *prefixes.traced(machine.run / "trace")]
-    assert machine.sh("cat plan; echo c > checkpoint; :", prefix) == ["p"]
+    assert machine.sh("cat ~/.jit/plan; echo c > checkpoint; :", prefix) == ["p"]
     assert files(machine.work) == files(machine.home) == {}
 
 
@@ -285,23 +216,88 @@ def test_mounts_below_the_working_folder_are_kept(machine):
     machine.sh("mkdir data built; echo b > built/k; truncate -s 20M plan")
     mount = 'mount -t tmpfs none data && echo in > data/input && "$@" && ls data'
     mounted = ["unshare", "--mount", "sh", "-c", mount, "sh"]
-    place, script = Place(str(machine.work), ("built", "plan")), "ls; cat data/input; : > data/out"
-    assert machine.sh(script, [*mounted, *machine.trial(place)]) == ["data", "in", "input"]
-    assert machine.sh(script, [*mounted, *machine.cover(place)]) == ["data", "in", "input", "out"]
+    hidden = [Place(f"{machine.work}/{name}", False) for name in ("built", "plan")]
+    script = "cat data/input; : > data/out"
+    assert machine.sh(f"ls; {script}", [*mounted, *machine.trial(*hidden)]) == [
+        "data",
+        "in",
+        "input",
+    ]
+    cover = machine.cover(Place(f"{machine.work}/built"))
+    assert machine.sh(f"ls built; {script}", [*mounted, *cover]) == ["in", "input", "out"]
     assert sorted(files(machine.work)) == ["built", "built/k", "data", "plan"]
+
+
+def test_a_signal_never_makes_a_traced_call_fail(machine):
+    program = """
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+print(sum(not os.path.exists("/bin/sh") for _ in range(3000)))
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    python = SYSTEM_PYTHON if machine.user else sys.executable
+    assert machine.sh(f"{python} -c '{program}'; :", prefixes.traced(machine.run / "t")) == ["0"]
+
+
+def test_a_traced_process_can_be_stopped_and_continued(machine):
+    script = (
+        "sleep 0.1 & kill -STOP $!; sleep 0.3; grep -ci 'State:.t' /proc/$!/status;"
+        "kill -CONT $!; wait $!; echo $?"
+    )
+    assert machine.sh(script, prefixes.traced(machine.run / "trace")) == ["1", "0"]
+
+
+def patched(prefix, lines):
+    """The prefix of a program that runs these lines first, to act as another kernel would."""
+    return [word.replace("import sys;", f"exec({lines!r}); import sys;") for word in prefix]
+
+
+def test_a_trial_works_where_tmpfs_has_no_user_attributes(machine):
+    old_kernel = """
+import os
+real, calls = os.setxattr, []
+def setxattr(*words):
+    calls.append(1)
+    if len(calls) == 1:
+        raise OSError(95, "Operation not supported")
+    real(*words)
+os.setxattr = setxattr
+"""
+    machine.sh("mkdir out; echo old > out/a")
+    script = "rm -r out; mkdir out; ls out; echo new > out/b; cat out/b"
+    assert machine.sh(script, patched(machine.trial(), old_kernel)) == ["new"]
+    assert files(machine.work) == {"out": None, "out/a": "old\n"}
+
+
+def test_a_refused_id_map_is_a_refused_namespace(machine):
+    if not (machine.user or os.geteuid()):
+        pytest.skip("root makes no user namespace")
+    apparmor = """
+import builtins
+real = builtins.open
+def refusing(path, *words):
+    if path == "/proc/self/setgroups":
+        raise PermissionError(13, "Permission denied", path)
+    return real(path, *words)
+builtins.open = refusing
+"""
+    cover = patched(machine.cover(Place(f"{machine.home}/.jit")), apparmor)
+    said = machine.spawn(cover, ":").communicate("{}\n")[0]
+    assert "making a user namespace failed" in json.loads(said)["report"]["refused"]
 
 
 def forbid(*calls):
     """As a container's profile does: these calls fail with EPERM, here and in every child."""
-    known = seccomp.machine()
+    known = ptrace.architecture()
     numbers = {"seccomp": known.seccomp, "unshare": 272 if known.seccomp == 317 else 97}
-    steps = [(seccomp.LOAD, 0, 0, 0)]
+    steps = [(ptrace.LOAD, 0, 0, 0)]
     for call in calls:
-        steps += [(seccomp.IF_EQUAL, 0, 1, numbers[call]), (seccomp.RETURN, 0, 0, 0x50001)]
-    steps.append((seccomp.RETURN, 0, 0, seccomp.ALLOW))
+        steps += [(ptrace.IF_EQUAL, 0, 1, numbers[call]), (ptrace.RETURN, 0, 0, 0x50001)]
+    steps.append((ptrace.RETURN, 0, 0, ptrace.ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     libc = ctypes.CDLL(None)
-    assert libc.prctl(seccomp.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
+    assert libc.prctl(ptrace.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
     assert libc.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
 
 
@@ -319,27 +315,27 @@ def test_what_is_forbidden_is_said_with_its_cause(machine):
         assert "making a user namespace failed" in json.loads(done.stdout)["report"]["refused"]
         assert files(machine.home) == {}
         return
-    assert abilities.abilities() == (None, None, None, None)
-    program = "from coldwarm.launch.outside.abilities import *; print(*abilities(), sep='\\n')"
+    checks = "why_not_traced(), why_not_hidden(), why_not_covered()"
+    assert eval(checks, vars(abilities)) == (None, None, None)
+    program = f"from coldwarm.launch.outside.abilities import *; print({checks}, sep='\\n')"
     trace, *others = subprocess.check_output(
         [sys.executable, "-c", program],
         cwd=ROOT,
         text=True,
         preexec_fn=lambda: forbid("unshare", "seccomp"),
     ).splitlines()
-    assert trace == "installing a seccomp listener failed (Operation not permitted)"
-    assert ["namespace failed (Operation not permitted)" in line for line in others] == [True] * 3
+    assert trace == "installing a seccomp filter failed (Operation not permitted)"
+    assert ["namespace failed (Operation not permitted)" in line for line in others] == [True] * 2
 
 
-def test_a_named_place_is_a_folder_or_a_file_and_hides_nothing_needed(tmp_path, monkeypatch):
+def test_a_named_place_is_a_folder_and_hides_nothing_needed(tmp_path, monkeypatch):
     for name in ("home", "work/app"):
         (tmp_path / name).mkdir(parents=True)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path / "work")
     Path("plan").touch()
-    assert prefixes.named_place("~/.jit", []) == Place(f"{tmp_path}/home/.jit")
-    assert prefixes.named_place("plan", []) == Place(f"{tmp_path}/work", ("plan",))
+    assert named_place(Host(), "~/.jit") == Place(f"{tmp_path}/home/.jit")
     refused = {"~": "home", ".": "working", "/": "working", "app": "main.py", "plan/x": "not a"}
-    for path, words in refused.items():
+    for path, words in {**refused, "plan": "--prepare-cold"}.items():
         with pytest.raises(BadInput, match=words):
-            prefixes.named_place(path, ["app/main.py"])
+            named_place(Host(), path, ["app/main.py"])

@@ -13,17 +13,20 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_outside_kernel import forbid
 
-from coldwarm.evidence.accesses import Access, FileState, Place, Trace, merged
-from coldwarm.experiments import outside
-from coldwarm.judge.outside import Reading, suspects
+from coldwarm.evidence.accesses import Access, FileState, Trace
+from coldwarm.experiments.outside.places import surroundings
+from coldwarm.experiments.outside.search import Search, outermost
+from coldwarm.experiments.outside.traces import TraceIndex
+from coldwarm.launch.host import Host
 from coldwarm.launch.outside import abilities, prefixes
 
 PRELUDE = """\
 import os, sqlite3, sys, time, uuid
 from pathlib import Path
 home = Path.home()
+def code(path, work=0.0):
+    return once(path, "\\x7fELF", work)
 def once(path, text="x", work=0.0):
     path = Path(path)
     if not path.exists():
@@ -42,28 +45,32 @@ class Program:
     def write(self, text):
         Path("main.py").write_text(PRELUDE + textwrap.dedent(text))
 
-    def start(self, prefix, hidden=()):
+    def start(self, prefix):
         words = [*prefix, "/bin/sh", "-c", '"$@"; exit $?', "sh", *self.argv]
         return subprocess.run(words, stdin=subprocess.DEVNULL).returncode == 0
 
-    def trace(self):
-        assert self.start(prefixes.traced(self.run / "trace"))
-        return prefixes.read_trace(self.run / "trace")
+    def trace(self, prefix=()):
+        ended_well = self.start([*prefix, *prefixes.traced(self.run / "trace")])
+        around = surroundings(Host(), self.argv, os.environ, [self.run])
+        index = TraceIndex(prefixes.read_trace(self.run / "trace"), around)
+        return index, None if ended_well else "it failed"
 
     def files(self):
         found = (path for path in self.base.rglob("*") if self.run not in path.parents)
         return {path: path.is_file() and path.read_bytes() for path in found}
 
-    def search(self, cold=None):
-        assert cold or self.start([])
-        warm, before = self.trace(), self.files()
-        around = outside.surroundings(self.argv, os.environ, [self.run])
-        self.found = outside.search(warm, around, self.start, self.run, cold=cold)
+    def search(self, run_trial=None):
+        """What to do about each cache: "cover" it, name it as a "folder", or have it "removed"."""
+        assert self.start([])
+        (warm, error), before = self.trace(), self.files()
+        assert not error
+        self.found = found = Search(warm).run(
+            run_trial or (lambda hidden: self.trace(prefixes.on_trial(hidden, self.run)))
+        )
         assert self.files() == before
-        return self.paths(self.found.caches)
-
-    def paths(self, places):
-        return sorted(os.path.relpath(p, self.base) for place in places for p in place.paths)
+        fates = {place: "folder" if place.stays_as_folder else "removed" for place in found.to_name}
+        fates |= dict.fromkeys(found.to_cover, "cover")
+        return {os.path.relpath(place.path, self.base): fate for place, fate in fates.items()}
 
 
 @pytest.fixture
@@ -80,16 +87,42 @@ def program(tmp_path_factory, monkeypatch):
 
 
 CACHES = {
-    "a byte in the working folder": ("once('engine.plan')", ["work/engine.plan"]),
-    "a plain name that takes work": ("once('table.dat', work=0.3)", ["work/table.dat"]),
-    "a tool's folder": ("once(home / '.cache/jit/v1/ab/k')", ["home/.cache/jit"]),
-    "anywhere": ("once('../store/0123456789ab/k.so')", ["store"]),
+    "a byte in the working folder": ("once('engine.plan')", {"work/engine.plan": "removed"}),
+    "a plain name, not text, that takes work": (
+        "once('table.dat', '\\0', work=0.3)",
+        {"work/table.dat": "removed"},
+    ),
+    "under the cache folder": ("once(home / '.cache/jit/v1/ab/k')", {"home/.cache/jit": "cover"}),
+    "a compiler's output with its sources": (
+        "once('../store/a/k.c'); code('../store/a/k.so')",
+        {"store": "cover"},
+    ),
+    "named like a hash and like code": ("once('../store/0123456789ab/k.so')", {"store": "folder"}),
+    "code beside a source of the user's": (
+        """
+        if not os.path.exists('../run/set-up'): once('src/k.c'); Path('../run/set-up').touch()
+        os.path.exists('src/k.so') or (Path('src/k.c').read_text(), code('src/k.so'))
+        """,
+        {"work/src/k.so": "removed"},
+    ),
+    "code beside an output": (
+        "code('out/k.so'); Path('out/answer').write_text(str(time.time()))",
+        {"work/out/k.so": "removed"},
+    ),
     "beside settings, a log and weights": (
         """
         once(home / '.tool/config.toml'); once(home / '.tool/w.safetensors')
         once(home / '.tool/kernels/k.bin'); open(home / '.tool/run.log', 'a').write('ran')
         """,
-        ["home/.tool/kernels"],
+        {"home/.tool/kernels": "folder"},
+    ),
+    "beside a record that each start adds to": (
+        "once(home / '.cache/jit/k'); open(home / '.cache/jit/done', 'a').write('job')",
+        {"home/.cache/jit/k": "removed"},
+    ),
+    "beside a small count of its uses": (
+        "once(home / '.cache/jit/k'); (home / '.cache/jit/uses').write_text(str(time.time()))",
+        {"home/.cache/jit": "cover"},
     ),
     "a database that a hit opens to write": (
         """
@@ -98,52 +131,69 @@ CACHES = {
         db.execute('pragma journal_mode=wal'); db.execute('create table if not exists k (v)')
         db.execute('select * from k').fetchone() or db.execute('insert into k values (1)')
         """,
-        ["home/.cache/jit"],
+        {"home/.cache/jit": "cover"},
+    ),
+    "a database that every start adds to": (
+        """
+        os.makedirs(home / '.cache/jit', exist_ok=True)
+        db = sqlite3.connect(home / '.cache/jit/all.db', isolation_level=None)
+        db.execute('create table if not exists k (v)'); db.execute('insert into k values (1)')
+        """,
+        {"home/.cache/jit": "folder"},
     ),
     "a folder that is only listed": (
         """
         os.makedirs(home / '.jit', exist_ok=True)
         os.listdir(home / '.jit') or (time.sleep(0.3), (home / '.jit/k').write_text('x'))
         """,
-        ["home/.jit"],
+        {"home/.jit": "folder"},
     ),
     "a folder that is only looked at": (
         "os.path.isdir('made') or (time.sleep(0.3), os.mkdir('made'), once('made/k.so'))",
-        ["work/made"],
+        {"work/made": "removed"},
     ),
     "saved anew at each exit": (
         """
         path = Path('timing.cache'); known = path.read_text() if path.exists() else 'x'
         import atexit; atexit.register(path.write_text, known)
         """,
-        ["work/timing.cache"],
+        {"work/timing.cache": "removed"},
     ),
     "a stamp": (
         "os.path.exists('built') or (time.sleep(0.3), Path('built').touch())",
-        ["work/built"],
+        {"work/built": "removed"},
     ),
-    "new names in each start": (
+    "new code in each start": (
+        "code(home / f'.cache/jit/{uuid.uuid4().hex}')",
+        {"home/.cache/jit": "cover"},
+    ),
+    "new files in each start, which may be results": (
         "once(home / f'.cache/jit/{uuid.uuid4().hex}.bin')",
-        ["home/.cache/jit"],
+        {"home/.cache/jit": "folder"},
     ),
     "a folder that is renamed into place": (
         """
         if not os.path.exists(home / '.jit/k/a.so'):
-            once(home / '.jit/staging/a.so'); os.rename(home / '.jit/staging', home / '.jit/k')
+            code(home / '.jit/staging/a.so'); os.rename(home / '.jit/staging', home / '.jit/k')
         """,
-        ["home/.jit"],
+        {"home/.jit": "cover"},
     ),
     "behind inputs that it cannot do without": (
         """
-        for name in ('first', 'second.dat', 'vendor.so'):
+        for name in ('first', 'second.bin', 'vendor.so'):
             if not os.path.exists('../run/set-up'): Path(name).write_text('input')
             Path(name).read_text()
         Path('../run/set-up').touch(); once('engine.plan')
         """,
-        ["work/engine.plan"],
+        {"work/engine.plan": "removed"},
     ),
 }
 NO_CACHES = {
+    "a result that is computed only when absent": "once('stats.json', work=0.3)",
+    "results whose names look like hashes": """
+        [path.read_text() for path in Path().glob('scores-*')]
+        once(f'scores-{uuid.uuid4().hex}.json', work=0.3)
+        """,
     "defaults under a plain name": "once(home / '.tool/profile', 'colour = true')",
     "a checkpoint": "Path('state.bin').write_text(once('state.bin', work=0.3) + 'x')",
     "an output that is read back": "Path('result.so').write_text('x'); open('result.so').read()",
@@ -164,13 +214,13 @@ def test_a_cache_is_found_in_its_place(program, case):
     text, expected = CACHES[case]
     program.write(text)
     assert program.search() == expected
-    assert program.found.untried == []
+    assert program.found.why_unsettled is None
 
 
 @pytest.mark.parametrize("case", NO_CACHES)
 def test_other_files_raise_no_alarm(program, case):
     program.write(NO_CACHES[case])
-    assert (program.search(), program.found.untried) == ([], [])
+    assert program.search() == {}
 
 
 def test_packages_on_the_search_path_cost_no_trial_and_hide_no_cache(program, monkeypatch):
@@ -181,9 +231,9 @@ def test_packages_on_the_search_path_cost_no_trial_and_hide_no_cache(program, mo
     monkeypatch.setenv("PYTHONPATH", str(program.base / "layer"))
     reads = "once('../layer/native/core.so'); once('../layer/native/schemas/draft')\n"
     program.write(reads)
-    assert (program.search(), program.found.trials) == ([], 0)
+    assert (program.search(), program.found.trials) == ({}, 0)
     program.write(reads + "once('../layer/kernel_cache/a.cubin', work=0.3)")
-    assert program.search() == ["layer/kernel_cache"]
+    assert program.search() == {"layer/kernel_cache": "folder"}
 
 
 def test_known_kinds_of_file_cost_no_trial(program):
@@ -196,7 +246,7 @@ def test_known_kinds_of_file_cost_no_trial(program):
         """
     )
     program.argv.append("--from=input")
-    assert (program.search(), program.found.trials) == ([], 0)
+    assert (program.search(), program.found.trials) == ({}, 0)
 
 
 @pytest.mark.parametrize("server", ["ours", "its own"])
@@ -219,36 +269,33 @@ def test_a_download_stays_beside_a_cache(program, server):
             once(home / '.cache/tool/k.bin')
             """
         )
-        assert program.search() == ["home/.cache/tool/k.bin"]
+        assert program.search() == {"home/.cache/tool/k.bin": "removed"}
         ours.shutdown()
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-@pytest.mark.parametrize("cold_traced", [True, False])
-def test_a_program_that_is_built_once(program, cold_traced):
+def test_a_program_that_is_built_once(program):
     Path("main.c").write_text("int main(void) { return 0; }")
     program.argv = ["sh", "-c", "test -x tool || cc main.c -o tool; ./tool"]
-    assert program.search(program.trace() if cold_traced else None) == ["work/tool"]
-    assert program.found.trials == (0 if cold_traced else 1)
+    assert (program.search(), program.found.trials) == ({"work/tool": "removed"}, 1)
 
 
-def test_without_namespaces_likely_caches_are_named_and_no_more(program):
-    program.write("once(home / '.cache/jit/k'); once('engine.plan'); once('input')")
-    assert program.start([])
-    program.trace()
-    script = (
-        "import os, pathlib; from coldwarm.experiments.outside import *;"
-        "run = pathlib.Path('../run').resolve(); around = surroundings(['sh'], os.environ, [run]);"
-        "found = search(prefixes.read_trace(run / 'trace'), around, None, run);"
-        "print(found.caches, *(os.path.relpath(p.paths[0]) for p in found.untried), found.reason)"
-    )
-    said = subprocess.check_output(
-        [sys.executable, "-c", script],
-        env={**os.environ, "PYTHONPATH": prefixes.PACKAGE_PARENT},
-        text=True,
-        preexec_fn=lambda: forbid("unshare"),
-    )
-    assert said.startswith("[] ../home/.cache/jit engine.plan making a ")
+def test_without_trials_likely_caches_are_named_and_no_more(program):
+    program.write("once(home / '.cache/jit/k'); once('engine.plan'); once('input', '\\0')")
+    found = program.search(lambda hidden: (None, "no namespaces"))
+    assert found == {"home/.cache/jit": "folder", "work/engine.plan": "removed"}
+    assert program.found.why_unsettled == "no namespaces"
+
+
+def test_a_trial_that_fails_by_itself_is_blamed_on_its_own_error(program):
+    program.write("assert not os.path.exists('../run/broken'); once('engine.plan')")
+
+    def broken(hidden):
+        (program.run / "broken").touch()
+        return program.trace(prefixes.on_trial(hidden, program.run))
+
+    assert program.search(broken) == {"work/engine.plan": "removed"}
+    assert (program.found.why_unsettled, program.found.trials) == ("it failed", 1)
 
 
 @given(
@@ -259,16 +306,14 @@ def test_without_namespaces_likely_caches_are_named_and_no_more(program):
     st.booleans(),
 )
 def test_nothing_in_a_protected_folder_is_ever_suspect(folder, names, changed):
-    around = outside.surroundings([], {"HOME": "/h"}, ["/run-folder"], ["/dl"])
+    around = surroundings(Host(), [], {"HOME": "/h", "HF_HOME": "/dl"}, ["/run-folder"])
     paths = "/".join([folder, *names]), "/h/.cache/jit/k.so"
     trace = Trace(
         accesses=tuple(Access(0.0, 1, "read", path, not changed) for path in paths),
         files=dict.fromkeys(paths, FileState("code", 1, 0.0, changed)),
     )
-    assert list(suspects(Reading(trace, around))) == [paths[1]]
+    assert list(filter(TraceIndex(trace, around).is_suspect, paths)) == [paths[1]]
 
 
-def test_places_are_merged_so_that_no_mount_hides_another():
-    places = [Place("/w", ("b",)), Place("/w", ("a",)), Place("/w/a/inner"), Place("/c")]
-    places += [Place("/c", ("k",)), Place("/c/v1"), Place("/cc")]
-    assert merged(places) == [Place("/c"), Place("/cc"), Place("/w", ("a", "b"))]
+def test_a_place_inside_another_is_left_out():
+    assert outermost(["/c/v1", "/c-1", "/c", "/cc", "/c/v1/k"]) == ["/c", "/c-1", "/cc"]

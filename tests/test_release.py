@@ -40,7 +40,7 @@ def test_every_option_is_still_taken(name):
 
 def test_every_drill_and_route_is_still_known():
     from coldwarm.experiments.drills.catalogue import NAMES
-    from coldwarm.experiments.routes.comparison import known_routes
+    from coldwarm.experiments.routes.catalogue import known_routes
 
     assert set(INTERFACE["commands"]["rehearse"]["--drill"]) <= set(NAMES)
     assert set(INTERFACE["commands"]["routes"]["--route"]) <= set(known_routes())

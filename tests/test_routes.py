@@ -54,7 +54,7 @@ def test_routes_are_ranked_and_a_shell_recipe_serves_a_hit(cli):
     assert (first["verdict"], first["route"]["covers"]) == ("hit", "all 2")
 
     use = "python -c 'import fakec; fakec.build(\"double\", (64,))'"
-    script = f". {first['route']['saved']}/recipe.sh && FAKE_LOG=log {use}"
+    script = f"FAKE_LOG=log {first['route']['recipe'].replace('COMMAND...', use).splitlines()[-1]}"
     subprocess.run(["sh", "-c", script], env=cli.env, cwd=cli.folder, check=True)
     assert (cli.folder / "log").read_text().startswith("begin hit")
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import socket
@@ -19,6 +18,7 @@ from coldwarm.report.html.page import render
 
 TOKEN = "hf_" + "aB3dE6gH9j" * 3 + "kLmN"
 SALT = """it's "$(touch pwned)" `x` #@settings"""
+PRINT_ENV = "import json, os; print(json.dumps(dict(os.environ)))"
 PLUGIN = """
 from coldwarm.plugin import Cure, Integration, Needs
 
@@ -150,6 +150,7 @@ def test_the_result_file_has_the_four_starts(tuned):
     assert best["warm"]["ready_s"] < deployed["warm"]["ready_s"]
     assert best["tuning"]["from_saved"] and best["tuning"]["movable"] is not None
     assert best["samples"][0]["warm"]["processes"] == []  # no hook counted anything
+    assert best["samples"][0]["later_warm"][0]["layers"]["fake"]["hits"] == 1  # the verdict's
     assert [check["outcome"] for check in best["checks"]] == ["same"]
 
 
@@ -176,7 +177,7 @@ def test_run_hits_in_a_new_container(shipped, shared_cli, tmp_path):
     for _ in range(2):
         done = new_container(shared_cli, tmp_path, shipped / "run", "python", "program.py", "$x *")
         assert (done.stdout, done.stderr, done.work) == ("1.0 ['$x *']\n", "", ["hit"])
-    assert len(list((tmp_path / "temp").iterdir())) == 2  # one copy, and the link to it
+    assert len(list((tmp_path / "temp").iterdir())) == 1
     assert sorted(shipped.rglob("*")) == before
     assert not (shared_cli.folder / "pwned").exists()
 
@@ -209,7 +210,25 @@ def test_nothing_saved_holds_a_secret(tuned, shipped):
     files = [path for path in shipped.rglob("*") if path.is_file()]
     assert [path for path in [*files, tuned.path] if TOKEN.encode() in path.read_bytes()] == []
     assert "notes.txt" in tuned.stdout and "set HF_TOKEN yourself" in tuned.stdout
-    assert 'CMD ["python", "program.py", "a b"]' in (shipped / "Dockerfile").read_text()
+
+
+def test_the_dockerfile_keeps_the_images_entry_point(shipped):
+    lines = (shipped / "Dockerfile").read_text().splitlines()
+    assert [line for line in lines if not line.startswith("#")] == [
+        "COPY tuned /opt/tuned",
+        'CMD ["/opt/tuned/run", "python", "program.py", "a b"]',
+    ]
+    assert any("`command:`" in line for line in lines)
+
+
+def test_every_variable_that_run_sets_is_listed(tuned, shipped, shared_cli, tmp_path):
+    plain, through = (
+        json.loads(new_container(shared_cli, tmp_path, *words, "-c", PRINT_ENV).stdout)
+        for words in ([sys.executable], [shipped / "run", sys.executable])
+    )
+    changed = {name for name in through if through[name] != plain.get(name)} - {"PWD", "SHLVL", "_"}
+    assert {"FAKE_SALT", "FAKE_CACHE", "FAKE_LOAD_S"} <= changed
+    assert [name for name in changed if f"  {name}=" not in tuned.stdout] == []
 
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
@@ -226,7 +245,7 @@ GROUPED = """
 NO_ROOM_FOR_TWO = """
 from coldwarm.experiments.tuning import search
 search.CONTEST_STARTS = 10**6
-search.tuning.LEAST_GAIN_S = 0.2  # a sleep can run over by a good part of the usual one
+search.decision.LEAST_GAIN_S = 0.2  # a sleep can run over by a good part of the usual one
 """
 
 
@@ -250,7 +269,8 @@ def test_cures_share_a_contest_when_time_is_short_and_none_rides_along(cli):
     cli.write("program.py", "import heavy, stubborn, library" + PROGRAM.replace('"1.2"', '"2.5"'))
     found = outcomes(cli("tune", "--check-stdout", "--runs", 1, "--", "python", "program.py"))
     kept = [set(name.split("+")) for name, outcome in found.items() if outcome == "kept"]
-    assert kept == [{"caches"}, {"quick", "lean", "without-outer"}], found
+    assert kept == [{"caches"}, {"quick", "lean"}], found
+    assert found["without-outer"] == "not-tried"
     assert found["placebo"] == "no-gain"
 
 
@@ -305,7 +325,7 @@ INTEGRATION = Integration(name="planted", caches=(side,))
 
 
 @pytest.mark.sweep
-def test_the_drivers_cache_is_shipped_and_one_that_is_left_out_explains_its_rebuild(cli):
+def test_the_drivers_cache_and_an_undocumented_one_are_shipped_too(cli):
     plant(cli, "")
     cli.write("site/planted.py", SIDE_CACHE)
     program = """
@@ -318,10 +338,8 @@ for variable in "CUDA_CACHE_PATH", "SIDE_CACHE":
 """
     options = "--env", "FAKE_COMPILE_S=0.6", "--name", "app", "--runs", 1, "--no-aot"
     outcome = cli("tune", *options, "--save", "out", "--", "python", cli.write("app.py", program))
-    assert outcomes(outcome) == {"caches": "kept", "other-folders": "no-gain"}
-    assert (cli.folder / "out/cache/cuda/0/3b39").exists()
-    finding = outcome.findings("app@tuned")["rebuilt"]
-    assert "Layer: side." in finding["message"] and "not in the saved folder" in finding["advice"]
+    assert (outcomes(outcome), outcome["app@tuned"]["verdict"]) == ({"caches": "kept"}, "hit")
+    assert all((cli.folder / f"out/cache/{name}/0/3b39").exists() for name in ("cuda", "side"))
 
 
 @pytest.mark.sweep
@@ -335,12 +353,14 @@ def test_an_optional_package_is_hidden_and_a_hash_seed_pinned(cli):
     program = "import sys, library, fakec; print(fakec.build('k'), sys.theirs)"
     outcome = cli(
         *("tune", "--check-stdout", "--runs", 1, "--no-aot", "--save", "out"),
+        *("--cure", "without-extra", "--cure", "without-absent"),
         *("--env", "FAKE_SALT=hash", "--env", "FAKE_COMPILE_S=0.4", "--", "python", "-c", program),
         env={"PYTHONPATH": path, "PYTHONHASHSEED": None},
     )
     found = outcomes(outcome)
     assert (found["without-extra"], found["caches+hash-seed"]) == ("kept", "kept"), outcome
     assert found["caches"] == "no-gain" and "without-needed" not in found
+    assert found["without-absent"] == "not-tried" and steps(outcome)["without-extra"]["risk"]
     program = "import sys, library; print('extra' in sys.modules, sys.theirs); import extra"
     done = new_container(cli, cli.folder, "out/run", "python", "-c", program, PYTHONPATH=path)
     assert (done.stdout, done.stderr) == ("False True\n", "")
@@ -365,12 +385,25 @@ def test_missing_bytecode_is_shipped_without_a_start_to_fill_it(cli):
         env={"PYTHONPATH": module.parent},
     )
     assert outcomes(outcome)["bytecode"] == "kept", outcome
-    assert "filling the cache for bytecode" not in outcome.stderr
+    assert "the caches (untimed)" not in outcome.stderr
     assert "start 1 with bytecode" in outcome.stderr
     assert not (module.parent / "__pycache__").exists()
-    words = "out/run", "python", "-v", "-c", "import large"
-    done = new_container(cli, cli.folder, *words, PYTHONPATH=str(module.parent))
-    assert re.search(r"code object from .*/out/bytecode/.*/large\.", done.stderr)
+
+    def compiled(folder):
+        """The modules that a start compiles, and the file that its code says it is from."""
+        program = (
+            "import sys; seen = []; sys.addaudithook(lambda e, a: e == 'compile' and seen.append(a[1]))"
+            "\nimport large, csv; print([s for s in seen if s[0] != '<'], large.f1.__code__.co_filename, large.f1([1][:0]))"
+        )
+        words = "out/run", "python", "-c", program
+        return new_container(cli, cli.folder, *words, PYTHONPATH=str(folder)).stdout
+
+    again = shutil.copytree(
+        module.parent, cli.folder / "installed-again", copy_function=shutil.copy
+    )
+    assert compiled(again) == f"[] {again}/large.py []\n"
+    (again / "large.py").write_text("def f1(x):\n    return 'edited'\n")
+    assert compiled(again) == f"['{again}/large.py'] {again}/large.py edited\n"
 
 
 def test_unchecked_output_keeps_to_safe_cures_and_ctrl_c_keeps_the_best(cli, wait_for):
@@ -444,7 +477,7 @@ def test_a_program_that_fails_is_a_result(cli):
     ("keywords", "cause"),
     [
         ({"command": None}, "Give a scenario, or a command"),
-        ({"save": "full"}, "exists and is not empty"),
+        ({"save": "full"}, "exists already and is not empty"),
         ({"save": "full/mine/below"}, "Cannot make a folder"),
         ({"save": "new", "json": "new/result.json"}, "lies in the folder of --save"),
         ({"save": "new", "variant": ["a", "b"]}, "--save holds one program"),

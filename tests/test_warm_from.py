@@ -8,7 +8,6 @@ import pytest
 
 from coldwarm import api
 from coldwarm.launch.outside.abilities import why_not_covered
-from coldwarm.launch.outside.prefixes import named_place
 
 BUILD = "import fakec; fakec.build('model')"
 
@@ -64,7 +63,7 @@ def test_no_write_goes_through_a_link(cli, folder):
 
 
 def test_a_key_that_holds_the_folders_path_still_hits(cli, folder):
-    if reason := why_not_covered([named_place(str(folder), ())]):
+    if reason := why_not_covered():
         pytest.skip(reason)
     program = "import os, fakec; fakec.build(os.environ['FAKE_CACHE'])"
     subprocess.run([sys.executable, "-c", program], env={**cli.env, "FAKE_CACHE": folder})
@@ -99,7 +98,8 @@ def test_bad_input(cli, monkeypatch, given, more, said):
 @pytest.mark.sweep
 def test_jaxs_folder_hits_at_its_own_path(cli):
     folder = cli.folder / "jax"
-    if reason := why_not_covered([named_place(str(cli.write("jax/x", "").parent), ())]):
+    cli.write("jax/x", "")
+    if reason := why_not_covered():
         pytest.skip(reason)
     program, env = "import jax; jax.jit(jax.numpy.tanh)(1.0)", {"JAX_PLATFORMS": "cpu"}
     env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

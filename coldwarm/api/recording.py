@@ -13,14 +13,14 @@ from pathlib import Path
 from coldwarm import __version__
 from coldwarm.api.result import Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
+from coldwarm.experiments.experiment import Experiment
 from coldwarm.experiments.jobs import ScenarioJob
-from coldwarm.experiments.runner import Experiment
+from coldwarm.experiments.outside.places import named_place
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.history import budget
 from coldwarm.launch import locks, machine
-from coldwarm.launch.outside import prefixes
-from coldwarm.launch.outside.abilities import why_not_covered
+from coldwarm.launch.host import Host
 from coldwarm.launch.workspace import workspace
 from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
@@ -36,13 +36,16 @@ class Recording:
 
     def __init__(
         self,
+        made_by: str,
         settings: Settings,
         listener: Listener,
         inputs: Sequence[Path],
         words: Sequence[str] = (),
+        host: Host | None = None,
     ) -> None:
         """`inputs` are the files that the run is made from, and `words` may name more."""
-        self._inputs, self._words = inputs, words
+        self._made_by, self._inputs, self._words = made_by, inputs, words
+        self.host = host or Host()
         self.settings, self.listener = settings, listener
         self.secrets = Secrets(os.environ, settings.env, settings.label)
         now = datetime.now(UTC)
@@ -66,7 +69,7 @@ class Recording:
                 stack.enter_context(self.listener.listening())
                 session = self._open(stack)
                 began = time.monotonic()
-                run.machine = machine.describe()
+                run.machine = self.host.describe()
                 yield session
                 run.complete, run.wall_s = True, time.monotonic() - began
             except (KeyboardInterrupt, ColdwarmError, OSError) as error:
@@ -86,12 +89,15 @@ class Recording:
         """Rewrite the result file as samples finish, so that even SIGKILL loses few."""
         self._experiment, run = experiment, self.run
         first = next(iter(experiment.jobs), None)
-        source = first.file.path.parent if isinstance(first, ScenarioJob) else Path.cwd()
+        source = first.file.path.parent if isinstance(first, ScenarioJob) else Path(self.host.cwd)
         run.git_commit = machine.git_commit(source)
         path = Path(self.settings.json) if self.settings.json else None
         rewritable = (
             path and (path.is_file() or not path.exists()) and path.parts[:2] != ("/", "dev")
         )
+        if first and first.command:
+            starts = experiment.planned_starts * len(experiment.jobs)
+            self.listener.will_run(starts, bool(first.command.http), bool(self.settings.prepare))
         due = 0.0
         for _ in experiment.steps():
             began = time.monotonic()
@@ -106,6 +112,8 @@ class Recording:
         """The only way into the run, so no secret is stored or shown."""
         run = self.run
         run.results = self._experiment.results() if self._experiment else []
+        for result in run.results:
+            result.made_by = self._made_by
         hidden = self.secrets.tree(run)
         run.results, run.labels = hidden.results, hidden.labels
 
@@ -138,11 +146,12 @@ class Recording:
             gpu = machine.gpu_uuid(settings.device, visible) if settings.lock == "device" else None
             stack.enter_context(locks.timing_lock(gpu, settings.lock_timeout, say))
         space = stack.enter_context(workspace())
-        session = Session(space, settings, keep, secrets=self.secrets, listener=self.listener)
+        session = Session(
+            space, settings, keep, self.host, secrets=self.secrets, listener=self.listener
+        )
         self._timed = session.timed
         needed = [session.workspace.root, *self._inputs]
-        session.places = [prefixes.named_place(path, needed) for path in settings.cache_dir]
-        session.why_not_covered = why_not_covered(session.places) if session.places else None
+        session.named_places = [named_place(self.host, path, needed) for path in settings.cache_dir]
         return session
 
     def _publish(self) -> ColdwarmError | None:

@@ -7,16 +7,15 @@ from typing import Any
 
 from coldwarm.api import keywords
 from coldwarm.api.keywords import PathLike, Texts, texts
-from coldwarm.api.measuring import _command_options, _files, _named_files, _words
-from coldwarm.api.recording import Recording
 from coldwarm.api.result import Run
+from coldwarm.api.subject import Subject
 from coldwarm.errors import BadInput, suggest
-from coldwarm.experiments.commands import CommandOptions, command_jobs
-from coldwarm.experiments.planning import Planner
-from coldwarm.experiments.tuning import saving
-from coldwarm.experiments.tuning.script import NAME
-from coldwarm.experiments.tuning.tuner import TuneOptions, Tuners
-from coldwarm.judge.candidates import known_cures
+from coldwarm.experiments.experiment import OneJobAfterAnother, compiled_only
+from coldwarm.experiments.saving.folder import check_free
+from coldwarm.experiments.saving.script import NAME
+from coldwarm.experiments.tuning import optional
+from coldwarm.experiments.tuning.candidates import known_cures
+from coldwarm.experiments.tuning.experiment import TuneOptions, Tuner
 from coldwarm.launch.environment import PLACEHOLDER
 from coldwarm.plugin import Cure
 from coldwarm.redact import Secrets
@@ -36,18 +35,8 @@ def tune(
     **more: Any,
 ) -> Run:
     """Find the settings under which scenarios or a `command` start fastest, and prove each."""
-    options = _command_options(more)
-    if bool(scenarios) == (command is not None):
-        raise BadInput(
-            "Give a scenario, or a command after --, as in: coldwarm tune -- python a.py"
-        )
-    if scenarios and options != CommandOptions():
-        raise BadInput(
-            "--check-*, --name, --variant, --ready-* and --request are for a command after --."
-        )
-    if not scenarios and more.get("python"):
-        raise BadInput("--python is for scenarios; a command names its own interpreter.")
-    if any(PLACEHOLDER in name for name in options.check_files):
+    subject = Subject("tune", scenarios, command, more)
+    if any(PLACEHOLDER in name for name in subject.options.check_files):
         raise BadInput(f"--check-file cannot lie in {PLACEHOLDER}, which `tune` ships.")
     if time_limit is not None and not (0 < time_limit < math.inf):
         raise BadInput(f"--time-limit takes a number of seconds above 0, not {time_limit!r}.")
@@ -55,21 +44,19 @@ def tune(
     settings.warm_runs, settings.baseline = 1, False
     if settings.timeline:
         raise BadInput("--timeline needs a cold and a warm start. Use it with `exec` or `run`.")
-    files, words = (_files(scenarios), []) if command is None else ([], _words(command))
-    inputs = [*files, *_named_files(words)]
-    recording = Recording(settings, listener, inputs, [*words, *options.data])
-    commands = None if files else command_jobs(words, settings, options, recording.secrets)
+    recording = subject.recording(settings, listener)
     folder = None if save is None else _free_folder(save, settings)
     asked = TuneOptions(_cures(cure, recording.secrets), time_limit, folder, aot)
     with recording.session() as session:
-        tuners = Tuners(session, commands or Planner(session).jobs(files), asked)
-        if folder and len(tuners.jobs) > 1:
-            names = listed(job.name for job in tuners.jobs)
+        tuners = [Tuner(session, job, asked) for job in compiled_only(subject.jobs(session))]
+        if folder and len(tuners) > 1:
+            names = listed(each.job.name for each in tuners)
             raise BadInput(f"--save holds one program, and these are {names}. Choose with --only.")
         try:
-            return recording.record(tuners)
+            return recording.record(OneJobAfterAnother(tuners))
         except KeyboardInterrupt:
-            tuners.keep_the_best()
+            for each in tuners:
+                each.finish()
             raise
 
 
@@ -77,7 +64,7 @@ def _free_folder(given: PathLike, settings: Settings) -> Path:
     if not str(given):
         raise BadInput("--save needs a folder.")
     folder = Path(given).absolute()
-    saving.check_free(folder)
+    check_free(folder)
     for other in filter(None, (settings.json, settings.store, settings.keep)):
         if Path(other).resolve().is_relative_to(folder.resolve()):
             raise BadInput(f"{other} lies in the folder of --save, which is shipped. Move it.")
@@ -92,7 +79,9 @@ def _cures(given: Texts | Mapping[str, Mapping[str, str]], secrets: Secrets) -> 
     for text in texts(given):
         name, colon, setting = text.partition(":")
         key, equals, value = setting.partition("=")
-        if not colon and "=" not in name:
+        if text.startswith(optional.PREFIX) and not colon:
+            found[name] = Cure(name, name)  # the search fills it in, if it meets that package
+        elif not colon and "=" not in name:
             if name not in known:
                 raise BadInput(f"There is no cure {name!r}. {suggest(name, known)}")
             found[name] = known[name]

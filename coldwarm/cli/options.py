@@ -11,7 +11,7 @@ from coldwarm.cli import steady_options
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFINING = (
     "config", "device", "python", "env", "variant", "cache_var", "cache_dir", "timeout",
-    "ready_when", "ready_port", "ready_url", "header",
+    "prepare", "prepare_cold", "ready_when", "ready_port", "ready_url", "header",
 )  # fmt: skip
 
 
@@ -74,8 +74,16 @@ MEASURING = [
     click.option(
         "--cache-dir",
         multiple=True,
-        metavar="PATH",
+        metavar="FOLDER",
         help="A cache that no variable moves. Starts see a private folder there.",
+    ),
+    click.option(
+        "--prepare", metavar="'COMMAND'", help="A shell command to run before every start."
+    ),
+    click.option(
+        "--prepare-cold",
+        metavar="'COMMAND'",
+        help="A shell command to run before each cold start, as in 'rm -f kernel.so'.",
     ),
     click.option(
         "--timeout",

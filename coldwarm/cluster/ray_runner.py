@@ -83,6 +83,7 @@ def _knock(address: str) -> None:
 class ClusterRunner:
     def __init__(self, ray: Any, paths: Sequence[Path], settings: Settings) -> None:
         self.jobs: Sequence[Job] = []
+        self.planned_starts = 0  # that is said only of a command
         self.nodes: dict[str, Machine] = {}
         self._ray, self._paths = ray, paths
         self._settings = replace(

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -12,8 +11,11 @@ from msgspec import Struct
 # read:   opened to read or to map
 # update: opened to read and write, as a database is, even if nothing gets written
 # write:  opened to write, truncated, or made as a link
+# append: opened to add to its end
 # rename: the new name of a rename; its old name gets a `remove`
-Action = Literal["look", "list", "read", "execute", "update", "write", "rename", "remove", "mkdir"]
+Action = Literal[
+    "look", "list", "read", "execute", "update", "write", "append", "rename", "remove", "mkdir"
+]
 # blank: no bytes, or a database without a row. code: an executable, library or kernel.
 Content = Literal["folder", "blank", "text", "binary", "code", "database"]
 
@@ -28,13 +30,13 @@ class Access(Struct, frozen=True, array_like=True):
     existed: bool
 
 
-class Exec(Struct, frozen=True):
+class Exec(Struct, frozen=True, array_like=True):
+    """A process began to run a program."""
+
+    t: float
     pid: int
     program: str
-    argv: tuple[str, ...]
-    cwd: str
-    began: float
-    ended: float | None = None  # unknown if a signal ended it
+    called: tuple[str, ...]  # the first word of its command line, if it has one
 
 
 class Connect(Struct, frozen=True, array_like=True):
@@ -63,31 +65,17 @@ class Trace(Struct, frozen=True):
 
 
 class Place(Struct, frozen=True, order=True):
-    """A cache: all of `folder`, or only these entries of it and others of their families."""
+    """A cache outside the sandbox."""
 
-    folder: str
-    entries: tuple[str, ...] = ()
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return tuple(os.path.join(self.folder, name) for name in self.entries) or (self.folder,)
+    path: str
+    # True if a cold start finds an empty folder there, and False if it must find nothing at all.
+    stays_as_folder: bool = True
 
     @property
     def name(self) -> str:
-        """Its folder in a sandbox."""
-        label = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(self.paths[0])).strip(".")
-        return f"outside-{label[:40]}-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:6]}"
-
-
-def merged(places: Iterable[Place]) -> list[Place]:
-    """One place for each folder, and none that another already holds."""
-    given = set(places)
-    entries: dict[str, set[str]] = {}
-    for place in given:
-        held = (path for other in given - {place} for path in other.paths)
-        if not any(within(place.folder, path) for path in held):
-            entries.setdefault(place.folder, set()).update(place.entries)
-    return sorted(Place(folder, tuple(sorted(names))) for folder, names in entries.items())
+        """The name under which a sandbox lists this cache's files."""
+        label = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(self.path)).strip(".")
+        return f"outside-{label[:40]}-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:6]}"
 
 
 def within(path: str, folder: str) -> bool:

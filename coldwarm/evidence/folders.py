@@ -6,10 +6,6 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.plugin import Cache
 
 
-def used(cold: Evidence) -> list[str]:
-    return sorted({file.folder for file in cold.written})
-
-
 def documented(cold: Evidence, caches: Mapping[str, Cache]) -> list[str]:
     """What users know to keep: folders with the program's own entries, which docs name."""
     homes = {file.folder for file in cold.written if file.role == "program"}

@@ -117,6 +117,10 @@ class Evidence:
     def is_command(self) -> bool:
         return self.framework is None
 
+    @property
+    def lifetime_s(self) -> float:
+        return (self.exited or self.spawned) - self.spawned
+
     @cached_property
     def windows(self) -> tuple[Window, ...]:
         """What the verdict covers: the compile call and each first call, or all of a command."""

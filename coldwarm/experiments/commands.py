@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from coldwarm.errors import BadInput
 from coldwarm.experiments.jobs import CommandJob
 from coldwarm.experiments.planning import refuse_duplicates, select
 from coldwarm.launch.command_output import CommandOutput
+from coldwarm.launch.host import Host
 from coldwarm.launch.machine import gpu_uuid
 from coldwarm.launch.plan import Command
 from coldwarm.launch.server.options import Http, parse_http
@@ -36,7 +36,7 @@ class CommandOptions:
 
 
 def command_jobs(
-    words: Sequence[str], settings: Settings, options: CommandOptions, secrets: Secrets
+    words: Sequence[str], settings: Settings, options: CommandOptions, secrets: Secrets, host: Host
 ) -> list[CommandJob]:
     names, ready_when, ready_port = options.names, options.ready_when, options.ready_port
     http = parse_http(
@@ -61,7 +61,7 @@ def command_jobs(
     labels = list(map(secrets.text, names)) or _slugs(list(map(secrets.command, commands)))
     jobs = []
     for argv, label in zip(commands, labels, strict=True):
-        check_program(argv[0], settings.env.get("PATH"))
+        check_program(host, argv[0], settings.env.get("PATH"))
         for variant, env in (_variants(options.variants) or {"": {}}).items():
             alone = variant and len(commands) == 1 and not names
             name = variant if alone else "-".join(filter(None, [label, variant]))
@@ -118,8 +118,8 @@ def _variants(texts: Sequence[str]) -> dict[str, dict[str, str]]:
     return variants
 
 
-def check_program(program: str, search_path: str | None) -> None:
-    if shutil.which(program, path=search_path):
+def check_program(host: Host, program: str, search_path: str | None) -> None:
+    if host.which(program, search_path):
         return
     if os.path.isfile(program):
         cure = f"python {program}" if program.endswith(".py") else f"./{os.path.basename(program)}"

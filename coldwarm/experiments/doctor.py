@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import psutil
@@ -14,8 +14,8 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Interpreter
 from coldwarm.experiments.planning import Planner, not_installed
 from coldwarm.experiments.session import Session
-from coldwarm.launch import locks, machine
-from coldwarm.launch.outside.abilities import abilities
+from coldwarm.launch import locks
+from coldwarm.launch.host import Host
 from coldwarm.results.model import Machine
 
 ENOUGH_DISK_BYTES = 2 << 30
@@ -30,13 +30,13 @@ class Item(NamedTuple):
 
 def examine(session: Session) -> Iterator[Item]:
     busy = psutil.cpu_percent(0.3)
-    found = machine.describe()
+    found = session.host.describe()
     yield from _hardware(found, busy)
     yield from _frameworks(session)
     yield from _disk(session)
-    yield from _outside()
+    yield from _outside(session.host)
     yield _lock()
-    yield from _variables()
+    yield from _variables(session.host.environ)
 
 
 def _hardware(found: Machine, busy: float) -> Iterator[Item]:
@@ -96,17 +96,15 @@ def _disk(session: Session) -> Iterator[Item]:
         yield Item("warn", "sandboxes", "it records no reads: caches without counters are unproven")
 
 
-def _outside() -> Iterator[Item]:
-    can = abilities()
-    if can.trace:
-        yield Item("warn", "outside caches", f"outside files are not checked: {can.trace}")
+def _outside(host: Host) -> Iterator[Item]:
+    if reason := host.why_not_traced():
+        yield Item("warn", "outside caches", f"outside files are not checked: {reason}")
     else:
         yield Item("ok", "outside caches", "starts can be traced, so such caches are found")
-    if reason := can.cover_folders or can.hide or can.cover_entries:
-        some = "not" if can.cover_folders else "not always"
-        yield Item(
-            "warn", "outside caches", f"they can{some} be covered, giving `unproven`: {reason}"
-        )
+    if reason := host.why_not_covered():
+        yield Item("warn", "outside caches", f"they cannot be covered, giving `unproven`: {reason}")
+    elif reason := host.why_no_trials():
+        yield Item("warn", "outside caches", f"only --cache-dir can cover them: {reason}")
     else:
         yield Item("ok", "outside caches", "they can be covered with a private folder")
 
@@ -121,12 +119,12 @@ def _lock() -> Item:
         return Item("warn", "lock", str(error))
 
 
-def _variables() -> Iterator[Item]:
+def _variables(environ: Mapping[str, str]) -> Iterator[Item]:
     for cache in registry.caches():
-        for name in os.environ.keys() & set(cache.switches):
+        for name in environ.keys() & set(cache.switches):
             yield Item("warn", name, "a switch: `run` drops it, `exec` leaves it")
         for pattern in cache.detach:
-            for name in fnmatch.filter(os.environ, pattern):
+            for name in fnmatch.filter(environ, pattern):
                 yield Item("ok", name, "a remote cache: it is detached in every start")
-    if "PYTHONHASHSEED" in os.environ:
+    if "PYTHONHASHSEED" in environ:
         yield Item("warn", "PYTHONHASHSEED", "pinned: it may hide a miss where it is not")

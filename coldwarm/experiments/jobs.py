@@ -1,8 +1,7 @@
 """What is measured: a scenario's implementation, or a command."""
 
 import hashlib
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -39,6 +38,8 @@ class ScenarioFile:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
+    """One thing to measure. It gets one result, or one for each of its variants."""
+
     scenario: str  # "exec" for a command
     name: str
     variant: str = ""
@@ -48,6 +49,18 @@ class Job:
     eager: bool = False
     skipped: str | None = None  # why it cannot run here
     asked_for: bool = False  # by --only or --python
+    command: Command | None = None  # None for a scenario's implementation
+
+    @property
+    def argv(self) -> Sequence[str]:
+        """The words that name the program and its inputs."""
+        return self.command.argv if self.command else ()
+
+    @property
+    def output_files(self) -> list[str]:
+        """The files of --check-file that lie outside the sandbox."""
+        files = self.command.output.files if self.command else ()
+        return [name for name in files if environment.PLACEHOLDER not in name]
 
     @property
     def plain_id(self) -> str:
@@ -65,18 +78,22 @@ class Job:
     def asked_env(self, settings: Settings) -> dict[str, str]:
         return {**settings.env, **self.env, **self.variant_env}
 
-    def own_env(self, sandbox: Sandbox) -> Values:
+    def own_env(self, sandbox: Sandbox, inherited: Mapping[str, str]) -> Values:
         """What coldwarm sets, beyond moving the caches."""
         return {}
 
     def was_edited(self) -> bool:
         return False
 
-    def changes(self, sandbox: Sandbox, settings: Settings, last: Values) -> environment.Changes:
-        """To the environment: ours first, then what the user asked for, then `last`."""
+    def changes(
+        self, sandbox: Sandbox, settings: Settings, inherited: Mapping[str, str], last: Values
+    ) -> environment.Changes:
+        """Return the changes to the environment. The user's outrank ours, and `last` outranks both."""
         asked = {k: environment.fill(v, sandbox) for k, v in self.asked_env(settings).items()}
-        ours = {**environment.moves(sandbox), **self.own_env(sandbox), **last}
-        return environment.changes(ours, {k: v for k, v in asked.items() if k not in last})
+        ours = {**environment.moves(sandbox, inherited), **self.own_env(sandbox, inherited), **last}
+        return environment.changes(
+            ours, {k: v for k, v in asked.items() if k not in last}, inherited
+        )
 
     def blank_result(self) -> Result:
         return Result(
@@ -96,6 +113,8 @@ AnyJob = TypeVar("AnyJob", bound=Job)
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ScenarioJob(Job):
+    """One implementation of a scenario, under one interpreter."""
+
     file: ScenarioFile
     implementation: str  # its name in the file; `name` tells several interpreters apart too
     framework: str
@@ -109,12 +128,16 @@ class ScenarioJob(Job):
     def names(self) -> tuple[str, ...]:
         return self.name, self.implementation
 
+    @property
+    def argv(self) -> Sequence[str]:
+        return self.interpreter.path, str(self.file.path)
+
     def asked_env(self, settings: Settings) -> dict[str, str]:
         """--env outranks an implementation's env=, where a command's --variant outranks --env."""
         return {**self.env, **settings.env, **self.variant_env}
 
-    def own_env(self, sandbox: Sandbox) -> Values:
-        values = environment.switched_on(sandbox.caches.values(), self.framework)
+    def own_env(self, sandbox: Sandbox, inherited: Mapping[str, str]) -> Values:
+        values = environment.switched_on(sandbox.caches.values(), self.framework, inherited)
         if self.interpreter.bytecode:
             values["PYTHONPYCACHEPREFIX"] = str(self.interpreter.bytecode)
             values["PYTHONDONTWRITEBYTECODE"] = None
@@ -126,9 +149,9 @@ class ScenarioJob(Job):
         except OSError:
             return True
 
-    def target(self, settings: Settings) -> requests.Target:
+    def target(self, settings: Settings, inherited: Mapping[str, str]) -> requests.Target:
         folder = self.interpreter.bytecode
-        prefix = {**os.environ, **self.asked_env(settings)}.get("PYTHONPYCACHEPREFIX")
+        prefix = {**inherited, **self.asked_env(settings)}.get("PYTHONPYCACHEPREFIX")
         return {
             "path": str(self.file.path),
             "name": self.implementation,
@@ -145,10 +168,12 @@ class ScenarioJob(Job):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CommandJob(Job):
-    command: Command
+    """An unchanged command of the user's."""
+
+    command: Command = field(default_factory=lambda: Command(()))
     source_hash: str
 
-    def own_env(self, sandbox: Sandbox) -> Values:
+    def own_env(self, sandbox: Sandbox, inherited: Mapping[str, str]) -> Values:
         # The line would otherwise wait in a buffer.
         return {"PYTHONUNBUFFERED": "1"} if self.command.ready_when else {}
 

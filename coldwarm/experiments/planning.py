@@ -3,7 +3,6 @@
 import dataclasses
 import fnmatch
 import os
-import shutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +21,9 @@ from coldwarm.experiments.jobs import (
 )
 from coldwarm.experiments.scenario_files import read_source
 from coldwarm.experiments.session import Session
-from coldwarm.launch.plan import StartPlan, Worker
+from coldwarm.experiments.starts import StartOptions, plan_start
+from coldwarm.launch.host import Host
+from coldwarm.launch.plan import Worker
 from coldwarm.protocol import requests
 from coldwarm.protocol.answers import ImplementationAnswer, ScenarioAnswer
 
@@ -37,7 +38,7 @@ class Planner:
         self._session = session
         self._interpreters: dict[str, Interpreter] = {}
         self._chosen = {
-            name: _named_pythons(name, [given] if isinstance(given, str) else given)
+            name: _named_pythons(session.host, name, [given] if isinstance(given, str) else given)
             for name, given in session.settings.python.items()
             if given
         }
@@ -72,15 +73,12 @@ class Planner:
         return self._interpreters[python]
 
     def _ask(self, python: str, request: requests.Request) -> Evidence:
-        session, settings = self._session, self._session.settings
+        session = self._session
         with session.sandbox() as sandbox:
-            plan = StartPlan(
-                label=request["task"],
-                program=Worker(python, request),
-                env=Job(scenario="", name="").changes(sandbox, settings, {}),
-                timeout=settings.timeout_s,
+            options, job = StartOptions(program=Worker(python, request)), Job(scenario="", name="")
+            return session.start(
+                sandbox, plan_start(session, job, sandbox, request["task"], options)
             )
-            return session.start(sandbox, plan)[0]
 
     def _describe(self, path: Path) -> tuple[ScenarioAnswer, str | None]:
         """What the file holds; or a stand-in, and why it cannot be loaded here.
@@ -157,12 +155,12 @@ def _lacks(interpreter: Interpreter, framework: str) -> str | None:
     return not_installed(missing[0], interpreter.path) if missing else None
 
 
-def _named_pythons(framework: str, given: Sequence[str]) -> dict[str, str]:
+def _named_pythons(host: Host, framework: str, given: Sequence[str]) -> dict[str, str]:
     """Several get "+NAME", from the last parts of their paths that tell them apart.
 
     Not from their versions: an upgrade in place must continue its history.
     """
-    paths = list(dict.fromkeys(executable(framework, path) for path in given))
+    paths = list(dict.fromkeys(_executable(host, framework, path) for path in given))
     if len(paths) == 1:
         return {"": paths[0]}
     parts = [Path(path).parts[1:] for path in paths]
@@ -174,9 +172,9 @@ def _named_pythons(framework: str, given: Sequence[str]) -> dict[str, str]:
     return {f"+{number}": path for number, path in enumerate(paths, 1)}
 
 
-def executable(framework: str, path: str) -> str:
-    path = os.path.expanduser(path)
-    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+def _executable(host: Host, framework: str, path: str) -> str:
+    path = host.home + path[1:] if path.startswith("~/") else path
+    found = host.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
     if not found:
         raise BadInput(f"--python {framework}={path}: there is no such program.")
     return os.path.abspath(found)  # not resolved: a virtual environment's python is a link

@@ -10,13 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coldwarm import registry
+from coldwarm.errors import ColdwarmError, CommandFailed
 from coldwarm.evidence import file as evidence_file
 from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.timelines import TimedStarts
+from coldwarm.launch import environment
+from coldwarm.launch.host import Host
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.start import Launch, Launcher, Running
+from coldwarm.launch.start import Running
 from coldwarm.launch.workspace import Workspace, copy_file, remove
 from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
@@ -25,26 +29,31 @@ from coldwarm.settings import Settings
 
 @dataclass
 class Session:
+    """One run's settings, host and temporary folder. Every start goes through it."""
+
     workspace: Workspace
     settings: Settings
     keep: Path | None = None
-    launcher: Launcher = Launch
-    places: Sequence[Place] = ()  # those of --cache-dir
-    why_not_covered: str | None = None  # of those
+    host: Host = field(default_factory=Host)
+    named_places: Sequence[Place] = ()  # those of --cache-dir
     primed: set[tuple[str, str]] = field(default_factory=set)  # interpreters and frameworks
     secrets: Secrets = field(default_factory=Secrets)
     listener: Listener = field(default_factory=Listener)
     timed: dict[str, TimedStarts] = field(default_factory=dict)  # by result id
 
     def __post_init__(self) -> None:
-        self.secrets.learn(os.environ, self.settings.env, self.settings.label)
+        self.secrets.learn(self.host.environ, self.settings.env, self.settings.label)
 
     def progress(self, text: str) -> None:
         self.listener.step(text)
 
+    def users_env(self, job: Job) -> dict[str, str]:
+        """Return the environment that the job would have without coldwarm."""
+        return {**self.host.environ, **job.asked_env(self.settings)}
+
     @contextlib.contextmanager
     def sandbox(self, name: str | None = None) -> Iterator[Sandbox]:
-        """A new sandbox. One with a name is kept under it, where --keep asks for that."""
+        """Make an empty sandbox. Under --keep, one with a name is kept under that name."""
         folder, kept = self.workspace.new_folder(), None
         if self.keep and name:
             kept = self.keep / re.sub(r"[^\w.@-]+", "-", name)[:200]
@@ -53,30 +62,50 @@ class Session:
             with contextlib.suppress(OSError):  # not every file system has links
                 kept.symlink_to(folder)  # so that its logs can be followed as they grow
         try:
-            sandbox = Sandbox(folder, registry.with_variables(self.settings.cache_var))
-            sandbox.cover(() if self.why_not_covered else self.places)
-            yield sandbox
+            yield Sandbox(folder, registry.with_variables(self.settings.cache_var))
         finally:
             if kept:
                 kept.unlink(missing_ok=True)
                 shutil.move(folder, kept, copy_function=copy_file)
             remove(folder)
 
+    def run_prepare(self, sandbox: Sandbox, option: str) -> None:
+        """Run the shell command of "--prepare" or "--prepare-cold", if there is one."""
+        settings = self.settings
+        if command := settings.prepare if option == "--prepare" else settings.prepare_cold:
+            argv = ["/bin/sh", "-c", environment.fill(command, sandbox)]
+            env, log = {**self.host.environ, **settings.env}, sandbox.control / option[2:]
+            try:
+                self.host.run(argv, env, log, settings.timeout_s)
+            except CommandFailed as failure:
+                raise ColdwarmError(f"The command of {option} {failure}") from None
+
     def start(
+        self, sandbox: Sandbox, plan: StartPlan, meanwhile: Callable[[Running], None] | None = None
+    ) -> Evidence:
+        """Make one start and wait for it. `meanwhile` is called once the start has begun."""
+        return self.start_together([(sandbox, plan)], meanwhile)[0]
+
+    def start_together(
         self,
-        sandbox: Sandbox,
-        *plans: StartPlan,
+        starts: Sequence[tuple[Sandbox, StartPlan]],
         meanwhile: Callable[[Running], None] | None = None,
     ) -> list[Evidence]:
-        """Start all of `plans` at once, and wait for them."""
+        """Begin all of these starts at once, and wait for them."""
+        if any(plan.runs_program for _, plan in starts):
+            self.run_prepare(starts[0][0], "--prepare")
+        if any(plan.is_cold for _, plan in starts):
+            self.run_prepare(starts[0][0], "--prepare-cold")
         doing = self.listener.doing if self.listener.is_live else None
-        plans = tuple(dataclasses.replace(p, secrets=self.secrets, doing=doing) for p in plans)
         with contextlib.ExitStack() as stack:
-            launched = (self.launcher(self.workspace, sandbox, plan) for plan in plans)
-            running = [stack.enter_context(contextlib.closing(each)) for each in launched]
+            running = []
+            for sandbox, plan in starts:
+                plan = dataclasses.replace(plan, secrets=self.secrets, doing=doing)
+                launched = self.host.launch(self.workspace, sandbox, plan)
+                running.append(stack.enter_context(contextlib.closing(launched)))
             if meanwhile:
                 meanwhile(running[0])
             found = [each.wait() for each in running]
-        for plan, evidence in zip(plans, found, strict=True) if self.keep else ():
+        for (sandbox, plan), evidence in zip(starts, found, strict=True) if self.keep else ():
             evidence_file.save(evidence, sandbox.control / f"{plan.label}.evidence.json")
         return found

@@ -1,51 +1,70 @@
 """From a job to the plan of one start."""
 
 import math
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
-from coldwarm.experiments.variants import Extras
+from coldwarm.experiments.jobs import Job, ScenarioJob
+from coldwarm.experiments.session import Session
 from coldwarm.launch import environment
-from coldwarm.launch.plan import Command, StartPlan, Worker
+from coldwarm.launch.plan import Command, Harness, StartPlan, Worker
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.server.options import Repeats
+from coldwarm.plugin import Values
 from coldwarm.protocol import requests
-from coldwarm.settings import Settings, SteadySettings
+from coldwarm.settings import SteadySettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class StartOptions(Harness):
+    """How one start differs from its job's others. From `profile` on, they are for a scenario."""
+
+    env: Values = field(default_factory=dict)  # outranks the job's and the user's
+    program: Worker | Command | None = None  # in place of the job's own
+    timeout: float | None = None  # holds only if it is shorter than the job's
+    is_cold: bool = False
+    steady: bool = False
+    profile: bool = False  # kernel tables and traces, with steady state
+    shapes: Sequence[str] | None = None  # only these
+    compile: bool = True
+    load: requests.Artifact | None = None
+    save: requests.Artifact | None = None
+    export: requests.Artifact | None = None  # build this in place of a start
 
 
 def plan_start(
+    session: Session,
     job: Job,
-    settings: Settings,
     sandbox: Sandbox,
     label: str,
-    extras: Extras,
+    options: StartOptions,
     outputs: requests.Outputs | None = None,
     earlier: Iterable[Evidence] = (),
 ) -> StartPlan:
-    program: Worker | Command
+    """`outputs` says where a scenario saves and compares its outputs. The start will notice if it
+    rewrites what the `earlier` starts built outside the sandbox.
+    """
+    settings, inherited = session.settings, session.host.environ
+    program: Worker | Command | None = options.program or job.command
     lent: tuple[str, ...] = ()
-    if isinstance(job, CommandJob):
-        theirs = {**os.environ, **job.asked_env(settings)}
-        program, lent = job.command, environment.without_default(sandbox.caches.values(), theirs)
-    else:
+    if program is None:
         assert isinstance(job, ScenarioJob)
-        request = _request(job, settings, extras, outputs or {"save": None, "compare": {}})
+        request = _request(session, job, options, outputs or {"save": None, "compare": {}})
         program = Worker(job.interpreter.path, request, job.framework)
+    if job.command:
+        lent = environment.without_default(sandbox.caches.values(), session.users_env(job))
     return StartPlan(
         label=label,
         program=program,
-        env=job.changes(sandbox, settings, extras.env),
-        timeout=job.timeout or settings.timeout_s,
+        env=environment.apply(job.changes(sandbox, settings, inherited, options.env), inherited),
+        timeout=min(job.timeout or settings.timeout_s, options.timeout or math.inf),
+        harness=options,
+        is_cold=options.is_cold,
         lent=lent,
         watch=tuple(path for evidence in earlier for path in evidence.output_stamps),
-        repeats=_repeats(settings.steady) if extras.steady and settings.steady.enabled else None,
-        trace=extras.trace,
-        prefix=extras.prefix,
-        through=extras.through,
-        hooked=extras.hooked,
+        repeats=_repeats(settings.steady) if options.steady and settings.steady.enabled else None,
     )
 
 
@@ -56,19 +75,19 @@ def _repeats(steady: SteadySettings) -> Repeats:
 
 
 def _request(
-    job: ScenarioJob, settings: Settings, extras: Extras, outputs: requests.Outputs
+    session: Session, job: ScenarioJob, options: StartOptions, outputs: requests.Outputs
 ) -> requests.Request:
-    if extras.export:
-        return {"task": "export", "target": job.target(settings), "artifact": extras.export}
-    profile_name = re.sub(r"[^\w.-]+", "-", job.id) if extras.profile else None
-    wanted = extras.steady and settings.steady.enabled
+    steady, target = session.settings.steady, job.target(session.settings, session.host.environ)
+    if options.export:
+        return {"task": "export", "target": target, "artifact": options.export}
+    profile_name = re.sub(r"[^\w.-]+", "-", job.id) if options.profile else None
     return {
         "task": "start",
-        "target": job.target(settings),
+        "target": target,
         "outputs": outputs,
-        "steady": settings.steady.request(profile_name) if wanted else None,
-        "shapes": None if extras.shapes is None else list(extras.shapes),
-        "compile": extras.compile,
-        "load": extras.load,
-        "save": extras.save,
+        "steady": steady.request(profile_name) if options.steady and steady.enabled else None,
+        "shapes": None if options.shapes is None else list(options.shapes),
+        "compile": options.compile,
+        "load": options.load,
+        "save": options.save,
     }

@@ -1,10 +1,7 @@
-"""A `sitecustomize` that runs a few lines as soon as the program has imported a framework.
+"""Changes to a Python program's start that no variable can make. This needs nothing of coldwarm's.
 
-The lines for the module NAME are in after/NAME.py, beside this file. It needs nothing of
-coldwarm's, so it works with the hook in front of it and without.
+coldwarm adds calls of these functions to the text, and puts it on PYTHONPATH as `sitecustomize`.
 """
-
-from __future__ import annotations
 
 import os
 import sys
@@ -13,43 +10,119 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-HERE = os.path.dirname(os.path.abspath(__file__))
+NEVER = 2**30
 
 
-class Prelude:
-    def __init__(self, folder: str) -> None:
-        self.files = {name[:-3]: os.path.join(folder, name) for name in os.listdir(folder)}
+def after_import(module: str, source: str) -> None:
+    """Run `source` as soon as the program has imported `module`."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self.files or not (spec := _find(name, path, self)) or not spec.loader:
-            return None
-        execute = spec.loader.exec_module
+    class Finder:
+        @staticmethod
+        def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+            if name != module or not waiting:
+                return None
+            others = (each for each in sys.meta_path if each is not Finder)
+            spec: Any = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+            if spec and spec.loader:
+                execute = spec.loader.exec_module
 
-        def exec_module(module: Any) -> None:
-            execute(module)
-            if module.__name__ == name and (lines := self.files.pop(name, None)):
-                with open(lines, "rb") as file:
-                    exec(compile(file.read(), lines, "exec"), {"__name__": "aot_prelude"})
+                def exec_module(loaded: "Any") -> None:
+                    execute(loaded)
+                    if loaded.__name__ == name and waiting:
+                        exec(waiting.pop(), {"__name__": "aot_prelude"})
 
-        spec.loader.exec_module = exec_module
-        return spec
+                spec.loader.exec_module = exec_module
+            return spec
 
-
-def _find(name: str, path: Any, but: Any = None) -> Any:
-    finders = (each for each in sys.meta_path if each is not but and hasattr(each, "find_spec"))
-    return next(filter(None, (each.find_spec(name, path) for each in finders)), None)
-
-
-def _run_next_sitecustomize() -> None:
-    """Only one that lies further on, since those in front have run this one."""
-    folders = [os.path.abspath(entry) for entry in sys.path]
-    spec = _find("sitecustomize", sys.path[folders.index(HERE) + 1 :])
-    if spec and spec.loader:
-        module = sys.modules["_frozen_importlib"].module_from_spec(spec)
-        sys.modules["sitecustomize"] = module
-        spec.loader.exec_module(module)
+    waiting = [source]
+    sys.meta_path.insert(0, Finder)
 
 
-if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, Prelude(os.path.join(HERE, "after")))
-    _run_next_sitecustomize()
+def relax_collector(seconds: float) -> None:
+    """Collect only the youngest objects for this long, and then restore the usual thresholds.
+
+    The young collections are cheap, and the first one after that time does the restoring.
+    """
+    import gc
+    import time
+
+    usual, until = gc.get_threshold(), time.monotonic() + seconds
+    gc.set_threshold(usual[0], NEVER, usual[2])
+
+    def collected(phase: str, info: object) -> None:
+        if phase == "stop" and time.monotonic() > until:
+            gc.callbacks.remove(collected)
+            young, middle, old = gc.get_threshold()  # the program may have set some of them
+            gc.set_threshold(young, usual[1] if middle == NEVER else middle, old)
+
+    gc.callbacks.append(collected)
+
+
+def hide(hidden: "dict[str, list[str]]") -> None:
+    """Make each library find its listed packages missing. Other code can still import them."""
+    import importlib.util
+
+    packages = {name for names in hidden.values() for name in names}
+    find_spec = importlib.util.find_spec
+
+    def is_hidden(name: str) -> bool:
+        if name not in packages:
+            return False
+        frame = sys._getframe(2)
+        while frame.f_back and (
+            frame.f_globals is globals() or "importlib" in frame.f_code.co_filename
+        ):
+            frame = frame.f_back
+        return name in hidden.get(str(frame.f_globals.get("__name__")).partition(".")[0], ())
+
+    class Finder:
+        @staticmethod
+        def find_spec(name: str, path: object = None, target: object = None) -> None:
+            if is_hidden(name):
+                raise ModuleNotFoundError(f"{name} is hidden by {__file__}", name=name)
+
+    def find_unless_hidden(name: str, package: "str | None" = None) -> object:
+        return None if is_hidden(name) else find_spec(name, package)
+
+    sys.meta_path.insert(0, Finder)
+    vars(importlib.util)["find_spec"] = find_unless_hidden
+
+
+def use_bytecode(stores: bool = False) -> None:
+    """Where Python would compile a module, take its bytecode from the folder $TUNED_BYTECODE.
+
+    A file there is found by the hash of its source, so it is never stale, whatever the source's
+    time or path. With `stores`, what is missing is added.
+    """
+    import _imp
+    import marshal
+
+    imp: Any = _imp
+    machinery: Any = sys.modules["_frozen_importlib_external"]
+    compile_source, magic = machinery.SourceLoader.source_to_code, machinery.MAGIC_NUMBER
+    version = f"{sys.implementation.cache_tag}-{sys.flags.optimize}"
+    folder = os.path.join(os.environ.get("TUNED_BYTECODE", os.devnull), version)
+
+    def source_to_code(
+        loader: "Any", data: "Any", path: "Any", *args: "Any", **more: "Any"
+    ) -> "Any":
+        if not isinstance(data, bytes) or more.get("_optimize", -1) != -1:
+            return compile_source(loader, data, path, *args, **more)
+        digest, path = imp.source_hash(int.from_bytes(magic, "little"), data), os.fsdecode(path)
+        file = f"{folder}/{os.path.basename(path)[:-3]}.{digest.hex()}.pyc"
+        header = magic + b"\3\0\0\0" + digest  # as in PEP 552
+        try:
+            with open(file, "rb") as stored:
+                if stored.read(len(header)) == header:
+                    code = marshal.loads(stored.read())
+                    imp._fix_co_filename(code, path)
+                    return code
+        except (OSError, EOFError, ValueError):
+            pass
+        code = compile_source(loader, data, path, *args, **more)
+        if stores and os.path.isfile(path) and os.stat(path).st_mode & 4:  # not a private module
+            os.makedirs(folder, exist_ok=True)
+            machinery._write_atomic(file, header + marshal.dumps(code))
+        return code
+
+    machinery.SourceLoader.source_to_code = source_to_code

@@ -1,4 +1,4 @@
-"""The start-up hook. A copy lies on the PYTHONPATH of every measured process."""
+"""Start the hook. A copy of this file lies on the PYTHONPATH of every measured process."""
 
 import os
 import sys
@@ -15,21 +15,8 @@ def _start_hook() -> None:
     install()
 
 
-def _run_hidden_sitecustomize() -> None:
-    """Import the sitecustomize that this file stands in front of."""
-    here = os.path.dirname(os.path.abspath(__file__))
-    path = [entry for entry in sys.path if os.path.abspath(entry) != here]
-    for finder in sys.meta_path:
-        spec = finder.find_spec("sitecustomize", path) if hasattr(finder, "find_spec") else None
-        if spec and spec.loader and spec.origin != __file__:
-            module = sys.modules["_frozen_importlib"].module_from_spec(spec)
-            sys.modules["sitecustomize"] = module
-            spec.loader.exec_module(module)
-            return
-
-
-try:
-    if sys.version_info[:2] >= (3, 10) and os.environ.get("COLDWARM_EVENTS"):
+if sys.version_info[:2] >= (3, 10) and os.environ.get("COLDWARM_EVENTS"):
+    try:
         _start_hook()
-finally:
-    _run_hidden_sitecustomize()
+    except Exception:  # the user's own sitecustomize must still run
+        sys.excepthook(*sys.exc_info())

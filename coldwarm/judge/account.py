@@ -96,6 +96,17 @@ def unstored_hits(warm: Evidence) -> list[Lookup]:
     ]
 
 
+def served_from_elsewhere(warm: Evidence, folders: Collection[str]) -> bool:
+    """Whether a start loaded entries that did not come from these folders of its sandbox."""
+    rules = (rule for cache in registry.caches() for rule in cache.rules)
+    keyed = {rule.layer.name for rule in rules if rule.layer and "<key>" in rule.pattern}
+    if any(each.layer in keyed for each in unstored_hits(warm)):
+        return True
+    used = (*(warm.read or ()), *warm.loaded)
+    is_known = warm.read is not None and bool(work(warm).loaded)
+    return is_known and not any(file.folder in folders for file in used)
+
+
 def promoted_layers(cold: Evidence, warm: Evidence | None = None) -> set[str]:
     """Where the program has no cache layer of its own, a driver's or the temp folder may be it."""
     own = work(cold)

@@ -1,9 +1,11 @@
 """The findings of one sample. Each function here makes one kind."""
 
 import os
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from coldwarm import registry
+from coldwarm.evidence.accesses import Place, within
 from coldwarm.evidence.model import Evidence, File
 from coldwarm.judge import account, misses, server_findings, verdict
 from coldwarm.judge.verdict import Case
@@ -60,22 +62,17 @@ def of_one_start(warm: Evidence) -> list[Finding]:
 def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
     outside = {**cold.outside, **case.warm.outside}
     strange = account.foreign_hits(cold) | {e.layer for e in account.unstored_hits(case.warm)}
+    named = {place.path for place in case.uncovered}
     for cache, path in outside.items():
-        yield Finding(
-            code="not-cold",
-            message=f"The {cache} cache is at {from_home(path)}, outside the sandbox. coldwarm "
-            "leaves that folder alone, so a cold start may find it filled.",
-            advice=MOVE_IT,
-        )
-    if uncovered := [path for path in case.uncovered if path not in outside.values()]:
-        yield Finding(
-            code="not-cold",
-            message=f"The program keeps a cache in {listed(map(from_home, uncovered))}, outside "
-            "the sandbox, which coldwarm could not cover here. So a cold start may find it filled.",
-            advice=f"{MOVE_IT} `coldwarm doctor` says what covering needs.",
-        )
-    elif leaks := verdict.leaks(case):
-        yield _leaked(leaks)
+        if not any(within(path, other) for other in named):
+            yield Finding(
+                code="not-cold",
+                message=f"The {cache} cache is at {from_home(path)}, outside the sandbox. coldwarm "
+                "leaves that folder alone, so a cold start may find it filled.",
+                advice=MOVE_IT,
+            )
+    if places := case.uncovered or [Place(path, False) for path in verdict.leaks(case)]:
+        yield _left_filled(places)
     elif strange and not outside:
         which = "cold" if account.foreign_hits(cold) else "warm"
         yield Finding(
@@ -118,13 +115,18 @@ def _settings(cause: Cause | None) -> dict[str, str | None]:
     return misses.variables(cause) if cause else {}
 
 
-def _leaked(outputs: list[str]) -> Finding:
+def _left_filled(places: Sequence[Place]) -> Finding:
+    """Name the caches that no cold start found empty, with the options that would empty them."""
+    options = [w for each in places if each.stays_as_folder for w in ("--cache-dir", each.path)]
+    if paths := [each.path for each in places if not each.stays_as_folder]:
+        flags = "-rf" if any(map(os.path.isdir, paths)) else "-f"
+        options += ["--prepare-cold", shlex.join(["rm", flags, *paths])]
     return Finding(
         code="not-cold",
-        message=f"The program keeps what it builds in {listed(map(os.path.dirname, outputs))}, "
-        "outside the sandbox. coldwarm leaves that alone, so only its first start was cold.",
-        advice="Cover it with --cache-dir PATH, name the variable that moves it with --cache-var "
-        "NAME, or write it as {cache} in the command.",
+        message=f"The program keeps a cache in {listed(from_home(each.path) for each in places)}. "
+        "coldwarm leaves that as it is, so a cold start may find it filled.",
+        advice=f"If that holds nothing that you need, add: {shlex.join(options)}",
+        options=options,
     )
 
 

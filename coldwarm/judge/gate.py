@@ -19,7 +19,7 @@ def why_no_hit(result: Result) -> str | None:
         return "skipped" if result.asked_for else None
     if result.status != "ok":
         return result.status
-    if result.eager or result.variant == "as-is":  # `tune` starts that one cold on purpose
+    if result.eager or (result.made_by, result.variant) == ("tune", "as-is"):  # cold on purpose
         return None
     if any(finding.code == "cache-off" for finding in result.findings):
         return "cache-off"

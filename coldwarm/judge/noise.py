@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from coldwarm.evidence.observed import Load, Slice
 from coldwarm.results.findings import Finding
 from coldwarm.results.noise import Noise
+from coldwarm.timeline.model import union_s
 from coldwarm.wording import listed, seconds
 
 SPOILING_S = 0.15
@@ -19,6 +20,11 @@ ADVICE = (
     "Measure again when the machine is quiet, or give the run CPUs that nothing else uses, "
     "as with a cpuset or an exclusive node."
 )
+
+
+def spoils(lost_s: float, start_s: float) -> bool:
+    """The one rule for discarding a start, whatever it lost its time to."""
+    return lost_s > max(SPOILING_S, SPOILING_SHARE * start_s)
 
 
 def judge_noise(load: Load, began: float, ended: float) -> Noise:
@@ -37,10 +43,10 @@ def judge_noise(load: Load, began: float, ended: float) -> Noise:
         return summed
 
     pieces, wall_s = [piece for piece, _ in shares], ended - began
-    suspended_s = _covered(load.suspensions, began, ended)
+    suspended_s = union_s(load.suspensions, began, ended)
     delay_s = total(_delay_s(piece, load.quota_cores) for piece in pieces)
     lost_s = min(suspended_s + (delay_s or 0.0), wall_s) + load.slept_s
-    spoiled = lost_s >= max(SPOILING_S, SPOILING_SHARE * wall_s)
+    spoiled = spoils(lost_s, wall_s)
     known = spoiled or delay_s is not None
     others_s = total(piece.others_s for piece in pieces)
     return Noise(
@@ -58,14 +64,6 @@ def judge_noise(load: Load, began: float, ended: float) -> Noise:
 def _share(piece: Slice, began: float, ended: float) -> float:
     inside = min(piece.ended, ended) - max(piece.began, began)
     return inside / (piece.ended - piece.began) if inside > 0 else 0.0
-
-
-def _covered(spans: Iterable[tuple[float, float]], began: float, ended: float) -> float:
-    covered, reached = 0.0, began
-    for first, last in sorted(spans):
-        covered += max(min(last, ended) - max(first, reached), 0.0)
-        reached = max(reached, last)
-    return covered
 
 
 def _delay_s(piece: Slice, quota_cores: float | None) -> float | None:

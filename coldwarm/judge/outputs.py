@@ -1,14 +1,32 @@
-"""Whether a command's outputs are those of its cold start."""
+"""Whether a command's outputs are those of its cold starts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from coldwarm.evidence.model import Evidence
+from coldwarm.judge.responses import compare_responses
 from coldwarm.results.model import Check
 
 Digests = Mapping[str, str | None]  # None for a file that the start did not write
 
 
+def of_command(start: Evidence, colds: Sequence[Evidence]) -> Iterator[Check]:
+    """Check a start against the first of `colds`. The others show what differs in any case."""
+    if start.digests and len(colds) > 1 and not start.error:
+        yield check(start.digests, colds[0].digests, colds[1].digests)
+    if start.served and start.served.responses and not start.error:
+        answers = [each.served.responses for each in colds if each.served]
+        yield compare_responses(start.served.responses, answers).check
+
+
+def needs_second_cold(warm: Evidence, cold: Evidence) -> bool:
+    """Whether a server's answers differ, and one cold start cannot say if they always do."""
+    if not (warm.served and cold.served):
+        return False
+    return compare_responses(warm.served.responses, [cold.served.responses]).needs_second_cold
+
+
 def check(actual: Digests, cold: Digests, other_cold: Digests) -> Check:
-    """Only what two cold starts agree on can be wrong."""
+    """An output can be wrong only where two cold starts agree."""
     doubt = ""
     for name, digest in actual.items():
         if cold[name] is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.results.findings import Finding
+from coldwarm.timeline.model import union_s
 from coldwarm.wording import listed, seconds
 
 COMPILING = ("compiler_imports", "tracing", "cache_load", "toolchain", "compile", "autotune")
@@ -34,11 +35,7 @@ def _compiling_after_ready_s(start: Evidence) -> float:
     """Work that overlaps is counted once."""
     stretches = [(span.began, span.t) for span in start.spans if span.part in COMPILING]
     stretches += [(build.began, build.ended) for build in start.builds]
-    total, reached = 0.0, start.ready or 0.0
-    for began, ended in sorted(stretches):
-        total += max(ended - max(began, reached), 0)
-        reached = max(reached, ended)
-    return total
+    return union_s(stretches, start.ready or 0.0)
 
 
 def cut_short(cold: Evidence) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Intervals and tests. Values are logarithms, so that a difference is a ratio."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
+USUAL_NOISE = 0.08  # two starts of one program differ by about this share
 LEAST_NOISE = 0.002  # sizes can repeat to the byte, and a test needs some spread
 _MOST_LENT = 30  # degrees of freedom
 
@@ -57,13 +58,29 @@ def t_quantile(freedom: int, chance: float) -> float:
     return -float(stdtrit(freedom, chance))
 
 
+class Noise(NamedTuple):
+    """The standard deviation of one value, and the degrees of freedom behind it."""
+
+    spread: float
+    freedom: int
+
+
+def pooled_noise(groups: Iterable[Floats], prior: Noise = Noise(0.0, 0)) -> Noise:  # noqa: B008
+    """Estimate the noise of groups that differ only in their means."""
+    squares, freedom = prior.freedom * prior.spread**2, prior.freedom
+    for group in groups:
+        squares, freedom = squares + float(group.var()) * len(group), freedom + len(group) - 1
+    return Noise(max(math.sqrt(squares / max(freedom, 1)), LEAST_NOISE), freedom)
+
+
+def difference(old: Floats, new: Floats, noise: Noise) -> Estimate:
+    error = noise.spread * math.sqrt(1 / len(old) + 1 / len(new))
+    return Estimate(float(new.mean() - old.mean()), error, noise.freedom)
+
+
 def two_samples(old: Floats, new: Floats) -> Estimate:
     """Student's t: with three values a side, Welch's would have next to no freedom left."""
-    freedom = len(old) + len(new) - 2
-    squares = float(old.var() * len(old) + new.var() * len(new))
-    noise = max(math.sqrt(squares / max(freedom, 1)), LEAST_NOISE)
-    error = noise * math.sqrt(1 / len(old) + 1 / len(new))
-    return Estimate(float(new.mean() - old.mean()), error, freedom)
+    return difference(old, new, pooled_noise([old, new]))
 
 
 def discoveries(p_values: Sequence[float], rate: float) -> list[bool]:

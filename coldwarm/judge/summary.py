@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from coldwarm import registry
 from coldwarm.judge import verdict
 from coldwarm.judge.responses import probe_budget
+from coldwarm.judge.statistics import USUAL_NOISE
 from coldwarm.judge.steady_summary import summarize as summarize_steady
 from coldwarm.plugin import Integration
 from coldwarm.protocol.parts import Part
@@ -40,7 +41,6 @@ PACKAGE_SAVINGS: dict[Part, str] = {
 SEE_ROUTES = "see `coldwarm routes`"
 ROUTES_OF_COMMAND = "try `coldwarm routes -- COMMAND`, with --check-stdout or a server's options"
 WORTH_SAYING_S = 0.05
-LEAST_STEADY_GAP = 0.08  # two processes differ by about this much, whatever their own spread
 
 
 def median(values: Iterable[float | None]) -> float | None:
@@ -117,7 +117,7 @@ def summarize(result: Result) -> None:
 
 def headline_s(times: Times) -> float | None:
     """The time that cold and warm are compared by."""
-    return times.first_run_s or times.first_response_s or times.ready_s
+    return times.first_run_s or times.answer_s
 
 
 def _speedup(samples: Sequence[Sample]) -> Ratio | None:
@@ -154,20 +154,24 @@ def _shapes(samples: Sequence[Sample]) -> list[Shape]:
     return shapes
 
 
+def calls_to_pay(extra_s: float, our_call_s: float, their_call_s: float) -> int | None:
+    """Return after how many calls a start that is `extra_s` longer has paid, or None for never."""
+    if our_call_s >= their_call_s:
+        return None
+    return 1 + max(math.ceil(extra_s / (their_call_s - our_call_s)), 0)
+
+
 def break_even(result: Result, eager: Result) -> BreakEven | None:
     """On the first shape, by wall time: the first call, and then steady state."""
     (ours, our_noise), (theirs, their_noise) = _steady_wall_s(result), _steady_wall_s(eager)
     if not ours or not theirs or result.device != eager.device:
         return None
-    if abs(ours - theirs) <= max(our_noise + their_noise, LEAST_STEADY_GAP * theirs):
+    if abs(ours - theirs) <= max(our_noise + their_noise, USUAL_NOISE * theirs):
         return None  # neither a number nor "never" would be known
 
     def calls(compiled: Times | None, plain: Times | None) -> int | None:
         assert compiled and plain and compiled.first_run_s and plain.first_run_s
-        debt = compiled.first_run_s - plain.first_run_s
-        if ours >= theirs:
-            return None
-        return 1 + max(math.ceil(debt / (theirs - ours)), 0)
+        return calls_to_pay(compiled.first_run_s - plain.first_run_s, ours, theirs)
 
     return BreakEven(
         against=eager.id,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from coldwarm import registry
+from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence, within
 from coldwarm.judge import account
 from coldwarm.judge.account import Work
@@ -22,7 +23,8 @@ class Case:
     warm: Evidence
     eager: bool = False
     first: Evidence | None = None  # the untimed start before them
-    uncovered: tuple[str, ...] = ()  # caches that were found outside, and could not be covered
+    uncovered: tuple[Place, ...] = ()  # outside caches that a cold start finds filled
+    given: tuple[str, ...] = ()  # the sandbox's folders that hold copies of the user's caches
 
     def __post_init__(self) -> None:
         if self.cold and not self.cold.keys_on_disk <= self.warm.inherited_keys:
@@ -47,7 +49,9 @@ def _is_doubtful(case: Case) -> bool:
     if account.blind_spots(warm) or case.uncovered:
         return True
     if cold is None:
-        return False
+        return bool(
+            case.given and (warm.outside or account.served_from_elsewhere(warm, case.given))
+        )
     elsewhere = account.foreign_hits(cold) or account.unstored_hits(warm) or leaks(case)
     return bool(cold.outside or warm.outside or elsewhere or account.blind_spots(cold))
 

@@ -4,6 +4,7 @@ import dataclasses
 import re
 
 from coldwarm import registry
+from coldwarm.errors import CommandFailed
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch.process import Report, how_it_ended, server_problem
 from coldwarm.protocol.events import Milestone
@@ -36,6 +37,15 @@ def conclude(
         status="skipped" if skipped else failed.status,
         error=problem,
     )
+
+
+def raise_if_failed(report: Report, timeout: float) -> None:
+    """Check how a helper command ended."""
+    if report.timed_out:
+        raise CommandFailed(f"did not end within {timeout:g} s")
+    if report.refused or report.code:
+        ended = f"did not start: {report.refused}" if report.refused else how_it_ended(report.code)
+        raise CommandFailed(": ".join(filter(None, [ended, _last_words(report)])))
 
 
 def _problem(evidence: Evidence, report: Report, serves: bool, timeout: float) -> str | None:

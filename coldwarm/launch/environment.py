@@ -1,7 +1,6 @@
 """The environment of a start: the user's, with as few changes as a true figure needs."""
 
 import fnmatch
-import os
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,13 +13,13 @@ PLACEHOLDER = "{cache}"
 Changes = dict[str, str | None]  # None removes a variable
 
 
-def changes(ours: Values, asked: Mapping[str, str]) -> Changes:
+def changes(ours: Values, asked: Mapping[str, str], inherited: Mapping[str, str]) -> Changes:
     """What the user asked for outranks ours; but their flags join ours, unless they name one."""
     found: Changes = {name: value for name, value in ours.items() if isinstance(name, str)}
     found |= asked
     for flag, value in ours.items():
         if isinstance(flag, Flag) and value_of(flag, asked) is None:
-            words = _words(flag, {**os.environ, **found}.get(flag.variable) or "")
+            words = _words(flag, {**inherited, **found}.get(flag.variable) or "")
             words = [word for word in words if word.partition("=")[0].strip() != flag.name]
             words += [] if value is None else [f"{flag.name}={value}"]
             join = shlex.join if flag.separator == " " else flag.separator.join
@@ -44,31 +43,33 @@ def _words(flag: Flag, text: str) -> list[str]:
         return text.split()
 
 
-def moves(sandbox: Sandbox) -> dict[Setting, str | None]:
+def moves(sandbox: Sandbox, inherited: Mapping[str, str]) -> dict[Setting, str | None]:
     """Put every cache in the sandbox, detach remote ones, and leave downloads where they are."""
     values: dict[Setting, str | None] = {}
     for cache in sandbox.caches.values():
-        values |= moved_to(cache, sandbox.root / cache.name)
+        values |= moved_to(cache, sandbox.root / cache.name, inherited)
         for pattern, value in cache.detach.items():
-            names = fnmatch.filter(os.environ, pattern) if value is None else [pattern]
+            names = fnmatch.filter(inherited, pattern) if value is None else [pattern]
             values.update(dict.fromkeys(names, value))
     for integration in registry.integrations():
         for name, place in integration.pins.items():
-            if name not in os.environ and (path := place()):
+            if name not in inherited and (path := place()):
                 values[name] = path
     return values
 
 
-def moved_to(cache: Cache, folder: Path) -> dict[Setting, str | None]:
-    given = {k: v for k, v in cache.move_if_set.items() if value_of(k, os.environ) is not None}
+def moved_to(cache: Cache, folder: Path, inherited: Mapping[str, str]) -> dict[Setting, str | None]:
+    given = {k: v for k, v in cache.move_if_set.items() if value_of(k, inherited) is not None}
     return {k: v and v.format(folder) for k, v in {**cache.move, **given}.items()}
 
 
-def switched_on(caches: Iterable[Cache], framework: str) -> dict[Setting, str | None]:
+def switched_on(
+    caches: Iterable[Cache], framework: str, inherited: Mapping[str, str]
+) -> dict[Setting, str | None]:
     """For a scenario: let each cache serve as well as it can."""
     values: dict[Setting, str | None] = {}
     for cache in caches:
-        values.update(dict.fromkeys(name for name in cache.switches if name in os.environ))
+        values.update(dict.fromkeys(name for name in cache.switches if name in inherited))
         if cache.framework == framework:
             values.update(cache.on)
     return values
@@ -78,20 +79,20 @@ def switched_off(caches: Iterable[Cache]) -> dict[Setting, str | None]:
     return {name: value for cache in caches for name, value in cache.off.items()}
 
 
-def apply(made: Changes) -> dict[str, str]:
-    return {name: value for name, value in {**os.environ, **made}.items() if value is not None}
+def apply(made: Changes, inherited: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in {**inherited, **made}.items() if value is not None}
 
 
 def fill(text: str, sandbox: Sandbox) -> str:
     return text.replace(PLACEHOLDER, str(sandbox.root / registry.OWN.name))
 
 
-def recorded(made: Changes, sandbox: Sandbox) -> Changes:
+def recorded(made: Changes, sandbox: Sandbox, inherited: Mapping[str, str]) -> Changes:
     """The changes as a result stores them."""
     return {
         name: value and value.replace(str(sandbox.root), "{sandbox}")
         for name, value in sorted(made.items())
-        if os.environ.get(name) != value
+        if inherited.get(name) != value
     }
 
 

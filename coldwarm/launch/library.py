@@ -31,15 +31,28 @@ def install(folder: Path) -> None:
                 _copy(module, target / module.name)
             (target / "__init__.py").write_text("")  # a plugin's own may import anything
     (copy / "hook" / "table.py").write_text(_table())
-    shutil.copy(PACKAGE / "hook" / "sitecustomize.py", folder)
+    _write_sitecustomize(folder, _hook_source("sitecustomize"))
     (folder / WORKER).write_text(WORKER_SCRIPT)
     for pattern in HOOKED:
         for source in folder.glob(pattern):
             _compile(source)
 
 
+def write_prelude(folder: Path, calls: str) -> None:
+    """Make `folder` one that runs these calls of `coldwarm.hook.prelude` when it is on PYTHONPATH."""
+    _write_sitecustomize(folder, f"{_hook_source('prelude')}\n\n{calls}\n")
+
+
+def _write_sitecustomize(folder: Path, source: str) -> None:
+    (folder / "sitecustomize.py").write_text(f"{source}\n\n{_hook_source('chain')}", "utf-8")
+
+
+def _hook_source(module: str) -> str:
+    return (PACKAGE / "hook" / f"{module}.py").read_text("utf-8")
+
+
 def _compile(source: Path) -> None:
-    """Or the first timed start would."""
+    """Write the bytecode now, so that the first timed start need not."""
     target = source.parent / "__pycache__" / f"{source.stem}.{sys.implementation.cache_tag}.pyc"
     if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
         py_compile.compile(str(source), str(target), quiet=2)

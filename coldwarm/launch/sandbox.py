@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from coldwarm.evidence.accesses import Place
-from coldwarm.judge.outside import holds
-from coldwarm.launch.workspace import copy_tree, remove
+from coldwarm.evidence.accesses import Place, within
+from coldwarm.launch.workspace import copy_tree, files_at, remove
 from coldwarm.plugin import Cache, Layer, Rule
 from coldwarm.registry import BOOKKEEPING
 from coldwarm.wording import from_home
@@ -33,18 +32,27 @@ class Sandbox:
         self.root = folder / "c"
         self.control = folder / "logs"
         self.caches = {cache.name: cache for cache in caches}
-        self.places: list[Place] = []
+        self.covered: list[Place] = []
+        self.watched: list[Place] = []
         self.control.mkdir()
         self.clear()
 
     def cover(self, places: Iterable[Place]) -> None:
         """From now on, starts find a folder of this sandbox at each of these places."""
-        for place in places:
-            if place not in self.places:
-                self.places = [*(each for each in self.places if each.name != place.name), place]
-                entries = Rule("", Layer(from_home(place.paths[0])))
-                self.caches[place.name] = Cache(place.name, {}, (BOOKKEEPING, entries))
-                (self.root / place.name).mkdir(exist_ok=True)
+        for place in set(places) - set(self.covered):
+            self.covered = sorted([*self.covered, place])
+            self._add_cache(place)
+            (self.root / place.name).mkdir(exist_ok=True)
+
+    def watch(self, places: Iterable[Place]) -> None:
+        """From now on, the files at these places count as a cache's, and stay where they are."""
+        for place in set(places) - set(self.watched):
+            self.watched = sorted([*self.watched, place])
+            self._add_cache(place)
+
+    def _add_cache(self, place: Place) -> None:
+        entries = Rule("", Layer(from_home(place.path)))
+        self.caches[place.name] = Cache(place.name, {}, (BOOKKEEPING, entries))
 
     def clear(self) -> None:
         remove(self.root)
@@ -63,13 +71,20 @@ class Sandbox:
                 copy_tree(saved / name, self.root / name)
 
     def relative(self, path: str) -> str | None:
-        """None for a path that is neither in the sandbox nor covered by it."""
+        """Return the name under which the sandbox lists a path, or None if it does not."""
         if path.startswith(f"{self.root}/"):
             return path.removeprefix(f"{self.root}/")
-        for place in self.places:
-            if holds(place, real := os.path.realpath(path)):
-                return place.name + real.removeprefix(place.folder)
+        for place in (*self.covered, *self.watched):
+            if within(real := os.path.realpath(path), place.path):
+                return place.name + real.removeprefix(place.path)
         return None
+
+    def locate(self, name: str) -> str:
+        """Return the real path of a file that the sandbox lists."""
+        for place in self.watched:
+            if within(name, place.name):
+                return place.path + name.removeprefix(place.name)
+        return f"{self.root}/{name}"
 
     def snapshot(self) -> Snapshot:
         return dict(self._files())
@@ -81,21 +96,16 @@ class Sandbox:
             if state.read_ns >= state.written_ns:
                 earlier = state.written_ns - 2 * 10**9
                 with contextlib.suppress(OSError):
-                    os.utime(f"{self.root}/{path}", ns=(earlier, state.written_ns))
+                    os.utime(self.locate(path), ns=(earlier, state.written_ns))
                     files[path] = state._replace(read_ns=earlier)
         return files
 
     def _files(self) -> Iterator[tuple[str, FileState]]:
-        cut = len(str(self.root)) + 1
-        for parent, _, names in os.walk(self.root):
-            for name in names:
-                path = f"{parent}/{name}"
+        tops = {f"{self.root}/": "", **{place.path: place.name for place in self.watched}}
+        for top, listed_as in tops.items():
+            for path in files_at(top):
                 with contextlib.suppress(OSError):
                     info = os.lstat(path)
                     if stat.S_ISREG(info.st_mode):
-                        yield (
-                            path[cut:],
-                            FileState(
-                                info.st_size, info.st_mtime_ns, info.st_ino, info.st_atime_ns
-                            ),
-                        )
+                        state = info.st_size, info.st_mtime_ns, info.st_ino, info.st_atime_ns
+                        yield listed_as + path[len(top) :], FileState(*state)

@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.evidence.model import File
@@ -19,7 +20,7 @@ class Sorter:
         moved = defaultdict(list)  # several caches may be pointed at one folder
         for name, paths in sorted(folders.items()):
             for path in filter(None, map(sandbox.relative, paths)):
-                if name in sandbox.caches and path.partition("/")[0] != name:
+                if name in sandbox.caches and (name == "tmp" or path.partition("/")[0] != name):
                     moved[path].append(sandbox.caches[name])
         self._homes = {name: [cache] for name, cache in sandbox.caches.items()} | moved
         self._clock_offset = time.time() - time.monotonic()
@@ -38,7 +39,7 @@ class Sorter:
         layer, key = None, None
         for rule in rules:
             found = re.search(rule.pattern, path[len(home) + 1 :])
-            if found and (rule.only_if is None or rule.only_if(self._sandbox.root / path)):
+            if found and (rule.only_if is None or rule.only_if(Path(self._sandbox.locate(path)))):
                 layer, key = rule.layer, found.groupdict().get("key")
                 break
         layer = layer or Layer(cache.name, role="inert")

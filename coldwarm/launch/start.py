@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -39,38 +39,31 @@ class Running(Protocol):
         """End whatever is left of it."""
 
 
-Launcher = Callable[[Workspace, Sandbox, StartPlan], Running]  # the seam at which tests replay
-
-
-def cover_prefix(workspace: Workspace, sandbox: Sandbox, bound: bool = False) -> list[str]:
-    stores = {place: sandbox.root / place.name for place in sandbox.places}
-    return prefixes.covered(stores, [workspace.root], bound_by_permissions=bound)
-
-
 class Launch:
-    """The real launcher."""
+    """A start on this machine."""
 
     def __init__(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> None:
         self._workspace, self._sandbox, self._plan = workspace, sandbox, plan
-        self._control = sandbox.control / ("start" if plan.slot is None else f"slot{plan.slot}")
+        harness = self._harness = plan.harness
+        self._control = sandbox.control / f"start{harness.slot or ''}"
         self._file("events").write_bytes(b"")
         self._logs = {cache.name: cache.log for cache in sandbox.caches.values() if cache.log}
-        self._env = environment.apply(plan.env)
-        self._env |= {log.variable: str(self._file(name)) for name, log in self._logs.items()}
-        hook = {
-            "COLDWARM_EVENTS": str(self._file("events")),
-            "PYTHONPATH": os.pathsep.join(
-                filter(None, [str(workspace.library), self._env.get("PYTHONPATH")])
-            ),
-        }
-        self._env |= hook if plan.hooked else {}
+        self._env = {**plan.env, **{v.variable: str(self._file(k)) for k, v in self._logs.items()}}
+        if harness.prelude:
+            self._put_on_python_path(workspace.prelude(harness.prelude))
+        if harness.hooked:
+            self._put_on_python_path(workspace.library)
+            self._env["COLDWARM_EVENTS"] = str(self._file("events"))
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
         self._activity = Activity(self._file("events"))
-        self._before = sandbox.arm() if plan.slot is None else {}
-        # A cover needs root's rights for its mounts, and gives them up itself.
-        bound = plan.bound_by_permissions and not sandbox.places
+        self._before = sandbox.arm() if harness.slot is None else {}
+        bound = harness.bound_by_permissions
         self._process = read_only.bound_by_permissions(self._spawn) if bound else self._spawn()
+
+    def _put_on_python_path(self, folder: Path) -> None:
+        folders = [str(folder), self._env.get("PYTHONPATH")]
+        self._env["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
     def _file(self, kind: str) -> Path:
         return self._control.with_suffix(f".{kind}")
@@ -86,7 +79,7 @@ class Launch:
 
     def _spawn(self) -> Process:
         command = self._command
-        through = self._plan.through
+        through = self._harness.through
         filled = (environment.fill(word, self._sandbox) for word in command.argv)
         return Process(
             [*through, *(command.argv if through else filled)],
@@ -97,7 +90,7 @@ class Launch:
             wrappers=registry.wrappers(),
             pools=[mark for each in registry.integrations() for mark in each.pools],
             prefix=self._prefix(),
-            own_network=self._plan.prefix is not None,
+            own_network=self._harness.trial is not None,
             ready_when=command.ready_when,
             ready_port=command.ready_port,
             http=command.http,
@@ -106,11 +99,13 @@ class Launch:
         )
 
     def _prefix(self) -> list[str]:
-        plan = self._plan
-        if plan.prefix is not None:
-            return list(plan.prefix)
-        cover = cover_prefix(self._workspace, self._sandbox, plan.bound_by_permissions)
-        return cover + (prefixes.traced(plan.trace, [self._workspace.root]) if plan.trace else [])
+        trial, trace = self._harness.trial, self._harness.trace
+        own, sandbox = self._workspace.root, self._sandbox
+        return [
+            *(prefixes.on_trial(trial.hidden, own, trial.writable) if trial else ()),
+            *prefixes.covered({place: sandbox.root / place.name for place in sandbox.covered}),
+            *(prefixes.traced(trace, [own]) if trace else ()),
+        ]
 
     def is_over(self) -> bool:
         return self._process.reported()
@@ -140,7 +135,8 @@ class Launch:
             digests=self._command.output.digests(report.stdout_hash, sandbox, self._output_stamps),
             outside=environment.escapes(self._env, sandbox),
             compilers_off=environment.compilers_off(self._env),
-            folders=environment.redirected(self._env, sandbox),
+            folders=environment.redirected(self._env, sandbox)
+            | {name: frozenset([str(path)]) for name, path in self._harness.moved.items()},
             lent=plan.lent,
             output_stamps=dict.fromkeys(plan.watch, 0),
             read=() if self._workspace.records_reads else None,

@@ -1,11 +1,13 @@
 """The versions of what a command imported, from the files that the hook saw it load."""
 
+import contextlib
 import csv
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from coldwarm.evidence.model import Evidence
 
@@ -32,17 +34,23 @@ def of_command(evidence: Evidence) -> dict[str, str]:
 
 
 def _owners(folder: Path, modules: dict[str, str]) -> Iterator[tuple[str, str]]:
-    for distribution in distributions(path=[str(folder)]):
-        try:
-            if _owns(distribution, modules) and distribution.version:
-                yield re.sub(r"[-_.]+", "-", distribution.name).lower(), distribution.version
-        except (OSError, ValueError, KeyError, TypeError, csv.Error):
-            continue  # damaged metadata, which the program itself did not need
+    for each, files in installed_in(folder):
+        # Without a list of files, a distribution is known by the names of its top-level modules.
+        names = (
+            []
+            if files
+            else (each.read_text("top_level.txt") or each.name.replace("-", "_")).split()
+        )
+        is_imported = modules.keys() & files or set(names) & set(modules.values())
+        if is_imported and each.version:
+            yield canonicalize_name(each.name), each.version
 
 
-def _owns(distribution: Distribution, modules: dict[str, str]) -> bool:
-    # Not by `files`, which makes a path of each of tens of thousands of lines.
-    if record := distribution.read_text("RECORD"):
-        return any(row and row[0] in modules for row in csv.reader(record.splitlines()))
-    names = (distribution.read_text("top_level.txt") or distribution.name.replace("-", "_")).split()
-    return not set(names).isdisjoint(modules.values())
+def installed_in(folder: Path) -> Iterator[tuple[Distribution, list[str]]]:
+    """Yield each distribution in a folder of packages, with the paths of its files."""
+    for each in distributions(path=[str(folder)]):
+        # `Distribution.files` would make a path object of each of tens of thousands of lines.
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, csv.Error):
+            rows = list(csv.reader((each.read_text("RECORD") or "").splitlines()))
+            if each.name:  # the program itself did not need damaged metadata
+                yield each, [row[0] for row in rows if row]

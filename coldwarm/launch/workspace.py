@@ -42,6 +42,7 @@ class Workspace:
         self.root = root
         self.library = root / "lib"  # goes on PYTHONPATH
         self._numbers = iter(range(1, 10**9))
+        self._preludes: dict[str, Path] = {}
         library.install(self.library)
         self.records_reads = self._records_reads()
 
@@ -49,6 +50,13 @@ class Workspace:
         folder = self.root / str(next(self._numbers))
         folder.mkdir()
         return folder
+
+    def prelude(self, calls: str) -> Path:
+        """Return a folder for PYTHONPATH that makes these calls of `coldwarm.hook.prelude`."""
+        if calls not in self._preludes:
+            self._preludes[calls] = self.new_folder()
+            library.write_prelude(self._preludes[calls], calls)
+        return self._preludes[calls]
 
     def _records_reads(self) -> bool:
         probe = self.root / "read-probe"
@@ -105,6 +113,19 @@ def _empty(root: Path) -> None:
 def copy_tree(source: Path, target: Path) -> None:
     """With times, on which some caches rest."""
     shutil.copytree(source, target, symlinks=True, copy_function=copy_file, dirs_exist_ok=True)
+
+
+def files_at(path: str) -> Iterator[str]:
+    """Yield the path if it is a file, or else all the files below it."""
+    if os.path.isfile(path):
+        yield path
+    for parent, _, names in os.walk(path):
+        yield from (os.path.join(parent, name) for name in names)
+
+
+def size_bytes(*folders: Path) -> int:
+    files = (path for folder in folders for path in folder.rglob("*"))
+    return sum(path.lstat().st_size for path in files if not path.is_dir())
 
 
 def copy_file(source: str, target: str) -> None:

@@ -70,6 +70,12 @@ def _next_step(result: Result, asked: Asked | None) -> tuple[str, str | None]:
         given = [w for k, v in env.items() if v is not None for w in ("--env", f"{k}={v}")]
         command = _command(again, given, result, asked, ["env", *unset] if unset else [])
         return f"The cure for [{cures[0].code}] is a setting{_colon(command)}", command
+    if options := [w for each in serious for finding, _ in each.forms[:1] for w in finding.options]:
+        command = _command(again, options, result, asked)
+        return (
+            f"If that cache holds nothing that you need, have it emptied{_colon(command)}",
+            command,
+        )
     if result.verdict in ("miss", "partial", "unproven") and serious:
         command = _command(again, ["--require-hit"], result, asked)
         then = ", and then check" if command else ""

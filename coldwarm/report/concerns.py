@@ -13,7 +13,7 @@ SERIOUS = (
     "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
 )  # fmt: skip
 MINOR = (
-    "no-bytecode", "autotuned-again", "recompile-limit", "compiled-again", "unchecked",
+    "first-run", "no-bytecode", "autotuned-again", "recompile-limit", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
     "gpu-throttled", "warm-larger", "launch-bound", "unsettled",
 )  # fmt: skip

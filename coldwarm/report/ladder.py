@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coldwarm.judge.statistics import USUAL_NOISE
 from coldwarm.report.words import output, seconds, size
 from coldwarm.results.deployment import Route
 from coldwarm.results.model import Result, Run
 from coldwarm.results.tuning import Step, Tuning
 
-NOISE = 0.08  # of a start
 NAMES = {
     "as-is": "as deployed",
     "tuned": "tuned",
@@ -45,11 +45,10 @@ class Ladder(NamedTuple):
 
 
 def ladders(run: Run) -> list[Ladder]:
-    firsts = [result for result in run.results if result.variant == "as-is"]
-    return [
-        _ladder([r for r in run.results if (r.scenario, r.name) == (first.scenario, first.name)])
-        for first in firsts
-    ]
+    by_job: dict[tuple[str, str], list[Result]] = {}
+    for result in (result for result in run.results if result.made_by == "tune"):
+        by_job.setdefault((result.scenario, result.name), []).append(result)
+    return list(map(_ladder, by_job.values()))
 
 
 def _ladder(found: list[Result]) -> Ladder:
@@ -63,8 +62,10 @@ def _ladder(found: list[Result]) -> Ladder:
     kept = [step for step in tuning.steps if step.outcome == "kept"]
     used = {cure for step in kept for cure in step.cures}  # some help only beside another
     rungs = [_start(deployed), *map(_cure, kept), *map(_start, results[1:])]
+    variables = tuning.variables or {k: v for step in kept for k, v in step.env.items()}
     lists = {
-        "Settings": [f"{_settings(step)}{_risk(step)}" for step in kept if step.env or step.risk],
+        "`run` sets these variables, where COPY is its copy of the caches": _settings(variables),
+        "Risks": [f"{step.title}: {step.risk}" for step in kept if step.risk],
         "Tried in vain": [
             _in_vain(step)
             for step in tuning.steps
@@ -89,7 +90,7 @@ def _ladder(found: list[Result]) -> Ladder:
 
 def _time_s(result: Result | None) -> float | None:
     times = result.warm if result and result.status == "ok" else None
-    return (times.first_response_s or times.ready_s) if times else None
+    return times.answer_s if times else None
 
 
 def _start(result: Result) -> Rung:
@@ -108,9 +109,10 @@ def _cure(step: Step) -> Rung:
     return Rung(f"+ {step.title}{' (RISK)' * bool(step.risk)}", "", seconds(step.saved_s), ships)
 
 
-def _settings(step: Step) -> str:
-    pairs = step.env.items()
-    return " ".join(f"unset {k}" if v is None else f"{k}={shlex.quote(v)}" for k, v in pairs)
+def _settings(variables: dict[str, str | None]) -> list[str]:
+    lines = [f"{k}={shlex.quote(v)}" for k, v in variables.items() if v is not None]
+    removed = [name for name, value in variables.items() if value is None]
+    return lines + ([f"unset {' '.join(removed)}"] if removed else [])
 
 
 def _risk(step: Step) -> str:
@@ -130,18 +132,20 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
     if helped and before_s and after_s:
         words.append(f"It starts {before_s / after_s:.1f}x as fast.")
         gains_s = sum(step.saved_s or 0 for step in tuning.steps if step.outcome == "kept")
-        if abs(gains_s - (before_s - after_s)) > NOISE * before_s:
+        if abs(gains_s - (before_s - after_s)) > USUAL_NOISE * before_s:
             words.append("The gains do not add up to that, since each is from starts of its own.")
     if helped and tuned.verdict:
-        words.append(f"The verdict of its caches is {tuned.verdict}.")
+        words.append(
+            f"The verdict of a start from {'the saved folder' if tuning.from_saved else 'the search'} is {tuned.verdict}."
+        )
     if tuning.search_s:
         words.append(f"The search took {seconds(tuning.search_s)}.")
     yield " ".join(words)
     if tuning.saved:
         command = shlex.join(tuned.command) if tuned.command else "COMMAND..."
         moving = {
-            True: "It may be moved and made read-only: the tuned starts were from such a copy.",
-            False: "Whether it may be moved is in doubt.",
+            True: "It may be moved and made read-only: the tuned starts were from another path.",
+            False: "Its caches hit less at another path, so they may be of little use.",
             None: "No start from it was made, so try it before you ship it.",
         }[tuning.movable]
         yield f"Saved in {tuning.saved}. {moving}"

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from coldwarm.judge.routes import served_shapes
 from coldwarm.report import layout, terminal
 from coldwarm.report.words import healing, output, plain, route_order, seconds, size, times
 from coldwarm.results.deployment import Drill, Route
@@ -132,7 +131,7 @@ def _route_table(out: Console, results: list[Result]) -> None:
             "floor" if result.eager and result.status == "ok" else terminal.outcome(result),
             output(result),
             *([] if is_command else [_served(result)]),
-            seconds(warm.first_response_s or warm.ready_s),
+            seconds(warm.answer_s),
             times(route.against_eager),
             *([] if is_command else [seconds(warm.first_run_s)]),
             seconds(route.build_s),
@@ -158,13 +157,13 @@ def _without_model(out: Console, results: list[Result]) -> None:
 def _served(result: Result) -> str:
     assert result.route
     if result.route.covers_all is False:
-        return f"only {len(served_shapes(result))}"
+        return f"only {len(result.served_shapes)}"
     return result.route.covers or "-"
 
 
 def _ready_times(result: Result) -> list[float]:
     starts = (each.warm for each in result.samples if each.warm)
-    return list(filter(None, (start.first_response_s or start.ready_s for start in starts)))
+    return list(filter(None, (start.answer_s for start in starts)))
 
 
 def _winner(out: Console, ranked: list[Result]) -> None:

@@ -43,7 +43,9 @@ def show_proofs(out: Console, results: list[Result], whole: bool = False) -> Non
     for result in results:
         text = " ".join([*_proof(result), *(caveats(result) if whole else ())])
         layout.paragraph(out, f"{name_of(result)}: {text}", indent=2, hang=2)
-        for line in _processes(result):
+        reasons = result.outside.reasons.items() if whole and result.outside else ()
+        whys = [f"{from_home(path)} was taken for a cache, since {why}." for path, why in reasons]
+        for line in (*whys, *_processes(result)):
             layout.paragraph(out, line, indent=4, hang=2)
 
 
@@ -82,7 +84,9 @@ def _proof(result: Result) -> Iterator[str]:
     else:
         yield "no cache lookup, no cache file and no compiler in either start."
     outside = result.outside
-    if outside and not (outside.covered or outside.uncovered or outside.why_not_checked):
+    if outside and not (
+        outside.covered or outside.removed or outside.uncovered or outside.why_not_checked
+    ):
         yield "It used no cache outside the sandbox."
     if same := [check.against for check in result.checks if check.outcome == "same"]:
         yield f"Output matches {listed(same)}."
@@ -108,9 +112,16 @@ def caveats(result: Result) -> Iterator[str]:
     if outside.covered:
         paths = listed(map(from_home, outside.covered), 8)
         yield f"Covered with a private folder, so that the cold start was cold: {paths}."
+    if outside.removed:
+        yield f"--prepare-cold removed {listed(map(from_home, outside.removed), 8)}."
     if outside.uncovered:
         paths = listed(map(from_home, outside.uncovered), 8)
         yield f"Not covered: {paths} ({outside.why_not_covered})."
+    if outside.made_once:
+        yield (
+            f"The program makes {listed(map(from_home, outside.made_once))} only when absent. That "
+            "was taken for your data; if it is a cache, remove it with --prepare-cold."
+        )
     if outside.why_not_checked:
         yield f"Outside files were not checked: {outside.why_not_checked}."
 

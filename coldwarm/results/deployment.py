@@ -18,7 +18,7 @@ class Trial(Struct, kw_only=True):
     detail: str = ""
 
 
-class Cure(Struct, kw_only=True):
+class TriedSetting(Struct, kw_only=True):
     """A setting that was tried: the cache was filled again under it, and the drill repeated."""
 
     env: dict[str, str]
@@ -36,7 +36,7 @@ class Drill(Struct, kw_only=True):
     heals: bool | None = None
     summary: str = ""
     advice: str = ""
-    cure: Cure | None = None
+    cure: TriedSetting | None = None
     trials: list[Trial] = []
 
 

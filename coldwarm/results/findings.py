@@ -39,6 +39,7 @@ Code = Literal[
     "unwatched",
     "compiled-after-ready",
     "host-busy",
+    "first-run",
 ]
 
 if TYPE_CHECKING:
@@ -52,4 +53,5 @@ class Finding(Struct, kw_only=True):
     message: str
     advice: str
     env: dict[str, str | None] = {}  # the cure as variables, where it is that; None removes one
+    options: list[str] = []  # the cure as options of coldwarm's, where it is that
     lines: list[str] = []  # evidence to show as it is, such as a diff

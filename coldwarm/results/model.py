@@ -66,6 +66,11 @@ class Times(Struct, kw_only=True):
     serving: Serving | None = None
     peak_device_bytes: int | None = None
 
+    @property
+    def answer_s(self) -> float | None:
+        """From the spawn to a server's first response, or else to the result or the exit."""
+        return self.first_response_s or self.ready_s
+
 
 class Start(Times, kw_only=True):
     """One fresh process."""
@@ -144,8 +149,11 @@ class Check(Struct, kw_only=True):
 class Outside(Struct, kw_only=True):
     """What is known of caches outside the sandbox."""
 
-    covered: list[str] = []  # the start saw a private folder or entry at each
-    uncovered: list[str] = []  # caches, or likely ones, that it saw as they are
+    covered: list[str] = []  # starts found a private folder at each
+    removed: list[str] = []  # by --prepare-cold
+    uncovered: list[str] = []  # caches, or likely ones, that a cold start found filled
+    reasons: dict[str, str] = {}  # why each of those was taken for a cache
+    made_once: list[str] = []  # taken for the user's data: later starts only read them
     why_not_covered: str | None = None
     why_not_checked: str | None = None
 
@@ -157,6 +165,7 @@ class Result(Struct, kw_only=True):
     scenario: str = ""  # "exec" for a command
     name: str = ""
     variant: str = ""  # a drill's or a route's name
+    made_by: str = ""  # the command of coldwarm's, such as "exec" or "tune"
     framework: str | None = None
     device: str | None = None
     status: Status = "ok"
@@ -195,6 +204,11 @@ class Result(Struct, kw_only=True):
             plain, _, self.variant = self.id.partition("@")
             self.scenario, _, self.name = plain.partition("/")
 
+    @property
+    def served_shapes(self) -> list[str]:
+        """The shapes that needed no compiling of their own."""
+        return [shape.name for shape in self.shapes if shape.verdict not in (None, "miss")]
+
 
 class Gpu(Struct, kw_only=True):
     name: str
@@ -231,6 +245,20 @@ class Run(Struct, kw_only=True):
     shard: str | None = None  # "2/4" is the second of four parts of a suite
     merged_from: list[dict[str, Any]] = []  # each merged file's keys, but for its results
     results: list[Result] = []
+
+    def __post_init__(self) -> None:
+        """Older files do not say which command made each result, but their variants tell."""
+        unknown = [result for result in self.results if not result.made_by]
+        tuned = {(r.scenario, r.name) for r in unknown if r.variant == "as-is"}
+        drilled = {(r.scenario, r.name) for r in unknown if r.drill}
+        for result in unknown:
+            job = result.scenario, result.name
+            if job in tuned and result.variant in ("as-is", "tuned", "eager", "aot"):
+                result.made_by = "tune"
+            elif result.drill or (job in drilled and not result.variant):
+                result.made_by = "rehearse"
+            else:
+                result.made_by = "routes" if result.route else "exec" if result.command else "run"
 
     def machine_of(self, result: Result) -> Machine:
         return self.nodes.get(result.node or "", self.machine)

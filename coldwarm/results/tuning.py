@@ -42,4 +42,5 @@ class Tuning(Struct, kw_only=True):
     size_bytes: int | None = None
     saved: str | None = None  # the folder, if one was asked for
     movable: bool | None = None
+    variables: dict[str, str | None] = {}  # all that `run` sets; COPY is its copy of the caches
     notes: list[str] = []

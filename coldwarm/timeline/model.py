@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import heapq
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -172,3 +173,14 @@ def flatten(
                 heapq.heappop(active)
             if began < ended:
                 yield began, ended, active[0][3] if active else stretch
+
+
+def union_s(
+    spans: Iterable[tuple[float, float]], began: float = 0.0, ended: float = math.inf
+) -> float:
+    """Return the time from `began` to `ended` that these spans cover. Overlaps count once."""
+    total, reached = 0.0, began
+    for first, last in sorted(spans):
+        total += max(min(last, ended) - max(first, reached), 0.0)
+        reached = max(reached, last)
+    return total

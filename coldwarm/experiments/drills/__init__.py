@@ -1,1 +1,1 @@
-"""`rehearse`: starts on a cache that deployment has harmed."""
+"""`rehearse`: starts on a cache that deployment has damaged."""

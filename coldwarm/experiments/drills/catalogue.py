@@ -1,128 +1,140 @@
 """The drills. Each is one function, which says what to do to a filled cache and starts on it."""
 
+import contextlib
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from coldwarm import registry
+from coldwarm.errors import Skipped
 from coldwarm.evidence import folders
-from coldwarm.evidence.model import Evidence
+from coldwarm.evidence.model import Evidence, File
 from coldwarm.experiments.drills import damage
-from coldwarm.experiments.jobs import CommandJob
-from coldwarm.experiments.sampling import Sampler
-from coldwarm.experiments.starter import Filled
-from coldwarm.experiments.variants import Treatment, Variant
-from coldwarm.judge.attempts import FAILURES, Attempt
-from coldwarm.judge.drills import DrillLog, DrillStart, outcome
-from coldwarm.launch import page_cache, read_only
+from coldwarm.experiments.drills.outcomes import DrillLog, DrillStart, outcome
+from coldwarm.experiments.runner import CacheState, Runner
+from coldwarm.experiments.starts import StartOptions
+from coldwarm.experiments.variants import Variant
+from coldwarm.judge.judged_start import FAILURES, JudgedStart
+from coldwarm.launch import harm, page_cache, read_only
 from coldwarm.registry import layers_named
-from coldwarm.results.deployment import Cure
+from coldwarm.results.deployment import TriedSetting
 from coldwarm.wording import counted, listed, size
 
 
-class CannotRun(Exception):
-    """The drill is skipped, for this reason."""
-
-
 @dataclass(frozen=True)
-class DrillRun:
-    """What a drill is given."""
+class DrillContext:
+    """What a drill is given. A drill that cannot run here raises `Skipped`."""
 
-    sampler: Sampler  # its own
-    filled: Filled
-    plain: Attempt  # a warm start on the cache as it was filled
+    runner: Runner
+    filled: CacheState
+    saved: Path  # a copy of that cache as the cold start left it
+    cold: Evidence
+    plain: JudgedStart  # a warm start on it
+    timeout: float  # after which a start has hung
     ranks: int
     kills: int
 
-    @property
-    def cold(self) -> Evidence:
-        assert self.filled.cold
-        return self.filled.cold.evidence
+    @contextlib.contextmanager
+    def restored(
+        self, *, moved: bool = False, keep: Sequence[str] | None = None, cut: Sequence[File] = ()
+    ) -> Iterator[CacheState]:
+        """Put the cache back: at another path, or only the folders in `keep`, or with files `cut`."""
+        self.filled.sandbox.clear()
+        with contextlib.ExitStack() as stack:
+            sandbox = (
+                stack.enter_context(self.runner.sandbox("moved")) if moved else self.filled.sandbox
+            )
+            sandbox.restore(self.saved, keep)
+            harm.cut_short(sandbox.root / file.path for file in cut)
+            yield replace(self.filled, sandbox=sandbox)
 
-    def test(self, label: str, cache: Filled) -> DrillStart:
-        """Start; and unless that went as a plain warm start does, start once more."""
-        sampler = self.sampler
-        stem = "".join(c if c.isalnum() else "-" for c in f"{sampler.job.variant} {label}")[:80]
-        sampler.say(label)
-        first = sampler.warm(cache, stem)
+    def start(self, cache: CacheState, label: str, bound: bool = False) -> JudgedStart:
+        stem = "".join(c if c.isalnum() else "-" for c in f"{self.runner.job.variant} {label}")
+        options = StartOptions(timeout=self.timeout, bound_by_permissions=bound)
+        return self.runner.start(cache, stem[:80], options)
+
+    def test(self, label: str, cache: CacheState, bound: bool = False) -> DrillStart:
+        """Make a start. Unless it goes as a plain warm one does, see whether the next one heals."""
+        self.runner.say(label)
+        first = self.start(cache, label, bound)
         if outcome(first, self.plain) == "hit":
             return DrillStart(label, first)
-        sampler.say("the start after that")
-        return DrillStart(label, first, sampler.warm(cache, f"{stem}-next"))
-
-    def test_treated(self, label: str, treatment: Treatment) -> DrillStart:
-        with self.sampler.treated(self.filled, treatment) as cache:
-            return self.test(label, cache)
+        self.runner.say("the start after that")
+        return DrillStart(label, first, self.start(cache, f"next {label}", bound))
 
 
-def moved(run: DrillRun) -> DrillLog:
-    tried, sandbox = run.test_treated("at another path", Treatment(moved=True)), run.filled.sandbox
-    used = {file.cache for file in run.cold.written}
+def moved(run: DrillContext) -> DrillLog:
+    with run.restored(moved=True) as cache:
+        tried = run.test("at another path", cache)
+    sandbox, used = run.filled.sandbox, {file.cache for file in run.cold.written}
     setting = {k: v for name in sorted(used) for k, v in sandbox.caches[name].portable.items()}
     if tried.next is None or not setting:
         return DrillLog([tried])
-
-    cured = run.sampler.vary(Variant("moved", env=setting))
-    cured.say("trying the cure")
-    with cured.treated(cured.save(cured.fill(sandbox, "cure")), Treatment(moved=True)) as cache:
-        again = cured.warm(cache, "moved")
+    runner = run.runner.vary(Variant("moved", env=setting))
+    runner.say("trying the cure")
+    _, filled = runner.fill(sandbox, "cure")
+    cured = replace(run, runner=runner, filled=filled, saved=runner.session.workspace.new_folder())
+    sandbox.save(cured.saved)
+    with cured.restored(moved=True) as cache:
+        again = cured.start(cache, "cured")
     works = outcome(again, run.plain) == "hit"
-    return DrillLog([tried], cure=Cure(env=setting, works=works, ready_s=again.start.ready_s))
+    return DrillLog(
+        [tried], cure=TriedSetting(env=setting, works=works, ready_s=again.start.ready_s)
+    )
 
 
-def new_container(run: DrillRun) -> DrillLog:
+def new_container(run: DrillContext) -> DrillLog:
     kept = folders.documented(run.cold, run.filled.sandbox.caches)
     lost = [file for file in run.cold.written if file.role != "inert" and file.folder not in kept]
     label = f"with only the {layers_named(kept)} folder" if kept else "with no folder"
-    return DrillLog([run.test_treated(label, Treatment(keep=kept))], lost=lost)
+    with run.restored(keep=kept) as cache:
+        return DrillLog([run.test(label, cache)], lost=lost)
 
 
-def frozen(run: DrillRun) -> DrillLog:
-    sampler, names = run.sampler, folders.documented(run.cold, run.filled.sandbox.caches)
+def frozen(run: DrillContext) -> DrillLog:
+    names = folders.documented(run.cold, run.filled.sandbox.caches)
     if not names:
-        raise CannotRun("Its only cache is in a folder that must stay writable.")
-    with sampler.treated(run.filled, Treatment(read_only=names)) as cache:
+        raise Skipped("Its only cache is in a folder that must stay writable.")
+    with run.restored() as cache:
+        harm.freeze(cache.sandbox.root / name for name in names)
         if not read_only.holds(cache.sandbox.root / names[0]):
-            raise CannotRun(
-                "Permissions do not stop a write here. Run coldwarm as an ordinary user."
-            )
-        tried = run.test("on a read-only cache", cache)
-    if read_only.is_root() and tried.attempt.outcome in FAILURES:
-        sampler.say("the same user on a writable cache")
-        with sampler.treated(run.filled, Treatment()) as cache:
-            control = sampler.warm(replace(cache, read_only=True), "read-only-control")
+            raise Skipped("Permissions do not stop a write here. Run coldwarm as an ordinary user.")
+        tried = run.test("on a read-only cache", cache, bound=True)
+    if read_only.is_root() and tried.start.outcome in FAILURES:
+        run.runner.say("the same user on a writable cache")
+        with run.restored() as cache:
+            control = run.start(cache, "control", bound=True)
         if control.outcome in FAILURES:
-            raise CannotRun(
+            raise Skipped(
                 "Without root's right to ignore permissions it fails on a writable cache too "
                 f"({control.evidence.error or control.outcome}). Run coldwarm as an ordinary user."
             )
     return DrillLog([tried])
 
 
-def stampede(run: DrillRun) -> DrillLog:
-    sampler, job, cold = run.sampler, run.sampler.job, run.cold
-    if isinstance(job, CommandJob) and job.command.listens:
-        raise CannotRun("Several servers cannot listen on one port.")
+def stampede(run: DrillContext) -> DrillLog:
+    runner, job, cold = run.runner, run.runner.job, run.cold
+    if job.command and job.command.listens:
+        raise Skipped("Several servers cannot listen on one port.")
     # Processes that fight over the one GPU would fail, which is no fault of the cache.
     owners = registry.owners({*cold.watched, *(file.layer for file in cold.written)})
-    env = {k: v for each in owners for k, v in each.sharing.items() if k not in os.environ}
-    timeout = (job.timeout or sampler.session.settings.timeout_s) * run.ranks
-    sampler.say(f"{run.ranks} cold starts at once")
-    crowd = sampler.vary(Variant("stampede", env=env, timeout=timeout))
-    racers = crowd.together(run.filled, run.ranks)
+    theirs = runner.session.users_env(job)
+    env = {k: v for each in owners for k, v in each.sharing.items() if k not in theirs}
+    runner.say(f"{run.ranks} cold starts at once")
+    crowd = runner.vary(Variant("stampede", env=env, timeout=run.timeout * run.ranks))
+    run.filled.sandbox.clear()
+    starts = {f"rank{n}": StartOptions(slot=n, is_cold=True) for n in range(1, run.ranks + 1)}
+    racers = crowd.start_together(run.filled, starts)
     return DrillLog([run.test("the warm start afterwards", run.filled)], racers=racers)
 
 
-def killed(run: DrillRun) -> DrillLog:
+def killed(run: DrillContext) -> DrillLog:
     sandbox, trials, missed = run.filled.sandbox, [], []
     for number, moment in enumerate(damage.moments(run.cold, run.kills), 1):
-        run.sampler.say(f"a cold start, to be killed {moment.label}")
+        run.runner.say(f"a cold start, to be killed {moment.label}")
         kill = functools.partial(damage.kill_at, moment, sandbox, run.cold)
-        victim = run.sampler.fill(
-            sandbox, f"victim{number}", may_discard=False, meanwhile=kill
-        ).cold
-        assert victim
+        victim, _ = run.runner.fill(sandbox, f"victim{number}", meanwhile=kill)
         if victim.evidence.exit_code != -9 or victim.evidence.status == "timeout":
             missed.append(moment.label)
             continue
@@ -131,33 +143,33 @@ def killed(run: DrillRun) -> DrillLog:
         left = counted(len(cut), f"half-written {layers_named(f.layer for f in cut)} file")
         trials.append(tried._replace(note=f"The kill left {left}." if cut else ""))
     if not trials:
-        raise CannotRun("Each cold start ended before the kill reached it.")
+        raise Skipped("Each cold start ended before the kill reached it.")
     return DrillLog(trials, note=f"A kill {listed(missed)} came too late." if missed else "")
 
 
-def truncated(run: DrillRun) -> DrillLog:
+def truncated(run: DrillContext) -> DrillLog:
     kinds, unread = damage.kinds(run.cold, run.plain.evidence)
     if not kinds:
-        raise CannotRun("The plain warm start read no cache file.")
-    trials = [
-        run.test_treated(f"{kind} ({counted(len(files), 'file')})", Treatment(cut=files))
-        for kind, files in kinds.items()
-    ]
+        raise Skipped("The plain warm start read no cache file.")
+    trials = []
+    for kind, files in kinds.items():
+        with run.restored(cut=files) as cache:
+            trials.append(run.test(f"{kind} ({counted(len(files), 'file')})", cache))
     note = f"Left whole, since a warm start does not read them: {listed(unread, 8)}."
     return DrillLog(trials, note=note if unread else "")
 
 
-def new_node(run: DrillRun) -> DrillLog:
-    used = run.sampler.lookout.files_used
+def new_node(run: DrillContext) -> DrillLog:
+    used = run.runner.known.outside.files_used
     if used is None:
-        raise CannotRun(
+        raise Skipped(
             "It needs a traced start, to know the program's files. See `coldwarm doctor`."
         )
-    with run.sampler.treated(run.filled, Treatment()) as cache:
+    with run.restored() as cache:
         root = cache.sandbox.root
         gone = page_cache.evict([*used, *(root / path for path in cache.sandbox.snapshot())])
         tried = run.test("with its files out of the page cache", cache)
-    read = tried.attempt.evidence.disk_read_bytes
+    read = tried.start.evidence.disk_read_bytes
     usual = run.plain.evidence.disk_read_bytes
     note = (
         f"It uses {counted(gone.files, 'file')} of {size(gone.bytes)}, and read {size(read)} from "
@@ -169,26 +181,26 @@ def new_node(run: DrillRun) -> DrillLog:
             f"{size(gone.ignored_bytes)} stayed in memory."
         )
     if read <= usual:
-        raise CannotRun(f"Nothing shows that its files left the page cache. {note}")
+        raise Skipped(f"Nothing shows that its files left the page cache. {note}")
     return DrillLog([tried], note=note)
 
 
-def changed(run: DrillRun, label: str) -> DrillLog:
-    """The sampler has the changed job, and a reference of its own."""
-    run.sampler.say("filling the cache")
-    fresh = run.sampler.fill(run.filled.sandbox, "changed-empty")
-    empty = fresh.cold
-    assert empty
+def changed(run: DrillContext, label: str) -> DrillLog:
+    """Try the old cache on the changed job, which is the runner's."""
+    run.runner.say("filling the cache")
+    empty, fresh = run.runner.fill(run.filled.sandbox, "changed-empty")
     if empty.evidence.status == "skipped":
-        raise CannotRun(f"With {label}: {empty.evidence.error}")
+        raise Skipped(f"With {label}: {empty.evidence.error}")
     if empty.evidence.error or empty.wrong:
         return DrillLog([], empty=empty)
-    old = replace(fresh, saved=run.filled.saved, keys=run.filled.keys)
-    with run.sampler.treated(old, Treatment()) as old_cache:
+    # The changed program may rightly take much longer than the old one.
+    timeout = run.runner.session.settings.timeout_s
+    run = replace(run, filled=replace(fresh, keys=run.filled.keys), timeout=timeout)
+    with run.restored() as old_cache:
         return DrillLog([run.test(f"with {label}", old_cache)], empty=empty)
 
 
-DRILLS: dict[str, Callable[[DrillRun], DrillLog]] = {
+DRILLS: dict[str, Callable[[DrillContext], DrillLog]] = {
     "moved": moved,
     "new-container": new_container,
     "read-only": frozen,

@@ -1,7 +1,6 @@
 """What the old cache meets in the `changed` drill."""
 
 import dataclasses
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,11 +27,8 @@ class WarmChange:
         other_python = isinstance(job, ScenarioJob) and job.framework in self.python
         return bool(self.env or self.scenario or self.command or other_python)
 
-    def label(self, job: Job) -> str:
-        parts = [
-            f"{name}={Secrets(os.environ, self.env).variable(name, value)}"
-            for name, value in self.env.items()
-        ]
+    def label(self, job: Job, secrets: Secrets) -> str:
+        parts = [f"{name}={secrets.variable(name, value)}" for name, value in self.env.items()]
         if isinstance(job, ScenarioJob) and job.framework in self.python:
             parts.append(self.python[job.framework])
         if self.scenario:
@@ -65,10 +61,16 @@ class CodeFolder:
     It holds links to all that lies beside the scenario, so the user's files stay as they are.
     """
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.path = folder / name
+    def __init__(self, session: Session, job: Job, is_needed: bool) -> None:
+        self.path = None
+        if is_needed and isinstance(job, ScenarioJob):
+            self.path = session.workspace.new_folder() / job.file.path.name
 
-    def show(self, scenario: Path) -> None:
+    def show(self, job: Job) -> None:
+        """Make this job's scenario the one at the path."""
+        if not (self.path and isinstance(job, ScenarioJob)):
+            return
+        scenario = job.file.path
         folder = self.path.parent
         remove(folder)
         remove(bytecode_folder() / folder.relative_to("/"))
@@ -79,5 +81,7 @@ class CodeFolder:
         self.path.symlink_to(scenario)
 
     def serving(self, job: Job) -> Job:
-        assert isinstance(job, ScenarioJob)
+        """Return the job as one that loads its scenario from the path."""
+        if not (self.path and isinstance(job, ScenarioJob)):
+            return job
         return Variant(job.variant, file=dataclasses.replace(job.file, path=self.path)).of(job)

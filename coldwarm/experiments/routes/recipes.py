@@ -1,110 +1,86 @@
-"""The winner's artifact, and a recipe that starts from it without coldwarm."""
+"""The winner's saved folder, and a recipe that starts from it without coldwarm."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
 from coldwarm import registry
-from coldwarm.errors import BadInput
-from coldwarm.experiments.jobs import CommandJob, Job, ScenarioJob
-from coldwarm.experiments.routes import remote
-from coldwarm.experiments.routes.route_run import RouteRun
-from coldwarm.experiments.routes.stand_ins import PackageRun
+from coldwarm.errors import CommandFailed
+from coldwarm.experiments.jobs import Job, ScenarioJob
+from coldwarm.experiments.routes.arms import RouteArm
+from coldwarm.experiments.saving.folder import SavedFolder, Shipment
 from coldwarm.launch import environment
-from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.workspace import SAFE_PATH, copy_tree
-from coldwarm.plugin import Setting
+from coldwarm.plugin import Cure, Setting
 from coldwarm.protocol.artifacts import ARTIFACT
 
 UNSAVED = Path("/path/to/artifact")
 
 
-def free_folder(parent: Path, job: Job) -> Path:
-    """Where this job's winner will go. Nothing that is there is ever replaced."""
-    folder = parent.absolute() / re.sub(r"[^\w.-]+", "-", job.id)
-    if os.path.lexists(folder):
-        raise BadInput(f"{folder} exists already. Remove it, or give --save another folder.")
-    nearest = next(path for path in folder.parents if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise BadInput(f"Cannot make a folder in {nearest}. Give --save another folder.")
-    return folder
+def hand_over(winner: RouteArm, job: Job, target: Path | None) -> None:
+    """Save the route's folder, and give the route its recipe if that works in a fresh process.
 
-
-def hand_over(winner: RouteRun, sandbox: Sandbox, target: Path | None) -> None:
-    """Save the artifact, and give its route the recipe if that has run in a fresh process."""
-    place = target or UNSAVED
-    if target:
-        target.mkdir(parents=True)
-        for folder in winner.folders:
-            copy_tree(winner.saved / folder, target / ("" if folder == ARTIFACT else folder))
-        winner.route.saved = str(target)
-    winner.sampler.say("trying the recipe (untimed)")
-    if not winner.spec.recipe:
-        name, text = "recipe.sh", _shell(winner, sandbox, place)
-    elif failure := _why_it_fails(winner, sandbox, target or winner.saved / ARTIFACT):
-        winner.route.why_no_recipe = failure
+    `job` is the winner's, as the user gave it.
+    """
+    folder = SavedFolder(winner.runner, _shipment(winner, job), target)
+    folder.publish()
+    winner.route.saved = str(target) if target else None
+    try:
+        recipe = _python(winner, folder) if winner.spec.recipe else _shell(winner, folder)
+    except CommandFailed as failure:
+        winner.route.why_no_recipe = str(failure)
         return
-    else:
-        name, text = "recipe.py", _python(winner, place)
-    winner.route.recipe = text
-    if target:
-        (target / name).write_bytes(os.fsencode(text))
+    winner.route.recipe = recipe
+    if target and winner.spec.recipe:
+        (target / "recipe.py").write_bytes(os.fsencode(recipe))
 
 
-def _why_it_fails(winner: RouteRun, sandbox: Sandbox, place: Path) -> str | None:
-    if isinstance(winner, PackageRun):
-        return winner.why_recipe_fails(sandbox, place)
-    return winner.run_alone(sandbox, place).error
+def _shipment(winner: RouteArm, job: Job) -> Shipment:
+    build, own = winner.build, winner.job.variant_env
+    assert build
+    env: dict[Setting, str | None] = {k: v for k, v in own.items() if k not in job.variant_env}
+    if isinstance(job, ScenarioJob) and build.caches:
+        env |= {
+            k: v for e in registry.caches() if e.framework == job.framework for k, v in e.on.items()
+        }
+    first = winner.runner.known.first
+    return Shipment(
+        job=job,
+        fill=first if first and job.command and not build.caches else build.start.evidence,
+        caches=build.caches,
+        names=winner.names,
+        cures=[Cure(winner.spec.name, f"the settings of the route {winner.spec.name}", env)],
+        packages=[job.framework] if isinstance(job, ScenarioJob) else [],
+        artifact=build.folder / ARTIFACT if winner.spec.ships == "artifact" else None,
+    )
 
 
-def _settings(winner: RouteRun, place: Path) -> dict[str, str]:
-    """What the measured start ran under, which the keys may hold."""
-    return {
-        name: winner.sampler.session.secrets.variable(name, value).replace(
-            environment.PLACEHOLDER, str(place / registry.OWN.name)
-        )
-        for name, value in winner.job.asked_env(winner.sampler.session.settings).items()
-    }
-
-
-def _python(winner: RouteRun, place: Path) -> str:
-    settings = (f"Run with {k}={shlex.quote(v)}" for k, v in _settings(winner, place).items())
+def _python(winner: RouteArm, folder: SavedFolder) -> str:
+    winner.runner.say("trying the recipe (untimed)")
+    winner.try_recipe(folder.target or folder.stage)
+    place = folder.target or UNSAVED
+    own = str(place / registry.OWN.name)
+    settings = (
+        f"Run with {name}={shlex.quote(value.replace(environment.PLACEHOLDER, own))}"
+        for name, value in folder.variables.items()
+        if value is not None
+    )
     lines = [f"# {line}" for each in settings for line in each.splitlines()]
     return "\n".join([*lines, winner.python_recipe(place)])
 
 
-def _shell(winner: RouteRun, sandbox: Sandbox, place: Path) -> str:
-    moved = winner.start(sandbox, winner.sampler.session.settings.runs + 1, moved=True)
-    lines = ["# Source this, and start your program as before. The folders must be writable."]
-    if winner.server:
-        lines = ["# Name your own server here. Source this, and start once to fill its cache."]
-    if moved.outcome not in ("hit", "recompiled") or moved.verdict != winner.result().verdict:
+def _shell(winner: RouteArm, folder: SavedFolder) -> str:
+    proof = folder.prove(winner.empty_state(), winner.options)
+    if problem := proof.wrong.detail if proof.wrong else proof.evidence.error:
+        raise CommandFailed(problem)
+    lines = list(folder.notes)
+    if proof.verdict != winner.result().verdict:
         lines.append(
-            f"# WARNING: this cache fails at another path ({moved.outcome}). "
-            "Fill it again under these settings."
+            f"WARNING: from the saved folder, at another path, the verdict is {proof.verdict}."
         )
-    if not SAFE_PATH.fullmatch(str(place)):
-        lines.append("# WARNING: some compilers fail on a path with spaces or other marks in it.")
-    if isinstance(winner.job, CommandJob) and registry.OWN.name in winner.folders:
-        own = str(place / registry.OWN.name)
-        lines.append(f"# Where your command says {environment.PLACEHOLDER}, write {own!r}.")
-    lines += [
-        f"cp -a {shlex.quote(f'{place / each.name}/.')} {shlex.quote(each.folder)}"
-        for each in sandbox.places
-        if each.name in winner.folders
-    ]
-    variables = environment.changes(_cache_values(winner, sandbox, place), _settings(winner, place))
-    variables |= {k: v.format(**remote.STAND_FOR) for k, v in winner.spec.remote.items()}
-    lines += [f"export {k}={shlex.quote(v)}" for k, v in variables.items() if v is not None]
-    return "\n".join([*lines, ""])
-
-
-def _cache_values(winner: RouteRun, sandbox: Sandbox, place: Path) -> dict[Setting, str | None]:
-    found: dict[Setting, str | None] = {}
-    for cache in sandbox.caches.values():
-        if cache.name in winner.folders:
-            found |= environment.moved_to(cache, place / cache.name)
-        if isinstance(winner.job, ScenarioJob) and cache.framework == winner.job.framework:
-            found |= cache.on
-    return found
+    if winner.service:
+        lines.append(winner.service.advice)
+    lines.append("`run` checks the machine, copies the caches to a folder COPY, and sets:")
+    lines += [f"  {k}={shlex.quote(v)}" for k, v in folder.variables.items() if v is not None]
+    command = shlex.join(winner.job.command.argv) if winner.job.command else "COMMAND..."
+    start = f"{shlex.quote(str((folder.target or UNSAVED) / 'run'))} {command}"
+    return "\n".join([*(f"# {part}" for line in lines for part in line.splitlines()), start, ""])

@@ -1,21 +1,21 @@
 """The routes of an unchanged command in which something else stands in for its compile call."""
 
+import dataclasses
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from coldwarm import plugin
+from coldwarm import plugin, registry
+from coldwarm.errors import CommandFailed, Skipped
 from coldwarm.evidence.model import Evidence
-from coldwarm.experiments.jobs import CommandJob
-from coldwarm.experiments.routes import preludes, trials
-from coldwarm.experiments.routes.route_run import Built, RouteRun
-from coldwarm.experiments.sampling import STEADY_SAMPLES, Sampler
-from coldwarm.experiments.starter import Filled
-from coldwarm.experiments.variants import Extras, Variant
-from coldwarm.judge import routes, verdict
-from coldwarm.judge.attempts import Attempt
-from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.workspace import remove
+from coldwarm.experiments.routes import judging, scripts
+from coldwarm.experiments.routes.arms import Build, RouteArm
+from coldwarm.experiments.starts import StartOptions
+from coldwarm.judge.judged_start import JudgedStart
+from coldwarm.launch.workspace import remove, size_bytes
 from coldwarm.protocol.artifacts import ARTIFACT, EXAMPLES, STRICT
 from coldwarm.results.model import Result
 from coldwarm.wording import listed
@@ -23,65 +23,92 @@ from coldwarm.wording import listed
 NO_CALL = "coldwarm saw it make no compile call that it can replace."
 OTHER_OUTPUT = (
     "If that is only rounding, have the program write fewer digits. Otherwise do not ship the "
-    "package: it keeps the weights and the Python values of its build, and has no side effects."
+    "package: it has none of the side effects in Python that the compiled code had."
 )
 
 
-class StandInRun(RouteRun):
-    """`cold` is the start to whose outputs these are held."""
+def compilers_of(start: Evidence) -> list[plugin.Integration]:
+    """Return the integrations that a start compiled with, and whose compile call can be replaced."""
+    used = registry.owners(each.layer for each in start.lookups)
+    if start.covered_notes("graph"):  # a backend with no cache makes no lookup
+        used += registry.owners(start.watched)
+    return list({each.name: each for each in used if each.stand_ins}.values())
 
-    def __init__(self, spec: plugin.Route, sampler: Sampler, cold: Attempt | None) -> None:
-        super().__init__(spec, sampler)
-        assert sampler.first
-        self.cold, self.compilers = cold, preludes.compilers_of(sampler.first)
-        self._prelude: Path | None = None
+
+def copy_modules(integration: plugin.Integration, names: Iterable[str], parent: Path) -> Path:
+    """Copy an integration's modules into `parent`, as the Python package aot_NAME."""
+    assert integration.folder
+    folder = parent / f"aot_{integration.name}"
+    folder.mkdir(parents=True)
+    (folder / "__init__.py").write_text("")
+    for name in names:
+        shutil.copyfile(integration.folder / f"{name}.py", folder / f"{name}.py")
+    return folder
+
+
+def calling(integration: plugin.Integration, function: str, parent: Path) -> str:
+    """Return the lines that call "module.function" of such a package."""
+    package, module = f"aot_{integration.name}", function.partition(".")[0]
+    return (
+        f"import sys\n\nsys.path.append({str(parent)!r})\n"
+        f"import {package}.{module}\n\n{package}.{function}()\n"
+    )
+
+
+class StandInArm(RouteArm):
+    """The command, with some lines run as soon as it has imported its framework."""
+
+    lines: dict[str, str]  # by the module whose import they follow
+
+    def prepare(self, resources: ExitStack) -> None:
+        first = self.runner.known.first
+        self.compilers = compilers_of(first) if first else []
         if not self.compilers:
-            sampler.ledger.skip(NO_CALL)
+            raise Skipped(NO_CALL)
 
-    def lines(self) -> dict[str, str]:
-        """What the program runs, by the module whose import that follows."""
-        raise NotImplementedError
+    def options_with(self, lines: dict[str, str], strict: bool = True) -> StartOptions:
+        calls = [f"after_import({module!r}, {source!a})" for module, source in lines.items()]
+        env = {**self.options.env, STRICT: "1"} if strict else self.options.env
+        return dataclasses.replace(
+            self.options, env=env, prelude="\n".join([self.options.prelude, *calls])
+        )
 
-    def start(self, sandbox: Sandbox, number: int, moved: bool = False) -> Attempt:
-        self._prelude = self._prelude or preludes.write(self.sampler, self.lines())
-        sandbox.clear()
-        path = preludes.search_path(self.sampler, sandbox, self._prelude)
-        extras = Extras(env={"PYTHONPATH": path, STRICT: "1"}, steady=number <= STEADY_SAMPLES)
-        return self.sampler.warm(Filled(sandbox, self.cold), f"{self.spec.name}-{number}", extras)
+    def start(self, label: str, steady: bool = False) -> JudgedStart:
+        cache = self.empty_state()
+        options = dataclasses.replace(
+            self.options_with(self.lines), steady=steady, is_cold=bool(cache.sandbox.watched)
+        )
+        return self.runner.start(cache, label, options)
 
 
-class EagerRun(StandInRun):
+class EagerArm(StandInArm):
     """The command with its compile call taken out."""
 
-    def lines(self) -> dict[str, str]:
-        parent, found = self.sampler.session.workspace.new_folder(), {}
+    def prepare(self, resources: ExitStack) -> None:
+        super().prepare(resources)
+        parent, self.lines = self.session.workspace.new_folder(), {}
         for each in self.compilers:
             assert each.stand_ins
-            preludes.copy_modules(each, each.stand_ins.shipped, parent)
-            found[each.stand_ins.after] = preludes.calling(each, each.stand_ins.eager, parent)
-        return found
+            copy_modules(each, each.stand_ins.shipped, parent)
+            self.lines[each.stand_ins.after] = calling(each, each.stand_ins.eager, parent)
 
-    def start(self, sandbox: Sandbox, number: int, moved: bool = False) -> Attempt:
-        attempt = super().start(sandbox, number)
-        # Compilers round differently, and draw other random numbers.
+    def start(self, label: str, steady: bool = False) -> JudgedStart:
+        start = super().start(label, steady)
+        # Compilers round differently and draw other random numbers, so a difference is no failure.
         checks = [
             replace(each, outcome="unchecked", detail=f"uncompiled, {each.detail}")
             if each.outcome == "different"
             else each
-            for each in attempt.checks
+            for each in start.checks
         ]
-        # The cold start is of another program, so only its output counts.
-        judged = attempt.verdict and verdict.judge(verdict.Case(None, attempt.evidence, eager=True))
-        for call in attempt.start.shapes:
-            call.verdict = judged and verdict.judge_shape(attempt.evidence, call.name, judged)
-        return attempt._replace(verdict=judged, checks=checks)
+        return start._replace(checks=checks)
 
-    def why_not_taken(self, first: Attempt) -> str | None:
+    def why_not_taken(self, first: JudgedStart) -> str | None:
         if first.evidence.status == "timeout":  # slow is not the same as unable
             return None
         if first.evidence.error:
             return f"It does not run with its compile call taken out: {first.evidence.error}"
-        return routes.why_not_eager(first.evidence)
+        return judging.why_not_eager(first.evidence)
 
     def result(self) -> Result:
         result = super().result()
@@ -89,17 +116,8 @@ class EagerRun(StandInRun):
         return result
 
 
-class PackageRun(StandInRun):
+class PackageArm(StandInArm):
     """The command with packages in the compiler's place."""
-
-    def __init__(self, spec: plugin.Route, sampler: Sampler, cold: Attempt | None) -> None:
-        super().__init__(spec, sampler, cold)
-        self._build: Evidence | None = None
-        names = listed(each.name for each in self.compilers)
-        if len(self.compilers) > 1:
-            sampler.ledger.skip(f"It compiles with {names}, and packages stand in for one only.")
-        elif self.compilers and spec.name not in self._stand_ins.loaders:
-            sampler.ledger.skip(f"It compiles with {names}, which cannot take this route.")
 
     @property
     def integration(self) -> plugin.Integration:
@@ -110,71 +128,70 @@ class PackageRun(StandInRun):
         assert self.integration.stand_ins
         return self.integration.stand_ins
 
-    def build(self, sandbox: Sandbox, builder: str) -> Built:
-        sampler, stand_ins = self.sampler, self._stand_ins
-        folder = sampler.session.workspace.new_folder()
+    def prepare(self, resources: ExitStack) -> None:
+        super().prepare(resources)
+        names = listed(each.name for each in self.compilers)
+        if len(self.compilers) > 1:
+            raise Skipped(f"It compiles with {names}, and packages stand in for one only.")
+        if self.spec.name not in self._stand_ins.loaders:
+            raise Skipped(f"It compiles with {names}, which cannot take this route.")
+        self.build = build = self.shared.build_for(self)
+        if refusal := judging.why_no_packages(build.start.evidence):
+            raise Skipped(refusal)
+        self.route.build_s = judging.build_s(self.spec, build.start.evidence)
+        self.route.size_bytes = size_bytes(build.folder / ARTIFACT)
+        self.lines = {self._stand_ins.after: self.python_recipe(build.folder / ARTIFACT)}
+
+    def make_build(self, builder: str) -> Build:
+        stand_ins, folder = self._stand_ins, self.session.workspace.new_folder()
         (folder / EXAMPLES).mkdir()
         modules = (*stand_ins.shipped, *stand_ins.building)
-        package = preludes.copy_modules(self.integration, modules, folder / ARTIFACT)
-        lines = preludes.calling(self.integration, stand_ins.capture, folder / ARTIFACT)
-        prelude = preludes.write(sampler, {stand_ins.after: lines})
-        sampler.say("building packages while the program runs")
-        extras = Extras(env={"PYTHONPATH": preludes.search_path(sampler, sandbox, prelude)})
-        start = sampler.fill(sandbox, f"{self.spec.name}-build", extras).cold
-        assert start
+        package = copy_modules(self.integration, modules, folder / ARTIFACT)
+        lines = {stand_ins.after: calling(self.integration, stand_ins.capture, folder / ARTIFACT)}
+        self.runner.say("building packages while the program runs")
+        options = self.options_with(lines, strict=False)
+        start, _ = self.runner.fill(self.shared.sandbox, f"{self.spec.name}-build", options)
         for name in stand_ins.building:
             (package / f"{name}.py").unlink()
         remove(package / "__pycache__")
-        return Built(start, Filled(sandbox, None, saved=folder))
+        return Build(start, folder)
 
-    def take(self, built: Built) -> None:
-        self._build, self.filled, self.folders = built.start.evidence, built.filled, [ARTIFACT]
-        if refusal := routes.why_no_packages(self._build):
-            self.sampler.ledger.skip(refusal)
-        else:
-            self.route.build_s = routes.build_s(self.spec, self._build)
-            self.route.size_bytes = self.size()
-
-    def lines(self) -> dict[str, str]:
-        return {self._stand_ins.after: self.python_recipe(self.saved / ARTIFACT)}
-
-    def why_not_taken(self, first: Attempt) -> str | None:
+    def why_not_taken(self, first: JudgedStart) -> str | None:
         if first.evidence.error:
             return f"It does not run from its packages: {first.evidence.error}"
         loaded = any(each.layer == "package" for each in first.evidence.lookups)
-        return routes.why_not_eager(first.evidence) if loaded else "It loaded no package."
+        return judging.why_not_eager(first.evidence) if loaded else "It loaded no package."
 
     def python_recipe(self, place: Path) -> str:
-        assert self._build
+        assert self.build
         calls = (
             " ".join(f"{note.name} {note.text and f'({note.text})'}".split())
-            for note in self._build.covered_notes("packaged")
+            for note in self.build.start.evidence.covered_notes("packaged")
         )
         return (
             f"# Put these lines before the program's first import of {self._stand_ins.after}.\n"
             f"# Packages then stand in for {listed(calls, 6)}.\n"
-            "# They hold the weights of today, and serve only the shapes that this run used.\n"
-        ) + preludes.calling(self.integration, self._stand_ins.loaders[self.spec.name], place)
+            "# A call whose code, weights or shapes differ from this run's is compiled as before.\n"
+        ) + calling(self.integration, self._stand_ins.loaders[self.spec.name], place)
 
-    def run_alone(self, sandbox: Sandbox, place: Path) -> trials.Trial:
-        assert self._build and self._build.answers.interpreter
+    def run_alone(self, place: Path) -> JudgedStart:
+        python = self.build and self.build.start.evidence.answers.interpreter
+        assert self.build and python
         module = self._stand_ins.loaders[self.spec.name].partition(".")[0]
-        call = f"call_packages({preludes.package_name(self.integration)}.{module}, {{}})"
-        if not (calling := trials.calling(self.integration, call, self.saved)):
-            return trials.Trial(None, "its integration cannot call a package alone")
-        python = self._build.answers.interpreter
-        return trials.run(self.sampler, sandbox, python, self.python_recipe(place) + calling)
+        call = f"call_packages(aot_{self.integration.name}.{module}, {{}})"
+        if not (calls := scripts.calling(self.integration, call, self.build.folder)):
+            raise CommandFailed("its integration cannot call a package alone")
+        source = self.python_recipe(place) + calls
+        return scripts.run(self.runner, self.shared.sandbox, python, source, self.options)
 
-    def why_recipe_fails(self, sandbox: Sandbox, place: Path) -> str | None:
+    def try_recipe(self, place: Path) -> None:
         """Run the whole program under the recipe, without coldwarm's hook."""
-        assert isinstance(self.job, CommandJob)
-        prelude = preludes.write(self.sampler, {self._stand_ins.after: self.python_recipe(place)})
-        path = preludes.search_path(self.sampler, sandbox, prelude)
-        argv = preludes.unhooked(self.job.command.argv, path)
-        alone = self.sampler.vary(Variant(self.job.variant, env={STRICT: "1"}, argv=argv))
-        sandbox.clear()
-        attempt = alone.warm(Filled(sandbox, self.cold), f"{self.spec.name}-recipe")
-        return attempt.wrong.detail if attempt.wrong else attempt.evidence.error
+        options = self.options_with({self._stand_ins.after: self.python_recipe(place)})
+        start = self.runner.start(
+            self.empty_state(), "recipe", dataclasses.replace(options, hooked=False)
+        )
+        if problem := start.wrong.detail if start.wrong else start.evidence.error:
+            raise CommandFailed(problem)
 
     def result(self) -> Result:
         result = super().result()

@@ -1,20 +1,26 @@
 """Large packages that a library imports if it finds them, and does not require."""
 
-import csv
+import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from importlib.metadata import distributions
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge.candidates import Candidate
-from coldwarm.judge.tuning import LEAST_GAIN_S
+from coldwarm.experiments.tuning.candidates import Candidate
+from coldwarm.experiments.tuning.decision import LEAST_GAIN_S
+from coldwarm.launch.versions import installed_in
 from coldwarm.plugin import Cure
 from coldwarm.protocol.events import Span
+from coldwarm.timeline.model import union_s
 from coldwarm.wording import listed
 
+PREFIX = "without-"
+RISK = "on other inputs, the library may need that package, or answer differently without it"
 LEAST_SHARE = 0.04  # of the start
 
 
@@ -24,19 +30,14 @@ class Installed:
     def __init__(self, folder: Path) -> None:
         self.owners: dict[str, set[str]] = defaultdict(set)  # by top-level module
         self._requires: dict[str, list[str]] = {}
-        for each in distributions(path=[str(folder)]):
-            try:
-                name = _canonical(each.name)
-                self._requires[name] = [
-                    _canonical(line) for line in each.requires or () if "extra" not in _marker(line)
-                ]
-                for row in filter(None, csv.reader((each.read_text("RECORD") or "").splitlines())):
-                    self.owners[row[0].partition("/")[0].partition(".")[0]].add(name)
-            except (OSError, ValueError, KeyError, TypeError, csv.Error):
-                continue  # damaged metadata, which the program itself did not need
+        for each, files in installed_in(folder):
+            name = canonicalize_name(each.name)
+            self._requires[name] = list(_required(each.requires or ()))
+            for file in files:
+                self.owners[file.partition("/")[0].partition(".")[0]].add(name)
 
     def is_optional(self, package: str, library: str, beside: Iterable[str] = ()) -> bool:
-        """Neither the library requires it, nor any of the packages `beside`."""
+        """Whether neither the library nor any of the packages `beside` it requires the package."""
         if not (self.owners[library] and self.owners[package]):
             return False
         required: set[str] = set()
@@ -53,7 +54,7 @@ class OptionalPackages:
         self._installed: dict[Path, Installed] = {}
 
     def offers(self, start: Evidence, start_s: float) -> Iterator[Candidate]:
-        """Whether the program uses a package shows only when it is started without."""
+        """Yield a cure for each costly package that a library imports and does not require."""
         firsts = [s for s in _imports(start) if s.origin and "." not in s.name and not s.users]
         # A framework's own optional parts are its back ends, without which it falls back quietly.
         frameworks = tuple(each.package for each in registry.frameworks().values())
@@ -66,7 +67,7 @@ class OptionalPackages:
                 continue
             installed = self._beside(Path(span.origin))
             if installed.is_optional(span.name, library):
-                # What it brought along, the library might now import by itself.
+                # The library might import this package's own imports instead, so those go too.
                 own = [each for each in _imports(start) if _package(each) == span.name]
                 brought = [
                     each.name
@@ -75,7 +76,8 @@ class OptionalPackages:
                     if each.name not in registry.packages()
                     if installed.is_optional(each.name, library, loaded)
                 ]
-                yield _candidate(library, list(dict.fromkeys([span.name, *brought])), cost_s)
+                packages = list(dict.fromkeys([span.name, *brought]))
+                yield _candidate(library, packages, cost_s, installed.owners[library])
 
     def _beside(self, origin: Path) -> Installed:
         folder = origin.parents[origin.name.startswith("__init__.")]
@@ -84,12 +86,13 @@ class OptionalPackages:
         return self._installed[folder]
 
 
-def _candidate(library: str, packages: list[str], cost_s: float) -> Candidate:
+def _candidate(library: str, packages: list[str], cost_s: float, owners: set[str]) -> Candidate:
     title = f"keep {library} from importing {listed(packages, 2)}"
     return Candidate(
-        Cure(f"without-{packages[0]}", title, changes_code=True),
+        Cure(PREFIX + packages[0], title, risk=RISK),
         cost_s,
-        hides={library: packages},
+        prelude=f"hide({ {library: packages}!a})",
+        packages=sorted(owners),
         measure=lambda start: _cost_s(start, packages[:1]),
     )
 
@@ -99,22 +102,18 @@ def _imports(start: Evidence) -> list[Span]:
     return [span for span in spans if span.pid not in start.helpers]
 
 
-def _cost_s(start: Evidence, packages: Iterable[str]) -> float:
-    """While any of their modules was being imported."""
-    names, total_s, reached = set(packages), 0.0, 0.0
-    for began, ended in sorted((s.began, s.t) for s in _imports(start) if _package(s) in names):
-        total_s += max(ended - max(began, reached), 0)
-        reached = max(reached, ended)
-    return total_s
+def _cost_s(start: Evidence, packages: list[str]) -> float:
+    """Return how long any module of these packages was being imported."""
+    return union_s((s.began, s.t) for s in _imports(start) if _package(s) in packages)
 
 
 def _package(span: Span) -> str:
     return span.name.partition(".")[0]
 
 
-def _canonical(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
-
-
-def _marker(requirement: str) -> str:
-    return requirement.partition(";")[2]
+def _required(lines: Iterable[str]) -> Iterator[str]:
+    """Yield the names of the requirements that belong to no extra."""
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement):
+            if "extra" not in str((requirement := Requirement(line)).marker):
+                yield canonicalize_name(requirement.name)

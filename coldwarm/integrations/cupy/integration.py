@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from coldwarm.plugin import Cache, Integration, Layer, Rule
+from coldwarm.plugin import Cache, Dependency, Integration, Layer, Rule
 
 KERNELS = Layer(
     "cupy",
@@ -24,4 +24,5 @@ INTEGRATION = Integration(
         ),
     ),
     probes={"cupy.cuda.compiler": "probe.watch"},
+    depends_on=(Dependency("package", "cupy-*"),),
 )

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from coldwarm.plugin import Cache, Integration, Layer, Rule
+from coldwarm.plugin import Cache, Dependency, Integration, Layer, Rule
 
 KERNELS = Layer("flashinfer")
 
@@ -32,4 +32,5 @@ INTEGRATION = Integration(
     pins={"COLDWARM_FLASHINFER_CUBINS": _cubins},
     probes={"flashinfer.jit.env": "probe.keep_downloads"},
     downloads=("~/.cache/flashinfer/cubins", "$FLASHINFER_CUBIN_DIR"),
+    depends_on=(Dependency("package", "flashinfer-*"),),
 )

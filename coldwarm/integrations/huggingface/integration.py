@@ -18,8 +18,9 @@ OFFLINE = Cure(
     share=1.5,  # the client and its certificates go too
     needs=Needs(
         f"${{HF_HUB_CACHE:-${{HUGGINGFACE_HUB_CACHE:-{HOME}/hub}}}}",
-        r"/(models--[^/]+/(?:blobs|snapshots|refs)/.+)$",
+        r"/(models--[^/]+/(?:blobs|snapshots|refs)/.+|blobs/.+)$",  # newer clients share blobs
     ),
+    risk="any later download fails, and a model that changed on the Hub is not fetched",
 )
 
 INTEGRATION = Integration(

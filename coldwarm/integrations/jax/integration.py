@@ -7,6 +7,7 @@ from coldwarm.integrations.jax.timers import TIMERS
 from coldwarm.plugin import (
     Cache,
     Cause,
+    Dependency,
     Framework,
     Integration,
     KeyRule,
@@ -134,4 +135,11 @@ INTEGRATION = Integration(
     causes=CAUSES,
     cures=CURES,
     advice={"compiled-again": "JAX_EXPLAIN_CACHE_MISSES=1 names it."},
+    depends_on=(
+        Dependency("package", "jaxlib"),
+        Dependency("package", "jax-cuda*"),
+        Dependency("variable", "XLA_FLAGS", in_key=True),
+        Dependency("variable", "JAX_ENABLE_X64", in_key=True),
+        Dependency("variable", "JAX_PLATFORMS", in_key=True),
+    ),
 )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from coldwarm.plugin import Cache, Cause, Integration, KeyRule, Layer, Rule
+from coldwarm.plugin import Cache, Cause, Dependency, Integration, KeyRule, Layer, Rule
 
 CAUSES = {
     "uncached": Cause(
@@ -62,4 +62,12 @@ INTEGRATION = Integration(
     },
     compiler_switches={"NUMBA_DISABLE_JIT": ("1",)},
     causes=CAUSES,
+    depends_on=(
+        Dependency("package", "llvmlite"),
+        Dependency("variable", "NUMBA_BOUNDSCHECK"),
+        Dependency("variable", "NUMBA_OPT"),
+        Dependency("variable", "NUMBA_CPU_NAME", in_key=True),
+        Dependency("variable", "NUMBA_CPU_FEATURES", in_key=True),
+        Dependency("cpu model", in_key=True),
+    ),
 )

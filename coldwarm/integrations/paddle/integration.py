@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.plugin import Cache, Cause, Framework, Integration, Layer, Rule
+from coldwarm.plugin import Cache, Cause, Dependency, Framework, Integration, Layer, Rule
 
 # A warm start reads these beside an entry's library, and aborts if one is missing.
 ENTRY_FILES = ("cinn_cache.meta", "cinn_cuda_kernel.meta", "cinn_cuda_kernel.fatbin")
@@ -93,4 +93,5 @@ INTEGRATION = Integration(
     downloads=tuple(f"~/.cache/paddle/{name}" for name in ("hub", "dataset", "hapi")),
     causes={"too-old": TOO_OLD},
     diagnose=_diagnose,
+    depends_on=(Dependency("package", "paddlepaddle*"),),
 )

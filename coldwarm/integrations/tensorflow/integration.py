@@ -6,7 +6,7 @@ each cluster that it compiles or fails, and it reads an entry only to load it or
 
 from pathlib import Path
 
-from coldwarm.plugin import Cache, Cause, Flag, Framework, Integration, Layer, Rule
+from coldwarm.plugin import Cache, Cause, Dependency, Flag, Framework, Integration, Layer, Rule
 
 FOLDER = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_directory")
 READ_ONLY = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_read_only")
@@ -42,4 +42,5 @@ INTEGRATION = Integration(
     probes={"tensorflow.python.eager.polymorphic_function.tracing_compilation": "probe.watch"},
     downloads=("~/tensorflow_datasets", "$TFDS_DATA_DIR"),
     sharing={"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
+    depends_on=(Dependency("package", "tensorflow-*pu"),),
 )

@@ -7,7 +7,7 @@ from coldwarm.integrations.torch.causes import CAUSES
 from coldwarm.integrations.torch.cures import CURES
 from coldwarm.integrations.torch.routes import ROUTES, STAND_INS
 from coldwarm.integrations.torch.timers import TIMERS
-from coldwarm.plugin import Framework, Integration
+from coldwarm.plugin import Dependency, Framework, Integration
 
 TRIED = ("2.6.", "2.11.", "2.13.", "2.14.", "2.16.")
 
@@ -55,4 +55,14 @@ INTEGRATION = Integration(
     },
     findings=(findings.recompiled, findings.recompile_limit, findings.graph_breaks),
     diagnose=findings.stale_lock,
+    depends_on=(
+        Dependency("package", "*triton"),
+        Dependency("variable", "ATEN_CPU_CAPABILITY"),
+        Dependency("variable", "TORCHINDUCTOR_CPP_MARCH"),
+        Dependency("variable", "TORCH_CUDA_ARCH_LIST"),
+        Dependency("variable", "CXX", in_key=True),
+        Dependency("variable", "MKL_NUM_THREADS", in_key=True),
+        Dependency("variable", "TORCH_COMPILE_CACHE_KEY_TAG", in_key=True),
+        Dependency("threads", in_key=True),
+    ),
 )

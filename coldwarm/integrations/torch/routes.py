@@ -3,6 +3,7 @@
 import re
 
 from coldwarm.evidence.model import Evidence
+from coldwarm.integrations.torch import redis_server
 from coldwarm.integrations.torch.caches import DYNAMO
 from coldwarm.plugin import Route, StandIns
 
@@ -56,10 +57,7 @@ ROUTES = (
             f"TORCHINDUCTOR_{layer}_REMOTE_CACHE": "1"
             for layer in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE")
         },
-        # A release that does not know the URL must not fall back to the default port.
-        remote={
-            f"TORCHINDUCTOR_REDIS_{key.upper()}": f"{{{key}}}" for key in ("url", "host", "port")
-        },
+        service=redis_server.service,
         if_rebuilt="The server holds graphs, but not what torch builds round them: C++ kernels, "
         "headers, CPU tests and Triton's helpers. The route `everything` does.",
     ),

@@ -1,4 +1,4 @@
-"""What this kernel and container allow. Each answer comes from doing it: None, or why not."""
+"""What this kernel allows. Each function tries it, and returns None or the reason for failure."""
 
 import functools
 import json
@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from coldwarm.evidence.accesses import Place
 from coldwarm.launch.outside import prefixes
@@ -18,27 +17,6 @@ NAMESPACE_CURES = (
     "An ordinary user needs user namespaces, which Docker's default profile, AppArmor or "
     "the setting user.max_user_namespaces can forbid",
 )
-
-
-class Abilities(NamedTuple):
-    """For each, None if it works, and otherwise the reason."""
-
-    trace: str | None
-    hide: str | None
-    cover_folders: str | None
-    cover_entries: str | None
-
-
-def abilities() -> Abilities:
-    """All of them, for `doctor`."""
-    folder = _new_folder()
-    try:
-        (folder / "shared").mkdir()
-        whole, entry = Place(f"{folder}/whole"), Place(f"{folder}/shared", ("entry",))
-        covers = why_not_covered([whole]), why_not_covered([entry])
-        return Abilities(why_not_traced(), why_not_hidden(), *covers)
-    finally:
-        remove(folder)
 
 
 @functools.cache
@@ -59,23 +37,17 @@ def why_not_traced() -> str | None:
 def why_not_hidden() -> str | None:
     folder = _new_folder()
     try:
-        return _with_cure(_refusal(prefixes.on_trial([], [folder])))
+        return _with_cure(_refusal(prefixes.on_trial([], folder)))
     finally:
         remove(folder)
 
 
-def why_not_covered(places: Iterable[Place]) -> str | None:
-    """For these very places, since it depends on their file systems and on mounts below them."""
+def why_not_covered(places: Iterable[Place] = ()) -> str | None:
+    """Try to cover these places, or a folder of our own if none is given."""
     folder = _new_folder()
     try:
-        stores = {place: folder / place.name for place in places}
-        reason = _refusal(prefixes.covered(stores, [folder]))
-        if reason and "mounting overlay" in reason:
-            return (
-                f"{reason}. That needs TMPDIR on a local file system that is no overlay itself, "
-                "and for an ordinary user Linux 5.11 and a folder with no mount below it"
-            )
-        return _with_cure(reason)
+        private = dict.fromkeys(places or [Place(f"{folder}/cache")], folder)
+        return _with_cure(_refusal(prefixes.covered(private)))
     finally:
         remove(folder)
 

@@ -4,12 +4,17 @@ import contextlib
 import os
 import sqlite3
 import urllib.parse
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from coldwarm.evidence.accesses import Content
 
 # ELF, an archive of objects, a CUDA fat binary, LLVM bitcode, SPIR-V, WebAssembly.
 CODE = (b"\x7fELF", b"!<arch>\n", b"\x50\xed\x55\xba", b"BC\xc0\xde", b"\x03\x02\x23\x07", b"\0asm")
 
 
-def content_of(path: str) -> str:
+def content_of(path: str) -> "Content":
+    """Tell what a file holds, by its first bytes."""
     try:
         head = _head(path)
     except OSError:
@@ -20,8 +25,7 @@ def content_of(path: str) -> str:
         return "code"
     if head.startswith(b"SQLite format 3\0"):
         return "database"
-    controls = any(byte < 9 or 13 < byte < 27 for byte in head)
-    return "binary" if controls or "\ufffd" in head.decode(errors="replace")[:-1] else "text"
+    return "binary" if any(byte < 9 or 13 < byte < 27 for byte in head) else "text"
 
 
 def _head(path: str) -> bytes:

@@ -24,10 +24,6 @@ def syscall(what: str, *arguments: int | bytes) -> int:
     return checked(libc.syscall(*words), what)
 
 
-def is_root() -> bool:
-    return os.geteuid() == 0
-
-
 def unshare(also: int = 0) -> None:
     """Enter a mount namespace. Root gets no user namespace, where it would lose its rights.
 
@@ -35,12 +31,15 @@ def unshare(also: int = 0) -> None:
     """
     user, group = os.geteuid(), os.getegid()
     flags = CLONE_NEWNS | also | (CLONE_NEWUSER if user else 0)
-    checked(libc.unshare(flags), "making a user namespace" if user else "making a mount namespace")
-    if user:
-        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-        for name, text in maps.items():
+    what = "making a user namespace" if user else "making a mount namespace"
+    checked(libc.unshare(flags), what)
+    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    try:
+        for name, text in maps.items() if user else ():
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(text)
+    except OSError as error:  # AppArmor on Ubuntu 24.04 allows the call, and refuses these writes
+        raise OSError(error.errno, f"{what} failed ({error.strerror})") from None
     mount("none", "/", "", MS_REC | MS_SLAVE)  # mounts still come in, and none goes out
 
 
@@ -70,9 +69,9 @@ def handle(path: str) -> str:
     return f"/proc/self/fd/{os.open(path, os.O_PATH)}"
 
 
-def overlay(target: str, lower: list[str], upper: str, work: str) -> None:
-    """The layers are handles. Only root may have a folder of a lower layer renamed."""
-    options = f"lowerdir={':'.join(lower)},upperdir={upper},workdir={work},index=off,metacopy=off"
+def overlay(target: str, lower: str, upper: str, work: str) -> None:
+    """Mount an overlay of these handles. Only root can rename a folder of the lower layer."""
+    options = f"lowerdir={lower},upperdir={upper},workdir={work},index=off,metacopy=off"
     mount("overlay", target, "overlay", 0, f"{options},{_overlay_mode()}")
 
 
@@ -80,11 +79,6 @@ def _overlay_mode() -> str:
     with open("/proc/self/uid_map") as file:
         owns_every_id = file.read().split()[2] == str(2**32 - 1)
     return "redirect_dir=on" if owns_every_id else "userxattr"
-
-
-def whiteout(path: str) -> None:
-    """In an overlay, this hides the name in the layers below."""
-    os.mknod(path, 0o020000, 0)
 
 
 def mount_points() -> list[str]:

@@ -1,33 +1,20 @@
-"""The words that go in front of the supervisor. Where several do: trial, cover, trace."""
+"""The words that go in front of the supervisor, in the order trial, cover, trace."""
 
-import hashlib
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 
-from coldwarm.errors import BadInput, ColdwarmError
-from coldwarm.evidence.accesses import Place, Trace, within
+from coldwarm.errors import ColdwarmError
+from coldwarm.evidence.accesses import Place, Trace
 
 PACKAGE_PARENT = str(Path(__file__).parents[3])
 LAUNCHER = (
     "import sys; sys.path.append(sys.argv[1]); from coldwarm.launch.outside.{} import main; main()"
-)
-SYSTEM = (
-    "/bin",
-    "/dev",
-    "/etc",
-    "/lib",
-    "/lib64",
-    "/proc",
-    "/sbin",
-    "/sys",
-    "/usr/bin",
-    "/usr/lib",
 )
 
 
@@ -53,73 +40,24 @@ def read_trace(output: Path) -> Trace:
         raise ColdwarmError(f"The trace of a start is missing or cut short: {error}.") from None
 
 
-def on_trial(
-    hidden: Iterable[Place], own: Sequence[str | Path], writable: Iterable[str] = ()
-) -> list[str]:
-    """No network, `hidden` is gone, and only writes in the folders `own` last.
+def on_trial(hidden: Iterable[Place], own: Path, writable: Iterable[str] = ()) -> list[str]:
+    """The start has no network, finds nothing at `hidden`, and keeps only what it writes in `own`.
 
-    The first of `own` is the run's folder. `writable` are folders that the start is known to write.
+    `own` is the run's folder, and `writable` are folders that the start is known to write to.
     """
     places = list(hidden)
     usual = [os.getcwd(), os.path.expanduser("~"), "/tmp", "/var/tmp"]
     return _prefix(
         "trial",
-        stage=tempfile.mkdtemp(prefix="trial-", dir=os.path.realpath(own[0])),
-        hidden=[(place.folder, place.entries) for place in places],
-        own=_real(own),
-        writable=_real([*usual, *writable, *(place.folder for place in places)]),
+        stage=tempfile.mkdtemp(prefix="trial-", dir=os.path.realpath(own)),
+        emptied=[place.path for place in places if place.stays_as_folder],
+        removed=[place.path for place in places if not place.stays_as_folder],
+        own=_real([own]),
+        writable=_real([*usual, *writable, *(os.path.dirname(place.path) for place in places)]),
     )
 
 
-def covered(
-    stores: Mapping[Place, Path], own: Sequence[str | Path], *, bound_by_permissions: bool = False
-) -> list[str]:
-    """The start finds at each place the files of its store, which is a folder of the sandbox.
-
-    The first of `own` is the run's folder, on the stores' file system. With `bound_by_permissions`
-    root loses its right to ignore permissions after the mounts, which need it.
-    """
-    if not stores:
-        return []
-    covers = [
-        (place.folder, place.entries, os.path.realpath(store))
-        for place, store in sorted(stores.items())
-    ]
-    key = hashlib.sha256(json.dumps(covers).encode()).hexdigest()[:16]
-    home = os.path.expanduser("~")
-    return _prefix(
-        "cover",
-        covers=covers,
-        session=f"{os.path.realpath(own[0])}/cover-{key}",
-        own=_real(own),
-        homes=_real([home, os.environ.get("XDG_CACHE_HOME") or f"{home}/.cache"]),
-        bound=bound_by_permissions,
-    )
-
-
-def named_place(path: str, needed: Iterable[str | Path]) -> Place:
-    """What `--cache-dir PATH` covers. `needed` are the program, its inputs and the run's folder."""
-    if not path:
-        raise BadInput("--cache-dir needs a path.")
-    real = os.path.realpath(os.path.expanduser(path))
-    holds = {
-        "the working folder": [os.getcwd()],
-        "your home folder": [os.path.expanduser("~")],
-        "coldwarm itself": [PACKAGE_PARENT, sys.executable, sys.prefix, sys.base_prefix],
-        "system files": list(SYSTEM),
-        **{str(file): [str(file)] for file in needed},
-    }
-    for what, paths in holds.items():
-        if any(within(inner, real) for inner in _real(paths)):
-            raise BadInput(
-                f"--cache-dir {path} would hide {what} from the start. "
-                "Name the cache's own folder, or its file."
-            )
-    if os.path.isfile(real):
-        return Place(os.path.dirname(real), (os.path.basename(real),))
-    nearest = next(str(p) for p in (Path(real), *Path(real).parents) if os.path.exists(p))
-    if not os.path.isdir(nearest):
-        raise BadInput(f"--cache-dir {path}: {nearest} is not a folder.")
-    if nearest != real and not os.access(nearest, os.W_OK):
-        raise BadInput(f"--cache-dir {path} does not exist, and {nearest} cannot be written.")
-    return Place(real)
+def covered(private: Mapping[Place, Path]) -> list[str]:
+    """The start finds each private folder at the path of its place."""
+    covers = {place.path: os.path.realpath(folder) for place, folder in private.items()}
+    return _prefix("cover", covers=covers) if covers else []

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
-import select
+import signal
 import socket
 import stat
 import struct
@@ -12,7 +12,7 @@ import sys
 import time
 from typing import Any
 
-from . import seccomp, wrapper
+from . import ptrace, wrapper
 from .contents import content_of, has_rows
 from .kernel import AT_FDCWD
 
@@ -36,13 +36,15 @@ PATHS: dict[str, tuple[tuple[int | None, int, str], ...]] = {
     "execve": ((None, 0, "execute"),),
     "execveat": ((0, 1, "execute"),),
 }
-WRITES = ("update", "write", "rename")
+WRITES = ("update", "write", "append", "rename")
 PAGE = 4096
 
 
 def open_action(flags: int) -> str:
     if flags & os.O_PATH:
         return "look"
+    if flags & os.O_APPEND:
+        return "append"
     if flags & (os.O_WRONLY | os.O_TRUNC) and not flags & os.O_DIRECTORY:
         return "write"
     return "update" if flags & os.O_RDWR and not flags & os.O_DIRECTORY else "read"
@@ -80,21 +82,19 @@ class Recorder:
     def __init__(self) -> None:
         self.accesses: dict[tuple[int, str, str], tuple[float, bool]] = {}
         self.before: dict[str, tuple[int, int] | None] = {}  # each path, when first opened to write
-        self.execs: list[dict[str, Any]] = []
+        self.execs: list[tuple[float, int, str, list[str]]] = []
         self.connects: list[tuple[float, int]] = []
         self.parents: dict[int, int] = {}
         self.blind: str | None = None
-        self._running: dict[int, dict[str, Any]] = {}
         self._pids: dict[int, int] = {}
         self._real_folders: dict[str, str] = {}
 
+    def see_end(self, thread: int) -> None:
+        self._pids.pop(thread, None)
+
     def see(self, thread: int, call: str, arguments: list[int]) -> None:
-        """Called while the kernel holds the call, so files are still as the call finds them."""
+        """Record a call. Its thread is stopped, so files are still as the call will find them."""
         now, pid = time.monotonic(), self._pid_of(thread)
-        if call == "exit_group":
-            self._running.pop(pid, {})["ended"] = now
-            self._pids.pop(thread)
-            return
         memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
         try:
             if call == "connect":
@@ -118,7 +118,7 @@ class Recorder:
                         continue
                     path = path.replace("/proc/self/", f"/proc/{pid}/")
                 if (found := self._note(now, pid, action, path)) and action == "execute":
-                    self._note_exec(now, pid, found, read_words(memory, arguments[at + 1]))
+                    self.execs.append((now, pid, found, read_words(memory, arguments[at + 1])[:1]))
         finally:
             os.close(memory)
             if call.startswith(("symlink", "rename")):
@@ -144,7 +144,7 @@ class Recorder:
         return self._real_folders[folder]
 
     def _note(self, now: float, pid: int, action: str, path: str) -> str | None:
-        """Returns the real path, if it exists."""
+        """Record one access, and return the real path if it exists."""
         folder, _, name = path.rpartition("/")
         if name in ("", ".", ".."):
             path = self._real_folder(path)
@@ -160,18 +160,6 @@ class Recorder:
             self.before.setdefault(path, None if action == "rename" else stamp(info))
         self.accesses.setdefault((pid, action, path), (now, info is not None))
         return path if info else None
-
-    def _note_exec(self, now: float, pid: int, program: str, argv: list[str]) -> None:
-        self._running.pop(pid, {})["ended"] = now
-        cwd = os.readlink(f"/proc/{pid}/cwd")
-        self._running[pid] = {
-            "pid": pid,
-            "program": program,
-            "argv": argv,
-            "cwd": cwd,
-            "began": now,
-        }
-        self.execs.append(self._running[pid])
 
     def trace(self, sandbox: list[str]) -> dict[str, Any]:
         for (pid, action, path), (t, _) in list(self.accesses.items()):
@@ -203,44 +191,37 @@ class Recorder:
         }
 
 
-def listen(listener: seccomp.Listener, supervisor: int, recorder: Recorder) -> None:
-    ended = os.pidfd_open(supervisor)
-    waiting = select.poll()
-    waiting.register(listener.descriptor, select.POLLIN)
-    waiting.register(ended, select.POLLIN)
-    while waiting.poll() == [(listener.descriptor, select.POLLIN)]:
-        if not (held := listener.receive()):
-            continue
-        key, thread, call, arguments = held
+def record(supervisor: int, recorder: Recorder) -> None:
+    for thread, call, arguments in ptrace.stops(supervisor):
         try:
-            if thread != supervisor:
+            if call is None:
+                recorder.see_end(thread)
+            elif thread != supervisor:
                 recorder.see(thread, call, arguments)
         except PermissionError:
             recorder.blind = "the kernel does not let coldwarm read the memory of a process"
         except (OSError, OverflowError, struct.error):
-            pass  # its thread was killed, or the call is about to fail for a bad argument
-        finally:
-            listener.release(key)
+            pass  # the thread was killed, or the call is about to fail for a bad argument
 
 
 def main() -> None:
     plan, command = wrapper.arguments()
-    ours, theirs = socket.socketpair()
+    attached, says_attached = os.pipe()
 
     def set_up() -> None:
-        try:
-            socket.send_fds(theirs, [b"."], [seccomp.install()])
-        finally:
-            theirs.close()
+        os.close(says_attached)
+        os.read(attached, 1)
+        ptrace.install_filter()
 
     supervisor = wrapper.spawn(command, set_up)
-    theirs.close()
+    try:
+        ptrace.attach(supervisor)
+    except OSError as error:
+        os.kill(supervisor, signal.SIGKILL)
+        wrapper.refuse(error)
+    os.close(says_attached)
     recorder = Recorder()
-    descriptors = socket.recv_fds(ours, 1, 1)[1]
-    if not descriptors:
-        sys.exit(wrapper.wait(supervisor))
-    listen(seccomp.Listener(descriptors[0]), supervisor, recorder)
-    os.close(descriptors[0])
+    record(supervisor, recorder)
     code = wrapper.wait(supervisor)
     # The parent was interrupted and the folder is gone, or it will find the disk full by itself.
     with contextlib.suppress(OSError), open(plan["output"], "w") as file:

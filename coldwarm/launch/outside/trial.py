@@ -1,6 +1,6 @@
 """Run the supervisor in a throwaway copy of the machine's files, with no network but loopback.
 
-Every folder is an overlay whose upper layer is in memory. The kernel gives an ordinary user no
+Every folder is an overlay whose upper layer is thrown away. The kernel gives an ordinary user no
 overlay of a folder with mounts below it, so such folders are rebuilt around their subfolders.
 """
 
@@ -13,9 +13,7 @@ import stat
 import struct
 from typing import Any
 
-from coldwarm.protocol.entries import family
-
-from . import kernel, seccomp, wrapper
+from . import kernel, ptrace, wrapper
 
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 LARGEST_COPY = 16 << 20  # beside a mount point; other files there are read-only
@@ -23,6 +21,8 @@ SIOCSIFFLAGS, IFF_UP, MNT_DETACH, UMOUNT_NOFOLLOW = 0x8914, 1, 2, 8
 
 
 class Copy:
+    """The throwaway root folder, which is put together under `stage`."""
+
     def __init__(self, plan: dict[str, Any]) -> None:
         self.stage: str = plan["stage"]
         self.root = f"{self.stage}/root"
@@ -64,7 +64,7 @@ class Copy:
                         take_rights(folder + inner, upper + inner)
         layers = [kernel.handle(path) for path in (folder, upper, work)]
         try:
-            kernel.overlay(self.root + folder, layers[:1], *layers[1:])
+            kernel.overlay(self.root + folder, *layers)
         finally:
             for layer in layers:
                 os.close(int(os.path.basename(layer)))
@@ -102,22 +102,25 @@ def take_rights(source: str, target: str) -> None:
         os.chown(target, info.st_uid, info.st_gid)
 
 
-def hide(copy: Copy, folder: str, entries: list[str]) -> None:
-    """By way of the copy, so the real files stay."""
-    target = copy.root + os.path.realpath(folder)
-    if not os.path.isdir(target):
-        return
-    if not entries:
-        kernel.bind(copy.new_folder(), target)
-        return
-    families = set(map(family, entries))
-    for path in (f"{target}/{name}" for name in os.listdir(target) if family(name) in families):
-        # In a rebuilt folder it is a mount. Elsewhere this fails, and no matter.
-        kernel.libc.umount2(os.fsencode(path), MNT_DETACH | UMOUNT_NOFOLLOW)
-        if os.path.isdir(path) and not os.path.islink(path):
-            shutil.rmtree(path)
-        else:
-            os.unlink(path)
+def remove(path: str) -> None:
+    """Remove a file or folder from the copy."""
+    # In a rebuilt folder the path is a mount point. Elsewhere this call fails, which does no harm.
+    kernel.libc.umount2(os.fsencode(path), MNT_DETACH | UMOUNT_NOFOLLOW)
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def mount_stage(stage: str) -> None:
+    """Keep the upper layers in memory, or on disk where tmpfs lacks what an overlay needs."""
+    kernel.mount("tmpfs", stage, "tmpfs")
+    try:
+        os.setxattr(stage, "user.coldwarm", b"")  # tmpfs has these attributes from Linux 6.6
+    except OSError:
+        if os.geteuid():  # root's overlays use trusted.* attributes, which tmpfs always has
+            kernel.checked(kernel.libc.umount2(os.fsencode(stage), MNT_DETACH), "unmounting")
+            os.setxattr(stage, "user.coldwarm", b"")
 
 
 def set_up(plan: dict[str, Any]) -> None:
@@ -127,18 +130,20 @@ def set_up(plan: dict[str, Any]) -> None:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     copy = Copy(plan)
     kept = {path: kernel.handle(path) for path in plan["own"] if os.path.isdir(path)}
-    kernel.mount("tmpfs", copy.stage, "tmpfs")
+    mount_stage(copy.stage)
     os.mkdir(copy.root)
     kernel.mount("tmpfs", copy.root, "tmpfs")
     copy.add("/")
     if os.path.isdir("/dev/shm") and not os.path.islink("/dev/shm"):
         copy.add("/dev/shm")
-    for folder, entries in plan["hidden"]:
-        hide(copy, folder, entries)
+    for folder in filter(os.path.isdir, plan["emptied"]):
+        kernel.bind(copy.new_folder(), copy.root + folder)
+    for path in plan["removed"]:
+        remove(copy.root + os.path.realpath(path))
     for path, source in kept.items():
         kernel.bind(source, copy.root + path)
     os.chdir(copy.root)
-    kernel.syscall("changing the root folder", seccomp.machine().pivot_root, b".", b".")
+    kernel.syscall("changing the root folder", ptrace.architecture().pivot_root, b".", b".")
     kernel.checked(kernel.libc.umount2(b".", MNT_DETACH), "leaving the real files")
     os.chdir(cwd)
 

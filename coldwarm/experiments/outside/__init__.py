@@ -1,0 +1,1 @@
+"""Caches outside the sandbox: how they are found, and which of them may be covered."""

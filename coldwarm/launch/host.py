@@ -1,0 +1,62 @@
+"""Where starts run. Code above `launch` learns about that place only from a `Host`."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from coldwarm.evidence.accesses import Place
+from coldwarm.launch import ending, machine
+from coldwarm.launch.outside import abilities
+from coldwarm.launch.plan import StartPlan
+from coldwarm.launch.process import Process
+from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.start import Launch, Running
+from coldwarm.launch.workspace import Workspace
+from coldwarm.results.model import Machine
+
+
+class Host:
+    """The machine that coldwarm itself runs on. Any other place for starts is a subclass."""
+
+    def __init__(self) -> None:
+        self.environ: Mapping[str, str] = dict(os.environ)  # what a start inherits
+        self.cwd, self.cores = os.getcwd(), len(os.sched_getaffinity(0))
+        self.home = os.path.realpath(os.path.expanduser("~"))
+
+    def resolve(self, path: str) -> str:
+        """Return the absolute path, without links, that a start would mean by `path`."""
+        if path == "~" or path.startswith("~/"):
+            path = self.home + path[1:]
+        return os.path.realpath(os.path.join(self.cwd, path))
+
+    def which(self, program: str, search_path: str | None = None) -> str | None:
+        return shutil.which(program, path=search_path or self.environ.get("PATH"))
+
+    def describe(self) -> Machine:
+        return machine.describe()
+
+    def launch(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> Running:
+        """Begin one start, and return without waiting for it."""
+        return Launch(workspace, sandbox, plan)
+
+    def run(self, argv: Sequence[str], env: Mapping[str, str], log: Path, timeout: float) -> str:
+        """Run an untimed helper command, and return its output or raise `CommandFailed`.
+
+        The output is kept in the files `log`.stdout and `log`.stderr.
+        """
+        with Process(argv, env, log=log, timeout=timeout) as process:
+            ending.raise_if_failed(process.wait(), timeout)
+        return os.fsdecode(Path(f"{log}.stdout").read_bytes())
+
+    def why_not_traced(self) -> str | None:
+        """Return why a start's use of files cannot be traced here, or None if it can."""
+        return abilities.why_not_traced()
+
+    def why_no_trials(self) -> str | None:
+        """Return why no start can run on a throwaway copy of the files, or None if one can."""
+        return abilities.why_not_hidden()
+
+    def why_not_covered(self, places: Iterable[Place] = ()) -> str | None:
+        """Return why private folders cannot be mounted on these caches, or None if they can."""
+        return abilities.why_not_covered(places)
