@@ -95,7 +95,8 @@ def record(name):
 
     class Recorded(Launch):
         def wait(self):
-            evidence = super().wait()
+            # A slow disk would have starts taken again, which a replay could not follow.
+            evidence = dataclasses.replace(super().wait(), disk_read_bytes=0)
             spans = [s for s in evidence.spans if s.t - s.began >= SHORTEST_KEPT_SPAN_S]
             if self._plan.label not in ("traced", "traced-cold", "trial"):
                 recording[self._plan.label].append(dataclasses.replace(evidence, spans=(*spans,)))

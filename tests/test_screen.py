@@ -16,11 +16,12 @@ from coldwarm.results.findings import Code, Finding
 from coldwarm.results.model import Result
 
 COUNTING = """
-import os, pathlib, fakec
+import os, pathlib, time, fakec
 with open(os.environ["STARTS"], "a") as starts:
     starts.write("warm\\n" if os.listdir(os.environ["FAKE_CACHE"]) else "cold\\n")
 if download := os.environ.get("DOWNLOAD"):
     if not os.path.exists(download):
+        time.sleep(float(os.environ["DOWNLOAD_S"]))
         pathlib.Path(download).write_text("weights")
     pathlib.Path(download).read_text()
 fakec.build("kernel")
@@ -91,10 +92,10 @@ def test_the_printed_command_cures_the_miss_and_show_prints_it_again(cli):
 
 
 @pytest.mark.parametrize(("download", "colds"), [(None, 1), ("model.safetensors", 2)])
-def test_a_cold_start_is_repeated_only_if_it_was_a_first_run(cli, download, colds):
+def test_a_cold_start_is_repeated_only_if_it_lost_time_to_a_first_run(cli, download, colds):
     if reason := why_not_traced():
         pytest.skip(reason)
-    env = {"STARTS": cli.write("starts.log", ""), "DOWNLOAD": download}
+    env = {"STARTS": cli.write("starts.log", ""), "DOWNLOAD": download, "DOWNLOAD_S": "1"}
     outcome = cli("exec", "--runs=1", "--", "python", cli.write("app.py", COUNTING), env=env)
     starts = env["STARTS"].read_text().split()
     assert outcome.result["verdict"] == "hit" and len(outcome.result["samples"]) == 1

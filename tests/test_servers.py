@@ -9,7 +9,7 @@ from supervised import free_port
 from test_timeline_results import assert_perfettos_rules
 
 from coldwarm.experiments.drills import catalogue
-from coldwarm.launch.outside.abilities import abilities
+from coldwarm.launch.outside.abilities import why_not_hidden, why_not_traced
 
 # It listens at once, and compiles on its first request.
 SERVER = """
@@ -119,12 +119,12 @@ def test_rehearse_takes_the_same_options(cli):
     assert all(result["warm"]["first_response_s"] for result in outcome.run["results"])
 
 
-@pytest.mark.skipif(any(abilities()), reason="needs tracing and mount namespaces")
+@pytest.mark.skipif(bool(why_not_traced() or why_not_hidden()), reason="needs tracing and mount namespaces")
 def test_a_server_is_reached_in_a_trial_which_has_a_network_of_its_own(cli):
-    plan = cli.write("engine.plan", "theirs")
+    plan = cli.write("xdg/engines/engine.plan", "theirs")
     os.utime(plan, (1e9, 1e9))
-    result = serve(cli, "--no-steady", env={"PLAN": plan}).result
-    assert (result["verdict"], result["outside"]["covered"]) == ("hit", [str(plan)])
+    result = serve(cli, "--no-steady", env={"PLAN": plan, "XDG_CACHE_HOME": plan.parents[1]}).result
+    assert (result["verdict"], result["outside"]["covered"]) == ("hit", [str(plan.parent)])
     assert plan.read_text() == "theirs"
 
 

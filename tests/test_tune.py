@@ -392,8 +392,10 @@ def test_missing_bytecode_is_shipped_without_a_start_to_fill_it(cli):
     def compiled(folder):
         """The modules that a start compiles, and the file that its code says it is from."""
         program = (
-            "import sys; seen = []; sys.addaudithook(lambda e, a: e == 'compile' and seen.append(a[1]))"
-            "\nimport large, csv; print([s for s in seen if s[0] != '<'], large.f1.__code__.co_filename, large.f1([1][:0]))"
+            "import sys; seen = []\n"
+            "sys.addaudithook(lambda e, a: e == 'compile' and seen.append(a[1]))"
+            "\nimport large, csv; print([s for s in seen if s[0] != '<'], "
+            "large.f1.__code__.co_filename, large.f1([1][:0]))"
         )
         words = "out/run", "python", "-c", program
         return new_container(cli, cli.folder, *words, PYTHONPATH=str(folder)).stdout

@@ -20,7 +20,7 @@ from coldwarm.settings import Settings
 
 
 class Subject:
-    """Checks the arguments that say what is measured, and takes a command's options out of `more`."""
+    """Check the arguments that say what is measured, and take a command's options from `more`."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Subject:
         self._commands: Sequence[Job] = ()
 
     def recording(self, settings: Settings, listener: Listener, *inputs: Path) -> Recording:
-        """Begin the run. `inputs` are further files that it reads, and that no output may replace."""
+        """Begin the run. `inputs` are further files that it reads, so no output may go there."""
         host, words = Host(), self.words
         programs = (
             w for before, w in zip([SEPARATOR, *words], words, strict=False) if before == SEPARATOR

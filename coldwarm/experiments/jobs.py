@@ -88,7 +88,7 @@ class Job:
     def changes(
         self, sandbox: Sandbox, settings: Settings, inherited: Mapping[str, str], last: Values
     ) -> environment.Changes:
-        """Return the changes to the environment. The user's outrank ours, and `last` outranks both."""
+        """Return the environment's changes. The user's outrank ours, and `last` outranks both."""
         asked = {k: environment.fill(v, sandbox) for k, v in self.asked_env(settings).items()}
         ours = {**environment.moves(sandbox, inherited), **self.own_env(sandbox, inherited), **last}
         return environment.changes(

@@ -35,7 +35,7 @@ def prepare(session: Session, arms: Sequence[Arm], sandbox: Sandbox | None = Non
         else:
             arm.runner.say("first process (untimed)")
             with nullcontext(sandbox) if sandbox else arm.runner.sandbox("first") as place:
-                first = known.outside.first_start(place)
+                first = known.outside.first_start(place, job)
         known.first = first
         known.learn(first)
         arm.builder.note("untimed first", first)

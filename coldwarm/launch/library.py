@@ -39,7 +39,7 @@ def install(folder: Path) -> None:
 
 
 def write_prelude(folder: Path, calls: str) -> None:
-    """Make `folder` one that runs these calls of `coldwarm.hook.prelude` when it is on PYTHONPATH."""
+    """Fill `folder`, so that a Python with it on PYTHONPATH makes these calls of the prelude."""
     _write_sitecustomize(folder, f"{_hook_source('prelude')}\n\n{calls}\n")
 
 

@@ -136,7 +136,8 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
             words.append("The gains do not add up to that, since each is from starts of its own.")
     if helped and tuned.verdict:
         words.append(
-            f"The verdict of a start from {'the saved folder' if tuning.from_saved else 'the search'} is {tuned.verdict}."
+            f"The verdict of a start from the {'saved folder' if tuning.from_saved else 'search'} "
+            f"is {tuned.verdict}."
         )
     if tuning.search_s:
         words.append(f"The search took {seconds(tuning.search_s)}.")

@@ -39,7 +39,7 @@ class DrillContext:
     def restored(
         self, *, moved: bool = False, keep: Sequence[str] | None = None, cut: Sequence[File] = ()
     ) -> Iterator[CacheState]:
-        """Put the cache back: at another path, or only the folders in `keep`, or with files `cut`."""
+        """Put the cache back: at another path, only the folders in `keep`, or with files `cut`."""
         self.filled.sandbox.clear()
         with contextlib.ExitStack() as stack:
             sandbox = (

@@ -71,9 +71,15 @@ class OutsideCaches:
             why_not_checked=self._why_not_checked if self.sampled else "no start was traced",
         )
 
-    def first_start(self, sandbox: Sandbox) -> Evidence:
-        """Make a command's untimed cold start, and keep its trace for the search."""
-        evidence, self._cold_trace = self._traced(sandbox, "first", StartOptions(is_cold=True))
+    def first_start(self, sandbox: Sandbox, job: Job) -> Evidence:
+        """Make a command's untimed cold start, and keep its trace if a search is still to come.
+
+        `job` is the one that is searched, or a variant of it.
+        """
+        session, options = self._session, StartOptions(is_cold=True)
+        if self._has_searched:
+            return session.start(sandbox, plan_start(session, job, sandbox, "first", options))
+        evidence, self._cold_trace = self._traced(sandbox, "first", options)
         return evidence
 
     def search(
@@ -118,7 +124,7 @@ class OutsideCaches:
                         self._cover({place: f"the {cache} cache says that it lies there"})
 
     def _made_by(self, cold: Evidence, warm: Trace) -> list[str]:
-        """Return the files that the cold start made outside the sandbox, and later ones only use."""
+        """Return the files that the cold start made outside the sandbox and later ones reuse."""
         around, (began, ended) = self._surroundings(), places.lifetime(cold)
         return [
             path

@@ -40,8 +40,8 @@ def named_place(host: Host, path: str, needed: Iterable[str | Path] = ()) -> Pla
     for what, paths in holds.items():
         if any(within(host.resolve(inner), real) for inner in paths):
             raise BadInput(
-                f"--cache-dir {path} would hide {what} from the start. Name the cache's own folder, "
-                "or remove its files with --prepare-cold."
+                f"--cache-dir {path} would hide {what} from the start. Name the cache's own "
+                "folder, or remove its files with --prepare-cold."
             )
     nearest = next(str(p) for p in (Path(real), *Path(real).parents) if os.path.exists(p))
     if not os.path.isdir(nearest):

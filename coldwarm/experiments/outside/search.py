@@ -120,7 +120,7 @@ class Search:
                 self._give_back(culprit)
 
     def _trusts_folder(self, place: Place) -> bool:
-        """Whether the program may take an empty folder for a filled one, as it makes it only once."""
+        """Whether the program makes the folder only once, and may take an empty one for filled."""
         actions = self._warm.actions(place.path)
         return place.stays_as_folder and "look" in actions and "mkdir" not in actions
 

@@ -1,4 +1,4 @@
-"""The arms of routes that ship a filled cache or a scenario's package, and of a scenario's eager."""
+"""The arms that start from a shipped cache, from a scenario's package, or from its eager code."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -204,7 +204,7 @@ class RouteArm(Arm):
         return "\n".join([source, "", *imports, *check, f"{call}({str(place)!r})", ""])
 
     def run_alone(self, place: Path) -> JudgedStart:
-        """Run the recipe in a script of its own and call what it has loaded, or raise CommandFailed."""
+        """Run the recipe in its own script and call what it loads, or raise CommandFailed."""
         assert isinstance(self.job, ScenarioJob) and self.build
         call = "call_model(model, {})" if self.spec.build == "export" else ""
         source = self.python_recipe(place) + scripts.calling(

@@ -28,7 +28,7 @@ OTHER_OUTPUT = (
 
 
 def compilers_of(start: Evidence) -> list[plugin.Integration]:
-    """Return the integrations that a start compiled with, and whose compile call can be replaced."""
+    """Return the integrations that a start compiled with, if their compile call can be replaced."""
     used = registry.owners(each.layer for each in start.lookups)
     if start.covered_notes("graph"):  # a backend with no cache makes no lookup
         used += registry.owners(start.watched)

@@ -55,7 +55,7 @@ class SampleArm(Arm):
         return self._warm_starts(cold, self.cache, number)
 
     def retake(self, spoiled: Turn, number: int, held: ExitStack) -> Turn:
-        """Keep the cold start if nothing is wrong with it, and the warm ones left its cache as is."""
+        """Keep the cold start if it is sound and the warm ones left its cache unchanged."""
         cold, *warms = spoiled.starts.values()
         stored = any(file.role != "inert" for each in warms for file in each.evidence.written)
         if spoiled.spoiled_by or cold.is_spoiled or stored or not (warms and self.cache):

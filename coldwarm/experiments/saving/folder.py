@@ -64,7 +64,7 @@ def check_free(folder: Path) -> None:
 
 
 class SavedFolder:
-    """A shipment, written into the run's own folder so that it can be tried before it is published."""
+    """A shipment that lies in the run's own folder, so that it can be tried before publishing."""
 
     def __init__(self, runner: Runner, shipment: Shipment, target: Path | None) -> None:
         self._runner, self._session = runner, runner.session
@@ -82,7 +82,7 @@ class SavedFolder:
         self.size_bytes = size_bytes(self.stage)
 
     def publish(self) -> None:
-        """Copy it to the target. `run` goes last, so that a folder that was cut short starts nothing."""
+        """Copy it to the target. `run` goes last, so that a partial copy starts nothing."""
         if self.target:
             check_free(self.target)
             self.target.mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,8 @@ def facts(
     """Yield the lines for the caches that `fill` used, as their integrations declare them.
 
     `packages` are further ones whose versions matter. `found` are outside caches that coldwarm
-    found by itself. It knows nothing of their keys, so they depend on the sources compiled for them.
+    found by itself. It knows nothing of their keys, so they depend on the sources that were
+    compiled for them.
     """
     layers = [*(each.layer for each in fill.lookups), *(file.layer for file in fill.written)]
     owners = registry.owners(layers)

@@ -79,7 +79,7 @@ def known_cures() -> dict[str, Cure]:
 
 
 def offers(seen: TuningInputs) -> list[Candidate]:
-    """Return the cures for each cost that is worth removing, with the largest expected gain first."""
+    """Return the cures for each cost that is worth removing, the largest expected gain first."""
     found = [*_for_any_program(seen), *_of_integrations(seen)]
     covered = [each.cure.env for each in found]
     found += [

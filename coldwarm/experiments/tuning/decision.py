@@ -26,7 +26,7 @@ COST_STAYED = "the cost that it should remove stayed"
 
 
 class StartTimes(NamedTuple):
-    """The clocks of one start. `done_s` decides: every first answer is in, and the exit is left out."""
+    """The clocks of one start. `done_s` decides. It ends with the last of the first answers."""
 
     done_s: float
     ready_s: float

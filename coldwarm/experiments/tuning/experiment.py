@@ -147,7 +147,7 @@ class Tuner:
                 return
 
     def finish(self) -> None:
-        """Publish the best setup's folder, unless a start from it went wrong. Ctrl-C calls this too."""
+        """Publish the best setup's folder, unless a start from it failed. Ctrl-C calls this."""
         if self._is_finished or not self._search:
             return
         self._is_finished, search, tuned = True, self._search, self._unhooked.get("tuned")

@@ -138,7 +138,7 @@ class Search:
         return None
 
     def _group(self, untried: Sequence[Candidate]) -> list[Candidate]:
-        """Return cures to try as one, if a contest for the first would leave no time for the rest."""
+        """Return cures to try as one, if the first one's contest would leave the rest no time."""
         start, start_s = self.best.starts[-1].evidence, self.best.turn_s
         # Only a cure that names its cost can show, among others, that it does its part.
         group = [
@@ -270,7 +270,7 @@ def _first_line(error: str) -> str:
 def _idle(
     new: Sequence[Candidate], before: Sequence[JudgedStart], after: Sequence[JudgedStart]
 ) -> list[Candidate]:
-    """Return the cures of a group whose own cost stayed, so that they only share the others' gain."""
+    """Return the cures of a group whose own cost did not fall: the gain is the others'."""
     falls = {each: _cost_fell_s([each], before, after) for each in new}
     return [each for each, s in falls.items() if s is not None and s < decision.LEAST_GAIN_S / 2]
 
