@@ -136,11 +136,11 @@ def test_detail_is_dropped_to_fit_and_the_lists_still_add_up():
         analysis = summary.analyse([start], [start], most_bytes=most_bytes)
         sizes.append(len(msgspec.json.encode(analysis)))
         assert sizes[-1] <= (most_bytes or 20_000)
-        for top in (analysis.cold_top, analysis.warm_top, summary.start_top(start)):
+        for top in (analysis.cold_top, analysis.warm_top, booking.largest(analysis.warm_top, 3)):
             total_s = sum(each.spent_s for each in top)
             assert total_s == pytest.approx(start.ready - start.spawned, abs=0.002)
     assert sizes[0] > sizes[1] > sizes[2]
-    assert len(msgspec.json.encode(summary.start_top(start))) < 300
+    assert len(msgspec.json.encode(booking.largest(analysis.warm_top, 3))) < 400
 
 
 def test_a_servers_chart_goes_on_to_its_first_answers_and_its_parts_do_not():

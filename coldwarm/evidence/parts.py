@@ -7,6 +7,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.parts import PARTS
 from coldwarm.timeline import lanes
 from coldwarm.timeline.booking import Booked
+from coldwarm.timeline.faults import logging_faults
 from coldwarm.timeline.model import flatten
 
 
@@ -17,16 +18,19 @@ class Interval(NamedTuple):
 
 
 def phases(evidence: Evidence) -> dict[str, float]:
-    return {f"{name}_s": ended - began for name, began, ended in lanes.phases(evidence)}
+    with logging_faults("the phases of a start"):
+        return {f"{name}_s": ended - began for name, began, ended in lanes.phases(evidence)}
+    return {}
 
 
 def parts(evidence: Evidence) -> dict[str, float]:
-    """Along the critical path, so that work beside it is not counted."""
-    if evidence.ready is None:
-        return {}
-    path = [Interval(step.began, step.ended, step.thing.part) for step in Booked(evidence).path]
-    totals = attribute([Interval(evidence.spawned, evidence.ready, "other")], path)
-    return {f"{part}_s": totals[part] for part in PARTS if totals.get(part)}
+    """Split the time along the critical path, so that work beside it is not counted."""
+    if evidence.ready is not None:
+        with logging_faults("the parts of a start"):
+            path = [Interval(s.began, s.ended, s.thing.part) for s in Booked(evidence).path]
+            totals = attribute([Interval(evidence.spawned, evidence.ready, "other")], path)
+            return {f"{part}_s": totals[part] for part in PARTS if totals.get(part)}
+    return {}
 
 
 def attribute(background: list[Interval], work: list[Interval]) -> dict[str, float]:

@@ -9,6 +9,7 @@ import msgspec
 from coldwarm.evidence.model import Evidence
 from coldwarm.report.words import plain
 from coldwarm.timeline.booking import Booked, sampled_thing
+from coldwarm.timeline.faults import logging_faults
 from coldwarm.timeline.model import Bar, Lane, Thing
 from coldwarm.timeline.wording import phrase
 
@@ -26,7 +27,8 @@ def encode(starts: Iterable[tuple[str, Evidence]], hide: Callable[[str], str] = 
     """Each start has a title, such as "cold". Every name goes through `hide`."""
     writer = _Writer(lambda text: plain(hide(text)))
     for title, evidence in starts:
-        writer.add(title, Booked(evidence))
+        with logging_faults("the trace of a start"):
+            writer.add(title, Booked(evidence))
     return msgspec.json.encode({"traceEvents": writer.events, "displayTimeUnit": "ms"}) + b"\n"
 
 

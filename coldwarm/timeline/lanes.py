@@ -44,22 +44,25 @@ def lanes(evidence: Evidence) -> list[Lane]:
     for span in evidence.spans:
         by_process[span.pid].append(span)
     builds = {build.pid: build for build in evidence.builds}
+    pythons = {each.pid: each for each in reversed(evidence.processes)}
+    graphs = defaultdict(list)
+    for graph in evidence.graphs:
+        graphs[graph.pid].append(graph)
     for process in tree:
-        spans = _threads(process, by_process[process.pid], evidence)
-        graphs = [graph for graph in evidence.graphs if graph.pid == process.pid]
+        python = pythons.get(process.pid)
+        spans = _threads(process, by_process[process.pid], python.tid if python else process.pid)
         for lane in process.lanes:
-            _lay_ground(lane, evidence, builds.get(process.pid), end)
+            _lay_ground(lane, evidence, builds.get(process.pid), python.t if python else None, end)
             if not (process.is_helper and lane.thread):
-                _lay_bars(lane, spans[lane.tid], graphs)
+                _lay_bars(lane, spans[lane.tid], graphs[process.pid])
                 _lay_exit(lane, spans[lane.tid], evidence)
     _link(tree, evidence)
     _lay_builds(tree, evidence)
     return [lane for process in tree for lane in process.lanes]
 
 
-def _threads(process: Process, spans: list[Span], evidence: Evidence) -> dict[int, list[Span]]:
-    """Make the process's lanes, and give the spans of each."""
-    main = next((each.tid for each in evidence.processes if each.pid == process.pid), process.pid)
+def _threads(process: Process, spans: list[Span], main: int) -> dict[int, list[Span]]:
+    """Make the process's lanes, and return the spans of each. `main` is its main thread."""
     made = {main: Lane(process, main, process.began, process.ended)}
     finished = {(span.tid, span.began) for span in spans if not span.unfinished}
     own = defaultdict(list)
@@ -87,7 +90,10 @@ def _threads(process: Process, spans: list[Span], evidence: Evidence) -> dict[in
     return own
 
 
-def _lay_ground(lane: Lane, evidence: Evidence, build: Build | None, end: float) -> None:
+def _lay_ground(
+    lane: Lane, evidence: Evidence, build: Build | None, python: float | None, end: float
+) -> None:
+    """`python` is the moment at which Python began to run in the lane's process, if it did."""
     process, is_root = lane.process, lane.process.parent is None
     name = f"thread {lane.thread} of {process.name}" if lane.thread else process.name
     own = Thing("program", name, unnamed=True)
@@ -103,7 +109,6 @@ def _lay_ground(lane: Lane, evidence: Evidence, build: Build | None, end: float)
             thing = Thing(part, name, unnamed=part != "interpreter")
             lane.ground.append(Bar(began, ended, thing))
     else:
-        python = next((each.t for each in evidence.processes if each.pid == process.pid), None)
         native = own if is_root else Thing("children", name)
         # Whatever is not Python, a shell above all, is taken to wait for its children.
         before = Bar(
@@ -173,10 +178,11 @@ def _link(tree: list[Process], evidence: Evidence) -> None:
     """Say which thread started each process."""
     starters = {span.other: span.tid for span in evidence.spans if span.kind == "spawn"}
     starters |= {each.pid: each.forked_by for each in evidence.processes if each.forked_by}
+    threads = {(process, lane.tid): lane for process in tree for lane in process.lanes}
     for process in tree:
         if parent := process.parent:
-            threads = (lane for lane in parent.lanes if lane.tid == starters.get(process.pid))
-            process.lanes[0].started_by = next(threads, parent.lanes[0])
+            starter = (parent, starters.get(process.pid, 0))
+            process.lanes[0].started_by = threads.get(starter, parent.lanes[0])
         for lane in process.lanes[1:]:
             lane.started_by = lane.started_by or process.lanes[0]
 
@@ -190,6 +196,7 @@ def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
         for process in tree
         for lane in process.lanes
     }
+    ends = {lane: list(itertools.accumulate((b.ended for b in waits[lane]), max)) for lane in waits}
     for build in evidence.builds:
         process = by_pid[build.pid]
         line = [process, *process.ancestors()]
@@ -203,8 +210,9 @@ def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
             process.is_laid_over = True
             continue
         for lane in owner.lanes:
-            for wait in waits[lane]:
-                if wait.began < ended and began < wait.ended:
+            last = bisect.bisect_left(waits[lane], ended, key=lambda wait: wait.began)
+            for wait in waits[lane][bisect.bisect_right(ends[lane], began) : last]:
+                if began < wait.ended:
                     # Just inside the wait, so that it counts as having begun later.
                     overlap = max(began, wait.began + 1e-7), min(ended, wait.ended)
                     thing = _building(build, wait.thing.where)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
@@ -22,20 +23,29 @@ Place = tuple[Lane, float]
 
 
 def critical_path(evidence: Evidence, lanes: list[Lane], until: float) -> list[Step]:
-    """Steps in order, with no gap and no overlap, from the spawn to `until`."""
+    """Return the steps from the spawn to `until`, in order, with no gap and no overlap.
+
+    The walk ends on any lanes. Each turn moves back to one of finitely many moments, or adds a
+    lane to `left`, or goes to the first lane, whose next turn does one of the other two.
+    """
     stops_at_exit = evidence.is_command and until == evidence.exited
     walk = _Walk(lanes, until if evidence.is_command and not stops_at_exit else None)
     last_work_s = max(LAST_WORK_S, LAST_WORK_SHARE * (until - evidence.spawned))
     steps: list[Step] = []
     lane, moment, work_s = lanes[0], until, 0.0
-    left: set[Lane] = set()  # at this very moment, so that two lanes cannot blame each other
+    left: set[Lane] = set()  # The walk has been on these at this very moment.
     while moment > evidence.spawned:
         piece = lane.piece_before(moment)
+        starter = None if lane in left else lane.started_by
+        left.add(lane)
         if piece is None:
-            lane = lane.started_by or lanes[0]
+            if lane is lanes[0]:
+                break
+            lane = starter or lanes[0]
             continue
-        cause = walk.cause(lane, piece.bar, moment, left | {lane})
-        following, began = cause or (lane, max(piece.began, evidence.spawned))
+        cause = walk.cause(lane, piece.bar, moment, left)
+        following, began = cause or (lane, piece.began)
+        began = max(began, evidence.spawned)
         if began < moment:
             thing = piece.bar.thing
             if thing.part == "exit" and not (stops_at_exit and work_s < last_work_s):
@@ -46,8 +56,6 @@ def critical_path(evidence: Evidence, lanes: list[Lane], until: float) -> list[S
                 work_s += moment - began
             steps.append(Step(began, moment, lane, thing, piece.bar))
             left.clear()
-        else:
-            left.add(lane)
         lane, moment = following, began
     return steps[::-1]
 
@@ -57,7 +65,23 @@ class _Walk:
         self._serving = serving  # when a server was ready, which ends no wait of its own
         self._by_id = {(lane.process.pid, lane.tid): lane for lane in lanes}
         self._mains = {lane.process.pid: lane for lane in lanes if not lane.thread}
+        self._by_end = sorted(lanes, key=lambda lane: lane.ended)
         self._unexplained: set[Idle] = set()
+
+    def _alive(self, since: float, moment: float, barred: set[Lane]) -> Iterator[Lane]:
+        """Yield the lanes that lived at some time between the two, the last to end first.
+
+        The walk only goes back, so a lane that began later is dropped for good. That keeps the
+        walk linear in the number of processes that follow one another.
+        """
+        for index in reversed(range(len(self._by_end))):
+            lane = self._by_end[index]
+            if lane.ended <= since:
+                return
+            if lane.began >= moment:
+                del self._by_end[index]
+            elif lane not in barred:
+                yield lane
 
     def cause(self, lane: Lane, bar: Bar, moment: float, barred: set[Lane]) -> Place | None:
         """Where the path comes from, if `bar` is a wait that another lane held up."""
@@ -86,47 +110,29 @@ class _Walk:
         # Ranks leave a collective together, so only what they did before it tells them apart.
         before = moment - (min(AT_ONCE_S, (moment - idle.began) / 2) if kind == "peer" else 0)
         end = _arrival if kind == "peer" else _end_of_work
-        stops = {
-            other: stop
-            for other in self._others(lane, kind)
-            if other not in barred and (stop := end(other, before)) > idle.began
-        }
-        if idle.count > 1:  # a thread can end between a loop's last wait and its next look
-            soon = min(moment + AT_ONCE_S, lane.process.ended)
-            threads = (each for each in lane.process.lanes if each not in barred)
-            stops |= {each: each.ended for each in threads if moment < each.ended < soon}
+
+        def stops_since(since: float) -> dict[Lane, float]:
+            others = (o for o in self._alive(since, moment, barred) if _can_end(kind, lane, o))
+            return {other: stop for other in others if (stop := end(other, before)) > since}
+
         # A loop notices up to one round late, and so does the check of a server.
         late_s = AT_ONCE_S + idle.longest_s + (LONG_IDLE_S if serving else 0)
-        near = [each for each, stop in stops.items() if -late_s < stop - moment <= AT_ONCE_S]
-        found = min(near, key=lambda each: abs(stops[each] - moment), default=None)
+        stops = stops_since(max(idle.began, moment - late_s))
+        if idle.count > 1:  # A thread can end between a loop's last wait and its next look.
+            soon = min(moment + AT_ONCE_S, lane.process.ended)
+            running = self._alive(moment, moment, barred)
+            stops |= {o: o.ended for o in running if o.process is lane.process and o.ended < soon}
+        near = [each for each, stop in stops.items() if stop - moment <= AT_ONCE_S]
+        found = min(near, key=lambda each: (abs(stops[each] - moment), each.began), default=None)
         long_idle = serving and moment - idle.began > LONG_IDLE_S
         if not found and (kind in ("pipe", "peer", "child") or long_idle):
+            stops = stops_since(idle.began)
             found = max(
                 (each for each in stops if not each.thread),
                 key=lambda each: (min(stops[each], moment), each.process.listens, each.began),
                 default=None,
             )
         return (found, min(stops[found], moment)) if found else None
-
-    def _others(self, lane: Lane, kind: str) -> list[Lane]:
-        """Those that can end a wait of this kind."""
-        process = lane.process
-        mains = [
-            main
-            for main in self._mains.values()
-            if main.process is not process
-            and not main.process.is_helper
-            and not main.process.is_tracker
-        ]
-        below = [main for main in mains if process in main.process.ancestors()]
-        pythons = [main for main in mains if main.process.is_python]
-        if kind == "peer":
-            return pythons
-        if kind == "child":
-            return [main for main in below if main.process.parent is process]
-        if kind in ("pipe", "lock"):
-            return list(dict.fromkeys([*pythons, *below]))
-        return [*process.lanes, *below]
 
     def _known(self, lane: Lane, bar: Bar, moment: float, barred: set[Lane]) -> Place | None:
         span = bar.span
@@ -147,21 +153,35 @@ class _Walk:
     def _child(
         self, lane: Lane, bar: Bar, moment: float, barred: set[Lane], serving: bool
     ) -> Place | None:
-        """For a process whose waits are not seen."""
-        children = [
-            main
-            for main in self._mains.values()
-            if main.process.parent is lane.process and main not in barred and main.began < moment
-        ]
-        done = [each for each in children if bar.began < each.ended <= moment + AT_ONCE_S]
-        last = max(done, key=lambda each: each.ended, default=None)
-        if serving and (running := [each for each in children if each.ended >= moment]):
+        """Return the child that held up a process whose waits are not seen, such as a shell."""
+
+        def children(since: float) -> Iterator[Lane]:
+            alive = self._alive(since, moment, barred)
+            return (o for o in alive if o.process.parent is lane.process and not o.thread)
+
+        last = next((o for o in children(bar.began) if o.ended <= moment + AT_ONCE_S), None)
+        if serving and (running := list(children(math.nextafter(moment, -math.inf)))):
             listeners = [main.process for main in self._mains.values() if main.process.listens]
             lines = {process for each in listeners for process in (each, *each.ancestors())}
             server = max(running, key=lambda each: (each.process in lines, each.began))
             if server.process in lines or not last or last.ended < moment - AT_ONCE_S:
                 return server, moment
         return (last, min(moment, last.ended)) if last else None
+
+
+def _can_end(kind: str, waiting: Lane, other: Lane) -> bool:
+    """Return whether the `other` lane can end a wait of this kind."""
+    process = other.process
+    if process is waiting.process:
+        return kind not in ("peer", "child", "pipe", "lock")
+    if other.thread or process.is_helper or process.is_tracker:
+        return False
+    if kind == "peer":
+        return process.is_python
+    if kind == "child":
+        return process.parent is waiting.process
+    is_below = waiting.process in process.ancestors()
+    return is_below or (kind in ("pipe", "lock") and process.is_python)
 
 
 def _arrival(lane: Lane, moment: float) -> float:

@@ -11,11 +11,10 @@ from coldwarm.results.timeline import Label, Timeline, Top
 from coldwarm.timeline import booking, graphs
 from coldwarm.timeline.booking import Booked
 from coldwarm.timeline.chart import chart
+from coldwarm.timeline.faults import logging_faults
 
 if TYPE_CHECKING:
     from coldwarm.evidence.model import Evidence
-
-TOP_OF_A_START = 3
 
 
 class Detail(NamedTuple):
@@ -41,13 +40,7 @@ DETAILS = (
 class Analysis(NamedTuple):
     cold_top: list[Top]
     warm_top: list[Top]
-    timeline: Timeline
-
-
-def start_top(evidence: Evidence) -> list[Top]:
-    """For one start's own record, which is kept short: no places, and from the hook alone."""
-    tops = booking.largest(booking.top(Booked(evidence)), TOP_OF_A_START)
-    return [msgspec.structs.replace(each, where="") for each in tops]
+    timeline: Timeline | None
 
 
 def middle(starts: Iterable[Evidence]) -> list[Evidence]:
@@ -72,6 +65,18 @@ def analyse(
     """
     cold, warm = ([Booked(start) for start in middle(starts)] for starts in (colds, warms))
     stacks = Booked(sampled) if sampled and sampled.ready is not None else None
+    with logging_faults("a timeline"):
+        return _analyse(cold, warm, stacks, most_bytes, hide)
+    return Analysis([], [], None)
+
+
+def _analyse(
+    cold: list[Booked],
+    warm: list[Booked],
+    stacks: Booked | None,
+    most_bytes: int | None,
+    hide: Callable[[str], str],
+) -> Analysis:
     cold_top = booking.mean([booking.top(start) for start in cold])
     warm_top = booking.mean([booking.top(start, stacks) for start in warm])
     for each in (*cold_top, *warm_top):
