@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from coldwarm import api
+from coldwarm.judge import summary
 from coldwarm.report.progress import Listener
 
 KERNEL = [sys.executable, "-c", "import fakec; fakec.build('kernel')"]
@@ -121,3 +122,34 @@ def test_the_fixture_costs_nothing_unused_and_shows_the_findings_of_a_miss(cli):
     done = subprocess.run([sys.executable, "-m", "pytest"], env=env, capture_output=True, text=True)
     assert "1 failed, 2 passed" in done.stdout and "::test_miss" in done.stdout, done.stdout
     assert "[never-stored]" in done.stdout
+
+
+class FailsInTheThirdSample(Listener):
+    def __init__(self, error):
+        self.error = error
+
+    def step(self, text):
+        if "start 3 of" in text:
+            raise self.error
+
+
+@pytest.mark.parametrize("error", [AssertionError("planted"), MemoryError(), SystemExit(1)])
+def test_an_unforeseen_exception_keeps_the_finished_samples(error):
+    with pytest.raises(type(error)):
+        api.command(["true"], runs=3, store="store", progress=FailsInTheThirdSample(error))
+    stored = api.load("store")
+    assert (stored.complete, len(stored.results[0].samples)) == (False, 2)
+
+
+def test_a_fault_in_summing_up_keeps_the_results_that_were_taken_before_it(monkeypatch):
+    summarize = summary.summarize
+
+    def fail_from_the_third_sample(result):
+        assert len(result.samples) < 3, "planted"
+        summarize(result)
+
+    monkeypatch.setattr(summary, "summarize", fail_from_the_third_sample)
+    with pytest.raises(AssertionError, match="planted"):
+        api.command(["true"], runs=3, store="store")
+    stored = api.load("store")
+    assert not stored.complete and stored.results[0].samples

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from coldwarm import __version__
 from coldwarm.api.result import Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
@@ -64,19 +66,23 @@ class Recording:
         """However the block ends, what was measured in it is saved."""
         run, failure = self.run, None
         self._check_outputs()
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(self.listener.listening())
-                session = self._open(stack)
-                began = time.monotonic()
-                run.machine = self.host.describe()
-                yield session
-                run.complete, run.wall_s = True, time.monotonic() - began
-            except (KeyboardInterrupt, ColdwarmError, OSError) as error:
-                failure = error
-            finally:
-                self.listener.closing()
-        self._take_results()
+        try:
+            with contextlib.ExitStack() as stack:
+                try:
+                    stack.enter_context(self.listener.listening())
+                    session = self._open(stack)
+                    began = time.monotonic()
+                    run.machine = self.host.describe()
+                    yield session
+                    run.complete, run.wall_s = True, time.monotonic() - began
+                finally:
+                    self.listener.closing()
+        except BaseException as error:
+            failure = error
+        try:
+            self._take_results()
+        except Exception as error:  # The results that were last taken are saved instead.
+            run.complete, failure = False, failure or error
         if isinstance(failure, KeyboardInterrupt):
             self._publish()
             raise Interrupted(run) from None
@@ -101,21 +107,21 @@ class Recording:
         due = 0.0
         for _ in experiment.steps():
             began = time.monotonic()
-            if path and rewritable and began >= due:
+            if began >= due:
                 self._take_results()
-                with contextlib.suppress(ColdwarmError):  # it is tried again, and said, at the end
-                    outputs.write_run(run, path)
+                if path and rewritable:
+                    with contextlib.suppress(ColdwarmError):  # The last write reports a failure.
+                        outputs.write_run(run, path)
                 due = began + (time.monotonic() - began) / SAVING_SHARE
         return run
 
     def _take_results(self) -> None:
-        """The only way into the run, so no secret is stored or shown."""
-        run = self.run
-        run.results = self._experiment.results() if self._experiment else []
-        for result in run.results:
+        """Put the results so far into the run. They get there only with their secrets hidden."""
+        results = self._experiment.results() if self._experiment else []
+        for result in results:
             result.made_by = self._made_by
-        hidden = self.secrets.tree(run)
-        run.results, run.labels = hidden.results, hidden.labels
+        hidden = self.secrets.tree(replace(self.run, results=results))
+        self.run.results, self.run.labels = hidden.results, hidden.labels
 
     def _check_outputs(self) -> None:
         settings = self.settings
@@ -154,7 +160,7 @@ class Recording:
         session.named_places = [named_place(self.host, path, needed) for path in settings.cache_dir]
         return session
 
-    def _publish(self) -> ColdwarmError | None:
+    def _publish(self) -> Exception | None:
         """Try every output, so that one that fails loses nothing."""
         run, settings, failure = self.run, self.settings, None
         for target, write in (
@@ -165,7 +171,7 @@ class Recording:
             try:
                 if target and (run.results or write is outputs.write_run):
                     write(run, Path(target))
-            except ColdwarmError as error:
+            except Exception as error:
                 failure = error
         self.listener.finished(run, settings)
         return failure
