@@ -2,8 +2,10 @@
 
 import errno
 import importlib
+import io
 import os
 import sys
+import traceback
 
 import click
 
@@ -73,21 +75,25 @@ def main() -> None:
     try:
         sys.exit(group.main(prog_name="coldwarm", standalone_mode=False) or 0)
     except click.ClickException as error:
-        error.show()
-        sys.exit(error.exit_code)
+        error.show(shown := io.StringIO())
+        _fail(shown.getvalue().rstrip(), error.exit_code)
     except click.Abort:
         sys.exit(130)
     except ColdwarmError as error:
-        _fail(str(error), error.exit_code)
+        _fail(f"Error: {error}", error.exit_code)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error)
         where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str) else ""
         cure = " Free some space, or point TMPDIR at a larger disk." if full else ""
-        _fail(f"{'The disk is full' if full else error.strerror or error}{where}.{cure}", 1)
+        _fail(f"Error: {'The disk is full' if full else error.strerror or error}{where}.{cure}", 1)
+    except Exception:
+        _fail(traceback.format_exc().rstrip(), 1)
 
 
 def _fail(message: str, status: int) -> None:
-    from coldwarm.redact import Secrets
+    """Exit with a message, in which even a secret in a mistyped option is hidden."""
+    from coldwarm.redact import Secrets, spotting
 
-    click.echo(f"Error: {Secrets(os.environ, commands=[sys.argv]).text(message)}", err=True)
+    secrets = Secrets(os.environ, *spotting.mistyped(sys.argv), commands=[sys.argv])
+    click.echo(secrets.text(message), err=True)
     sys.exit(status)

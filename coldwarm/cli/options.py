@@ -1,5 +1,6 @@
 """The options that the measuring commands share. Unset ones leave the settings file's value."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +19,8 @@ DEFINING = (
 def pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in values:
         if "=" not in value[1:]:
-            raise click.BadParameter(f"{value!r} is not of the form {option.metavar}.")
+            name = re.sub(r"(?s)([^\w.-]).+", r"\1...", value)  # The rest may be a secret.
+            raise click.BadParameter(f"{name!r} is not of the form {option.metavar}.")
     return dict(value.split("=", 1) for value in values)
 
 

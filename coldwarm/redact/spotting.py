@@ -82,6 +82,15 @@ def in_words(words: Sequence[str]) -> Iterator[list[Span]]:
             yield list(in_text(word))
 
 
+def mistyped(words: Sequence[str]) -> Iterator[dict[str, str]]:
+    """Yield each secret's name in a command line that was refused, with whatever follows it."""
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        for name in re.finditer(r"([\w-]++)(?:\W++|$)", word):
+            if secret_word(name[1], prose=name[1].isalpha() and not name[1].isupper()):
+                yield {name[1]: word[name.end() :] or ("" if following[:1] == "-" else following)}
+                break
+
+
 def _is_one_secret(before: str, name: str, value: str) -> bool:
     """As opposed to a script or a query that only begins with one."""
     flag = name.startswith("-")
