@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class ColdwarmError(Exception):
@@ -29,3 +30,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(set(known))
     near = difflib.get_close_matches(word, choices, n=1)
     return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(choices)}."
+
+
+def read_within(path: Path, most_mib: int, what: str) -> bytes:
+    """Read a file of the user's, and refuse one over the limit without reading the rest of it."""
+    with open(path, "rb") as file:
+        data = file.read((most_mib << 20) + 1)
+    if len(data) > most_mib << 20:
+        raise BadInput(f"{path} is larger than {most_mib} MiB, the limit of {what}.")
+    return data

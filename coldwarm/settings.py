@@ -11,11 +11,14 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from coldwarm import registry
-from coldwarm.errors import BadInput, suggest
+from coldwarm.errors import BadInput, read_within, suggest
 from coldwarm.protocol.requests import Method, SteadyOptions
 
 DEFAULT_TIMEOUT_S = 900.0
 PATH_SETTINGS = ("json", "store", "timeline", "keep")
+MOST_MIB, MOST_LEVELS = 4, 32  # The limits of a settings file.
+KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+TOO_MANY_DOTS = re.compile(rf"(?:\.[ \t]*+{KEY_PART}[ \t]*+){{{MOST_LEVELS}}}")
 Count = Annotated[int, Meta(ge=1)]
 Duration = Annotated[float, Meta(gt=0, le=1e7)]
 
@@ -72,7 +75,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     def __post_init__(self) -> None:
         self.device = {"cuda": "cuda:0", "gpu": "cuda:0"}.get(self.device, self.device)
         self.device = self.device.replace("gpu:", "cuda:")
-        if not re.fullmatch(r"auto|cpu|cuda:[0-9]+", self.device):
+        if not re.fullmatch(r"auto|cpu|cuda:[0-9]{1,4}", self.device):
             raise ValueError(f"there is no device {self.device!r}. Use auto, cpu, cuda or cuda:N")
         known = registry.frameworks()
         for name in self.python.keys() - known.keys():
@@ -107,21 +110,28 @@ def _nearest_file(start: Path) -> Path | None:
         if os.path.isfile(folder / "coldwarm.toml"):
             return folder / "coldwarm.toml"
         project = folder / "pyproject.toml"
-        if os.path.isfile(project) and b"coldwarm" in project.read_bytes() and _read(project):
+        text = read_within(project, MOST_MIB, "a settings file") if os.path.isfile(project) else b""
+        if b"coldwarm" in text and _read(project):
             return project
     return None
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = read_within(path, MOST_MIB, "a settings file").decode("utf-8-sig")
+        if TOO_MANY_DOTS.search(text):  # The parser needs memory for the square of their number.
+            raise RecursionError
+        table = tomllib.loads(text)
+        if path.name == "pyproject.toml" or "tool" in table:
+            for name in ("tool", "coldwarm"):
+                table = msgspec.convert(table.get(name, {}), dict[str, Any])
+        return _tidy(table)
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
+    except RecursionError:
+        raise BadInput(f"{path} nests deeper than the limit of {MOST_LEVELS} levels.") from None
+    except (OSError, ValueError, msgspec.ValidationError) as error:
         raise BadInput(f"Cannot read the settings in {path}: {error}") from None
-    if path.name == "pyproject.toml" or "tool" in table:
-        table = table.get("tool", {}).get("coldwarm", {})
-    return _tidy(table)
 
 
 def _tidy(table: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,12 @@
 """Bad input gets one clear line, before anything is measured."""
 
+import os
+
 import pytest
+
+from coldwarm import cli as command_line
+from coldwarm import settings
+from coldwarm.errors import BadInput
 
 HEAD = "import coldwarm\nscenario = coldwarm.Scenario()\n"
 BUILDER = "def build(ctx):\n    return abs, 1\n"
@@ -53,6 +59,7 @@ def test_a_broken_scenario_names_its_file_and_line(cli, text, words):
         (["exec", "--", "no-such-program"], ["no-such-program"]),
         (["exec", "--", "tiny.py"], ["python tiny.py"]),
         (["exec", "--ready-when", "(", "--", "true"], ["no regular expression"]),
+        (["exec", "--ready-when", "a{99999999999}", "--", "true"], ["no regular expression"]),
         (["exec", "--variant", "A=1", "--", "true"], ["NAME:K=V"]),
         (["exec", "--name", "a@b", "--", "true"], ["'a@b'"]),
     ],
@@ -88,3 +95,62 @@ def test_a_bad_builder_is_a_result_and_the_rest_goes_on(cli):
     assert f"some.py:{text.count(chr(10))}: ZeroDivisionError" in outcome["raises"]["reason"]
     assert "must take the keys of the shape" in outcome["keys"]["reason"]
     assert outcome["raises"]["status"] == "error" and outcome["raises"]["cold"] is None
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("only = " + "[" * 50_000 + "]" * 50_000, "limit of 32 levels"),
+        ("a" + ".a" * 20_000 + " = 1", "limit of 32 levels"),
+        ("[a" + ' . "b.c"' * 20_000 + "]", "limit of 32 levels"),
+        ("env = {a" + ".'a'" * 20_000 + " = 1}", "limit of 32 levels"),
+        ("budget = " + ("{a" + ".a" * 20 + " = ") * 100 + "1" + "}" * 100, "limit of 32 levels"),
+        ("#" * (5 << 20), "4 MiB, the limit"),
+        ("runs = " + "9" * 5000, "4300 digits"),
+        ("tool = 1", "Expected `object`"),
+    ],
+    ids=range(8),
+)
+def test_a_settings_file_past_a_limit_is_refused(tmp_path, text, words):
+    (path := tmp_path / "coldwarm.toml").write_text(text)
+    with pytest.raises(BadInput, match=words):
+        settings.load({}, path)
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["exec", "--config", "huge.py", "--", "true"],
+        ["exec", "--request", "127.0.0.1:1", "--data", "@huge.py", "--", "true"],
+        ["run", "huge.py"],
+    ],
+)
+def test_a_huge_file_is_refused_by_its_limit(cli, args):
+    os.truncate(cli.write("huge.py", ""), 1 << 36)
+    assert_refused(cli(*args), "MiB, the limit of")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--env", "API_TOKEN:opensesame"],
+        ["--env", "DB_PASSWORD:sesam"],
+        ["--variant", "a:API_TOKEN:opensesame"],
+        ["--budget", "API_TOKEN opensesame"],
+        ["--lock", "https://me:opensesame@localhost"],
+    ],
+)
+def test_a_secret_in_a_mistyped_option_reaches_no_nightly_log(cli, words):
+    outcome = cli("nightly", "--store", "store", "exec", *words, "--", "true")
+    (log,) = cli.folder.glob("store/logs/*.log")
+    assert outcome.code == 2 and words[0] in log.read_text()
+    assert "sesam" not in log.read_text() + outcome.stdout + outcome.stderr
+
+
+def test_a_traceback_hides_secrets(monkeypatch, capsys):
+    monkeypatch.setenv("API_TOKEN", "opensesame")
+    monkeypatch.setattr(command_line.group, "main", lambda **_: {}["opensesame"])
+    with pytest.raises(SystemExit, match="1"):
+        command_line.main()
+    said = capsys.readouterr().err
+    assert "KeyError: '<hidden>'" in said and "sesame" not in said

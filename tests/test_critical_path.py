@@ -88,7 +88,9 @@ def one_child_after_another(kind, count):
         if kind == "python":
             pythons.append(events.Process(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool")))
         if kind == "compiler":
-            spans.append(events.Span(**wait | {"part": "compile", "kind": "work", "t": ended + 1e-4}))
+            spans.append(
+                events.Span(**wait | {"part": "compile", "kind": "work", "t": ended + 1e-4})
+            )
             spans.append(events.Span(**wait | {"kind": "spawn", "t": began}, other=pid))
             times = {"pid": pid, "began": began, "ended": ended}
             builds.append(Build(layer="compiler", program="tool", source="a.c", **times))

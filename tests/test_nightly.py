@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 from made_runs import ROOT, fill, result, run
 
@@ -186,6 +187,15 @@ def test_a_night_that_finds_the_last_one_going_leaves_it_alone(cli, nightly, wai
         first.send_signal(signal.SIGTERM)
     assert ended(first)[0] == 130
     assert not os.listdir(cli.temp)
+
+
+def test_a_night_that_is_killed_takes_its_program_with_it(cli, nightly, wait_for):
+    pid = cli.folder / "pid"
+    night = nightly("exec", "--runs=1", "--", "sh", "-c", "echo $$ > pid; exec sleep 100")
+    program = psutil.Process(int(wait_for(lambda: pid.exists() and pid.read_text())))
+    night.kill()
+    ended(night)
+    wait_for(lambda: not program.is_running() and not os.listdir(cli.temp))
 
 
 def test_a_failure_and_bad_usage_have_their_own_status(cli, nightly):

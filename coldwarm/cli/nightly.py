@@ -18,6 +18,7 @@ from pathlib import Path
 import click
 
 from coldwarm.errors import BadInput, ColdwarmError
+from coldwarm.launch.orphans import ending_with_this_process
 
 MEASURING = ("run", "exec", "rehearse", "routes", "tune")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -147,6 +148,7 @@ class _Night:
                     stdout=log,
                     stderr=log,
                     env=_environment(self.program[0]),
+                    preexec_fn=ending_with_this_process(),
                 )
                 if self.interrupted:
                     child.terminate()

@@ -1,10 +1,8 @@
 """The Ray actor that holds one node. It measures by running `coldwarm run` there."""
 
 import contextlib
-import ctypes
 import dataclasses
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -18,12 +16,11 @@ from coldwarm.errors import ColdwarmError
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.planning import Planner
 from coldwarm.experiments.session import Session
+from coldwarm.launch.orphans import ending_with_this_process
 from coldwarm.launch.workspace import workspace
 from coldwarm.results import files
 from coldwarm.results.model import Run
 from coldwarm.settings import Settings
-
-PR_SET_PDEATHSIG = 1
 
 
 @dataclasses.dataclass
@@ -76,7 +73,7 @@ class Node:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
-                preexec_fn=_end_with_parent,
+                preexec_fn=ending_with_this_process(),
             )
         return NodeReport(None, None, "")
 
@@ -104,8 +101,3 @@ class Node:
         for original, place in self._places.items():
             text = text.replace(f"{place}/", f"{original}/")
         return text
-
-
-def _end_with_parent() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Ray blocks SIGINT, and children inherit that
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)

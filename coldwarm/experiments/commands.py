@@ -132,7 +132,7 @@ def _check_pattern(pattern: str) -> None:
     try:
         if re.search(pattern, ""):
             raise BadInput(f"--ready-when {pattern!r} matches any output. Give it some text.")
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise BadInput(f"--ready-when {pattern!r} is no regular expression: {error}.") from None
 
 

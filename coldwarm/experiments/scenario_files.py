@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from coldwarm.errors import BadInput, suggest
+from coldwarm.errors import BadInput, read_within, suggest
 from coldwarm.launch.library import PACKAGE
 
 
@@ -39,6 +39,6 @@ def scenario_files(arguments: Sequence[str]) -> list[Path]:
 
 def read_source(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_within(path, 64, "a scenario file")
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None

@@ -13,10 +13,11 @@ from urllib.parse import quote, unquote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from coldwarm.errors import BadInput
+from coldwarm.errors import BadInput, read_within
 from coldwarm.redact import Secrets
 
 LOCALHOST = ("127.0.0.1", "::1")
+MOST_DATA_MIB = 64
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 FORM = re.compile(rb"[\w.%+-]+=[^\s&]*(&[\w.%+-]+=[^\s&]*)*")
 
@@ -106,7 +107,7 @@ def _data(text: str) -> bytes | None:
     if not text.startswith("@"):
         return text.encode(errors="surrogateescape") or None
     try:
-        return Path(text[1:]).expanduser().read_bytes()
+        return read_within(Path(text[1:]).expanduser(), MOST_DATA_MIB, "--data")
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", error)
         raise BadInput(f"--data {text}: the file cannot be read: {cause}.") from None
