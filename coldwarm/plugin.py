@@ -117,6 +117,8 @@ class Cache:
     made_in_advance: bool = True  # False where programs take an existing folder for a filled one
     documented: bool = True  # its owner's docs tell users to keep this folder
     home: str = ""  # where it lies without coldwarm
+    # What "{}" replaces where no variable is set. It may use ~, $XDG_CACHE_HOME, $TMPDIR and $USER.
+    default_folder: str = ""
     portable: Mapping[str, str] = field(default_factory=dict)  # takes its path out of its keys
 
 

@@ -46,6 +46,16 @@ class Build:
     ended: float = 0.0
 
 
+@dataclass(frozen=True)
+class Unwritable:
+    """A cache that could not have been written without coldwarm's variable."""
+
+    cache: str
+    folders: tuple[str, ...]  # all that it would have tried
+    variable: str
+    flag: str | None = None  # where one flag in that variable moves it
+
+
 class Window(NamedTuple):
     began: float
     ended: float
@@ -106,6 +116,7 @@ class Evidence:
     folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as the probes saw them
     outside: Mapping[str, str] = field(default_factory=dict)  # caches that are not in the sandbox
     lent: tuple[str, ...] = ()  # caches that would have had no folder without coldwarm
+    unwritable: tuple[Unwritable, ...] = ()
     builds: tuple[Build, ...] = ()
     # When what this start or an earlier one built outside had last changed, at this one's end.
     output_stamps: Mapping[str, int] = field(default_factory=dict)

@@ -25,6 +25,7 @@ __all__ = [
     "Call",
     "enter",
     "enter_graph",
+    "fallbacks",
     "flush_on_request",
     "folder",
     "folder_given",
@@ -113,6 +114,11 @@ def folder(cache: str, path: object) -> None:
 def folder_given(cache: str) -> None:
     """The program itself names a folder for a cache that has none by default."""
     log.emit(events.FolderGiven(cache=cache))
+
+
+def fallbacks(cache: str, path: str, *folders: str) -> None:
+    """Say that a cache is in `path`, and which `folders` it would try in turn without that one."""
+    log.emit(events.Fallbacks(cache=cache, path=os.path.realpath(path), folders=folders))
 
 
 def flush_on_request(flusher: Callable[[], None]) -> None:

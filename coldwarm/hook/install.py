@@ -8,9 +8,9 @@ import os
 import sys
 from _thread import get_native_id
 
-from . import Call, folder_given, imports, log, observe, timing, waits
+from . import Call, imports, log, observe, timing, waits
 from .log import events
-from .table import LENT_VARIABLES, PROBES, TIMERS
+from .table import CACHE_VARIABLES, PROBES, TIMERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,14 +59,16 @@ def _announce() -> None:
             rank=os.environ.get("RANK"),
             forked_by=_forking_thread,
             python=sys.version.split()[0],
+            home=os.environ.get("HOME"),
+            cache_home=os.environ.get("XDG_CACHE_HOME"),
         )
     )
 
 
 def _default_given(call: Call) -> None:
     """The sandbox's value hides this default, which would give the cache a folder in deployment."""
-    if cache := LENT_VARIABLES.get(call["key"]):
-        folder_given(cache)
+    if cache := CACHE_VARIABLES.get(call["key"]):
+        log.emit(events.FolderGiven(cache=cache, variable=call["key"], path=str(call["value"])))
 
 
 def _collecting(phase: str, info: dict[str, int]) -> None:

@@ -8,6 +8,6 @@ from coldwarm.protocol.parts import Part
 PROBES: dict[str, list[tuple[str, str]]] = {}  # a library's module: each probe and its function
 TIMERS: dict[str, list[tuple[str, Part, str]]] = {}  # each function with its part and name
 COMPILER_MODULES: tuple[str, ...] = ()  # importing these is a cost that eager code does not have
-LENT_VARIABLES: dict[str, str] = {}  # each with its cache, which has no folder by default
+CACHE_VARIABLES: dict[str, str] = {}  # each with the cache that it moves
 PACKAGES: tuple[str, ...] = ()
 ERROR_FOOTERS: tuple[str, ...] = ()

@@ -25,7 +25,7 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
     assert cold
     found = list(_not_cold(case, cold))
     found += _compiler_off(warm, idle=judged == "none" and not case.eager)
-    found += _cache_off(warm)
+    found += [*_cache_off(warm), *_unwritable(cold)]
     found += _unwatched(warm)
     promoted = account.promoted_layers(cold, warm)
     done = account.work(warm, promoted=promoted)
@@ -142,7 +142,15 @@ def _compiler_off(warm: Evidence, idle: bool) -> Iterator[Finding]:
             advice=cause.advice if cause else "Mend the error.",
             env=_settings(cause),
         )
-    if errors or not idle or warm.answers.compiled_in_builder:
+    if left := warm.covered_notes("fell-back"):
+        cause = causes.get(left[0].cause, Cause("the compiler gave up", "Read its warnings."))
+        yield Finding(
+            code="compiler-off",
+            message=f"{listed(each.name for each in left)} fell back to eager: {cause.why}"
+            + (f" ({left[0].text[:200]})." if left[0].text else "."),
+            advice=cause.advice,
+        )
+    if errors or left or not idle or warm.answers.compiled_in_builder:
         return
     framework = registry.frameworks().get(warm.framework or "")
     advice = "Switch the compiler on, or declare the code eager with compile=False."
@@ -178,6 +186,19 @@ def _cache_off(warm: Evidence) -> Iterator[Finding]:
                 advice=cache.no_default.advice,
                 env=_settings(cache.no_default),
             )
+
+
+def _unwritable(cold: Evidence) -> Iterator[Finding]:
+    for each in cold.unwritable:
+        setting = f"{each.flag} in {each.variable}" if each.flag else each.variable
+        yield Finding(
+            code="cache-off",
+            message=f"The {each.cache} cache cannot be written in "
+            f"{' or '.join(map(from_home, each.folders))}. coldwarm gave it a folder, for these "
+            "figures; as deployed, every start compiles again, or fails.",
+            advice=f"Set {setting} to a folder that the program can write.",
+            env={} if each.flag else {each.variable: "{cache}"},
+        )
 
 
 def _unexplained(layers: list[str]) -> Finding:

@@ -9,10 +9,11 @@ from coldwarm.evidence.model import Evidence, within
 from coldwarm.judge import account
 from coldwarm.judge.account import Work
 from coldwarm.judge.account import work as work
-from coldwarm.protocol.events import Unwatched
+from coldwarm.protocol.events import NoteKind, Unwatched
 from coldwarm.results.model import Verdict
 
 BEST_TO_WORST: tuple[Verdict, ...] = ("hit", "none", "partial", "miss", "unproven")
+RAN_EAGER: tuple[NoteKind, ...] = ("compile-error", "recompile-limit", "fell-back")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def judge(case: Case) -> Verdict:
     verdict = _balance(case)
     if unwatched(case.warm):
         return "partial" if verdict in ("hit", "partial") else "unproven"
-    if case.warm.covered_notes("compile-error"):  # some of it ran eager
+    if any(map(case.warm.covered_notes, RAN_EAGER)):
         return "none" if not case.warm.covered_lookups() else _at_best_partial(verdict)
     return verdict
 

@@ -17,6 +17,7 @@ from coldwarm.evidence.model import Build, Evidence, File
 from coldwarm.evidence.observed import Ending
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.process import SeenCompiler
+from coldwarm.launch.real_folders import unwritable
 from coldwarm.launch.sandbox import Sandbox, Snapshot
 from coldwarm.launch.sorting import Sorter
 from coldwarm.protocol import events
@@ -93,6 +94,7 @@ def gather(
         folders={name: frozenset(paths) for name, paths in folders.items()},
         outside=outside,
         lent=tuple(name for name in known.lent if name in used),
+        unwritable=tuple(unwritable(sandbox, written, happened)) if known.is_command else (),
         builds=builds,
         output_stamps=dict(_stamps(outputs)),
         written=tuple(written),

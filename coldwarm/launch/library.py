@@ -78,11 +78,11 @@ def _table() -> str:
         "PROBES": dict(probes),
         "TIMERS": dict(timers),
         "COMPILER_MODULES": tuple(name for each in every for name in each.compiler_modules),
-        "LENT_VARIABLES": {
+        "CACHE_VARIABLES": {
             setting: cache.name
             for cache in registry.caches()
             for setting in cache.move
-            if cache.no_default and isinstance(setting, str)
+            if isinstance(setting, str)
         },
         "PACKAGES": tuple(registry.packages()),
         "ERROR_FOOTERS": tuple(each.error_footer for each in every if each.error_footer),

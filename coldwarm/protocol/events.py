@@ -19,6 +19,7 @@ NoteKind = Literal[
     "recompile-limit",
     "graph-break",
     "compile-error",  # which was suppressed, so that the code runs eager
+    "fell-back",  # the compiler left this function to run eager, for `cause`
     "autotune",  # one candidate was benchmarked
     "saving",  # the framework set about storing the key in `name`
     "not-saving",  # it decided not to, for `cause`
@@ -60,6 +61,8 @@ class Process(Event):
     rank: str | None = None
     forked_by: int | None = None  # a thread of the parent
     python: str | None = None  # its version
+    home: str | None = None  # HOME and XDG_CACHE_HOME, which a wrapper may have changed
+    cache_home: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,9 +181,20 @@ class Folder(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class FolderGiven(Event):
-    """The program names a folder for a cache that has none by default."""
+    """The program names a folder for a cache, which the sandbox's variable may hide."""
 
     cache: str
+    variable: str | None = None  # where it gave `path` as that variable's default
+    path: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fallbacks(Event):
+    """A cache is in `path`. If it had no such folder, it would take the first it can write."""
+
+    cache: str
+    path: str
+    folders: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

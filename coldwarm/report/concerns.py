@@ -9,11 +9,11 @@ from coldwarm.results.model import Result
 # The figures or the answer cannot be trusted, or the cache does not serve.
 SERIOUS = (
     "wrong-output", "not-cold", "no-evidence", "host-busy", "compiler-off", "cache-off",
-    "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt", "unwatched",
-    "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
+    "recompile-limit", "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt",
+    "unwatched", "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
 )  # fmt: skip
 MINOR = (
-    "first-run", "no-bytecode", "autotuned-again", "recompile-limit", "compiled-again", "unchecked",
+    "first-run", "no-bytecode", "autotuned-again", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
     "gpu-throttled", "warm-larger", "launch-bound", "unsettled",
 )  # fmt: skip

@@ -134,6 +134,7 @@ def _older(version: str | None, since: tuple[int, ...]) -> bool:
 
 def still_wrong(cold: Evidence, warm: Evidence) -> list[Finding]:
     """Return the findings of a start on shipped caches, each of which has a folder by then."""
+    cold = replace(cold, unwritable=())
     return findings.for_sample(Case(cold, replace(warm, lent=(), folders=cold.folders)))
 
 

@@ -44,6 +44,7 @@ INTEGRATION = Integration(
         Cache(
             "ccache",
             move={"CCACHE_DIR": "{}"},
+            default_folder="$XDG_CACHE_HOME/ccache",
             rules=(
                 Rule(r"^[0-9a-f]/[0-9a-f]/(?!stats|.*M$)", OBJECTS),
             ),  # a hit may add to a manifest
@@ -57,6 +58,7 @@ INTEGRATION = Integration(
             "sccache",
             # A server that is already running would keep its own folder, so start another.
             move={"SCCACHE_DIR": "{}", "SCCACHE_SERVER_UDS": "{}/server.lock"},
+            default_folder="$XDG_CACHE_HOME/sccache",
             rules=(Rule(r"^[0-9a-f]/[0-9a-f]/[0-9a-f]+$", Layer("sccache")),),
             detach={**{f"SCCACHE_{name}*": None for name in REMOTES}, "SCCACHE_CONF": "/dev/null"},
             switches=("SCCACHE_RECACHE",),

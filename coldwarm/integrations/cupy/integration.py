@@ -18,6 +18,7 @@ INTEGRATION = Integration(
         Cache(
             "cupy",
             move={"CUPY_CACHE_DIR": "{}"},
+            default_folder="~/.cupy/kernel_cache",
             rules=(Rule(r"(?P<key>[^/.]+)[^/]*\.(cubin|hsaco|ltoir)$", KERNELS),),
             switches=("CUPY_CACHE_IN_MEMORY",),
             off={"CUPY_CACHE_IN_MEMORY": "1"},

@@ -21,6 +21,7 @@ INTEGRATION = Integration(
             "flashinfer",
             move={"FLASHINFER_WORKSPACE_BASE": "{}"},
             move_if_set={"FLASHINFER_AUTOTUNE_CACHE_DIR": "{}/autotune"},
+            default_folder="~",
             rules=(
                 Rule(r"(^|/)cubins/", None),
                 Rule(r"\.(so|o)$", KERNELS),  # CuTe kernels are objects

@@ -44,6 +44,8 @@ def watch(compiler: Any) -> None:
     def ended(call: hook.Call) -> None:
         if call.error is None:
             report(call)
+        else:
+            hook.note("compile-error", _request.name, str(call.error).strip().split("\n")[0])
         hook.leave_graph()
 
     def report(call: hook.Call) -> None:

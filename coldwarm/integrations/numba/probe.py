@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from typing import Any
@@ -15,6 +16,19 @@ def watch_cache(caching: Any) -> None:
     hook.observe(caching.Cache, "load_overload", part="cache_load", after=_looked_up)
     hook.observe(caching.IndexDataCacheFile, "save", after=_saved)
     hook.watching("numba")
+    seen: set[str] = set()
+
+    def located(call: hook.Call) -> None:
+        """Without a folder that it can write, Numba raises as soon as a function is decorated."""
+        source = call["py_file"]
+        beside = os.path.join(os.path.dirname(os.path.abspath(source)), "__pycache__")
+        if isinstance(call.result, caching.UserProvidedCacheLocator) and beside not in seen:
+            seen.add(beside)
+            users = caching.UserWideCacheLocator(call["py_func"], source).get_cache_path()
+            hook.fallbacks("numba", caching.config.CACHE_DIR, beside, os.path.dirname(users))
+
+    if locator := getattr(caching, "UserProvidedCacheLocator", None):
+        hook.observe(locator, "from_function", after=located, optional=True)
 
 
 def watch_dispatcher(module: Any) -> None:
@@ -38,6 +52,9 @@ def _watch_compiles(owner: Any, name: str) -> None:
         # A function compiled inside another is stored as part of that one.
         if _compiling.depth == 0 and call.error is None:
             _report_if_uncached(call["self"])
+        elif _compiling.depth == 0:  # A program that goes on has fallen back to Python.
+            name = getattr(call["self"], "__name__", "a function")
+            hook.note("compile-error", name, str(call.error).strip().split("\n")[0])
 
     hook.observe(owner, name, part="compile", before=began, after=ended)
 

@@ -66,6 +66,7 @@ INTEGRATION = Integration(
         Cache(
             "cinn",
             move={"FLAGS_cinn_kernel_cache_save_path": "{}"},
+            default_folder="/tmp/cinn",
             rules=(Rule(r"^[^/]+/(?P<key>[^/]+)/cinn_cache\.so$", CINN, only_if=_is_whole),),
             switches=("ENABLE_CINN_IN_DY2ST", "FLAGS_enable_cinn_compile_cache"),
             on={
@@ -82,6 +83,7 @@ INTEGRATION = Integration(
         Cache(
             "paddle_extensions",
             move={"PADDLE_EXTENSION_DIR": "{}"},
+            default_folder="~/.cache/paddle_extensions",
             rules=(Rule(r"\.so$", Layer("paddle_extension")),),
         ),
     ),

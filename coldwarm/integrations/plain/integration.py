@@ -14,6 +14,7 @@ CACHES = (
     Cache(
         "cuda",
         move={"CUDA_CACHE_PATH": "{}"},
+        default_folder="~/.nv/ComputeCache",
         rules=(Rule(r"/", Layer("cuda_driver", "CUDA driver", "driver")),),
         switches=("CUDA_CACHE_DISABLE", "CUDA_FORCE_PTX_JIT"),
         off={"CUDA_CACHE_DISABLE": "1"},
@@ -45,6 +46,7 @@ CACHES = (
         "tilelang",
         move={"TILELANG_CACHE_DIR": "{}"},
         move_if_set={"TILELANG_TMP_DIR": "{}/tmp"},
+        default_folder="~/.tilelang/cache",
         rules=_entries("tilelang", r"^(?!tmp/).*(\.so|\.cubin|/best_config\.json)$"),
         switches=("TILELANG_DISABLE_CACHE", "TILELANG_AUTO_TUNING_DISABLE_CACHE"),
         off={"TILELANG_DISABLE_CACHE": "1"},
@@ -68,6 +70,7 @@ CACHES = (
     Cache(
         "miopen",
         move={"MIOPEN_CUSTOM_CACHE_DIR": "{}", "MIOPEN_USER_DB_PATH": "{}"},
+        default_folder="~/.cache/miopen",
         rules=(Rule(r"\.u(k|f|p)?db(\.txt)?$", Layer("miopen", role="driver")),),
         switches=("MIOPEN_DISABLE_CACHE",),
     ),

@@ -23,6 +23,7 @@ INTEGRATION = Integration(
             "pytensor",
             move={Flag("PYTENSOR_FLAGS", "base_compiledir", ","): "{}"},
             move_if_set={Flag("PYTENSOR_FLAGS", "compiledir", ","): "{}/compiledir"},
+            default_folder="~/.pytensor",
             rules=(Rule(r"(^|/)\w+_ext/\w+\.so$", HELPERS), Rule(r"\.so$", MODULES), ENTRY),
             home="~/.pytensor (base_compiledir in PYTENSOR_FLAGS)",
         ),

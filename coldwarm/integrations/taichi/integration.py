@@ -27,6 +27,7 @@ INTEGRATION = Integration(
         Cache(
             "taichi",
             move={"TI_OFFLINE_CACHE_FILE_PATH": "{}"},
+            default_folder="$XDG_CACHE_HOME/taichi/ticache",
             rules=(Rule(r"\.tic$", Layer("taichi", "Taichi")),),
             switches=("TI_OFFLINE_CACHE",),
             off={"TI_OFFLINE_CACHE": "0"},

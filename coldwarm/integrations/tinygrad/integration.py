@@ -26,6 +26,7 @@ INTEGRATION = Integration(
         Cache(
             "tinygrad",
             move={"CACHEDB": "{}/cache.db"},
+            default_folder="$XDG_CACHE_HOME/tinygrad",
             rules=(Rule(r"-wal$", KERNELS), Rule(r"^[^/]+$", KERNELS, only_if=_is_database)),
             switches=("CACHELEVEL", "CCACHE"),
             off={"CACHELEVEL": "0"},

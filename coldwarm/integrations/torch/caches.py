@@ -62,6 +62,7 @@ CACHES = (
     Cache(
         "inductor",
         move={"TORCHINDUCTOR_CACHE_DIR": "{}"},
+        default_folder="$TMPDIR/torchinductor_$USER",
         rules=(
             Rule(r"^fxgraph/[^/]+/(?P<key>[^/]+)/", FX_GRAPH),
             Rule(r"^aotautograd/(?P<key>[^/]+)/", AOT_AUTOGRAD),
@@ -86,11 +87,13 @@ CACHES = (
     Cache(
         "torch_extensions",
         move={"TORCH_EXTENSIONS_DIR": "{}"},
+        default_folder="$XDG_CACHE_HOME/torch_extensions",
         rules=(Rule(r"\.so$", Layer("torch_extension", "C++ extension")),),
     ),
     Cache(
         "jiterator",
         move={"PYTORCH_KERNEL_CACHE_PATH": "{}"},
+        default_folder="$XDG_CACHE_HOME/torch/kernels",
         rules=(Rule("", Layer("jiterator", role="driver")),),
         switches=("USE_PYTORCH_KERNEL_CACHE",),
         off={"USE_PYTORCH_KERNEL_CACHE": "0"},

@@ -64,6 +64,16 @@ CAUSES = {
         "the compiler failed",
         "Mend the error, and unset TORCHDYNAMO_SUPPRESS_ERRORS so that it shows.",
     ),
+    "caught-error": Cause("the compiler failed", "Mend the error, which the program catches."),
+    "skipped-frame": Cause(
+        "Dynamo met a graph break after which it cannot resume, as in a loop or a try block",
+        "Move what breaks the graph out of that function, or compile only the functions that it "
+        "calls. TORCH_LOGS=graph_breaks shows the line.",
+    ),
+    "stance": Cause(
+        "no graph fitted its inputs, and the stance eager_on_recompile forbids a new one",
+        "Warm up with such inputs before torch.compiler.set_stance, or mark their sizes dynamic.",
+    ),
     "no-kernels": Cause(
         "Dynamo captured graphs, but their backend builds no kernels",
         "Use the inductor backend.",

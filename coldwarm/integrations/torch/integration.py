@@ -23,6 +23,7 @@ INTEGRATION = Integration(
         "torch": "probe_runtime.watch",
         "torch._dynamo.utils": "probe.watch_events",
         "torch._dynamo.convert_frame": "probe.watch_frames",
+        "torch._dynamo.eval_frame": "probe_runtime.watch_stances",
         "torch._dynamo.exc": "probe.watch_restarts",
         "torch._dynamo.trace_rules": "probe.hide_probes",
         "torch._functorch._aot_autograd.autograd_cache": "probe.watch_autograd_cache",

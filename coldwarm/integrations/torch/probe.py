@@ -50,7 +50,7 @@ BYPASS_CAUSES = (  # torch gives a bypass no code, only these words
     ("pickle", "torch.unpicklable"),
     ("FX graph cache is not enabled", "torch.fx-cache-off"),
 )
-COMPILER_ERRORS = {"BackendCompilerFailed", "InductorError", "TritonMissing"}
+SOFT_ERRORS = {"Unsupported", "UserError"}  # Dynamo skips such a frame without a warning.
 
 _counters: Any = {}
 _seen: dict[tuple[str, str], int] = {}
@@ -58,6 +58,7 @@ _details: dict[tuple[str, str], list[dict[str, Any]]] = {}
 _frames: list[str] = []
 _timers: list[tuple[str, float | None]] = []
 _guard: list[str] = []
+_at_limit: list[str] = []  # the current frame, if it has reached the recompile limit
 _saved: set[str] = set()  # the keys that AOTAutograd set about storing
 _has_backward = False  # of a graph since the last flush
 
@@ -277,13 +278,19 @@ def _frame_began(call: hook.Call) -> None:
 
 
 def _frame_ended(call: hook.Call) -> None:
-    # With suppress_errors the frame then runs eager, and its lookups led to nothing.
-    failed = any(kind.__name__ in COMPILER_ERRORS for kind in type(call.error).__mro__)
-    if failed:
-        text = str(call.error).strip().split("\n")[0]
-        hook.note("compile-error", _frames[-1], text, cause="torch.suppressed-error")
+    # A frame that raises runs eager, unless the error also ends the program.
+    kinds = {kind.__name__ for kind in type(call.error).__mro__}
+    failed = call.error is not None and kinds.isdisjoint(SOFT_ERRORS) and not _at_limit
+    text = str(call.error).strip().split("\n")[0]
+    if failed:  # Its lookups led to nothing.
+        suppressed = sys.modules["torch._dynamo.config"].suppress_errors
+        cause = "torch.suppressed-error" if suppressed else "torch.caught-error"
+        hook.note("compile-error", _frames[-1], text, cause=cause)
+    elif call.error and not _at_limit:
+        hook.note("fell-back", _frames[-1], text, cause="torch.skipped-frame")
     elif _guard:
         hook.note("recompile", name=_frames[-1], text=_guard[0])
+    _at_limit.clear()
     _flush(discard=failed)
     _frames.pop()
     hook.leave_graph()
@@ -297,6 +304,7 @@ def _guard_failed(call: hook.Call) -> None:
 
 def _limit_checked(call: hook.Call) -> None:
     if call.result and call.result[0]:
+        _at_limit.append(_frames[-1])
         hook.note("recompile-limit", name=_frames[-1], text=_guard.pop() if _guard else "")
 
 

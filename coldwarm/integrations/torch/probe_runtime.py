@@ -1,4 +1,4 @@
-"""What torch runs without torch.compile: TorchScript, and packages built ahead of time."""
+"""What torch runs without Dynamo's compiler: TorchScript, packages, and eager code by stance."""
 
 from __future__ import annotations
 
@@ -30,6 +30,25 @@ def _watch_first_call(owner: Any) -> None:
             hook.unwatched("TorchScript", "torch.torchscript")
 
     hook.observe(owner, "__call__", before=called)
+
+
+def watch_stances(eval_frame: Any) -> None:
+    """Under eager_on_recompile, only the hook that follows the guards hears that none passed."""
+
+    def guards_checked(passed: bool) -> bool:
+        if not passed and eval_frame._stance.stance == "eager_on_recompile":
+            eval_frame.set_guard_complete_hook(None)  # Later calls cost nothing.
+            hook.note("fell-back", "A compiled function", cause="torch.stance")
+        return passed
+
+    def chosen(call: hook.Call) -> None:
+        if call["self"].stance == "eager_on_recompile" and (
+            torchs_own := eval_frame.set_guard_complete_hook(guards_checked)
+        ):
+            eval_frame.set_guard_complete_hook(torchs_own)
+
+    if hasattr(eval_frame, "DynamoStance"):
+        hook.observe(eval_frame.DynamoStance, "__init__", after=chosen, optional=True)
 
 
 def package_built(call: hook.Call) -> None:

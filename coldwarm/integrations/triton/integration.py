@@ -48,6 +48,7 @@ INTEGRATION = Integration(
             # TRITON_CACHE_DIR stays unset where it was, so that Inductor lays Triton out as usual.
             move={"TRITON_HOME": "{}"},
             move_if_set={"TRITON_CACHE_DIR": "{}/.triton/cache"},
+            default_folder="~",
             rules=(
                 Rule(r"\.so$", HELPERS),
                 Rule(KERNEL_FILE, KERNELS),

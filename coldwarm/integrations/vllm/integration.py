@@ -33,6 +33,7 @@ INTEGRATION = Integration(
             "vllm",
             move={"VLLM_CACHE_ROOT": "{}"},
             move_if_set={"VLLM_FLASHINFER_AUTOTUNE_CACHE_DIR": "{}/flashinfer_autotune_cache"},
+            default_folder="$XDG_CACHE_HOME/vllm",
             rules=(
                 Rule(r"/torch_aot_compile/(?P<key>[^/]+/rank_[^/]+)/model$", ARTIFACTS),
                 Rule(r"/rank_[^/]+/(.*/)?(artifact_[^/]+|vllm_compile_cache\.py)$", ARTIFACTS),
