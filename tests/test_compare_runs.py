@@ -2,10 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from made_runs import busy_result, cli, result, run
+from made_runs import busy_result, cli, fill, gate, result, run
 
 from coldwarm.api import reading
 from coldwarm.history.comparison import compare
+from coldwarm.report.judgement_outline import headline
 from coldwarm.results import files
 from coldwarm.results.model import Machine, Result
 
@@ -116,3 +117,24 @@ def test_a_busy_side_makes_times_inconclusive_and_leaves_facts_and_sizes():
         assert "60% of the CPUs" in compare(old, new).notes[0]
     (change,) = compare(quiet, run(1, busy_result(warm=5, verdict="miss"))).regressions
     assert change.subject == "verdict"
+
+
+@pytest.mark.parametrize("spread", [[1], [0.5, 1, 2]])
+@pytest.mark.parametrize("factor", [0.3, 1, 1.5, 1.95, 2.05, 2.23, 40])
+def test_compare_and_check_agree_where_the_samples_prove_nothing(factor, spread):
+    old, new = run(0, result(spread=spread)), run(1, result(warm=2 * factor, spread=spread))
+    compared, checked = compare(old, new), gate([old, new]).judge()
+    assert compared.passed == checked.passed == (factor < 2)
+    assert headline(compared) == headline(checked) != "No regression"
+
+
+def test_no_heading_calls_an_inconclusive_change_none(tmp_path):
+    store = fill(tmp_path, [run(n, result(warm=2 + n, spread=[1])) for n in (0, 1)])
+    for words in (
+        ["compare", min(store.iterdir()), store],
+        ["check", store, "--format", "markdown"],
+        ["report", store, "--html", "-"],
+    ):
+        said = cli(*words).stdout
+        assert "Inconclusive for 4 of 4 figures" in said and "No regression" not in said
+    assert headline(compare(run(0, result()), run(1, result()))) == "No regression"

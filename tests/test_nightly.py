@@ -228,7 +228,7 @@ def test_the_slurm_example_shards_merges_and_reports(cli, bare_env):
         capture_output=True,
         text=True,
     )
-    assert "No regression" in done.stderr and "Shard 3/3 has nothing" in done.stderr, done.stderr
+    assert "no history yet" in done.stderr and "Shard 3/3 has nothing" in done.stderr, done.stderr
     (whole,) = stored(cli)
     assert whole.complete and [part["shard"] for part in whole.merged_from] == ["1/3", "2/3", "3/3"]
     assert [(r.id, r.verdict) for r in whole.results] == [

@@ -27,6 +27,7 @@ MOST_SPIKES = 5  # in a window; more than that is the noise of the series
 # In a series' first nights t's tails are so wide that they would hide a doubling. A change of
 # this size and this many standard errors counts all the same.
 GROSS_SIZE, GROSS_ERRORS = math.log(1.5), 10
+TWOFOLD = math.log(2)  # This much counts where the noise from run to run is unknown.
 _CUT_CHANCE = 5e-5
 _STEP_OVER_SLOPE = 3.0  # standard errors by which a step must beat a straight line
 

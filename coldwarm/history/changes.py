@@ -61,6 +61,10 @@ class Judgement(Struct, kw_only=True):
         return [change for change in self.changes if change.id == WHOLE_RUN]
 
     @property
+    def inconclusive(self) -> list[Change]:
+        return [change for change in self.changes if change.outcome == "inconclusive"]
+
+    @property
     def passed(self) -> bool:
         return not (self.regressions or self.undecided)
 

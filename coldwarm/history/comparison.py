@@ -6,6 +6,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from coldwarm.history import explanations, facts, identity, metrics, observations
+from coldwarm.history.changepoints import TWOFOLD
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Fact, Observation
@@ -97,8 +98,10 @@ def _decide(
     matters = high > low * (1 + threshold) and not negligible
     grew = change.after > change.before
     reach = abs(estimate.difference) + estimate.margin(0.05)
-    if matters and significant and grew == (estimate.difference > 0):
+    proven = significant and grew == (estimate.difference > 0)
+    if matters and (proven or high > low * statistics.ratio(TWOFOLD)):
         change.outcome, change.regression = "slower" if grew else "faster", grew
+        change.detail = "" if proven else "judged by its size alone, since the samples are few"
     elif not estimate.freedom:
         change.detail = "one sample a side; use --runs 3 or more"
     elif not matters and (

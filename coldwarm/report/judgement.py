@@ -26,11 +26,11 @@ def render(console: Console, judgement: Judgement, every_figure: bool) -> None:
         _section(console, "Earlier steps", steps)
     for note in (*judgement.notes, *judgement.undecided):
         _line(console, note)
-    style = "bold green" if judgement.passed else "bold red"
-    _line(console, f"{headline(judgement)}.", style)
+    colour = "red" if not judgement.passed else "yellow" if judgement.inconclusive else "green"
+    _line(console, f"{headline(judgement)}.", f"bold {colour}")
     _line(console, f"Judged run {judgement.run_id} against {judgement.against}:")
     _line(console, f"{words.tally(judgement)}.")
-    reasons = (c.detail for c in judgement.changes if c.outcome == "inconclusive")
+    reasons = (change.detail for change in judgement.inconclusive)
     for reason in list(dict.fromkeys(reasons))[:4]:
         _line(console, f"Inconclusive: {reason}.", "dim")
 

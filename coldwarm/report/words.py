@@ -109,6 +109,9 @@ def cause(change: Change) -> str:
 
 def headline(judgement: Judgement) -> str:
     regressions = judgement.regressions
+    if not regressions and judgement.inconclusive:
+        figures = counted(sum(bool(change.unit) for change in judgement.changes), "figure")
+        return f"Inconclusive for {len(judgement.inconclusive)} of {figures}"
     if not regressions:
         return "No regression"
     results = len({change.id for change in regressions})
