@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -10,12 +11,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from supervised import begin, free_port, python, supervise
 
 from coldwarm.errors import BadInput
+from coldwarm.judge import summary
+from coldwarm.judge.responses import describe_budget
 from coldwarm.launch.process import server_problem
-from coldwarm.launch.server import client
+from coldwarm.launch.server import client, exchange
 from coldwarm.launch.server.options import Repeats, parse_http
+from coldwarm.results.model import Result, Sample, Start
 
 SERVER = [sys.executable, "-S", str(Path(__file__).parent / "fake" / "fake_server.py")]
 
@@ -143,7 +148,8 @@ def test_a_start_can_be_killed_while_a_request_waits(tmp_path, wait_for):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_https_takes_a_certificate_of_the_servers_own_making(tmp_path):
+def test_https_takes_a_certificate_of_the_servers_own_making(tmp_path, monkeypatch):
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: pytest.fail("loaded"))
     pem, port = str(tmp_path / "own.pem"), free_port()
     make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -keyout - -out -"
     Path(pem).write_bytes(subprocess.run(make.split(), capture_output=True, check=True).stdout)
@@ -212,3 +218,44 @@ def test_a_login_in_the_url_is_sent_and_not_named():
     assert {("Authorization", "Basic bWU6aHVzaA=="), ("Host", "127.0.0.1:8000")} < {
         *request.headers
     }
+
+
+@pytest.mark.parametrize("path", ["/gives-up", "/gives-up-late"])
+def test_a_stream_that_reports_an_error_is_no_answer(tmp_path, path):
+    report = serve(tmp_path, path)
+    assert not report.served.responses
+    assert 'but with an error ({"error": {"message": "no memory"}})' in server_problem(report, 60)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_error"),
+    [
+        (b'data: {"text": "a"}\r\n\r\ndata:{"error": "boom"}\r\n\r\n', True),
+        (b'data: {"object": "error", "message": "boom"}\n\n', True),
+        (b'data: {"type": "error", "message": "boom"}\n\n', True),
+        (b"data: 1\n\nevent: error\ndata: boom\n\n", True),
+        (b'{"response": "a"}\n{"error": "boom"}\n', True),
+        (b'{\n  "error": {"code": 500}\n}', True),
+        (b'data: {"text": "a", "error": null}\n\n', False),
+        (b'data: {"text": "event: error\\n{\\"error\\": \\"a\\"}"}\n\n', False),
+        (b'{"error": 0.03}', False),
+        (b'{"checks": [\n{"error": "a typo"}\n]}', False),
+        (b"an error is a mistake\xff", False),
+    ],
+)
+def test_what_counts_as_an_error_in_a_body(body, is_error):
+    assert bool(exchange.reported_error(body)) == is_error
+
+
+def test_early_hints_are_passed_over(tmp_path):
+    (response,) = serve(tmp_path, "/hints").served.responses
+    assert (response.status, response.body) == (200, b'{"y": 2}')
+
+
+def test_the_probes_timeout_covers_the_measured_reply(tmp_path):
+    report = serve(tmp_path, health="/stream")  # It takes 0.6 s.
+    serving = report.served.as_stored(report.spawned)
+    assert 0.6 <= serving.health_reply_s < serving.healthy_s
+    start = Start(ready_s=30, serving=replace(serving, health_reply_s=1.01))
+    summary.summarize(result := Result(id="exec/a", samples=[Sample(cold=start)]))
+    assert "with timeoutSeconds: 2, periodSeconds: 1" in describe_budget(result.startup_probe)

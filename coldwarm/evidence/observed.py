@@ -63,6 +63,7 @@ class Served(Struct, frozen=True, kw_only=True):
 
     listening: float | None = None  # the first of its ports that accepted a connection
     healthy: float | None = None
+    health_reply_s: float | None = None  # how long that reply took
     ready_line: float | None = None
     ready: float | None = None
     responses: tuple[Response, ...] = ()
@@ -78,6 +79,7 @@ class Served(Struct, frozen=True, kw_only=True):
         return Serving(
             listening_s=None if self.listening is None else self.listening - spawned,
             healthy_s=None if self.healthy is None else self.healthy - spawned,
+            health_reply_s=self.health_reply_s,
             answers=[
                 Answer(
                     name=response.name,

@@ -173,19 +173,23 @@ def _difference(old: Any, new: Any) -> str:
     return "is different"
 
 
-def probe_budget(cold_s: float) -> ProbeBudget:
-    """`cold_s` is the slowest cold start's time to the milestone that the probe would ask for."""
+def probe_budget(cold_s: float, reply_s: float | None = None) -> ProbeBudget:
+    """Size a probe for the slowest cold start, and for the slowest good reply to the probe."""
     needed_s = PROBE_MARGIN * cold_s
     fitting = (period for period in PROBE_PERIODS_S if needed_s <= period * MOST_PROBES)
     period_s = next(fitting, PROBE_PERIODS_S[-1])
     # The first probe can come at once, so n failures allow only n - 1 periods.
     failures = max(math.ceil(needed_s / period_s) + 1, 3)
-    return ProbeBudget(period_s=period_s, failure_threshold=failures, cold_s=cold_s)
+    timeout_s = math.ceil(PROBE_MARGIN * reply_s) if reply_s else None
+    return ProbeBudget(
+        period_s=period_s, failure_threshold=failures, cold_s=cold_s, timeout_s=timeout_s
+    )
 
 
 def describe_budget(budget: ProbeBudget) -> str:
     period_s, failures = budget.period_s, budget.failure_threshold
+    timeout = f"timeoutSeconds: {budget.timeout_s}, " if budget.timeout_s else ""
     return (
         f"To survive a miss, give the start-up probe {period_s * failures} s: in Kubernetes, a "
-        f"startupProbe with periodSeconds: {period_s} and failureThreshold: {failures}."
+        f"startupProbe with {timeout}periodSeconds: {period_s} and failureThreshold: {failures}."
     )

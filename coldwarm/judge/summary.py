@@ -90,6 +90,7 @@ def _serving(servings: Sequence[Serving]) -> Serving | None:
     return Serving(
         listening_s=median(each.listening_s for each in servings),
         healthy_s=median(each.healthy_s for each in servings),
+        health_reply_s=median(each.health_reply_s for each in servings),
         answers=answers,
     )
 
@@ -112,7 +113,10 @@ def summarize(result: Result) -> None:
     result.speedup = _speedup(samples)
     result.shapes = _shapes(samples)
     served = [s.cold.ready_s for s in samples if s.cold and s.cold.serving and s.cold.ready_s]
-    result.startup_probe = probe_budget(max(served)) if served and not result.variant else None
+    servings = (start.serving for s in samples for start in (s.cold, s.warm) if start)
+    replies = [each.health_reply_s for each in servings if each and each.health_reply_s]
+    probe = probe_budget(max(served), max(replies, default=None)) if served else None
+    result.startup_probe = None if result.variant else probe
 
 
 def headline_s(times: Times) -> float | None:

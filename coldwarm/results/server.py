@@ -18,6 +18,7 @@ class Answer(Struct, kw_only=True):
 class Serving(Struct, kw_only=True):
     listening_s: float | None = None
     healthy_s: float | None = None
+    health_reply_s: float | None = None  # how long the first 2xx from --ready-url took
     answers: list[Answer] = []
 
 
@@ -27,3 +28,4 @@ class ProbeBudget(Struct, kw_only=True):
     period_s: int  # periodSeconds
     failure_threshold: int  # failureThreshold
     cold_s: float  # the start that it allows for
+    timeout_s: int | None = None  # timeoutSeconds; unknown without --ready-url

@@ -40,6 +40,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 time.sleep(0.3)
                 note(f"event{number}")
                 self.wfile.write(b"data: %d\n\n" % number)
+        elif path == "/hints":
+            self.wfile.write(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n" * 2)
+            self.answer(200, {"y": 2})
+        elif path in ("/gives-up", "/gives-up-late"):
+            self.answer(200)
+            self.wfile.write(b"data: %s\n\n" % (b"1" * (9 << 20 if "late" in path else 1)))
+            self.wfile.write(b'data: {"error": {"message": "no memory"}}\n\ndata: [DONE]\n\n')
         elif path == "/moved":
             self.answer(307, Location="/health")
         elif path == "/fails" or (path == "/once" and calls[path] > 1):

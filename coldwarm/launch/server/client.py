@@ -114,8 +114,9 @@ class Client:
                 if reply is None:
                     self._await(f"an answer to {health.name}")
                 reply = self._ask(health)
-                if isinstance(reply, Reply) and reply.good:
-                    self.served = replace(self.served, healthy=reply.ended)
+                if isinstance(reply, Reply) and reply.is_2xx:
+                    took_s = reply.ended - reply.sent
+                    self.served = replace(self.served, healthy=reply.ended, health_reply_s=took_s)
                 else:
                     missing.append(f"a 2xx from {health.name}, which last {reply}")
                     self._bear_with(health, reply)

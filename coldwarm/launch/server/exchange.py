@@ -1,8 +1,10 @@
 """One request and its reply, timed."""
 
 import contextlib
+import functools
 import hashlib
 import http.client
+import json
 import re
 import socket
 import ssl
@@ -13,11 +15,11 @@ from typing import NamedTuple
 from urllib3 import HTTPHeaderDict
 from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError, ReadTimeoutError
-from urllib3.util import ssl_wrap_socket
 
 from coldwarm.launch.server.options import Port, Request
 
 LARGEST_KEPT_BODY = 8 << 20
+KEPT_END = 64 << 10  # of a larger body, since a stream reports an error last
 QUOTED_CHARACTERS = 300
 
 NewSocket = Callable[[int], socket.socket]  # of an address family, in the server's network
@@ -37,20 +39,71 @@ class Reply(NamedTuple):
     body: bytes  # its start, where it is too large to keep
     size: int
     sha256: str
+    error: bytes = b""  # the part of its body that reports an error
+
+    @property
+    def is_2xx(self) -> bool:
+        return 200 <= self.status < 300
 
     @property
     def good(self) -> bool:
-        return 200 <= self.status < 300
+        return self.is_2xx and not self.error
 
     def __str__(self) -> str:
         status = f"answered {self.status} {http.client.responses.get(self.status, '')}".strip()
         if self.location:
             return f"{status}, to {self.location.partition('?')[0]}, and no redirect is followed"
-        said = " ".join(self.body[:4096].decode(errors="replace").split())
+        if self.is_2xx and self.error:
+            status += ", but with an error"
+        said = " ".join((self.error or self.body)[:4096].decode(errors="replace").split())
         if len(said) > QUOTED_CHARACTERS:
             # Between words, since half of a secret would not be recognised and hidden.
             said = re.sub(r"[^\s\"',<>]*$", "...", said[:QUOTED_CHARACTERS], count=1)
         return f"{status} ({said})" if said and said.isprintable() else status
+
+
+def reported_error(body: bytes) -> bytes:
+    """Return the event, line or JSON document that reports an error; or else nothing.
+
+    A stream has sent its 200 before the work begins, so it can report a failure only this way.
+    """
+    if b"error" not in body:
+        return b""
+    if event := re.search(rb"(?:^|[\r\n])(event: ?error[\r\n](?s:.*))", body):
+        return event[1]
+    lines = (line.removeprefix(b"data:") for line in body.splitlines() if b'"error"' in line)
+    is_document = body.lstrip()[:1] in (b"{", b"[") and _json(body) is not None
+    for text in [body] if is_document else lines:
+        if isinstance(found := _json(text), dict):
+            stated = isinstance(found.get("error"), str | dict) and found["error"]
+            if stated or "error" in (found.get("type"), found.get("object")):
+                return text
+    return b""
+
+
+def _json(text: bytes) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+class _FinalResponse(http.client.HTTPResponse):
+    """Passes over interim replies, such as 103 Early Hints. Its base class knows only 100."""
+
+    def begin(self) -> None:
+        super().begin()
+        while 102 <= self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """No certificate names a loopback address, so none is checked, and none is loaded."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def _family(host: str) -> int:
@@ -77,15 +130,17 @@ def exchange(
     """
     deadline = time.monotonic() + patience_s
     connection = HTTPConnection(host, request.port.number, timeout=patience_s)
+    connection.response_class = _FinalResponse
     method, headers = "GET" if request.data is None else "POST", HTTPHeaderDict(request.headers)
     body, size, digest, first_byte = bytearray(), 0, hashlib.sha256(), None
+    end = b""
     try:
         connection.sock = plain = new_socket(_family(host))
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         plain.settimeout(patience_s)
         plain.connect((host, request.port.number))
-        if request.tls:  # no certificate names a loopback address, and nobody stands in between
-            connection.sock = ssl_wrap_socket(plain, cert_reqs=ssl.CERT_NONE)
+        if request.tls:
+            connection.sock = _tls().wrap_socket(plain)
         sent = time.monotonic()
         # A server may refuse a request, and say why, before it has read all of it.
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):
@@ -95,6 +150,8 @@ def exchange(
                 first_byte = first_byte or time.monotonic()
                 body += chunk[: LARGEST_KEPT_BODY - len(body)]
                 size += len(chunk)
+                if size > LARGEST_KEPT_BODY - KEPT_END:
+                    end = (end + chunk)[-KEPT_END:]
                 digest.update(chunk)
                 if time.monotonic() > deadline:
                     raise TimeoutError
@@ -116,4 +173,5 @@ def exchange(
         body=bytes(body),
         size=size,
         sha256=digest.hexdigest(),
+        error=reported_error(bytes(body)) or reported_error(end),
     )
