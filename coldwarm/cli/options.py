@@ -12,7 +12,7 @@ from coldwarm.cli import steady_options
 Function = TypeVar("Function", bound=Callable[..., Any])
 DEFINING = (
     "config", "device", "python", "env", "variant", "cache_var", "cache_dir", "timeout",
-    "prepare", "prepare_cold", "ready_when", "ready_port", "ready_url", "header",
+    "prepare", "prepare_cold", "ready_when", "ready_port", "ready_url", "header", "warm_from",
 )  # fmt: skip
 
 

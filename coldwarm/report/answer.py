@@ -41,17 +41,23 @@ def answer(results: Sequence[Result], asked: Asked | None = None) -> Answer:
     name = name_of(result)
     if result.status in FAILURES:
         return Answer(f"{name} {FAILURES[result.status]}.")
-    if not (result.cold and result.warm and result.verdict):
+    if not (result.warm and result.verdict):
         return Answer(f"{name} was not measured.")
-    cold, warm = result.cold, result.warm
-    if cold.first_response_s and warm.first_response_s:
-        did, times = "gives its first answer after", (cold.first_response_s, warm.first_response_s)
+    warm = result.warm
+    if warm.first_response_s:
+        did = "gives its first answer after"
     else:
         did = "is ready after" if warm.serving else "takes" if result.command else "starts in"
-        times = (cold.ready_s or 0, warm.ready_s or 0)
-    told = f"{name} {did} {seconds(times[0])} cold and {seconds(times[1])} warm. "
+    times = [
+        f"{seconds(start.first_response_s or start.ready_s or 0)} {state}"
+        for state, start in (("cold", result.cold), ("warm", warm))
+        if start
+    ]
+    told = f"{name} {did} {' and '.join(times)}. {VERDICTS[result.verdict]}."
+    if asked:
+        asked = asked._replace(options=_of_variant(result, results, asked.options))
     advice, command = _next_step(result, asked)
-    return Answer(f"{told}{VERDICTS[result.verdict]}. {advice}".strip(), command)
+    return Answer(f"{told} {advice}".strip(), command)
 
 
 def _urgency(result: Result) -> tuple[int, float]:
@@ -109,17 +115,32 @@ def _command(
     else:
         one = len(asked.scenarios) == 1 and asked.scenarios[0].endswith((".py", result.scenario))
         what = [*asked.scenarios, "--only", result.name if one else result.id]
-    own = _of_variant(result, asked.options)
+    pairs = _pairs(asked.options)
+    own = [word for pair in pairs if verb == "exec" or pair[0] != "--warm-from" for word in pair]
     return shlex.join([*before, "coldwarm", verb, *own, *more, *what])
 
 
-def _of_variant(result: Result, options: Sequence[str]) -> list[str]:
-    """Each --variant becomes --env where it is this result's, and goes where it is not."""
+def _of_variant(result: Result, results: Sequence[Result], options: Sequence[str]) -> list[str]:
+    """Turn this result's --variant into --env, and drop the other variants."""
+    variants = {value.partition(":")[0] for flag, value in _pairs(options) if flag == "--variant"}
+    names = {each.name for each in results}
+
+    def siblings(variant: str) -> tuple[int, int]:
+        """Count the results that would be of the same command, if this were its variant."""
+        command = result.name.removesuffix(variant)
+        return sum(command + other in names for other in variants), len(variant)
+
+    fitting = [variant for variant in variants if f"-{result.name}".endswith(f"-{variant}")]
+    own = max(fitting, key=siblings, default=None)
     words: list[str] = []
-    for flag, value in zip(options[::2], options[1::2], strict=True):
+    for flag, value in _pairs(options):
         name, _, setting = value.partition(":")
         if flag != "--variant":
             words += [flag, value]
-        elif setting and (result.name == name or result.name.endswith(f"-{name}")):
+        elif setting and name == own:
             words += ["--env", setting]
     return words
+
+
+def _pairs(options: Sequence[str]) -> list[tuple[str, str]]:
+    return list(zip(options[::2], options[1::2], strict=True))
