@@ -7,6 +7,7 @@ the measured processes, and are named here as "module" or "module.attribute".
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Flag:
     variable: str
     name: str
     separator: str = " "
+    may_name_file: bool = False  # As in XLA, a value that begins with no "-" is a file of flags.
 
 
 Setting = str | Flag  # a str is a whole variable
@@ -120,6 +122,12 @@ class Cache:
     # What "{}" replaces where no variable is set. It may use ~, $XDG_CACHE_HOME, $TMPDIR and $USER.
     default_folder: str = ""
     portable: Mapping[str, str] = field(default_factory=dict)  # takes its path out of its keys
+    portable_since: tuple[int, ...] = ()  # From this version of `framework`, no key holds its path.
+
+    def portable_for(self, versions: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the settings that take the cache's path out of its keys in these versions."""
+        version = tuple(map(int, re.findall(r"\d+", versions.get(self.framework or "", ""))))
+        return {} if () < self.portable_since <= version else self.portable
 
 
 @dataclass(frozen=True)
@@ -232,6 +240,7 @@ class Framework:
     if_not_compiled: str = ""  # advice
     routes: tuple[Route, ...] = ()
     warnings: Callable[[Mapping[str, str]], Iterable[str]] = lambda versions: ()  # for `doctor`
+    gpu_build: str = ""  # pip's arguments on a machine with a GPU, and any words that follow them
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,6 +73,12 @@ def packages() -> dict[str, str]:
     return {module: name for each in integrations() for module, name in each.packages.items()}
 
 
+def pip_arguments(module: str, has_gpu: bool) -> str:
+    """Return what installs a module. A framework's plain package may have no GPU compiler."""
+    for_gpu = (each.gpu_build for each in frameworks().values() if each.package == module)
+    return (has_gpu and next(for_gpu, "")) or packages().get(module, module)
+
+
 def wrappers() -> list[str]:
     return [name for each in integrations() for name in each.wrappers]
 

@@ -41,6 +41,7 @@ import fakec
 trial = Path(os.environ["TRIAL"])
 assert not Path(__file__).is_relative_to(trial), "the files did not travel"
 assert os.environ["WHERE"] == "node" and "OMP_NUM_THREADS" not in os.environ
+assert os.nice(0) == 0 and "RAY_worker_niceness" not in os.environ
 assert Path("data.txt").read_text() == "travels too"
 
 

@@ -160,6 +160,7 @@ def test_a_numba_function_that_takes_another_needs_a_signature(cli):
         ("xla", "computation", "%cst = stablehlo.constant dense<{0}>", "not static"),
         ("xla", "compile_options", "split_count = {0}", "Make what differs"),
         ("numba", "the source file's stamp", "({0}.0, 10)", "keep its time"),
+        ("numba", "the source file's stamp", "b'\\x9c{0}a'", "If it is generated"),
         ("triton", "constants", "(1,): {0}", "plain argument"),
     ],
 )

@@ -107,6 +107,24 @@ def test_a_flag_joins_the_users_flags_and_yields_to_one_that_they_name(theirs, s
     assert dict(word.split("=") for word in words) == {"--dir": "/ours", **theirs}
 
 
+XLA_FLAG = Flag("SOME_FLAGS", "--dir", may_name_file=True)
+
+
+@pytest.mark.parametrize(
+    "theirs", ['--a=\'x  y\' --b="p \\" q"', "--pass=a*,b;c --name=it's", "--path=C:\\a --on"]
+)
+def test_the_users_flags_stay_as_they_are_spelt_also_from_a_file(tmp_path, theirs):
+    (file := tmp_path / "flags").write_text(f"{theirs}\n# a remark\n")
+    for value in (theirs, str(file)):
+        joined = environment.changes({XLA_FLAG: "/a b"}, {"SOME_FLAGS": value}, {})["SOME_FLAGS"]
+        assert joined == f'{theirs} --dir="/a b"'
+
+
+@given(st.text("a \\'\"=", min_size=1))
+def test_a_flags_value_is_read_back_as_it_was_set(value):
+    assert environment.value_of(XLA_FLAG, environment.changes({XLA_FLAG: value}, {}, {})) == value
+
+
 def test_built_in_integrations_have_entry_points_and_declare_their_causes():
     points = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
     folders = {path.parent.name for path in registry.BUILT_IN.glob("*/integration.py")}

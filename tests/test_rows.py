@@ -17,6 +17,9 @@ ENTRIES_AND_OTHERS = {
     "tilelang": ("0.1/kernels/a1/kernel_lib.so", "0.1/kernels/a1/params.json"),
     "cute_dsl": ("cute_dsl_a1.mlir", "facts.json"),
     "helion": ("a1.best_config", "tuning.csv"),
+    "humming": ("cache/a1/kernel.cubin", "tmp/lock/a1.lock"),
+    "minfer": ("fmha_sm100/v2/a1/plan-b2/plan-c3.so", "fmha_sm100/v2/a1/plan-b2/entry.json"),
+    "b12x": ("compile/a1/a1b2.o", "compile/a1/a1b2.json"),
     "warp": ("1.20/wp_main_a1/wp_main_a1.sm90.ptx", "1.20/wp_main_a1/wp_main_a1.meta"),
     "tensorrt": ("graph_sm90.engine", "graph_sm90.profile"),
     "tunableop": ("results0.csv", "notes.txt"),
@@ -63,7 +66,10 @@ def test_kernels_are_moved_and_models_are_not(sandbox, monkeypatch):
     monkeypatch.setenv("FLASHINFER_AUTOTUNE_CACHE_DIR", "/theirs")
     monkeypatch.setenv("HELION_REMOTE_CACHE_BACKEND", "their.Backend")
     moves = environment.moves(sandbox)
-    for name in ("SGLANG_JIT_CACHE_DIR", "FLASHINFER_AUTOTUNE_CACHE_DIR"):
+    for name in (
+        *("SGLANG_JIT_CACHE_DIR", "FLASHINFER_AUTOTUNE_CACHE_DIR", "B12X_COMPILE_CACHE_DIR"),
+        *("HUMMING_CACHE_DIR", "HUMMING_TMP_DIR", "MINFER_FMHA_CACHE_DIR"),
+    ):
         assert sandbox.relative(moves[name])
     assert moves["HELION_REMOTE_CACHE_BACKEND"] is None
     assert not {"SGLANG_DIFFUSION_CACHE_ROOT", "FLASHINFER_CUBIN_DIR"} & moves.keys()
@@ -140,3 +146,24 @@ def test_each_releases_helper_is_known(cli, source):
     )
     result = cli("exec", "--runs=1", "--", "python", cli.write("a.py", program), build[-1]).result
     assert result["samples"][0]["cold"]["layers"]["triton_helpers"]["builds"] == 1
+
+
+@pytest.mark.parametrize(
+    ("module", "plain", "for_gpu"),
+    [
+        ("paddle", "paddlepaddle", "'paddlepaddle-gpu>=3.3' --index-url"),
+        ("jax", "jax", "'jax[cuda12]'"),
+        ("tensorflow", "tensorflow", "'tensorflow[and-cuda]'"),
+        ("torch", "torch", "torch"),
+    ],
+)
+def test_a_machine_with_a_gpu_is_told_to_install_the_gpu_build(module, plain, for_gpu):
+    assert registry.pip_arguments(module, has_gpu=False) == plain
+    assert registry.pip_arguments(module, has_gpu=True).startswith(for_gpu)
+
+
+@pytest.mark.parametrize(
+    ("version", "needed"), [("0.9.2", True), ("0.10.2", True), ("0.11.0", False), ("", True)]
+)
+def test_only_an_older_jax_needs_a_setting_for_a_moved_cache(sandbox, version, needed):
+    assert bool(sandbox.caches["jax"].portable_for({"jax": version})) == needed

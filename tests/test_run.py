@@ -252,7 +252,7 @@ def test_a_missing_framework_is_a_skipped_row_with_its_cure(cli, bare_python):
         "skipped",
         "hit",
     )
-    assert f"{python} -m pip install jax" in outcome["jax"]["reason"]
+    assert re.search(f"{python} -m pip install '?jax", outcome["jax"]["reason"])
     assert cli(*args, "--require-hit").code == 3  # --python asked for it
     alone = cli(*args, "--only", "jax")
     assert alone.code == 1 and "Nothing could be measured" in alone.stderr

@@ -22,6 +22,8 @@ from coldwarm.results import files
 from coldwarm.results.model import Run
 from coldwarm.settings import Settings
 
+NICENESS = "RAY_worker_niceness"
+
 
 @dataclasses.dataclass
 class NodeReport:
@@ -40,6 +42,7 @@ class Node:
         # Starts get the node's environment. Ray has added a thread count, which is not the user's.
         if "OMP_NUM_THREADS" not in psutil.Process().environ():
             os.environ.pop("OMP_NUM_THREADS", None)
+        os.environ.pop(NICENESS, None)
 
     def version(self) -> str:
         return __version__

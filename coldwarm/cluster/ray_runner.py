@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from coldwarm import __version__
 from coldwarm.cluster import payload
-from coldwarm.cluster.node import Node, NodeReport
+from coldwarm.cluster.node import NICENESS, Node, NodeReport
 from coldwarm.cluster.shard import Shard
 from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.experiments.jobs import Job, ScenarioJob
@@ -157,6 +157,8 @@ class ClusterRunner:
                 "num_gpus": node["Resources"].get("GPU", 0),
                 "scheduling_strategy": NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
                 "max_restarts": 0,
+                # Ray would run the actor, and so every start, at a niceness of 15.
+                "runtime_env": {"env_vars": {NICENESS: "0"}},
             }
             actor = self._ray.remote(Node).options(**options).remote(self._payload)
             unique = name if names.count(name) == 1 else f"{name}-{node['NodeID'][:6]}"

@@ -23,13 +23,14 @@ from coldwarm.experiments.scenario_files import read_source
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.starts import StartOptions, plan_start
 from coldwarm.launch.host import Host
+from coldwarm.launch.machine import nvidia
 from coldwarm.launch.plan import Worker
 from coldwarm.protocol import requests
 from coldwarm.protocol.answers import ImplementationAnswer, ScenarioAnswer
 
 
 def not_installed(module: str, python: str) -> str:
-    package = registry.packages().get(module, module)
+    package = registry.pip_arguments(module, has_gpu=bool(nvidia()[0]))
     return f"{module} is not installed. Install it with: {python} -m pip install {package}"
 
 

@@ -1,7 +1,9 @@
 """The environment of a start: the user's, with as few changes as a true figure needs."""
 
 import fnmatch
-import shlex
+import itertools
+import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from coldwarm.launch.sandbox import Sandbox
 from coldwarm.plugin import Cache, Flag, Setting, Values
 
 PLACEHOLDER = "{cache}"
+# Among flags that spaces separate, a quote has a meaning only right after the "=".
+FLAG_WORD = re.compile(r"""[^\s=]+=(?:"(?:[^"\\]|\\.)*"|'[^']*')|\S+""", re.DOTALL)
 Changes = dict[str, str | None]  # None removes a variable
 
 
@@ -21,9 +25,8 @@ def changes(ours: Values, asked: Mapping[str, str], inherited: Mapping[str, str]
         if isinstance(flag, Flag) and value_of(flag, asked) is None:
             words = _words(flag, {**inherited, **found}.get(flag.variable) or "")
             words = [word for word in words if word.partition("=")[0].strip() != flag.name]
-            words += [] if value is None else [f"{flag.name}={value}"]
-            join = shlex.join if flag.separator == " " else flag.separator.join
-            found[flag.variable] = join(words) or None
+            words += [] if value is None else [f"{flag.name}={_quoted(flag, value)}"]
+            found[flag.variable] = flag.separator.join(words) or None
     return found
 
 
@@ -31,16 +34,33 @@ def value_of(setting: Setting, env: Mapping[str, str]) -> str | None:
     if isinstance(setting, str):
         return env.get(setting)
     pairs = (word.partition("=") for word in _words(setting, env.get(setting.variable, "")))
-    return {name.strip(): value for name, _, value in pairs}.get(setting.name)
+    return {name.strip(): _unquoted(value) for name, _, value in pairs}.get(setting.name)
 
 
 def _words(flag: Flag, text: str) -> list[str]:
+    """Split a variable into its flags, each spelt as the user spelt it."""
     if flag.separator != " ":
         return [word for word in text.split(flag.separator) if word]
-    try:
-        return shlex.split(text)
-    except ValueError:  # an open quote, of which the flags' owner will complain
-        return text.split()
+    if flag.may_name_file and text and not text.lstrip().startswith("-"):
+        try:
+            text = os.fsdecode(Path(text).read_bytes())
+        except OSError:
+            return [text]  # The owner of the flags will say that it cannot read this.
+    words = FLAG_WORD.findall(text)
+    # XLA ignores all from the first word that is no flag, which would include ours.
+    return list(itertools.takewhile(lambda w: w[0] == "-", words)) if flag.may_name_file else words
+
+
+def _quoted(flag: Flag, value: str) -> str:
+    if flag.separator != " " or not re.search(r"""[\s"'\\]""", value):
+        return value
+    return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] != value[-1] or value[0] not in "\"'":
+        return value
+    return value[1:-1] if value[0] == "'" else re.sub(r"(?s)\\(.)", r"\1", value[1:-1])
 
 
 def moves(sandbox: Sandbox, inherited: Mapping[str, str]) -> dict[Setting, str | None]:

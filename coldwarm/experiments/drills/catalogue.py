@@ -68,7 +68,8 @@ def moved(run: DrillContext) -> DrillLog:
     with run.restored(moved=True) as cache:
         tried = run.test("at another path", cache)
     sandbox, used = run.filled.sandbox, {file.cache for file in run.cold.written}
-    setting = {k: v for name in sorted(used) for k, v in sandbox.caches[name].portable.items()}
+    portable = (sandbox.caches[name].portable_for(run.runner.known.versions) for name in used)
+    setting = dict(sorted(pair for each in portable for pair in each.items()))
     if tried.next is None or not setting:
         return DrillLog([tried])
     runner = run.runner.vary(Variant("moved", env=setting))

@@ -57,7 +57,7 @@ class RouteComparison:
         env: dict[str, str] = {}
         if not is_command or known_routes()[route].build == "fill":
             for cache in (e for e in registry.caches() if e.framework in frameworks_of(runner)):
-                env |= cache.portable
+                env |= cache.portable_for(runner.known.versions)
                 if is_command:  # a scenario's starts have these in any case
                     env |= {k: v for k, v in cache.on.items() if isinstance(k, str) and v}
         chosen = runner.job.asked_env(runner.session.settings)

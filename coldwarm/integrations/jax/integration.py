@@ -70,6 +70,7 @@ CACHE = Cache(
         env={"JAX_COMPILATION_CACHE_DIR": "{cache}"},
     ),
     portable={"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none"},
+    portable_since=(0, 11),
 )
 
 
@@ -118,7 +119,13 @@ AOT = Route("aot", "export", "artifact", builder="artifacts", recipe="recipe_exe
 INTEGRATION = Integration(
     name="jax",
     folder=Path(__file__).parent,
-    framework=Framework("jax", "adapter.JaxAdapter", ("0.10.", "0.11."), routes=(AOT,)),
+    framework=Framework(
+        "jax",
+        "adapter.JaxAdapter",
+        ("0.10.", "0.11.", "0.12."),
+        gpu_build="'jax[cuda12]'",
+        routes=(AOT,),
+    ),
     stand_ins=StandIns(
         "jax", "eager.install", "capture.install", {"aot": "packages.install"}, eager_compiles=True
     ),

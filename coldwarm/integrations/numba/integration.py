@@ -26,7 +26,15 @@ KEY_RULES = (
     ),
     KeyRule(
         Cause(
-            "Numba drops a file's entries when its modification time or size changes",
+            "Numba drops a file's entries when its content changes",
+            "Leave the source file as it is. If it is generated, make it the same in every start.",
+        ),
+        "stamp",
+        r"""\bb['"]""",  # The stamp is a hash in Numba 0.68, and a time and a size in 0.66.
+    ),
+    KeyRule(
+        Cause(
+            "this Numba drops a file's entries when its modification time or size changes",
             "Leave the source file as it is, and keep its time when you copy it.",
         ),
         "stamp",

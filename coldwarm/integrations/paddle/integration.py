@@ -59,6 +59,9 @@ INTEGRATION = Integration(
         ("3.3.",),
         if_not_compiled="CINN needs a GPU and paddlepaddle-gpu 3.3 or later, from Paddle's own "
         "index; point --python paddle=PATH at it.",
+        gpu_build="'paddlepaddle-gpu>=3.3' --index-url INDEX (Paddle's installation guide has the "
+        "INDEX for your CUDA version. Beside torch, use another environment, and name it with "
+        "--python paddle=PATH)",
         warnings=_warnings,
     ),
     packages={"paddle": "paddlepaddle"},

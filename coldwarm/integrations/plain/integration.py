@@ -66,6 +66,35 @@ CACHES = (
         switches=("HELION_SKIP_CACHE",),
         off={"HELION_SKIP_CACHE": "1"},
     ),
+    Cache(
+        "humming",
+        move={"HUMMING_CACHE_DIR": "{}/cache", "HUMMING_TMP_DIR": "{}/tmp"},
+        default_folder="~/.humming",
+        rules=(
+            Rule(
+                r"^cache/(launcher|nvrtc_compile|cubin_patcher|device_info)/.*(\.so|/nvrtc_compile)$",
+                Layer("humming_helpers", "Humming helper", "toolchain"),
+            ),
+            *_entries("humming", r"^cache/[^/]+/kernel\.cubin$"),
+        ),
+    ),
+    Cache(
+        "minfer",
+        move={
+            "MINFER_FMHA_CACHE_DIR": "{}/fmha_sm100",
+            "MM_SPARSE_ATTN_AOT_CACHE": "{}/mm_sparse_attn",
+        },
+        default_folder="~/.cache/minfer",
+        rules=_entries("minfer", r"\.so$", r"^mm_sparse_attn/.*\.o$"),
+    ),
+    Cache(
+        "b12x",
+        move={"B12X_COMPILE_CACHE_DIR": "{}/compile", "B12X_ROCE_CACHE_DIR": "{}/roce"},
+        default_folder="$XDG_CACHE_HOME/b12x",
+        rules=_entries("b12x", r"\.(o|so)$", r"^compile/preparation/.*\.json$"),
+        switches=("B12X_COMPILE_DISK_CACHE",),
+        off={"B12X_COMPILE_DISK_CACHE": "0"},
+    ),
     Cache("warp", move={"WARP_CACHE_PATH": "{}"}, rules=_entries("warp", r"\.(o|ptx|cubin|lto)$")),
     Cache(
         "miopen",

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from coldwarm.plugin import Cache, Cause, Dependency, Flag, Framework, Integration, Layer, Rule
 
-FOLDER = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_directory")
-READ_ONLY = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_read_only")
+FOLDER = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_directory", may_name_file=True)
+READ_ONLY = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_read_only", may_name_file=True)
 CLUSTERS = Layer(
     "tf_xla",
     "TensorFlow XLA",
@@ -22,7 +22,9 @@ CLUSTERS = Layer(
 INTEGRATION = Integration(
     name="tensorflow",
     folder=Path(__file__).parent,
-    framework=Framework("tensorflow", "adapter.TensorFlowAdapter", ("2.22.",)),
+    framework=Framework(
+        "tensorflow", "adapter.TensorFlowAdapter", ("2.22.",), gpu_build="'tensorflow[and-cuda]'"
+    ),
     packages={"tensorflow": "tensorflow"},
     caches=(
         Cache(
