@@ -148,3 +148,11 @@ def test_hidden_files_environments_and_large_data_stay_behind(tmp_path):
         "a.json",
         "lib/m.py",
     }
+
+
+@pytest.mark.parametrize(("mode", "sent"), [(0o644, {"s.py"}), (0o600, {"s.py", "login.txt"})])
+def test_keys_and_files_more_private_than_the_scenario_stay_behind(tmp_path, mode, sent):
+    for name, own_mode in (("s.py", mode), ("login.txt", 0o600), ("account.json", 0o644)):
+        (tmp_path / name).write_text("-----BEGIN PRIVATE KEY-----" if "json" in name else "")
+        (tmp_path / name).chmod(own_mode)
+    assert set(payload.pack([tmp_path / "s.py"]).folders[tmp_path]) == sent

@@ -95,6 +95,7 @@ WHOLE = run(0, result(), result("layer/jax"))
         (run(0), WHOLE, "old run: it has no results"),
         (WHOLE, run(1), "new run: it has no results"),
         (run(0), run(1), "no results"),
+        (*(run(n, Result(id="a/b", status="error")) for n in (0, 1)), "none of its results"),
         (run(0, Result(id="a/b", status="skipped")), WHOLE, "skipped"),
         (WHOLE, run(1, *WHOLE.results, complete=False), "new run: it was interrupted"),
         (run(0, result(), complete=False), WHOLE, "old run: it was interrupted"),

@@ -178,12 +178,14 @@ def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(cl
 
         @scenario.jax
         @scenario.jax(name="wide", params={"dtype": "float64"})
+        @scenario.jax(name="high", params={"high": 2**40})
         def build(ctx):
             x = ctx.randn("x", 4, dtype=ctx.params.get("dtype", "float32"))
-            inputs = {"x": x, "by": ctx.randint("by", 9, 4)}
+            inputs = {"x": x, "by": ctx.randint("by", ctx.params.get("high", 9), 4)}
             return coldwarm.Workload(lambda x, by: {"y": x * by}, inputs, backward=True)
     """
     outcome = cli("run", cli.write("grad.py", scenario), *QUICK)
     assert (outcome["jax"]["status"], outcome["jax"]["verdict"]) == ("ok", "hit"), outcome
     assert {check["outcome"] for check in outcome["jax"]["checks"]} == {"same"}
     assert "JAX_ENABLE_X64" in outcome["wide"]["reason"] and not outcome.findings("wide")
+    assert "JAX_ENABLE_X64" in outcome["high"]["reason"]

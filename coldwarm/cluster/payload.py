@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from coldwarm.errors import BadInput
+from coldwarm.errors import BadInput, read_within
 from coldwarm.experiments.scenario_files import read_source
 from coldwarm.protocol.packages import top_package
 from coldwarm.settings import Settings
@@ -52,9 +52,12 @@ def pack(scenarios: Sequence[Path]) -> Payload:
         beside = {folder, *(scenario.parent for scenario in own)}
         for path in own.union(*map(_neighbours, beside)):
             try:
-                files[str(path.relative_to(folder))] = data = path.read_bytes()
+                data = read_within(path, MOST_BYTES >> 20, "what is sent to a cluster")
             except OSError as error:
                 raise BadInput(f"Cannot send {path} to the cluster: {error.strerror}.") from None
+            if path.suffix != ".py" and path not in own and _is_private(path, data, own):
+                continue
+            files[str(path.relative_to(folder))] = data
             if (size := size + len(data)) > MOST_BYTES:
                 raise BadInput(
                     f"{folder} holds over {MOST_BYTES >> 20} MiB to send to the cluster. "
@@ -75,6 +78,12 @@ def settings_text(settings: Settings) -> str:
         return [f"{value(key)} = {value(item)}" for key, item in table.items() if item is not None]
 
     return "\n".join(pairs(msgspec.to_builtins(settings)))
+
+
+def _is_private(path: Path, data: bytes, scenarios: Iterable[Path]) -> bool:
+    """Return whether a file holds a private key, or is closed to users who may read a scenario."""
+    is_closed, *others = (not each.stat().st_mode & 0o044 for each in (path, *scenarios))
+    return b"PRIVATE KEY-----" in data or (is_closed and not all(others))
 
 
 def _neighbours(folder: Path) -> Iterator[Path]:

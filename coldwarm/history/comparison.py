@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from coldwarm.history import explanations, facts, identity, metrics, observations
 from coldwarm.history.changepoints import TWOFOLD
-from coldwarm.history.changes import Change, Judgement
+from coldwarm.history.changes import Change, Judgement, gap
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Fact, Observation
 from coldwarm.judge import statistics
@@ -55,6 +55,8 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
                 change.detail = "not the same series"
             else:
                 tests.append((change, metric, estimate, before, after))
+    if judgement.passed and all(result.status != "ok" for result in new.results):
+        judgement.changes.append(gap("empty", "none of its results was measured", "new run"))
     found = statistics.discoveries([test[2].p_value() for test in tests], FALSE_ALARMS)
     for (change, metric, estimate, before, after), significant in zip(tests, found, strict=True):
         _decide(change, metric, estimate, significant, threshold)

@@ -35,7 +35,8 @@ class JaxAdapter(Adapter):
 
     def to_tensor(self, array: Any, dtype: Any) -> Any:
         dtype = jax.numpy.dtype(dtype)
-        if dtype.kind in "fc" and jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        narrow = jax.dtypes.canonicalize_dtype(dtype)
+        if narrow != dtype and (dtype.kind in "fc" or (array.astype(narrow) != array).any()):
             raise ValueError(f'JAX would narrow {dtype}; add env={{"JAX_ENABLE_X64": "1"}}')
         # Converted on the host, so that making an input compiles nothing.
         return jax.device_put(array.astype(dtype), self.device)
