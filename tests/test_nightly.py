@@ -1,4 +1,4 @@
-"""coldwarm nightly, its script, and the examples for schedulers."""
+"""coldwarm nightly, and the examples for schedulers."""
 
 import os
 import re
@@ -30,6 +30,9 @@ SABOTEUR = """\
 import json, os, pathlib, subprocess, sys
 
 coldwarm, words, fault = [sys.executable, "-m", "coldwarm"], sys.argv[1:], os.environ["FAULT"]
+if words[0] == "nightly":  # It starts each step through this script again.
+    from coldwarm.cli import main
+    main()
 if words[0] != "run":
     os.execv(sys.executable, coldwarm + words)
 if fault == "nothing":
@@ -70,14 +73,14 @@ def bare_env(cli):
     cli.write("tiny.py", PROGRAM)
     kept = {name: cli.env[name] for name in ("TMPDIR", "COLDWARM_LOCK_DIR", "PYTHONPATH")}
     kept["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return {"PATH": "/usr/bin:/bin", "COLDWARM": str(program), **kept}
+    return {"PATH": "/usr/bin:/bin", **kept}
 
 
 @pytest.fixture
 def nightly(cli, bare_env):
-    def start(*words, **env):
+    def start(*words, program="bin/coldwarm", **env):
         return subprocess.Popen(
-            [ROOT / "scripts/nightly", "--store", "the store", *words],
+            [program, "nightly", "--store", "the store", *words],
             cwd=cli.folder,
             env=bare_env | env,
             stdout=subprocess.PIPE,
@@ -116,7 +119,7 @@ def play(cli, nightly, saboteur, nights, slow_from, miss_on, faults):
         salted = PROGRAM.replace('env={"', 'env={"FAKE_SALT": "pid", "')
         cli.write("tiny.py", salted if fault == "edit" else PROGRAM)
         # Other tests share this machine, so only a change of 150% counts.
-        env = {"COLDWARM_CHECK": "--threshold 150", "COLDWARM": saboteur, "FAULT": fault}
+        env = {"COLDWARM_CHECK": "--threshold 150", "program": saboteur, "FAULT": fault}
         process = nightly("tiny.py", *QUICK, *flags, **env)
         status, output = ended(process)
         assert (status, bool(output)) in ((0, False), (3, True)), output
@@ -152,20 +155,20 @@ def test_a_month_of_nights(cli, nightly, saboteur):
 
 def test_a_night_that_stores_nothing_speaks(cli, nightly, saboteur):
     fill(cli.folder / "the store", [run(0, result())])
-    status, output = ended(nightly("tiny.py", COLDWARM=saboteur, FAULT="nothing"))
+    status, output = ended(nightly("tiny.py", program=saboteur, FAULT="nothing"))
     assert status == 1 and "Nothing was stored tonight" in output
 
 
 @pytest.mark.sweep
 def test_the_third_busy_night_in_a_row_speaks(cli, nightly, saboteur):
-    nights = [ended(nightly("tiny.py", *QUICK, COLDWARM=saboteur, FAULT="busy")) for _ in range(3)]
+    nights = [ended(nightly("tiny.py", *QUICK, program=saboteur, FAULT="busy")) for _ in range(3)]
     assert nights[:2] == [(0, "")] * 2
     assert nights[2][0] == 1 and "inconclusive for 3 runs in a row" in nights[2][1]
 
 
-def test_the_command_needs_no_script_and_leaves_a_programs_words_alone(cli):
+def test_the_command_leaves_a_programs_words_alone(cli):
     words = ("exec", "--runs", "1", "--", "true", "--store", "elsewhere", "--help")
-    env = {"COLDWARM": None, "COLDWARM_STORE": "the store"}
+    env = {"COLDWARM_STORE": "the store"}
     done = cli("nightly", *words, env=env | {"COLDWARM_CHECK": "--budget warm.ready_s=1ns"})
     assert done.code == 3 and "budget for warm.ready_s" in done.stdout
     assert stored(cli)[0].results[0].command == list(words[4:])
@@ -181,7 +184,7 @@ def test_a_night_that_finds_the_last_one_going_leaves_it_alone(cli, nightly, wai
     try:
         wait_for(lambda: log.exists() and "begin hit" in log.read_text())
         status, output = ended(nightly(*words))
-        assert status == 1 and f"(process {first.pid}," in output and "still going" in output
+        assert status == 1 and f"(pid {first.pid}," in output and "still going" in output
         assert first.poll() is None
     finally:
         first.send_signal(signal.SIGTERM)
@@ -204,7 +207,6 @@ def test_a_failure_and_bad_usage_have_their_own_status(cli, nightly):
     assert stored(cli)[0].results[0].status == "error"
     status, output = ended(nightly("nowhere.py"))
     assert status == 2 and "There is no scenario" in output and "Report" not in output
-    assert ended(nightly(COLDWARM="/nowhere"))[0] == 2
 
 
 # A stand-in for sbatch: it runs each job at once, so the dependency holds by itself.
@@ -256,8 +258,8 @@ def test_the_workflow_passes_actionlint():
     assert checked_by("actionlint", EXAMPLES / "github-actions.yml") == ""
 
 
-def test_the_scripts_pass_shellcheck():
-    assert checked_by("shellcheck", ROOT / "scripts/nightly", EXAMPLES / "slurm.sh") == ""
+def test_the_slurm_script_passes_shellcheck():
+    assert checked_by("shellcheck", EXAMPLES / "slurm.sh") == ""
 
 
 def test_the_units_pass_systemds_check(tmp_path):

@@ -54,9 +54,9 @@ def _text(source: Path, form: str, require_hit: bool, options: dict[str, Any]) -
             chosen = {stored.stamp.path for stored in gate.history.runs}
             runs = scan(source, lambda _: None)  # damage has been named already
             kept = (each for stamp, each in runs if stamp.path in chosen)
-            return table.table(kept, gate.history.renamed)
+            return table.table(kept)
         case "csv":
-            return table.table([run], {})
+            return table.table([run])
         case "markdown":
             return markdown.markdown(run, gate.judge() if gate else None)
         case "junit":

@@ -1,23 +1,23 @@
 """coldwarm nightly"""
 
-import fcntl
 import hashlib
 import os
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
+from filelock import Timeout
 
 from coldwarm.errors import BadInput, ColdwarmError
+from coldwarm.launch import locks
 from coldwarm.launch.orphans import ending_with_this_process
 
 MEASURING = ("run", "exec", "rehearse", "routes", "tune")
@@ -77,7 +77,8 @@ def command(store: Path | None, words: Sequence[str]) -> None:
         check_options = shlex.split(os.environ.get("COLDWARM_CHECK", ""))
     except ValueError as error:
         raise BadInput(f"COLDWARM_CHECK cannot be split into options: {error}.") from None
-    program = _program()
+    # Each step runs coldwarm in the way in which this process was started.
+    program = [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
     # One lock for each job on each host, since a store may be shared.
     job = hashlib.sha256(os.fsencode("\0".join([socket.gethostname(), *words]))).hexdigest()[:12]
     logs = store / "logs"
@@ -147,7 +148,7 @@ class _Night:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    env=_environment(self.program[0]),
+                    env=_environment(),
                     preexec_fn=ending_with_this_process(),
                 )
                 if self.interrupted:
@@ -163,41 +164,31 @@ class _Night:
             return status if status >= 0 else 128 - status, log.read().splitlines()
 
 
-def _program() -> list[str]:
-    """COLDWARM, or else coldwarm as this process was started."""
-    if not (named := os.environ.get("COLDWARM")):
-        return [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
-    if not (found := shutil.which(named)):
-        raise BadInput(f"COLDWARM is {named!r}, and there is no such program.")
-    return [os.path.abspath(found)]
-
-
-def _environment(program: str) -> dict[str, str]:
-    """cron gives next to none. Compilers need PATH, with our python and ninja; caches need HOME."""
-    folders = [os.path.dirname(program), os.environ.get("PATH"), "/usr/local/bin:/usr/bin:/bin"]
+def _environment() -> dict[str, str]:
+    """Add what cron leaves out: a PATH with our python and ninja for compilers, and HOME."""
+    folders = [
+        os.path.dirname(sys.executable),
+        os.environ.get("PATH"),
+        "/usr/local/bin:/usr/bin:/bin",
+    ]
     home = os.environ.get("HOME") or str(Path.home())
     return {**os.environ, "HOME": home, "PATH": os.pathsep.join(filter(None, folders))}
 
 
 @contextmanager
 def _alone(path: Path, store: Path) -> Iterator[None]:
-    """The kernel frees the lock after a crash."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write the store {store}: {error.strerror}. Choose another with --store."
-        ) from None
-    with open(path, "r+") as lock:
+    """Hold the job's lock, or refuse to run. The kernel frees the lock after a crash."""
+    with ExitStack() as held:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ColdwarmError(
-                f"The last run ({lock.read().strip()}) is still going, so this one is left out."
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(locks.hold(path))
+        except Timeout:
+            who = locks.holder(path)
+            raise ColdwarmError(f"This night is left out, since {who} is still going.") from None
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write the store {store}: {error.strerror}. Choose another with --store."
             ) from None
-        lock.truncate()
-        print(f"process {os.getpid()}, started {datetime.now(UTC):%FT%TZ}", file=lock, flush=True)
         yield
 
 

@@ -5,7 +5,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from coldwarm.history import explanations, facts, identity, metrics, observations
+from coldwarm.history import explanations, facts, metrics, observations
 from coldwarm.history.changepoints import TWOFOLD
 from coldwarm.history.changes import Change, Judgement, gap
 from coldwarm.history.metrics import Metric
@@ -21,9 +21,7 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
     """`force` judges figures from another machine type or a changed scenario too."""
     judgement = Judgement(run_id=new.run_id, started=new.started, against=f"run {old.run_id}")
     old_seen, new_seen = observations.observe(old), observations.observe(new)
-    renamed = identity.renamed([observations.commands(seen) for seen in (old_seen, new_seen)])
-    old_seen = observations.rename(old_seen, renamed)
-    olds = {renamed.get(result.id, result.id): result for result in old.results}
+    olds = {result.id: result for result in old.results}
     news = {result.id: result for result in new.results}
     # An old run that is unfinished serves as long as it has all that is to be judged.
     if not old.complete and old_seen.keys() >= new_seen.keys():

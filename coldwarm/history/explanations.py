@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from coldwarm.history import identity, observations
+from coldwarm.history import observations
 from coldwarm.history.changes import Growth
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Observation
+from coldwarm.redact import HIDDEN
 from coldwarm.results.timeline import Top
 from coldwarm.timeline import wording
 from coldwarm.wording import listed
@@ -21,7 +22,7 @@ def differences(old: Observation, new: Observation, skip: tuple[str, ...] = ()) 
     measured = old.status == new.status == "ok"
     found = _versions(old.versions, new.versions, measured)
     if observations.edited(old, new) and "edit" not in skip:
-        found.insert(0, f"an edit of the {'command' if new.command else 'scenario'}")
+        found.insert(0, f"an edit of the {'command' if new.is_command else 'scenario'}")
     return found + [
         f"{name} {before.get(name, '(unset)')} -> {after.get(name, '(unset)')}"
         for before, after in ((old.flags, new.flags), (old.about_run, new.about_run))
@@ -83,7 +84,7 @@ def what_grew(metric: Metric, old: Sequence[Observation], new: Sequence[Observat
 
 def _unchanged(before: str | None, after: str | None) -> bool:
     """A value that is hidden now is no change, and what it was must not be shown."""
-    return before is not None and after is not None and identity.same_text(before, after)
+    return before == after or (before is not None and HIDDEN in (after or ""))
 
 
 def _versions(old: Mapping[str, str], new: Mapping[str, str], measured: bool) -> list[str]:

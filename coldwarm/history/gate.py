@@ -35,8 +35,7 @@ class Gate:
         runs = {(stored.run.run_id, stored.run.started): stored for stored in self.history.runs}
         for acceptance in self.acceptances:
             if stored := runs.get((acceptance.run_id, acceptance.started)):
-                followed = acceptance.following(self.history.renamed)
-                self._accepted.setdefault(stored, []).append(followed)
+                self._accepted.setdefault(stored, []).append(acceptance)
         self._steps: dict[tuple[Series, str, str], list[Change]] = {}
 
     def judge(self) -> Judgement:

@@ -1,14 +1,16 @@
 """One result boiled down to what a comparison needs."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from coldwarm.history import identity, metrics
+from coldwarm.history import metrics
 from coldwarm.history.changes import Change, gap
 from coldwarm.history.metrics import Metric
 from coldwarm.results.model import Machine, Result, Run, Status, Times, Verdict
@@ -41,7 +43,8 @@ class Observation(Struct, gc=False):
     machine: str
     device: str | None
     source_hash: str | None
-    command: identity.Command | None
+    is_command: bool
+    lineage: tuple[str, ...] | None  # what a command keeps when an edit changes its id
     values: dict[Metric, float]
     spoiled: dict[Metric, float]  # times from a busy machine, which are not among the values
     busy: str | None
@@ -81,7 +84,8 @@ def observe(run: Run) -> dict[str, Observation]:
             machine=kind,
             device=result.device and result.device.partition(":")[0],
             source_hash=result.source_hash,
-            command=_command(result),
+            is_command=bool(result.command),
+            lineage=_lineage(result),
             values=values,
             spoiled=spoiled,
             busy=load,
@@ -118,18 +122,7 @@ def why_unlike(old: Observation, new: Observation) -> str | None:
 
 
 def edited(old: Observation, new: Observation) -> bool:
-    differ = old.source_hash and new.source_hash and old.source_hash != new.source_hash
-    return bool(differ) and not identity.hidden_otherwise(old.command, new.command)
-
-
-def commands(seen: Mapping[str, Observation]) -> dict[str, identity.Command]:
-    return {key: each.command for key, each in seen.items() if each.command}
-
-
-def rename(seen: dict[str, Observation], renamed: Mapping[str, str]) -> dict[str, Observation]:
-    for each in seen.values():
-        each.id = renamed.get(each.id, each.id)
-    return {each.id: each for each in seen.values()}
+    return bool(old.source_hash and new.source_hash and old.source_hash != new.source_hash)
 
 
 def busy(result: Result) -> str | None:
@@ -151,11 +144,15 @@ def short_commit(commit: str | None) -> str | None:
     return commit and re.sub(r"^([0-9a-f]{12})[0-9a-f]+", r"\1", commit)
 
 
-def _command(result: Result) -> identity.Command | None:
-    if not result.command:
+def _lineage(result: Result) -> tuple[str, ...] | None:
+    """Return the variant, scripts and modules of a command whose id is made of its words."""
+    names = [os.path.basename(word) for word in result.command or ()]
+    name, *slugs = (re.sub(r"[\W_]", "", "".join(each)) for each in (result.name, names, names[1:]))
+    if not (names and any(slug and name.startswith(slug[:12]) for slug in slugs)):
         return None
-    env = tuple(result.env.items())
-    return identity.Command(tuple(result.command), result.name, result.variant, env)
+    words = pairwise(["", *" ".join(result.command or ()).split()])
+    scripts = (word for before, word in words if before == "-m" or word.endswith((".py", ".sh")))
+    return result.variant, *sorted(set(map(os.path.basename, scripts)))
 
 
 def _facts(result: Result) -> dict[str, Fact]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from coldwarm.errors import BadInput
-from coldwarm.history import identity, newest, observations
+from coldwarm.history import newest, observations
 from coldwarm.history.changes import Change
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Observation, StoredRun
@@ -58,8 +58,6 @@ class Series:
 class History:
     runs: list[StoredRun]  # oldest first
     series: dict[str, list[Series]]  # by id; the one that was continued last comes last
-    renamed: dict[str, str]  # today's ids by former ones, which may hold a secret
-    edited_from: dict[str, str]  # a command's id before it was edited
     gaps: list[Change]  # why the newest run may not be tonight's
     notes: list[str]
 
@@ -71,7 +69,7 @@ class History:
         """A result through all of its edits, on the machine type and device where it ran last."""
         like = self.series[result_id][-1].like
         ids = [result_id]
-        while former := self.edited_from.get(ids[-1]):
+        while former := self._edited_from(ids[-1]):
             ids.append(former)
         pairs = [
             pair
@@ -81,6 +79,22 @@ class History:
             for pair in zip(series.runs, series.observations, strict=True)
         ]
         return sorted(pairs, key=lambda pair: self.numbers[pair[0]])
+
+    def _edited_from(self, result_id: str) -> str | None:
+        """Return the id that a command had before an edit: the last of its lineage to have ended.
+
+        Of several variants, that with the same settings is taken.
+        """
+        new = self.series[result_id][-1].like
+        if new.lineage is None:
+            return None
+        began = min(self.numbers[series.runs[0]] for series in self.series[result_id])
+        ended = [
+            (last.like.flags == new.flags, self.numbers[last.runs[-1]], last.id)
+            for *_, last in self.series.values()
+            if last.like.lineage == new.lineage and self.numbers[last.runs[-1]] < began
+        ]
+        return max(ended)[2] if ended else None
 
     @cached_property
     def numbers(self) -> dict[StoredRun, int]:
@@ -106,19 +120,11 @@ def build(
         raise BadInput(f"No run has the labels {wanted}. Check --label.")
     whole = _without_merged_parts(list(runs.values()))
     order = newest.order(whole, damaged, until, datetime.now(UTC))
-    renamed = identity.renamed(_commands(order.runs))
     series: dict[str, list[Series]] = {}
     for stored in order.runs:
-        if renamed:
-            stored.observations = observations.rename(stored.observations, renamed)
         for observation in stored.observations.values():
             _continue(series.setdefault(observation.id, []), stored, observation)
-    edited_from = identity.edited(_commands(order.runs))
-    return History(order.runs, series, renamed, edited_from, order.gaps, order.notes)
-
-
-def _commands(runs: list[StoredRun]) -> identity.Runs:
-    return [observations.commands(stored.observations) for stored in runs]
+    return History(order.runs, series, order.gaps, order.notes)
 
 
 def _without_merged_parts(runs: list[StoredRun]) -> list[StoredRun]:

@@ -45,10 +45,10 @@ def timing_lock(gpu: str | None, timeout: float | None, say: Say) -> Iterator[No
     def attempt(held: contextlib.ExitStack) -> None:
         folder = lock_folder()
         with contextlib.ExitStack() as gate:
-            (gate if gpu else held).enter_context(_hold(folder / "machine.lock"))
+            (gate if gpu else held).enter_context(hold(folder / "machine.lock"))
             own = [folder / f"gpu-{re.sub(r'[^A-Za-z0-9-]', '_', gpu)}.lock"] if gpu else []
             for path in own or sorted(folder.glob("gpu-*.lock")):
-                held.enter_context(_hold(path))
+                held.enter_context(hold(path))
 
     try:
         held = _wait(attempt, timeout, say)
@@ -65,7 +65,7 @@ def timing_lock(gpu: str | None, timeout: float | None, say: Say) -> Iterator[No
 def keep_lock(folder: Path, timeout: float | None, say: Say) -> Iterator[None]:
     def attempt(held: contextlib.ExitStack) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        held.enter_context(_hold(folder / ".coldwarm.lock"))
+        held.enter_context(hold(folder / ".coldwarm.lock"))
 
     try:
         held = _wait(attempt, timeout, say)
@@ -105,7 +105,8 @@ def _wait(
 
 
 @contextlib.contextmanager
-def _hold(path: Path) -> Iterator[None]:
+def hold(path: Path) -> Iterator[None]:
+    """Take a lock and leave a note for `holder`, or raise filelock's Timeout at once."""
     with FileLock(path, timeout=0, mode=0o666):
         note = Path(f"{path}.holder")
         with contextlib.suppress(OSError):  # the note is a courtesy

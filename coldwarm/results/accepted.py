@@ -1,11 +1,9 @@
 """Acceptances: a person's word that what a run showed is the new normal."""
 
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from coldwarm.results import files, source, store
 from coldwarm.results.model import FORMAT
@@ -32,12 +30,6 @@ class Acceptance(Struct, kw_only=True):
 
     def covers(self, result_id: str) -> bool:
         return any(matches(result_id, glob) for glob in self.ids)
-
-    def following(self, renamed: Mapping[str, str]) -> "Acceptance":
-        """This acceptance, for results that have new ids."""
-        ids = self.ids + [new for old, new in renamed.items() if self.covers(old)]
-        steps = [replace(step, id=renamed.get(step.id, step.id)) for step in self.steps]
-        return replace(self, ids=ids, steps=steps)
 
 
 def matches(result_id: str, glob: str) -> bool:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from coldwarm.history import metrics, observations
 from coldwarm.report.words import plain
@@ -14,20 +14,19 @@ COLUMNS = (
 )
 
 
-def table(runs: Iterable[Run], renamed: Mapping[str, str]) -> str:
+def table(runs: Iterable[Run]) -> str:
     """Runs come out in the order of their start, whatever order they come in."""
-    chunks = sorted((run.started, _rows(run, renamed)) for run in runs)
+    chunks = sorted((run.started, _rows(run)) for run in runs)
     return ",".join(COLUMNS) + "\r\n" + "".join(chunk for _, chunk in chunks)
 
 
-def _rows(run: Run, renamed: Mapping[str, str]) -> str:
+def _rows(run: Run) -> str:
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     labels = " ".join(f"{key}={value}" for key, value in run.labels.items())
     for result in run.results:
         machine = observations.machine_type(run.machine_of(result))
-        result_id = renamed.get(result.id, result.id)
-        about = (run.started, run.run_id, run.git_commit, machine, labels, result_id)
+        about = (run.started, run.run_id, run.git_commit, machine, labels, result.id)
         cells = [_text(cell) for cell in (*about, result.framework, result.device)]
         cells += [result.status, result.verdict or ""]
         figures = metrics.medians(result) if result.status == "ok" else {}
