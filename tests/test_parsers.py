@@ -13,9 +13,10 @@ from coldwarm.hook import log
 from coldwarm.judge.key_diff import LINE_WIDTH, differing_lines
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.gather import read_events
-from coldwarm.launch.supervisor import stream
+from coldwarm.launch.supervisor import stream, tree
 from coldwarm.protocol import events
 from coldwarm.redact import Secrets
+from coldwarm.results import files
 
 VALUES = st.recursive(
     st.none()
@@ -35,7 +36,14 @@ def test_the_hook_writes_json_on_one_line(value):
 
 
 def test_the_hook_writes_what_json_cannot_hold():
-    assert json.loads(log._json([math.nan, -math.inf, "a\udcff"])) == [None, None, "a?"]
+    assert json.loads(log._json([math.nan, -math.inf, "a\udcff"])) == [None, None, "a\\udcff"]
+
+
+def test_a_name_that_is_not_utf_8_has_one_spelling_in_which_a_secret_is_known():
+    name = os.fsdecode(b"sesame\xff")
+    spellings = {json.loads(log._json(name)), json.loads(files.encode(name)), tree.printable(name)}
+    assert spellings == {tree.printable(b"sesame\xff")} == {"sesame\\udcff"}
+    assert Secrets({"API_TOKEN": name}).text(*spellings) == "<hidden>"
 
 
 def test_a_damaged_event_blinds_and_one_cut_by_a_kill_does_not(tmp_path):

@@ -106,7 +106,7 @@ class Planner:
         digest = source_hash(read_source(path))
         found, unloadable = self._describe(path)
         self._session.secrets.learn(*(each["env"] for each in found["implementations"]))
-        name = found["name"] or path.stem.encode(errors="replace").decode()
+        name = found["name"] or path.stem.encode(errors="backslashreplace").decode()
         if "@" in name:
             raise BadInput(f"{path}: a scenario's name cannot hold '@'. Give it Scenario(name=).")
         file = ScenarioFile(path, digest, tuple(found["shapes"]), found["same_output"])

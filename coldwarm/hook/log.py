@@ -78,7 +78,7 @@ def write_held() -> None:
 def _json(value: Any) -> str:
     # The json module would import re, which costs more than the whole hook.
     if isinstance(value, str):
-        return encode_basestring_ascii(value.encode(errors="replace").decode())
+        return encode_basestring_ascii(value.encode(errors="backslashreplace").decode())
     if isinstance(value, dict):
         return "{" + ",".join(f"{_json(str(k))}:{_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list | tuple):

@@ -163,7 +163,7 @@ def _spellings(secret: str) -> set[str]:
     raw = secret.encode(errors="backslashreplace")
     return {
         secret,
-        secret.encode(errors="replace").decode(),  # as the event file has it
+        raw.decode(),  # Evidence and results spell bytes that are not UTF-8 in this way.
         repr(secret)[1:-1],
         json.dumps(secret)[1:-1],
         secret.replace("'", "'\"'\"'"),

@@ -21,6 +21,7 @@ from .tree import (
     is_working,
     own_descendants,
     parents,
+    printable,
     read_proc,
     send,
 )
@@ -76,7 +77,7 @@ class Supervisor:
             if request["client"]:
                 tell(spawned=report["spawned"])
             self.watch.begin(
-                self.child.pid, list(map(_printable, request["argv"])), report["spawned"]
+                self.child.pid, list(map(printable, request["argv"])), report["spawned"]
             )
             self._supervise()
         finally:
@@ -261,10 +262,6 @@ class Supervisor:
             if pid == self.child.pid and "exited" not in report:
                 self.child.returncode = os.waitstatus_to_exitcode(status)
                 report.update(exited=now, code=self.child.returncode)
-
-
-def _printable(word: str) -> str:
-    return os.fsencode(word).decode(errors="replace")
 
 
 def main() -> None:

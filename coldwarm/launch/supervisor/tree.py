@@ -76,8 +76,13 @@ def stat_of(pid: int | str) -> Stat | None:
     )
 
 
+def printable(name: str | bytes) -> str:
+    """Spell a byte that is not UTF-8 as the hook and result files do: 0xff becomes \\udcff."""
+    return os.fsdecode(name).encode(errors="backslashreplace").decode()
+
+
 def argv_of(pid: int) -> list[str]:
-    words = read_proc(pid, "cmdline").decode(errors="replace")
+    words = printable(read_proc(pid, "cmdline"))
     return words.removesuffix("\0").split("\0") if words else []
 
 
@@ -102,7 +107,7 @@ def files_being_written(pid: int) -> list[str]:
 
 def link(pid: int, name: str) -> str:
     try:
-        return os.readlink(f"/proc/{pid}/{name}".encode()).decode(errors="replace")
+        return printable(os.readlink(f"/proc/{pid}/{name}"))
     except OSError:
         return ""
 
