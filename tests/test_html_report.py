@@ -21,6 +21,7 @@ from coldwarm.report import words
 from coldwarm.results import files
 from coldwarm.results.model import Result, Times
 from coldwarm.timeline import summary
+from coldwarm.wording import seconds
 
 PACKAGE = HOSTILE.replace(".", "")
 QUIET = [
@@ -158,8 +159,8 @@ def test_bars_are_as_long_as_the_starts_that_they_show(show):
         page.get_by_label("kinds of work").check()
     text = page.inner_text("main")
     assert text.count("speed-up") == sum(each.verdict == "hit" for each in kept.results)
-    assert words.seconds(torch.cold.first_run_s) in text
-    assert all(words.seconds(shape.steady.wall_s) in text for shape in torch.shapes)
+    assert seconds(torch.cold.first_run_s) in text
+    assert all(seconds(shape.steady.wall_s) in text for shape in torch.shapes)
     assert all(f.advice in text for each in kept.results for f in each.findings)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge import key_diff, verdict
+from coldwarm.judge import account, key_diff
 from coldwarm.plugin import Cause
 from coldwarm.protocol.events import Lookup
 from coldwarm.registry import caches_named, layers_named
@@ -141,7 +141,7 @@ def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
 def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Iterator[Finding]:
     pairs = key_diff.changed_pairs(cold, warm)
     group = [new for _, new in pairs]
-    reused = verdict.work(warm).loaded - {each.layer for each in group}
+    reused = account.work(warm).loaded - {each.layer for each in group}
     spared = f" It still loaded from {caches_named(sorted(reused))}." if reused else ""
     if why and why.changes:
         by_cause = defaultdict(list)
@@ -179,7 +179,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
 
 def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Finding]:
     """Work that no counter shows. `explained` says that a counted miss accounts for kernels."""
-    done = verdict.work(warm)
+    done = account.work(warm)
     uncounted = done.compiled - {each.layer for each in warm.covered_lookups()}
     by_driver = {file.layer for file in warm.covered_writes() if file.role == "driver"}
     again = done.toolchain_built - by_driver if explained else done.toolchain_built | uncounted

@@ -7,8 +7,7 @@ from coldwarm import registry
 from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence, within
 from coldwarm.judge import account
-from coldwarm.judge.account import Work
-from coldwarm.judge.account import work as work
+from coldwarm.judge.account import Work, work
 from coldwarm.protocol.events import NoteKind, Unwatched
 from coldwarm.results.model import Verdict
 

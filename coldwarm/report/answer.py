@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from coldwarm.report.concerns import concerns
-from coldwarm.report.words import name_of, seconds
+from coldwarm.report.words import name_of
 from coldwarm.results.model import Result
 from coldwarm.timeline.wording import phrase, things
+from coldwarm.wording import seconds
 
 VERDICTS = {
     "unproven": "It is not proven that the warm start hit its cache",

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coldwarm.judge.statistics import USUAL_NOISE
-from coldwarm.report.words import output, seconds, size
+from coldwarm.report.words import output
 from coldwarm.results.deployment import Route
 from coldwarm.results.model import Result, Run
 from coldwarm.results.tuning import Step, Tuning
+from coldwarm.wording import seconds, size
 
 NAMES = {
     "as-is": "as deployed",

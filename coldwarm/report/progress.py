@@ -11,8 +11,9 @@ from rich.text import Text
 
 from coldwarm.judge import summary, verdict
 from coldwarm.listener import Listener
-from coldwarm.report.words import counted, plain, seconds
+from coldwarm.report.words import plain
 from coldwarm.results.model import Sample
+from coldwarm.wording import counted, seconds
 
 MOST_ROWS = 12
 

@@ -11,9 +11,9 @@ from rich.text import Text
 from coldwarm.report import grid, layout, terminal, terminal_detail, terminal_server, terminal_top
 from coldwarm.report.answer import Asked, answer
 from coldwarm.report.concerns import Concern, concerns
-from coldwarm.report.words import name_of, plain, seconds
+from coldwarm.report.words import name_of, plain
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.wording import counted, listed
+from coldwarm.wording import counted, listed, seconds
 
 MOST_LINES = 45
 MOST_EVIDENCE_LINES = 10

@@ -13,6 +13,7 @@ from coldwarm.report import words
 from coldwarm.report.layout import WIDTH, TrimmedTable
 from coldwarm.results.model import Result
 from coldwarm.results.steady import Profile, Spread, Steady
+from coldwarm.wording import counted, seconds
 
 METHODS = {
     "profiler": "kernel time by the profiler",
@@ -52,20 +53,20 @@ def render(console: Console, results: list[Result]) -> None:
 
 def _times(timed: dict[str, dict[str, Steady]], steadies: list[Steady]) -> Table:
     columns: list[tuple[str, Callable[[Steady], str]]] = [
-        ("call 2", lambda steady: words.seconds(steady.second_call_s)),
-        ("call 3", lambda steady: words.seconds(steady.third_call_s)),
-        ("wall", lambda steady: words.seconds(steady.wall_s)),
+        ("call 2", lambda steady: seconds(steady.second_call_s)),
+        ("call 3", lambda steady: seconds(steady.third_call_s)),
+        ("wall", lambda steady: seconds(steady.wall_s)),
         ("±", lambda steady: _spread(steady.wall_s, steady.wall)),
         ("n", lambda steady: _count(steady.wall)),
     ]
     if any(steady.device_s for steady in steadies):
         columns += [
-            ("device", lambda steady: words.seconds(steady.device_s) + _mark(steady, steadies)),
+            ("device", lambda steady: seconds(steady.device_s) + _mark(steady, steadies)),
             ("±", lambda steady: _spread(steady.device_s, steady.device)),
             ("n", lambda steady: _count(steady.device)),
         ]
     if any(steady.graph_replay_s for steady in steadies):
-        columns.append(("replay", lambda steady: words.seconds(steady.graph_replay_s)))
+        columns.append(("replay", lambda steady: seconds(steady.graph_replay_s)))
     units = {_rate(steady)[1] for steady in steadies} - {""}
     if len(units) == 1:
         columns.append((units.pop(), lambda steady: _rate(steady)[0]))
@@ -152,12 +153,12 @@ def _print_profile(console: Console, title: str, profile: Profile) -> None:
     for kernel in profile.top:
         table.add_row(
             Text(words.plain(NAME_NOISE.sub("", kernel.name))),
-            words.seconds(kernel.time_s),
+            seconds(kernel.time_s),
             f"{kernel.time_s / profile.total_s:.1%}" if profile.total_s else "-",
             f"{round(kernel.launches, 1):g}",
         )
-    total = f"total of {words.counted(profile.distinct, profile.kind.removesuffix('s'))}"
-    table.add_row(total, words.seconds(profile.total_s), style="bold")
+    total = f"total of {counted(profile.distinct, profile.kind.removesuffix('s'))}"
+    table.add_row(total, seconds(profile.total_s), style="bold")
     _print(console, table)
 
 

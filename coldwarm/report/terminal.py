@@ -5,9 +5,9 @@ import itertools
 from rich.console import Console
 
 from coldwarm.report import grid, layout, steady, terminal_detail, terminal_server
-from coldwarm.report.words import counted, name_of, plain, seconds, size, speedup
+from coldwarm.report.words import name_of, plain, speedup
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.wording import listed
+from coldwarm.wording import counted, listed, seconds, size
 
 
 def show(out: Console, run: Run) -> None:

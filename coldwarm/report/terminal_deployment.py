@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 
 from coldwarm.report import layout, terminal
-from coldwarm.report.words import healing, output, plain, route_order, seconds, size, times
+from coldwarm.report.words import healing, output, plain, route_order, times
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.model import Result, Run, Times
+from coldwarm.wording import seconds, size
 
 UNRANKED = (
     "No route has a rank or a recipe, since no output was checked. Give --check-stdout, "

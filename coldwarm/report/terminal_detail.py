@@ -9,9 +9,9 @@ from coldwarm import registry
 from coldwarm.protocol.parts import PARTS
 from coldwarm.registry import layer_name
 from coldwarm.report import layout, terminal_top
-from coldwarm.report.words import name_of, phase_name, seconds, size
+from coldwarm.report.words import name_of, phase_name
 from coldwarm.results.model import Layer, Outside, Result, Sample, Start, Times
-from coldwarm.wording import counted, from_home, listed
+from coldwarm.wording import counted, from_home, listed, seconds, size
 
 PART_NAMES = {
     "compiler_imports": "the compiler's imports",

@@ -6,8 +6,9 @@ from rich.console import Console
 
 from coldwarm.judge.responses import describe_budget
 from coldwarm.report import layout
-from coldwarm.report.words import name_of, seconds
+from coldwarm.report.words import name_of
 from coldwarm.results.model import Result, Times
+from coldwarm.wording import seconds
 
 STREAMED_S = 0.05  # an answer whose first byte comes this much earlier gets a row for that
 NO_REQUEST = (

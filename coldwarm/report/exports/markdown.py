@@ -8,6 +8,7 @@ from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
 from coldwarm.report.judgement_outline import headline, sections
 from coldwarm.results.model import Result, Run, Times
+from coldwarm.wording import seconds, size
 
 # Inline markup, HTML, entities, table cells, maths, emoji codes and what GitHub turns into links.
 _MARKUP = re.compile(r"[\\`*_\[\]<&|~$!]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
@@ -29,7 +30,7 @@ def markdown(run: Run, judgement: Judgement | None = None) -> str:
     header += ["cold, spawn to result", "warm, spawn to result", "cache"]
     blocks.append(_table(header, 2, map(_result_row, run.results)))
     steady = [
-        (result.id, shape.name, *map(words.seconds, (shape.steady.wall_s, shape.steady.device_s)))
+        (result.id, shape.name, *map(seconds, (shape.steady.wall_s, shape.steady.device_s)))
         for result in run.results
         for shape in result.shapes
         if shape.steady
@@ -97,12 +98,12 @@ def _result_row(result: Result) -> Sequence[str]:
     return (
         result.id,
         (result.verdict or "-") if result.status == "ok" else result.status,
-        words.seconds(cold.first_run_s),
-        words.seconds(warm.first_run_s),
+        seconds(cold.first_run_s),
+        seconds(warm.first_run_s),
         f"{speedup.median:.2f}x ({speedup.low:.2f}-{speedup.high:.2f})" if speedup else "-",
-        words.seconds(cold.ready_s),
-        words.seconds(warm.ready_s),
-        words.size(result.cache_bytes),
+        seconds(cold.ready_s),
+        seconds(warm.ready_s),
+        size(result.cache_bytes),
     )
 
 

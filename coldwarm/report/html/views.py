@@ -6,6 +6,7 @@ from coldwarm.report import ladder, words
 from coldwarm.report.answer import answer
 from coldwarm.report.html import waterfall
 from coldwarm.results.model import Result, Run, Shape, Times
+from coldwarm.wording import seconds, size
 
 _COLOURS = 10
 _MEMORIES = {
@@ -131,10 +132,10 @@ def _facts(result: Result) -> dict[str, str]:
         steady = result.shapes[0].steady if result.shapes else None
         facts["rank"] = str(route.rank or "-")
         facts["against eager"] = words.times(route.against_eager)
-        facts["build"] = words.seconds(route.build_s)
-        facts["size"] = words.size(route.size_bytes)
-        facts["steady state"] = words.seconds(steady.wall_s if steady else None)
-        facts["without building the model"] = words.seconds(route.without_model_s)
+        facts["build"] = seconds(route.build_s)
+        facts["size"] = size(route.size_bytes)
+        facts["steady state"] = seconds(steady.wall_s if steady else None)
+        facts["without building the model"] = seconds(route.without_model_s)
         facts["shapes"] = route.covers or "-"
         facts["private API"] = ", ".join(route.private_api) or "-"
     return facts | {"output": words.output(result)}
@@ -196,22 +197,22 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     cold, warm = result.cold or Times(), result.warm or Times()
     figures = []
     if cold.first_run_s is not None and not result.eager:
-        figures.append(("compile + first run", words.seconds(cold.first_run_s)))
+        figures.append(("compile + first run", seconds(cold.first_run_s)))
     if warm.first_run_s is not None:
         title = "first run" if result.eager else "cache load + run"
-        figures.append((title, words.seconds(warm.first_run_s)))
+        figures.append((title, seconds(warm.first_run_s)))
     if speedup := words.speedup(result):
         spread = f" ({speedup.low:.2f}-{speedup.high:.2f})" if speedup.low < speedup.high else ""
         figures.append(("speed-up", f"{speedup.median:.2f}x{spread}"))
     if result.cache_bytes:
-        figures.append(("cache", words.size(result.cache_bytes)))
+        figures.append(("cache", size(result.cache_bytes)))
     responses = [times.first_response_s for times in (cold, warm)]
     if any(responses):
-        figures.append(("first response, cold / warm", " / ".join(map(words.seconds, responses))))
+        figures.append(("first response, cold / warm", " / ".join(map(seconds, responses))))
     for kind, title in _MEMORIES.items():
         peaks = [getattr(times, f"peak_{kind}_bytes") for times in (cold, warm)]
         if any(peaks):
-            figures.append((f"{title}, cold / warm", " / ".join(map(words.size, peaks))))
+            figures.append((f"{title}, cold / warm", " / ".join(map(size, peaks))))
     if even := result.break_even:
         calls = ("never" if n is None else f"{n:,}" for n in (even.cold_calls, even.warm_calls))
         figures.append(("calls to beat eager, cold / warm", " / ".join(calls)))

@@ -8,6 +8,7 @@ from coldwarm.results.model import Result, Times
 from coldwarm.results.timeline import Chart, GraphRow, Label, Lane, Timeline
 from coldwarm.timeline.chart import MOSTLY, SAMPLED
 from coldwarm.timeline.wording import phrase, things
+from coldwarm.wording import seconds
 
 UNKNOWN = 10
 COLOURS = {  # of page.css, in the order of a start
@@ -94,7 +95,7 @@ def waterfall(result: Result) -> Waterfall | None:
 def _top(times: Times) -> list[tuple[str, str, str]]:
     return [
         (
-            ("~" if each.sampled is True else "") + words.seconds(each.spent_s),
+            ("~" if each.sampled is True else "") + seconds(each.spent_s),
             phrase(each.part, each.name),
             each.where,
         )
@@ -124,6 +125,6 @@ def _row(text: str, at: int, ms: int, lane: Lane) -> Row:
     if on_path in (0, ms):
         path = f"{'on' if on_path else 'beside'} the critical path"
     else:
-        path = f"{words.seconds(on_path / 1000)} of it on the critical path"
-    when = f"{words.seconds(ms / 1000)}, from {words.seconds(at / 1000)}; {path}"
+        path = f"{seconds(on_path / 1000)} of it on the critical path"
+    when = f"{seconds(ms / 1000)}, from {seconds(at / 1000)}; {path}"
     return Row(text, [text, when], at, ms, critical)
