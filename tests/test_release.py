@@ -32,7 +32,11 @@ def test_every_option_is_still_taken(name):
     context = click.Context(group)
     command = group.get_command(context, name)
     options = {flag: each for each in command.params for flag in each.opts + each.secondary_opts}
+    removed = INTERFACE["removed"].get(name, {})
     for flag, takes in INTERFACE["commands"][name].items():
+        if flag in removed:
+            assert flag not in options and f"`{name} {flag}`" in (ROOT / "CHANGELOG.md").read_text()
+            continue
         assert options[flag].is_flag == (takes == "flag"), flag
         for choice in takes if isinstance(takes, list) else ():
             assert options[flag].type.convert(choice, options[flag], context) == choice

@@ -45,7 +45,13 @@ class Exec(click.Command):
     metavar="[CACHE=]DIR",
     help="Make no cold start, and one warm start on a copy of this folder. Repeat for more caches.",
 )
-@options.using(options.COMMAND, options.SAMPLING, options.MEASURING, steady_options.OF_REQUESTS)
+@options.using(
+    options.COMMAND,
+    options.SAMPLING,
+    options.MEASURING,
+    steady_options.OF_REQUESTS,
+    without=options.PYTHON,
+)
 def command(words: tuple[str, ...], **params: Any) -> int:
     """Measure an unchanged command, with empty compile caches and then with filled ones.
 

@@ -46,17 +46,18 @@ def _flag(flag: str, text: str) -> Any:
     return click.option(flag, is_flag=True, default=None, help=text)
 
 
+PYTHON = click.option(
+    "--python",
+    multiple=True,
+    metavar="FRAMEWORK=PATH",
+    callback=_gathered_pairs,
+    help="The interpreter that has that framework. Repeat it to compare several.",
+)
 PLANNING = [
     click.option(
         "--only", multiple=True, metavar="GLOB", help="Only what has this name. Repeat for more."
     ),
-    click.option(
-        "--python",
-        multiple=True,
-        metavar="FRAMEWORK=PATH",
-        callback=_gathered_pairs,
-        help="The interpreter that has that framework. Repeat it to compare several.",
-    ),
+    PYTHON,
     pair_option("--env", "K=V", "Set a variable in every start."),
     click.option(
         "--config",
@@ -66,6 +67,9 @@ PLANNING = [
     ),
 ]
 VERBOSE = click.option("-v", "--verbose", is_flag=True, help="Print all of the detail.")
+TIMELINE = click.option(
+    "--timeline", metavar="FILE", help="Write a cold and a warm start as a trace for Perfetto."
+)
 MEASURING = [
     VERBOSE,
     *PLANNING,
@@ -94,9 +98,7 @@ MEASURING = [
         help="For each start. Default: 900.",
     ),
     click.option("--json", metavar="FILE", help="Write the result file."),
-    click.option(
-        "--timeline", metavar="FILE", help="Write a cold and a warm start as a trace for Perfetto."
-    ),
+    TIMELINE,
     click.option("--store", metavar="DIR", help="Add the result to a store."),
     pair_option("--label", "K=V", "Record a label with the run."),
     _flag("--require-hit", "Exit with 3 unless every compiled implementation hits."),
@@ -192,10 +194,10 @@ def defining_words(params: Mapping[str, Any]) -> list[str]:
     return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
-def using(*groups: Iterable[Any]) -> Callable[[Function], Function]:
+def using(*groups: Iterable[Any], without: object = None) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for option in reversed([option for group in groups for option in group]):
-            function = option(function)
+            function = function if option is without else option(function)
         return function
 
     return decorate

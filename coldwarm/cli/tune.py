@@ -49,7 +49,13 @@ OPTIONS = [
 
 @click.command("tune", cls=Rehearse, epilog=EXAMPLES)
 @click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND...")
-@options.using(OPTIONS, options.COMMAND, options.MEASURING, steady_options.OF_REQUESTS)
+@options.using(
+    OPTIONS,
+    options.COMMAND,
+    options.MEASURING,
+    steady_options.OF_REQUESTS,
+    without=options.TIMELINE,
+)
 def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Make an unchanged program start faster, with only the cures that are measured to help.
 
