@@ -185,10 +185,10 @@ def _bar(label: str, times: Times, longest: float, colours: dict[str, dict[str, 
     total = times.ready_s or 0
     splits = {}
     for split, table in colours.items():
-        seconds = {key: s for key in table if (s := getattr(times, split).get(key, 0)) > 0}
+        spent = {key: s for key in table if (s := getattr(times, split).get(key, 0)) > 0}
         # Medians need not add up to the median total, and the bar must end at that.
-        scale = 100 * total / longest / (sum(seconds.values()) or 1)
-        pieces = [Piece(words.phase_name(k), s, s * scale, table[k]) for k, s in seconds.items()]
+        scale = 100 * total / longest / (sum(spent.values()) or 1)
+        pieces = [Piece(words.phase_name(k), s, s * scale, table[k]) for k, s in spent.items()]
         splits[split] = pieces or [Piece("not split", total, 100 * total / longest, _COLOURS)]
     return Bar(label, total, splits)
 
