@@ -11,7 +11,7 @@ import textwrap
 
 import psutil
 import pytest
-from programs import LEAN
+from programs import LEAN, LEAN_ENV
 from supervised import free_port
 
 from coldwarm import api
@@ -89,11 +89,11 @@ def routes(cli, program, *names, options=("--check-stdout",), env=None, argument
     return outcome, {result["variant"]: result for result in outcome.run["results"]}
 
 
-def follow(cli, result, program, *arguments):
+def follow(cli, result, program, *arguments, env=None):
     """The recipe above the program, in a process that cannot import coldwarm."""
     text = f"import sys; sys.modules['coldwarm'] = None\n{result['route']['recipe']}\n{program}"
     words = [sys.executable, cli.write("changed.py", text), *arguments]
-    env = {**cli.env, "CXX": "/bin/false"}
+    env = cli.env | (env or {"CXX": "/bin/false"})
     done = subprocess.run(words, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
@@ -204,9 +204,9 @@ def test_every_form_of_torch_compile_is_replaced(cli):
     assert [check["outcome"] for check in eager["checks"]] == ["same"]
     assert not eager["warm"]["parts"].get("compiler_imports_s")
 
-    served, unseen = (follow(cli, direct, FORMS, rows) for rows in ("2", "4"))
+    served, unseen = follow(cli, direct, FORMS, "2"), follow(cli, direct, FORMS, "4", env=LEAN_ENV)
     assert served.stderr.strip() == "compiler: False"
-    assert "Net runs uncompiled" in unseen.stderr
+    assert "torch compiles Net" in unseen.stderr and "compiler: True" in unseen.stderr
     totals = [[float(line.split()[1]) for line in e.stdout.splitlines()] for e in (served, unseen)]
     assert totals[1] == pytest.approx([2 * total for total in totals[0]], abs=0.01)
 

@@ -60,6 +60,7 @@ def test_a_training_step_is_a_hit(cli):
 
 EXPORT = """
 import torch, torch._inductor
+from coldwarm.integrations.torch.artifacts import write_check
 
 class Scaled(torch.nn.Module):
     def forward(self, x, *, by):
@@ -67,6 +68,7 @@ class Scaled(torch.nn.Module):
 
 exported = torch.export.export(Scaled(), (torch.ones(4),), {"by": torch.ones(4)})
 torch._inductor.aoti_compile_and_package(exported, package_path="model.pt2")
+write_check(exported, [((torch.ones(4),), {"by": torch.ones(4)})], ".")
 """
 LOAD = """
 import runpy, torch
@@ -77,7 +79,9 @@ assert model(torch.ones(4), by=torch.full([4], 3.0)).tolist() == [3] * 4
 
 def test_a_package_that_either_recipe_loads_is_a_hit(cli):
     build = [*PYTHON, cli.write("export.py", NO_PROBES + EXPORT)]
-    subprocess.run(build, cwd=cli.folder, env=cli.env | LEAN_ENV, check=True)
+    subprocess.run(
+        build, cwd=cli.folder, env=cli.env | LEAN_ENV | {"PYTHONPATH": str(ROOT)}, check=True
+    )
     for name in ("direct", "package"):
         recipe = ROOT / f"coldwarm/integrations/torch/recipe_{name}.py"
         pair = Pair(cli, LOAD % str(recipe), ENV, PYTHON)

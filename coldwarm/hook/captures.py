@@ -13,7 +13,7 @@ from coldwarm.scenario import Skip
 from . import log, note, places
 from .table import ERROR_FOOTERS
 
-MOST_PACKAGES = 8  # of one callable; each holds all of its weights
+MOST_PACKAGES = 8  # of one callable
 MOST_IN_ALL = 64
 
 _refused = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import shutil
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from coldwarm.protocol.artifacts import EXAMPLES
 from coldwarm.scenario import Implementation, Skip
 from coldwarm.worker.program import Program
 
+from . import fit
 from .recipe_executables import sizes_of
 
 
@@ -43,7 +45,8 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
         if signatures[key] == signature:
             served.append(shape)
     with open(os.path.join(folder, "executables.pickle"), "wb") as file:
-        pickle.dump(entries, file)
+        pickle.dump((fit.machine(), entries), file)
+    shutil.copy(fit.__file__, folder)
     log.emit(log.events.Mark(name="artifact"))
     example = os.path.join(os.path.dirname(folder), EXAMPLES, "inputs.pickle")
     with open(example, "wb") as file, contextlib.suppress(Exception):  # the recipe's trial says so

@@ -10,7 +10,7 @@ from jax.experimental import serialize_executable
 
 from coldwarm.hook import captures
 
-from . import eager
+from . import eager, fit
 from .packages import Jitted
 
 
@@ -23,17 +23,16 @@ class Captured(Jitted):
         super().__init__(fun, settings)
         self.site = captures.Site(self.name)
 
-    def open(self, stem: str, leaves: list[Any], args: Any, kwargs: Any) -> None:
-        self.site.build(stem, lambda: self._build(stem, leaves, args, kwargs))
+    def open(self, stem: str, lowered: Any, leaves: list[Any]) -> None:
+        self.site.build(stem, lambda: self._build(stem, lowered.compile(), leaves))
 
-    def _build(self, stem: str, leaves: list[Any], args: Any, kwargs: Any) -> None:
-        compiled = self.jitted.lower(*args, **kwargs).compile()
+    def _build(self, stem: str, compiled: Any, leaves: list[Any]) -> None:
         code, _, returns = serialize_executable.serialize(compiled)
         devices = compiled.runtime_executable().local_devices()
         ids = [device.id for device in devices]
-        package = pickle.dumps((code, len(leaves), devices[0].platform, ids, returns))
+        package = fit.machine(), code, len(leaves), returns.num_leaves, devices[0].platform, ids
         with open(f"{stem}.pickle", "wb") as file:
-            file.write(package)
+            pickle.dump(package, file)
         example = os.path.join(captures.examples(stem), f"{os.path.basename(stem)}.pickle")
         with open(example, "wb") as file:
             pickle.dump(leaves, file)

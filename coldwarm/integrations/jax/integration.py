@@ -127,7 +127,12 @@ INTEGRATION = Integration(
         routes=(AOT,),
     ),
     stand_ins=StandIns(
-        "jax", "eager.install", "capture.install", {"aot": "packages.install"}, eager_compiles=True
+        "jax",
+        "eager.install",
+        "capture.install",
+        {"aot": "packages.install"},
+        shipped=("eager", "fit", "packages"),
+        eager_compiles=True,
     ),
     packages={"jax": "jax"},
     caches=(CACHE,),

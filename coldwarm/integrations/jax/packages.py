@@ -1,31 +1,28 @@
 """Serialized executables in the place of jax.jit. This file needs nothing of coldwarm's.
 
-They lie beside it. Each serves one jitted function with one kind of arguments, and holds the values
-that the function closed over. Any other call is compiled as before, with a warning; it raises where
+They lie beside it. Each is known by its lowered computation, which holds the values that the
+function closed over. A call that has none is compiled as before, with a warning; it raises where
 AOT_STRICT is set. The folder holds code and pickles, so use only one that you trust.
 """
 
 from __future__ import annotations
 
-import collections
 import functools
 import hashlib
 import inspect
 import os
 import pickle
-import re
 import warnings
 from typing import Any
 
 import jax
 from jax.experimental import serialize_executable
 
-from . import eager
+from . import eager, fit
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 _jit = jax.jit
-_counts: collections.Counter[str] = collections.Counter()
 
 
 def install() -> None:
@@ -33,25 +30,31 @@ def install() -> None:
 
 
 def open_package(path: str) -> Any:
-    """An executable from leaves to leaves, and the form of the result."""
+    """An executable from leaves to leaves."""
     with open(path, "rb") as file:
-        code, count, platform, ids, returns = pickle.load(file)
+        needs, code, takes, returns, platform, ids = pickle.load(file)
+    if why := fit.lacking(needs):
+        raise RuntimeError(why)
     devices = {device.id: device for device in jax.devices(platform)}
     chosen = [devices[number] for number in ids]
     # Flat forms, since the program's own may hold functions, which no pickle does.
-    forms = map(jax.tree.structure, [((0,) * count, {}), [0] * returns.num_leaves])
-    return serialize_executable.deserialize_and_load(code, *forms, platform, chosen), returns
+    forms = map(jax.tree.structure, [((0,) * takes, {}), [0] * returns])
+    return serialize_executable.deserialize_and_load(code, *forms, platform, chosen)
 
 
 class Jitted:
-    """One call of jax.jit. A later process knows it by its name and its turn."""
+    """One call of jax.jit."""
 
     def __init__(self, fun: Any, settings: dict[str, Any]) -> None:
         functools.update_wrapper(self, fun, updated=())
         self.jitted = _jit(fun, **settings)
         self.name = getattr(getattr(fun, "func", fun), "__name__", "function")
-        _counts[self.name] += 1
-        self.turn = _counts[self.name]
+        # With its unused arguments left out, f(a, b) = a would lower to the same text as b.
+        self._whole = _jit(fun, **settings | {"keep_unused": True})
+        self._options = settings.get("compiler_options")
+        # JAX traces this anew whenever it would trace the function anew for unchanged arguments:
+        # under other settings, or once its caches have been cleared.
+        self._witness = _jit(lambda: None)
         self._static = _static_parameters(fun, settings)
         self._served: dict[Any, Any] = {}
 
@@ -61,32 +64,43 @@ class Jitted:
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
+    def clear_cache(self) -> None:
+        for each in (self.jitted, self._whole, self._witness):
+            each.clear_cache()
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given: dict[Any, Any] = dict([*enumerate(args), *sorted(kwargs.items())])
         fixed = {at + len(args) if isinstance(at, int) and at < 0 else at for at in self._static}
-        static = tuple((at, given.pop(at)) for at in list(given) if at in fixed)
+        static = tuple((at, type(given[at]), given.pop(at)) for at in list(given) if at in fixed)
         leaves, form = jax.tree.flatten(list(given.values()))
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) or _is_traced():
             return self.jitted(*args, **kwargs)
-        kind = (static, tuple(given), form, tuple(map(jax.typeof, leaves)))
+        places = tuple(leaf.sharding if getattr(leaf, "committed", 0) else None for leaf in leaves)
+        types = tuple(map(jax.typeof, leaves))
+        kind = (static, tuple(given), form, types, places, self._witness.trace().jaxpr)
         if kind not in self._served:
-            # Two objects that print alike but for their addresses are told apart by their turn.
-            text = re.sub(r" at 0x[0-9a-f]+", "", repr((self.name, self.turn, kind)))
-            _counts[text] += 1
-            digest = hashlib.sha256(f"{text} {_counts[text]}".encode()).hexdigest()
-            self._served[kind] = self.open(os.path.join(FOLDER, digest[:16]), leaves, args, kwargs)
-        if self._served[kind] is None:
-            return self.jitted(*args, **kwargs)
+            lowered = self._whole.lower(*args, **kwargs)
+            results = jax.tree.leaves(lowered.out_info)
+            settings = self._options, os.environ.get("XLA_FLAGS"), jax.config.jax_default_device
+            digest = hashlib.sha256(lowered.as_text().encode())
+            digest.update(repr((types, places, results, settings)).encode())
+            stem = os.path.join(FOLDER, digest.hexdigest()[:32])
+            self._served[kind] = self.open(stem, lowered, leaves), lowered.out_tree
         executable, returns = self._served[kind]
+        if executable is None:
+            return self.jitted(*args, **kwargs)
         return returns.unflatten(executable(*leaves))
 
-    def open(self, stem: str, leaves: list[Any], args: Any, kwargs: Any) -> Any:
-        if os.path.exists(f"{stem}.pickle"):
+    def open(self, stem: str, lowered: Any, leaves: list[Any]) -> Any:
+        try:
             return open_package(f"{stem}.pickle")
-        problem = f"no executable was built for these arguments of {self.name}"
+        except FileNotFoundError:
+            why = "no package was built for this code with these values, arguments and settings"
+        except Exception as error:
+            why = str(error)
         if os.environ.get("AOT_STRICT"):
-            raise RuntimeError(problem)
-        warnings.warn(f"JAX compiles, since {problem}", stacklevel=1)
+            raise RuntimeError(f"{self.name} has no package: {why}")
+        warnings.warn(f"JAX compiles {self.name}: {why}", stacklevel=1)
         return None
 
 

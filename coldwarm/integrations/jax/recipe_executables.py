@@ -1,5 +1,6 @@
 import functools
 import pickle
+import runpy
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ def sizes_of(args: Any, kwargs: Any) -> Any:
 
 
 def load(folder: str) -> Any:
-    """The compiled function; other shapes raise KeyError. Load only a file that you trust."""
-    entries = pickle.loads(Path(folder, "executables.pickle").read_bytes())
+    """The compiled function. It raises on other inputs. Load only a folder that you trust."""
+    needs, entries = pickle.loads(Path(folder, "executables.pickle").read_bytes())
+    if why := runpy.run_path(f"{folder}/fit.py")["lacking"](needs):
+        raise RuntimeError(f"This process cannot use {folder}: {why}.")
 
     @functools.cache
     def executable(sizes: Any) -> Any:

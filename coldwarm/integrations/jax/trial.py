@@ -14,7 +14,7 @@ def call_model(model: Any, examples: str) -> None:
 
 def call_packages(packages: Any, examples: str) -> None:
     for name in sorted(os.listdir(examples)):
-        executable, _ = packages.open_package(os.path.join(packages.FOLDER, name))
+        executable = packages.open_package(os.path.join(packages.FOLDER, name))
         jax.block_until_ready(executable(*_read(os.path.join(examples, name))))
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import shutil
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -13,6 +16,7 @@ from coldwarm.protocol.artifacts import EXAMPLES, IMPORTS
 from coldwarm.scenario import Implementation, Skip
 from coldwarm.worker.program import Inputs, Program
 
+from . import fit
 from .export_options import inductor_options
 
 
@@ -34,6 +38,7 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
     options = _inductor_options(implementation.compile)
     first, *others = program.shapes
     args, kwargs = program.inputs(first)
+    kwargs = dict(sorted(kwargs.items()))  # The check of the inputs numbers them in this order.
     varying = _varying_sizes((args, kwargs), [_sizes(program.inputs(name)) for name in others])
     exported = torch.export.export(_as_module(program.fn), args, kwargs, dynamic_shapes=varying)
     torch._inductor.aoti_compile_and_package(
@@ -41,10 +46,26 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
     )
     log.emit(log.events.Mark(name="artifact"))
     _keep_example((args, kwargs), exported, os.path.join(os.path.dirname(folder), EXAMPLES))
-    # A package does not check its inputs, but the exported program checks their sizes.
-    checked = exported.module()
-    types = _types((args, kwargs))
-    return [first, *(name for name in others if _accepts(checked, types, program.inputs(name)))]
+    checked, types = exported.module(), _types((args, kwargs))
+    served = [first, *(name for name in others if _accepts(checked, types, program.inputs(name)))]
+    write_check(exported, map(program.inputs, served), folder)
+    return served
+
+
+def write_check(exported: Any, served: Iterable[Inputs], folder: str) -> None:
+    """A package does not check its inputs, so its recipe does, by the rule that export found."""
+    kinds, sizes = zip(*(fit.describe(*inputs)[:2] for inputs in served), strict=True)
+    names = exported.graph_signature.user_inputs
+    values = (node.meta["val"] for node in exported.graph.nodes if node.name in names)
+    fakes = [value for value in values if isinstance(value, torch.Tensor)]
+    rule = "True"
+    if fakes:
+        shapes = fakes[0].fake_mode.shape_env  # PRIVATE API
+        rule = shapes.produce_guards_expression(fakes, ignore_static=False) or rule
+    built = {"needs": fit.needs(), "kind": kinds[0], "sizes": sizes, "rule": rule}
+    with open(os.path.join(folder, "fit.json"), "w") as file:
+        json.dump(built, file)
+    shutil.copy(fit.__file__, folder)
 
 
 def _inductor_options(compile: Any) -> dict[str, Any]:
@@ -101,7 +122,8 @@ def _varying_sizes(example: Inputs, others: list[list[tuple[int, ...]]]) -> Any:
 
 
 def _types(inputs: Inputs) -> list[object]:
-    return [(tensor.dtype, tensor.dim(), tensor.is_contiguous()) for tensor in _tensors(inputs)]
+    kind, _, tensors = fit.describe(*inputs)
+    return [kind, *(tensor.is_contiguous() for tensor in tensors)]
 
 
 def _accepts(module: Any, types: list[object], inputs: Inputs) -> bool:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
 from typing import Any
 
 import torch
 
 from coldwarm.hook import captures
+from coldwarm.scenario import Skip
 
-from . import eager
+from . import eager, fit
 from .export_options import inductor_options
-from .packages import Compiled, Filler, Outline
-
-TRAINS = "the program takes its gradients, and a package has no backward pass"
+from .packages import Compiled, Run
+from .tracing import Trace
 
 
 def install() -> None:
@@ -22,62 +23,28 @@ def install() -> None:
 
 class Captured(Compiled):
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
-        super().__init__(model)
-        self.settings, self.site = settings, captures.Site(self.name)
-        self._weights: list[tuple[Any, str]] = []  # those in a package, and their state then
+        super().__init__(model, settings)
+        self.site = captures.Site(self.name)
 
-    def open(self, stem: str, inputs: Outline) -> None:
-        self.site.build(stem, lambda: self.uncompiled(self._build, stem, inputs))
+    def open(self, stem: str, trace: Trace) -> Run | None:
+        self.site.build(stem, lambda: self._build(stem, trace))
+        return None if captures.refused() else trace.replay
 
-    def run(self, served: Any, inputs: Outline, args: Any, kwargs: Any) -> Any:
-        output = self.uncompiled(self.model, *args, **kwargs)
-        if captures.refused():
-            return output
-        if any(_state(weight) != state for weight, state in self._weights):
-            self.site.refuse("its weights or buffers change, and a package has its own copy")
-        if not _same(inputs, Outline((args, kwargs), self.objects)):
-            self.site.refuse("it changes an object among its arguments, which a package cannot")
-        for tensor in Outline(output).tensors if torch.is_grad_enabled() else ():
-            if tensor.grad_fn:
-                tensor.register_hook(lambda gradient: self.site.refuse(TRAINS))
-        return output
-
-    def unserved(self, args: Any, kwargs: Any, why: str) -> Any:
+    def mismatch(self, why: str) -> Any:
         self.site.refuse(why)
-        return self.uncompiled(self.model, *args, **kwargs)
+        self._compiled = self.model
+        return self.model
 
-    def _build(self, stem: str, inputs: Outline) -> None:
+    def _build(self, stem: str, trace: Trace) -> None:
         from torch._inductor import aoti_compile_and_package
 
-        options, outlines = inductor_options(self.settings), []
-        model, objects = self.model, self.objects
-
-        # Tensors in and tensors out, so that torch need not know the program's own classes.
-        def forward(_: Any, *tensors: Any) -> Any:
-            args, kwargs = Filler(inputs.data, tensors, objects).load()
-            outputs = Outline(model(*args, **kwargs))
-            outlines.append(outputs.data)
-            return tuple(outputs.tensors)
-
-        flat = type("Flat", (torch.nn.Module,), {"forward": forward})()
-        modules = (each for each in (self.owner, *objects) if isinstance(each, torch.nn.Module))
-        flat.held = torch.nn.ModuleList(modules)
-        with torch.no_grad():
-            exported = torch.export.export(flat, tuple(inputs.tensors), strict=False)
-            held = (*exported.state_dict.values(), *exported.constants.values())
-            self._weights += [(x, _state(x)) for x in held if isinstance(x, torch.Tensor)]
+        options, inputs = inductor_options(self.settings), [x.detach() for x in trace.inputs]
+        flat = type("Flat", (torch.nn.Module,), {"forward": lambda _, *x: tuple(trace.replay(x))})()
+        with torch.no_grad(), torch._C._DisableAutocast():  # PRIVATE API
+            exported = torch.export.export(flat, tuple(inputs), strict=False)
+            if any(node.meta.get("unbacked_bindings") for node in exported.graph.nodes):
+                raise Skip("the size of a tensor in it depends on the values of another")
             aoti_compile_and_package(exported, package_path=f"{stem}.pt2", inductor_configs=options)
-        example = os.path.join(captures.examples(stem), f"{os.path.basename(stem)}.pt")
-        torch.save([tensor.detach() for tensor in inputs.tensors], example)
-        with open(f"{stem}.outputs", "wb") as file:
-            file.write(outlines[-1])
-
-
-def _state(weight: Any) -> str:
-    """Its sum too, since a tensor that a function closes over comes without its count of writes."""
-    writes = None if weight.is_inference() else weight._version
-    return f"{writes} {weight.detach().to(torch.float32).sum().item()}"
-
-
-def _same(one: Outline, other: Outline) -> bool:
-    return one.data == other.data and list(map(id, one.tensors)) == list(map(id, other.tensors))
+        torch.save(inputs, os.path.join(captures.examples(stem), f"{os.path.basename(stem)}.pt"))
+        with open(f"{stem}.json", "w") as file:
+            json.dump(fit.needs(), file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,10 @@ import torch
 
 # These pass on the program's own call. The rest of torch, such as flex_attention, needs Dynamo.
 PASSING_ON = ("torch.nn.modules.module", "torch.compiler")
+
+_compile = torch.compile
+_hints: list[Callable[[], Any]] = []  # what the compiler is to be told, if it is needed after all
+_needed = False
 
 
 def install() -> None:
@@ -30,16 +35,39 @@ def replace_compile(stand_in: Callable[[Any, dict[str, Any]], Any]) -> None:
     _replace(torch, "compile", compile)
 
 
+def really_compile(model: Any, settings: dict[str, Any]) -> Any:
+    global _needed
+    _needed = True
+    while _hints:
+        _hints.pop(0)()
+    return _compile(model, **settings)
+
+
 def drop_hints() -> None:
-    """Each of these would import the compiler, only to tell it something."""
-
-    def unchanged(fn: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return unchanged if fn is None else fn
-
+    """Each of these would import the compiler, so it waits until the compiler is needed."""
     for name in ("disable", "allow_in_graph", "assume_constant_result"):
-        _replace(torch.compiler, name, unchanged)
+        hint = getattr(torch.compiler, name, None)
+        _replace(torch.compiler, name, functools.partial(_put_off, hint))
     for name in ("reset", "cudagraph_mark_step_begin"):
-        _replace(torch.compiler, name, lambda: None)
+        hint = getattr(torch.compiler, name, None)
+        _replace(torch.compiler, name, functools.partial(_if_needed, hint))
+
+
+def _if_needed(hint: Any) -> None:
+    if _needed:
+        hint()
+
+
+def _put_off(hint: Any, fn: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if fn is None:
+        return lambda fn: _put_off(hint, fn, *args, **kwargs)
+    if _needed:
+        return hint(fn, *args, **kwargs)
+    told = [fn]
+    _hints.append(lambda: told.append(hint(fn, *args, **kwargs)))
+    if hint.__name__ != "disable" or not isinstance(fn, types.FunctionType):
+        return fn
+    return functools.wraps(fn)(lambda *args, **kwargs: told[-1](*args, **kwargs))
 
 
 def _replace(owner: Any, name: str, ours: Callable[..., Any]) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 from coldwarm.scenario import Skip
 
 
@@ -14,6 +16,7 @@ def inductor_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     if keywords.get("backend") not in (None, "inductor"):
         raise Skip(f"AOTInductor cannot stand for the backend {keywords['backend']!r}")
     mode = list_mode_options(keywords.get("mode") or "default")
-    options = {**mode, **(keywords.get("options") or {})}
+    # Without a fixed number, a machine with more cores would overrun a kernel's per-thread sums.
+    options = {"cpp.threads": torch.get_num_threads(), **mode, **(keywords.get("options") or {})}
     options.pop("triton.cudagraphs", None)  # a package replays no CUDA graphs
     return options

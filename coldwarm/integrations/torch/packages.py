@@ -1,8 +1,8 @@
 """AOTInductor packages in the place of torch.compile. This file needs nothing of coldwarm's.
 
-The packages lie beside it. Each serves one compiled callable with one kind of arguments, and holds
-the weights that it was built with. Any other call runs uncompiled, with a warning; it raises where
-AOT_STRICT is set. The folder holds code and pickles, so use only one that you trust.
+The packages lie beside it. Each is known by the operations that a call performs, and takes the
+program's own tensors as its weights. A call that has no package is compiled as before, with a
+warning; it raises where AOT_STRICT is set. The folder holds code, so use only one that you trust.
 """
 
 from __future__ import annotations
@@ -11,22 +11,28 @@ import collections
 import functools
 import hashlib
 import io
+import json
 import os
 import pickle
 import threading
 import types
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from . import eager
+from . import eager, fit
+from .guards import Guard
+from .tracing import Trace
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 Run = Callable[[list[Any]], Any]  # from tensors to tensors
+TRAINS = "its result has gradients, which a package cannot give; call it under torch.no_grad()"
+MOST_TRACES = 8  # in a row, of one kind of arguments
+MOST_KINDS = 64
 
-_counts: collections.Counter[str] = collections.Counter()
+_tracing = threading.RLock()  # A trace sets a flag that all threads share.
 _thread = threading.local()
 
 
@@ -38,7 +44,7 @@ def open_public(path: str) -> Run:
 
 
 def open_direct(path: str) -> Run:
-    """It imports no compiler, and does not check the hardware."""
+    """Unlike the public loader, it imports no compiler."""
     defaults = {"2.6.": (), "2.7.": (False,)}.get(torch.__version__[:4], (False, 1, -1))
     package = torch._C._aoti.AOTIModelPackageLoader(path, "model", *defaults)  # PRIVATE API
     run: Run = getattr(package, "boxed_run", package.run)
@@ -49,7 +55,7 @@ open_package = open_public
 
 
 def install() -> None:
-    eager.replace_compile(lambda model, settings: Compiled(model).in_place())
+    eager.replace_compile(lambda model, settings: Compiled(model, settings).in_place())
     eager.drop_hints()
 
 
@@ -60,32 +66,26 @@ def install_direct() -> None:
 
 
 class Outline(pickle.Pickler):
-    """A value without its tensors. Equal outlines have equal bytes, in any process."""
+    """A value without its tensors. Equal outlines have equal bytes."""
 
-    def __init__(self, value: Any, objects: list[Any] | None = None) -> None:
-        """`objects` numbers the modules and functions that it holds, which are not copied."""
+    def __init__(self, value: Any) -> None:
         file = io.BytesIO()
         super().__init__(file, protocol=4)
         self.fast = True  # else the bytes would tell which strings are one object
         self.tensors: list[Any] = []
-        self._objects = objects
+        self.objects: list[Any] = []  # the modules, functions and classes, which are not copied
         self.dump(value)
         self.data = file.getvalue()
 
     def persistent_id(self, value: Any) -> str | None:
         if isinstance(value, torch.Tensor):
-            number = _number(self.tensors, value)
-            if self._objects is None:
-                return f"tensor {number}"
-            form = f"{value.dtype} {value.device} {tuple(value.shape)} {value.stride()}"
-            return f"tensor {number} {form}"
-        if self._objects is None:
-            return None
-        if isinstance(value, torch.nn.Module):
-            return f"object {_number(self._objects, value)} {value.training}"
-        if isinstance(value, types.FunctionType) and "<" in value.__qualname__:
-            return f"object {_number(self._objects, value)}"
+            return f"tensor {_number(self.tensors, value)}"
+        if isinstance(value, torch.nn.Module | types.FunctionType | type):
+            return f"object {_number(self.objects, value)}"
         return None
+
+    def identity(self) -> Any:
+        return self.data, list(map(id, self.tensors + self.objects))
 
 
 def _number(known: list[Any], value: Any) -> int:
@@ -99,27 +99,43 @@ def _number(known: list[Any], value: Any) -> int:
 class Filler(pickle.Unpickler):
     """Makes a value from an outline and its tensors."""
 
-    def __init__(self, outline: bytes, tensors: Any, objects: Any = ()) -> None:
-        super().__init__(io.BytesIO(outline))
-        self._kinds = {"tensor": tensors, "object": objects}
+    def __init__(self, outline: Outline, tensors: Any) -> None:
+        super().__init__(io.BytesIO(outline.data))
+        self._kinds = {"tensor": tensors, "object": outline.objects}
 
     def persistent_load(self, name: str) -> Any:
-        kind, number, *_ = name.split()
+        kind, number = name.split()
         return self._kinds[kind][int(number)]
 
 
-class Compiled:
-    """One call of torch.compile. A later process knows it by its name and its turn."""
+class Served(NamedTuple):
+    """A package with all that a traced call gave it, which is good while the guard holds."""
 
-    def __init__(self, model: Any) -> None:
-        self.model, self.owner = model, getattr(model, "__self__", model)
-        is_module = isinstance(self.owner, torch.nn.Module)
-        self.name = getattr(type(self.owner) if is_module else model, "__name__", "callable")
-        _counts[self.name] += 1
-        self.turn = _counts[self.name]
-        self.objects: list[Any] = []
-        self._served: dict[Any, Any] = {}
-        self._lock = threading.Lock()
+    guard: Guard
+    shared: dict[int, Any]  # the arguments that the callable can also reach by another way
+    weights: list[Any]
+    package: Run
+    outputs: Outline
+
+    def fits(self, tensors: list[Any]) -> bool:
+        return all(tensors[at] is each for at, each in self.shared.items()) and self.guard.holds()
+
+    def run(self, tensors: list[Any]) -> Any:
+        with torch._C._DisableAutocast():  # PRIVATE API. The package holds the casts already.
+            return Filler(self.outputs, self.package(tensors + self.weights)).load()
+
+
+class Compiled:
+    """One call of torch.compile."""
+
+    def __init__(self, model: Any, settings: dict[str, Any]) -> None:
+        self.model, self.settings, owner = model, settings, getattr(model, "__self__", model)
+        is_module = isinstance(owner, torch.nn.Module)
+        self.name = getattr(type(owner) if is_module else model, "__name__", "callable")
+        self._served: dict[Any, Served] = {}
+        self._packages: dict[str, Run] = {}
+        self._traces: collections.Counter[Any] = collections.Counter()
+        self._compiled: Any = None
 
     def in_place(self) -> Any:
         """What the program gets."""
@@ -133,46 +149,106 @@ class Compiled:
         return compiled
 
     def call(self, args: Any, kwargs: Any) -> Any:
-        if getattr(_thread, "uncompiled", False):  # an outer callable holds this one
-            return self.model(*args, **kwargs)
+        if torch.compiler.is_dynamo_compiling() or getattr(_thread, "traced", False):
+            return self.model(*args, **kwargs)  # An outer callable holds this one.
         try:
-            inputs = Outline((args, kwargs), self.objects)
+            inputs = Outline((args, kwargs))
         except Exception as error:
-            return self.unserved(args, kwargs, f"its arguments cannot be described ({error})")
-        autocast = [torch.is_autocast_enabled(device) for device in ("cpu", "cuda")]
-        kind = (inputs.data, getattr(self.owner, "training", None), *autocast)
-        if kind not in self._served:
-            with self._lock:
-                if kind not in self._served:
-                    digest = hashlib.sha256(repr((self.name, self.turn, kind)).encode()).hexdigest()
-                    self._served[kind] = self.open(os.path.join(FOLDER, digest[:16]), inputs)
-        return self.run(self._served[kind], inputs, args, kwargs)
+            return self.mismatch(f"its arguments cannot be described ({error})")(*args, **kwargs)
+        forms = [(fit.form(tensor), tensor.requires_grad) for tensor in inputs.tensors]
+        modes = [torch.is_grad_enabled(), torch.is_inference_mode_enabled()]
+        modes += map(torch.is_autocast_enabled, ("cpu", "cuda"))
+        modes += [torch._C._len_torch_function_stack()]  # PRIVATE API. torch.device(...) is on it.
+        kind = (inputs.data, *map(id, inputs.objects), *forms, *modes)
+        if (served := self._served.get(kind)) and served.fits(inputs.tensors):
+            self._traces[kind] = 0
+            return served.run(inputs.tensors)
+        if self._compiled is not None:
+            return self._compiled(*args, **kwargs)
+        with _tracing:
+            if self._served.get(kind) is served:  # Otherwise another thread has just traced it.
+                return self.trace(kind, inputs, args, kwargs)
+        return self.call(args, kwargs)
 
-    def open(self, stem: str, inputs: Outline) -> Any:
-        if not os.path.exists(f"{stem}.outputs"):
+    def trace(self, kind: Any, inputs: Outline, args: Any, kwargs: Any) -> Any:
+        """Make the call uncompiled, and then again from the package that has its operations."""
+        self._served.pop(kind, None)
+        self._traces[kind] += 1
+        if self._traces[kind] > MOST_TRACES or len(self._traces) > MOST_KINDS:
+            why = "it has side effects, or its arguments or the objects around it keep changing"
+            return self.mismatch(why)(*args, **kwargs)
+        guard = Guard(self.model, *inputs.objects)
+        trace, output, served = Trace(inputs.tensors, guard), None, None
+        try:
+            _thread.traced = True
+            guard.tracer.enter_context(trace.recording())
+            output = guard.run(self.model, args, kwargs)
+        except Exception as error:
+            if not _changed_nothing(guard, inputs, args, kwargs):
+                raise
+            guard.refuse(f"its trace raised {error!r}")
+        finally:
+            _thread.traced = False
+        is_pure = _changed_nothing(guard, inputs, args, kwargs)
+        try:
+            served = None if guard.refusal else self.serve(trace, inputs, Outline(output))
+        except Exception as error:
+            guard.refuse(repr(error))
+        instead: Any = None if served else self.mismatch(guard.refusal)
+        if not is_pure:
+            return output  # A second call would repeat its side effects.
+        trace.rewind()
+        if not served:
+            return instead(*args, **kwargs)
+        self._served[kind] = served
+        return served.run(inputs.tensors)
+
+    def serve(self, trace: Trace, inputs: Outline, outputs: Outline) -> Served | None:
+        guard = trace.guard
+        if torch.is_grad_enabled() and any(each.requires_grad for each in outputs.tensors):
+            guard.refuse(TRAINS)
+        others = (each for each in outputs.objects if not isinstance(each, type))
+        if any("<" in getattr(each, "__qualname__", "<module>") for each in others):
+            guard.refuse("it returns a module or a closure")
+        trace.returned = [trace.slot(each) for each in outputs.tensors]
+        outputs.tensors.clear()
+        if guard.refusal or not (package := self.find(trace)):
             return None
-        with open(f"{stem}.outputs", "rb") as file:
-            return open_package(f"{stem}.pt2"), file.read()
+        shared = {at: each for at, each in enumerate(inputs.tensors) if id(each) in guard.seen}
+        return Served(guard, shared, trace.inputs[len(inputs.tensors) :], package, outputs)
 
-    def run(self, served: Any, inputs: Outline, args: Any, kwargs: Any) -> Any:
-        if served is None:
-            return self.unserved(args, kwargs, "no package was built for these arguments")
-        package, outputs = served
-        return Filler(outputs, package(inputs.tensors)).load()
+    def find(self, trace: Trace) -> Run | None:
+        forms, settings = list(map(fit.form, trace.inputs)), sorted(self.settings.items())
+        exact = torch.are_deterministic_algorithms_enabled()
+        key = repr((forms, trace.steps, trace.returned, settings, exact))
+        stem = os.path.join(FOLDER, hashlib.sha256(key.encode()).hexdigest()[:32])
+        if stem not in self._packages and (package := self.open(stem, trace)):
+            self._packages[stem] = package
+        return self._packages.get(stem)
 
-    def unserved(self, args: Any, kwargs: Any, why: str) -> Any:
+    def open(self, stem: str, trace: Trace) -> Run | None:
+        why = "no package was built for this code with these arguments and settings"
+        if os.path.exists(f"{stem}.json"):
+            with open(f"{stem}.json") as file:
+                why = fit.lacking(json.load(file))
+        trace.guard.refuse(why)
+        return None if why else open_package(f"{stem}.pt2")
+
+    def mismatch(self, why: str) -> Any:
+        """What makes the call in a package's place."""
         if os.environ.get("AOT_STRICT"):
             raise RuntimeError(f"{self.name} has no package: {why}")
-        warnings.warn(f"{self.name} runs uncompiled: {why}", stacklevel=1)
-        return self.uncompiled(self.model, *args, **kwargs)
+        warnings.warn(f"torch compiles {self.name}: {why}", stacklevel=1)
+        if self._compiled is None:
+            self._compiled = eager.really_compile(self.model, self.settings)
+        return self._compiled
 
-    @staticmethod
-    def uncompiled(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        before, _thread.uncompiled = getattr(_thread, "uncompiled", False), True
-        try:
-            return function(*args, **kwargs)
-        finally:
-            _thread.uncompiled = before
+
+def _changed_nothing(guard: Guard, inputs: Outline, args: Any, kwargs: Any) -> bool:
+    if Outline((args, kwargs)).identity() != inputs.identity():
+        guard.refuse("it changes an object among its arguments", changed=True)
+    guard.is_pure = guard.is_pure and guard.holds()
+    return guard.is_pure
 
 
 class CompiledModule(torch.nn.Module):  # type: ignore[misc]

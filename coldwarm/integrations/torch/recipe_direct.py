@@ -1,3 +1,4 @@
+import runpy
 from typing import Any
 
 import torch
@@ -5,7 +6,11 @@ from torch.utils import _pytree as pytree  # PRIVATE API
 
 
 def load(folder: str) -> Any:
-    """The compiled model, with its weights. It checks neither its inputs nor the hardware."""
+    """The compiled model, with its weights. It raises on other inputs or another machine."""
+    return runpy.run_path(f"{folder}/fit.py")["checked"](folder, load_unchecked)
+
+
+def load_unchecked(folder: str) -> Any:
     open_package = torch._C._aoti.AOTIModelPackageLoader  # PRIVATE API
     defaults = {"2.6.": (), "2.7.": (False,)}.get(torch.__version__[:4], (False, 1, -1))
     package = open_package(f"{folder}/model.pt2", "model", *defaults)

@@ -76,7 +76,7 @@ ROUTES = (
         builder="artifacts",
         recipe="recipe_package",
         if_rebuilt="The public loader compares the package with this CPU, and builds test "
-        "programs to do so. The route `aot-direct` leaves that check out.",
+        "programs to do so. The route `aot-direct` reads the CPU's flags instead.",
     ),
 )
 STAND_INS = StandIns(
@@ -84,5 +84,6 @@ STAND_INS = StandIns(
     eager="eager.install",
     capture="capture.install",
     loaders={"aot-direct": "packages.install_direct", "aot": "packages.install"},
+    shipped=("eager", "fit", "guards", "packages", "tracing"),
     building=("capture", "export_options"),
 )
