@@ -1,6 +1,7 @@
 """Single real starts of small programs, in which costs are planted."""
 
 import contextlib
+import os
 import sys
 import textwrap
 from pathlib import Path
@@ -46,7 +47,7 @@ class Planter:
         plan = StartPlan(
             label="start",
             program=Command(tuple(argv or (sys.executable, "app.py")), **ready),
-            env=environment.changes(environment.moves(sandbox), asked),
+            env=environment.changes(environment.moves(sandbox, os.environ), asked, os.environ),
             timeout=300,
         )
         with (

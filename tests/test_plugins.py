@@ -1,6 +1,7 @@
 """Integrations: those of outside packages, TensorFlow, and the table of the built-in ones."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -103,7 +104,7 @@ FLAGS = st.dictionaries(
 def test_a_flag_joins_the_users_flags_and_yields_to_one_that_they_name(theirs, separator):
     flag = Flag("SOME_FLAGS", "--dir", separator)
     asked = {"SOME_FLAGS": separator.join(f"{name}={value}" for name, value in theirs.items())}
-    words = environment.changes({flag: "/ours"}, asked)["SOME_FLAGS"].split(separator)
+    words = environment.changes({flag: "/ours"}, asked, os.environ)["SOME_FLAGS"].split(separator)
     assert dict(word.split("=") for word in words) == {"--dir": "/ours", **theirs}
 
 

@@ -1,5 +1,7 @@
 """The rows of caches that are not run here, held to the layouts in their owners' sources."""
 
+import os
+
 import pytest
 from measuring import Pair
 
@@ -65,7 +67,7 @@ def test_bookkeeping_that_is_written_and_then_read_is_no_hit(cli):
 def test_kernels_are_moved_and_models_are_not(sandbox, monkeypatch):
     monkeypatch.setenv("FLASHINFER_AUTOTUNE_CACHE_DIR", "/theirs")
     monkeypatch.setenv("HELION_REMOTE_CACHE_BACKEND", "their.Backend")
-    moves = environment.moves(sandbox)
+    moves = environment.moves(sandbox, os.environ)
     for name in (
         *("SGLANG_JIT_CACHE_DIR", "FLASHINFER_AUTOTUNE_CACHE_DIR", "B12X_COMPILE_CACHE_DIR"),
         *("HUMMING_CACHE_DIR", "HUMMING_TMP_DIR", "MINFER_FMHA_CACHE_DIR"),

@@ -171,7 +171,7 @@ class PackageArm(StandInArm):
         return (
             f"# Put these lines before the program's first import of {self._stand_ins.after}.\n"
             f"# Packages then stand in for {listed(calls, 6)}.\n"
-            "# A call whose code, weights or shapes differ from this run's is compiled as before.\n"
+            "# A call that computes something else, or has other shapes, is compiled as before.\n"
         ) + calling(self.integration, self._stand_ins.loaders[self.spec.name], place)
 
     def run_alone(self, place: Path) -> JudgedStart:

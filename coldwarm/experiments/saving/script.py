@@ -49,7 +49,10 @@ def export(setting: Setting, value: str | None) -> str:
         return comment(f"{name} must not hold {setting.name}.")
     # The last of two flags with one name holds.
     earlier = f'"${{{name}:+${name}{setting.separator}}}"'
-    return f"export {name}={earlier}{_word(f'{setting.name}={value}')}"
+    line = f"export {name}={earlier}{_word(f'{setting.name}={value}')}"
+    if setting.may_name_file:
+        return f'[ ! -f "${{{name}:-}}" ] || {name}=$(cat -- "${name}")\n{line}'
+    return line
 
 
 def _word(value: str) -> str:
