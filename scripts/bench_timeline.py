@@ -25,16 +25,16 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from coldwarm import registry  # noqa: E402
-from coldwarm.evidence import file as evidence_file  # noqa: E402
 from coldwarm.launch import environment, workspace  # noqa: E402
 from coldwarm.launch.plan import Command, StartPlan  # noqa: E402
 from coldwarm.launch.sandbox import Sandbox  # noqa: E402
 from coldwarm.launch.server.options import parse_http  # noqa: E402
 from coldwarm.launch.start import Launch  # noqa: E402
 from coldwarm.report import trace  # noqa: E402
-from coldwarm.timeline import booking  # noqa: E402
-from coldwarm.timeline.booking import Booked  # noqa: E402
-from coldwarm.timeline.wording import phrase  # noqa: E402
+from coldwarm.results import files  # noqa: E402
+from coldwarm.timeline import attribution  # noqa: E402
+from coldwarm.timeline.attribution import StartTimeline  # noqa: E402
+from coldwarm.timeline.labels import phrase  # noqa: E402
 
 LEAST_NAMED, MOST_APART, COMPARED, LEAST_SHARE = 0.95, 0.15, 5, 0.04
 BUILT_IN = ("server", "ranks", "generate", "train")
@@ -113,15 +113,15 @@ def by_hook(start):
     seconds, functions = Counter(), functions_of(start)
     for lane in mains(start):
         rest = []
-        for began, ended, bar in lane.pieces:
-            if bar.thing.part == "gc":  # which py-spy sees as the work around it
+        for began, ended, bar in lane.segments:
+            if bar.cost.part == "gc":  # which py-spy sees as the work around it
                 bar = bar.around or lane.ground[-1]
-            if key := key_of(*bar.thing[:2]):
+            if key := key_of(*bar.cost[:2]):
                 seconds[key] += ended - began
             elif bar is not lane.exit:
                 rest.append((began, ended))
-        for thing, sampled_s in start.sampled_in(lane, rest, "program").items():
-            seconds[key_of(thing.part, thing.name, functions)] += sampled_s
+        for cost, sampled_s in start.sampled_in(lane, rest, "program").items():
+            seconds[key_of(cost.part, cost.name, functions)] += sampled_s
     return seconds
 
 
@@ -176,7 +176,7 @@ def measure(name, command, spy, out):
         starts["sampled"] = start(place, sandbox, "sampled", command, stacks=True)
         if name in BUILT_IN and not starts["warm"].lookups:
             raise RuntimeError("it compiled nothing, so it is not the subject that it should be")
-        named = report_names(Booked(starts["warm"]), Booked(starts["sampled"]))
+        named = report_names(StartTimeline(starts["warm"]), StartTimeline(starts["sampled"]))
         keep(out, name, starts)
         record = (out or Path(folder)) / f"{name}.py-spy.json"
         options = "--subprocesses --nonblocking --idle --full-filenames --function --rate=50"
@@ -186,21 +186,21 @@ def measure(name, command, spy, out):
         keep(out, name, {"spied": spied})
         if not record.exists():
             raise RuntimeError(f"py-spy wrote nothing: {spied.error}")
-        tops = booking.top(Booked(starts["warm"]), Booked(starts["sampled"]))
-        return report_agreement(tops, Booked(spied), record) and named
+        tops = attribution.top(StartTimeline(starts["warm"]), StartTimeline(starts["sampled"]))
+        return report_agreement(tops, StartTimeline(spied), record) and named
 
 
 def keep(out, name, starts):
     for label, evidence in starts.items() if out else ():
-        evidence_file.save(evidence, out / f"{name}.{label}.evidence.json")
+        (out / f"{name}.{label}.evidence.json").write_bytes(files.encode(evidence))
     if out and "cold" in starts:
         (out / f"{name}.trace.json").write_bytes(trace.encode(starts.items()))
 
 
 def report_names(warm, sampled):
-    tops = booking.top(warm, sampled)
+    tops = attribution.top(warm, sampled)
     ready_s = sum(each.spent_s for each in tops)
-    vague = {step.thing[:2] for step in warm.path if step.thing.unnamed}
+    vague = {step.cost[:2] for step in warm.path if step.cost.unnamed}
     vague_s = sum(e.spent_s for e in tops if (e.part, e.name) in vague and e.sampled is not True)
     estimated_s = sum(each.spent_s for each in tops if each.sampled is True)
     for each in tops[:12]:

@@ -8,7 +8,7 @@ import textwrap
 
 import psutil
 
-from coldwarm.launch.process import Process
+from coldwarm.launch.process import SupervisedProcess
 
 
 def python(source, *args):
@@ -16,7 +16,7 @@ def python(source, *args):
 
 
 def begin(folder, argv, timeout=60, **options):
-    return Process(argv, os.environ, log=folder / "log", timeout=timeout, **options)
+    return SupervisedProcess(argv, os.environ, log=folder / "log", timeout=timeout, **options)
 
 
 def supervise(folder, argv, **options):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coldwarm.evidence.model import Build, Evidence, File
+from coldwarm.evidence.model import CompilerRun, Evidence, File
 from coldwarm.judge import findings
 from coldwarm.judge.gate import why_no_hit
 from coldwarm.judge.verdict import Case, judge
@@ -32,7 +32,7 @@ def start(deeds, inherited=()):
             found["lookups"].append(events.Lookup(pid=pid, layer=layer, outcome=outcome, key=key))
         found["written" if compiles else "read"].append(entry(layer, key))
         if compiles and not counted:
-            found["builds"].append(Build(layer=layer, program="cc", source=key, pid=pid))
+            found["builds"].append(CompilerRun(layer=layer, program="cc", source=key, pid=pid))
     return Evidence(ready=1.0, **{piece: tuple(items) for piece, items in found.items()})
 
 

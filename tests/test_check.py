@@ -205,7 +205,7 @@ def test_the_tests_agree_with_scipy(seed, old_count, new_count):
     assert np.log(ours.ratio_interval()) == pytest.approx(tuple(theirs.confidence_interval()))
     chances = rng.random(20) ** 4
     expected = stats.false_discovery_control(chances) <= 0.05
-    assert statistics.discoveries(chances.tolist(), 0.05) == expected.tolist()
+    assert statistics.benjamini_hochberg(chances.tolist(), 0.05) == expected.tolist()
 
 
 def test_the_command_alarms_accepts_and_filters(tmp_path):

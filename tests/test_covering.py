@@ -7,10 +7,10 @@ import pytest
 from test_exec import C_SOURCE
 from test_outside_kernel import forbid
 
-from coldwarm.launch.outside.abilities import why_not_hidden, why_not_traced
+from coldwarm.launch.outside.abilities import why_no_trials, why_not_traced
 
 pytestmark = pytest.mark.skipif(
-    bool(why_not_traced() or why_not_hidden()), reason="needs tracing and mount namespaces"
+    bool(why_not_traced() or why_no_trials()), reason="needs tracing and mount namespaces"
 )
 
 JIT = """

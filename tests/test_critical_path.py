@@ -9,11 +9,11 @@ import pytest
 from supervised import free_port
 
 from coldwarm import api
-from coldwarm.evidence.model import Build, Evidence
+from coldwarm.evidence.model import CompilerRun, Evidence
 from coldwarm.evidence.observed import SeenProcess
 from coldwarm.protocol import events
-from coldwarm.timeline import booking, summary
-from coldwarm.timeline.model import Bar, Idle, Lane, Process, Thing
+from coldwarm.timeline import attribution, summary
+from coldwarm.timeline.model import Cost, IdlePeriod, LaneBar, ProcessNode, ThreadLane
 from coldwarm.timeline.path import critical_path
 
 
@@ -45,18 +45,18 @@ def random_lanes(rng):
     processes, lanes = [], []
     for pid in range(1, rng.randint(2, 4)):
         parent = rng.choice(processes) if processes else None
-        processes.append(process := Process(pid, "p", "p", 0, 0.3, parent, rng.random() < 0.7))
+        processes.append(process := ProcessNode(pid, "p", "p", 0, 0.3, parent, rng.random() < 0.7))
         for tid in range(1, rng.randint(2, 5)):
             began, ended = stretch() if lanes else (0, 0.3)
-            lane = Lane(process, tid, began, ended, "thread" if tid > 1 else "")
-            idle = Idle(began, ended) if rng.random() < 0.3 else None
-            lane.ground = [Bar(began, ended, Thing("program", "p"), idle=idle)]
+            lane = ThreadLane(process, tid, began, ended, "thread" if tid > 1 else "")
+            idle = IdlePeriod(began, ended) if rng.random() < 0.3 else None
+            lane.background = [LaneBar(began, ended, Cost("program", "p"), idle=idle)]
             for _ in range(rng.randrange(4)):
                 began, ended = stretch()
                 kind, other = rng.choice(events.Wait.__args__), rng.choice([None, None, 1, 2, 3])
                 span = events.Span(pid=pid, part="waiting", began=began, kind=kind, other=other)
-                idle = Idle(began, ended, count=rng.randint(1, 3))
-                lane.bars.append(Bar(began, ended, Thing("waiting", kind), span, idle=idle))
+                idle = IdlePeriod(began, ended, count=rng.randint(1, 3))
+                lane.bars.append(LaneBar(began, ended, Cost("waiting", kind), span, idle=idle))
             process.lanes.append(lane)
             lanes.append(lane)
     for lane in lanes[1:]:
@@ -78,7 +78,7 @@ def one_child_after_another(kind, count):
     """A start whose children each take 0.1 s, with 1 ms between them."""
     spans, pythons, tree, builds = [], [], [], []
     if kind != "shell":
-        pythons.append(events.Process(pid=1, tid=1, ppid=0, t=0.01, argv=("python", "app.py")))
+        pythons.append(events.ProcessNode(pid=1, tid=1, ppid=0, t=0.01, argv=("python", "app.py")))
     for number in range(1, count + 1):
         pid, began, ended = number + 1, number * 0.101, number * 0.101 + 0.1
         tree.append(SeenProcess(pid=pid, parent=1, argv=("tool",), began=began, ended=ended))
@@ -86,14 +86,16 @@ def one_child_after_another(kind, count):
         if kind != "shell":
             spans.append(events.Span(**wait, other=None if kind == "os.system" else pid))
         if kind == "python":
-            pythons.append(events.Process(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool")))
+            pythons.append(
+                events.ProcessNode(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool"))
+            )
         if kind == "compiler":
             spans.append(
                 events.Span(**wait | {"part": "compile", "kind": "work", "t": ended + 1e-4})
             )
             spans.append(events.Span(**wait | {"kind": "spawn", "t": began}, other=pid))
             times = {"pid": pid, "began": began, "ended": ended}
-            builds.append(Build(layer="compiler", program="tool", source="a.c", **times))
+            builds.append(CompilerRun(layer="compiler", program="tool", source="a.c", **times))
     end = (count + 1) * 0.101
     tree.append(SeenProcess(pid=1, parent=None, argv=("app",), began=0, ended=end))
     return Evidence(ready=end, exited=end, spans=spans, processes=pythons, tree=tree, builds=builds)
@@ -130,7 +132,7 @@ def test_a_server_with_a_thread_for_each_request_gets_an_answer(cli):
     assert outcome.code == 0 and sum(warm["parts"].values()) == pytest.approx(warm["ready_s"])
 
 
-@pytest.mark.parametrize(("owner", "name"), [(booking, "lanes"), (summary, "chart")])
+@pytest.mark.parametrize(("owner", "name"), [(attribution, "lanes"), (summary, "chart")])
 def test_a_fault_in_the_timeline_keeps_the_measurement(tmp_path, monkeypatch, caplog, owner, name):
     monkeypatch.setattr(owner, name, lambda *_: 1 / 0)
     outputs = {"store": tmp_path / "store", "timeline": tmp_path / "trace.json"}

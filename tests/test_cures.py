@@ -7,7 +7,7 @@ from measuring import Pair, cured, measure
 from programs import LEAN_ENV
 from recordings import load, replay
 
-from coldwarm.evidence.model import Build, Evidence
+from coldwarm.evidence.model import CompilerRun, Evidence
 from coldwarm.integrations.torch import findings as torch_findings
 from coldwarm.integrations.torch.causes import ALLOW_CUSTOM_AUTOGRAD
 from coldwarm.judge import key_diff, misses
@@ -256,7 +256,7 @@ def test_a_search_that_max_autotune_repeats_is_not_blamed_on_a_setting():
 
 def test_a_launcher_that_the_first_warm_start_builds_needs_only_another_start():
     (warm,) = load("training-gpu")["warm"]
-    launcher = Build(
+    launcher = CompilerRun(
         layer="triton_helpers", role="toolchain", program="gcc", source="/t/__triton_launcher.c"
     )
     (finding,) = misses.rebuilt(dataclasses.replace(warm, builds=(launcher,)), explained=False)

@@ -16,11 +16,10 @@ from made_runs import (
 )
 from made_starts import made_start
 
-from coldwarm.evidence import parts
 from coldwarm.report import words
 from coldwarm.results import files
 from coldwarm.results.model import Result, Times
-from coldwarm.timeline import summary
+from coldwarm.timeline import parts, summary
 from coldwarm.wording import seconds
 
 PACKAGE = HOSTILE.replace(".", "")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.evidence.observed import Load, Slice
+from coldwarm.evidence.observed import HostLoad, LoadSample
 from coldwarm.judge.noise import host_busy, judge_noise
 
 
@@ -21,8 +21,8 @@ def second(ran, waited, others, idle, stolen=0.0, throttled=0.0, in_quota=None):
 
 
 def judged(seconds, until=None, **load):
-    slices = tuple(Slice(began=n, ended=n + 1, **each) for n, each in enumerate(seconds))
-    return judge_noise(Load(slices=slices, **load), 0, until or len(seconds))
+    slices = tuple(LoadSample(began=n, ended=n + 1, **each) for n, each in enumerate(seconds))
+    return judge_noise(HostLoad(slices=slices, **load), 0, until or len(seconds))
 
 
 QUIET = second(1, 0.004, 0.02, 0.98)
@@ -74,7 +74,7 @@ def test_suspensions_count_once_and_need_no_counters():
     assert (blind.spoiled, blind.lost_s, blind.waited_s, blind.stolen_s) == (None,) * 4
     noise = judged(unknown, suspensions=((1, 3), (0.5, 2), (1.5, 2.5)), slept_s=0.5)
     assert noise.spoiled and host_busy(noise).message.endswith("it was suspended for 3.00 s.")
-    assert judge_noise(Load(), 0, 1).spoiled is None
+    assert judge_noise(HostLoad(), 0, 1).spoiled is None
 
 
 FIGURE = st.floats(0, 64)

@@ -83,7 +83,7 @@ def machine(request, monkeypatch):
     other = request.param == "an ordinary user"
     if other and (os.geteuid() or not os.path.exists(SYSTEM_PYTHON)):
         pytest.skip("needs root, and a Python that anyone may run")
-    if reason := abilities.why_not_traced() or abilities.why_not_hidden():
+    if reason := abilities.why_not_traced() or abilities.why_no_trials():
         pytest.skip(reason)
     base = Path(tempfile.mkdtemp(prefix="cw-test-")).resolve()
     made = Machine(base, NOBODY if other else None)

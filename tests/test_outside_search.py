@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.evidence.accesses import Access, FileState, Trace
+from coldwarm.evidence.accesses import Access, FileState, FileTrace
 from coldwarm.experiments.outside.places import surroundings
 from coldwarm.experiments.outside.search import Search, outermost
 from coldwarm.experiments.outside.traces import TraceIndex
@@ -75,7 +75,7 @@ class Program:
 
 @pytest.fixture
 def program(tmp_path_factory, monkeypatch):
-    if reason := abilities.why_not_traced() or abilities.why_not_hidden():
+    if reason := abilities.why_not_traced() or abilities.why_no_trials():
         pytest.skip(reason)
     base = tmp_path_factory.mktemp("o")
     for name in ("home", "work", "run"):
@@ -308,7 +308,7 @@ def test_a_trial_that_fails_by_itself_is_blamed_on_its_own_error(program):
 def test_nothing_in_a_protected_folder_is_ever_suspect(folder, names, changed):
     around = surroundings(Host(), [], {"HOME": "/h", "HF_HOME": "/dl"}, ["/run-folder"])
     paths = "/".join([folder, *names]), "/h/.cache/jit/k.so"
-    trace = Trace(
+    trace = FileTrace(
         accesses=tuple(Access(0.0, 1, "read", path, not changed) for path in paths),
         files=dict.fromkeys(paths, FileState("code", 1, 0.0, changed)),
     )

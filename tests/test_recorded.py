@@ -8,7 +8,7 @@ import pytest
 from recordings import SUBJECTS, load, replay
 
 from coldwarm import registry
-from coldwarm.evidence import file
+from coldwarm.evidence.model import Evidence
 from coldwarm.judge.verdict import Case, judge
 from coldwarm.report.terminal_detail import activity
 from coldwarm.results.model import Start
@@ -79,7 +79,8 @@ def test_no_path_of_a_machine_is_recorded(name):
 def test_kept_evidence_is_frozen_and_can_be_judged_again(cli):
     outcome = cli("exec", "--runs=1", "--keep=kept", "--", "python", "-c", KERNEL)
     (logs,) = cli.folder.glob("kept/*/*-1/logs")
-    cold, warm = (file.load(logs / f"{label}.evidence.json") for label in ("cold", "warm"))
+    kept = ((logs / f"{label}.evidence.json").read_bytes() for label in ("cold", "warm"))
+    cold, warm = (msgspec.json.decode(data, type=Evidence) for data in kept)
     assert judge(Case(cold, warm)) == outcome.result["verdict"] == "hit"
     assert judge(Case(cold, cold)) == "miss"
     for frozen, field in ((warm, "lookups"), (warm.lookups[0], "outcome")):

@@ -14,9 +14,9 @@ from test_tune import PLUGIN, install, new_container, outcomes, plant
 
 from coldwarm.experiments.tuning.candidates import known_cures, needed
 from coldwarm.launch import library
-from coldwarm.launch.outside.abilities import why_not_hidden
+from coldwarm.launch.outside.abilities import why_no_trials
 
-pytestmark = pytest.mark.skipif(bool(why_not_hidden()), reason="needs mount namespaces")
+pytestmark = pytest.mark.skipif(bool(why_no_trials()), reason="needs mount namespaces")
 
 ENGINE_BYTES = 20_000_000
 DECLARING = """

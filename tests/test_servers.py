@@ -9,7 +9,7 @@ from supervised import free_port
 from test_timeline_results import assert_perfettos_rules
 
 from coldwarm.experiments.drills import catalogue
-from coldwarm.launch.outside.abilities import why_not_hidden, why_not_traced
+from coldwarm.launch.outside.abilities import why_no_trials, why_not_traced
 
 # It listens at once, and compiles on its first request.
 SERVER = """
@@ -119,7 +119,7 @@ def test_rehearse_takes_the_same_options(cli):
     assert all(result["warm"]["first_response_s"] for result in outcome.run["results"])
 
 
-@pytest.mark.skipif(bool(why_not_traced() or why_not_hidden()), reason="needs trials")
+@pytest.mark.skipif(bool(why_not_traced() or why_no_trials()), reason="needs trials")
 def test_a_server_is_reached_in_a_trial_which_has_a_network_of_its_own(cli):
     plan = cli.write("xdg/engines/engine.plan", "theirs")
     os.utime(plan, (1e9, 1e9))

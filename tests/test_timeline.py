@@ -7,11 +7,10 @@ import sys
 import pytest
 from planted import Planter
 
-from coldwarm.evidence import parts
 from coldwarm.launch import versions
-from coldwarm.launch.activity import Activity
-from coldwarm.timeline import booking
-from coldwarm.timeline.booking import Booked
+from coldwarm.launch.activity import ActivityReader
+from coldwarm.timeline import attribution, parts
+from coldwarm.timeline.attribution import StartTimeline
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +20,7 @@ def planter(tmp_path_factory):
 
 class Found:
     def __init__(self, evidence, sampled=None):
-        self.top = booking.top(Booked(evidence), sampled and Booked(sampled))
+        self.top = attribution.top(StartTimeline(evidence), sampled and StartTimeline(sampled))
         self.parts = parts.parts(evidence)
         ready_s = evidence.ready - evidence.spawned
         assert sum(each.spent_s for each in self.top) == pytest.approx(ready_s, abs=1e-6)
@@ -268,7 +267,7 @@ def test_an_exit_says_when_it_waits_for_the_compilers_workers(planter, child):
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(0.6)", {child!r}])
         atexit.register(child.wait, 300)
     """
-    tops = booking.top(Booked(planter.start(program)))
+    tops = attribution.top(StartTimeline(planter.start(program)))
     (last,) = [each for each in tops if each.part == "exit"]
     assert ("compiler's idle workers" in last.where) == (child != "upload")
 
@@ -442,7 +441,7 @@ def test_the_progress_text_follows_the_start(planter, wait_for):
     """
 
     def follow(events):
-        activity = Activity(events)
+        activity = ActivityReader(events)
         for text in ("importing heavy", "compiling graph 1", "running", "waiting for sh"):
             wait_for(lambda text=text: activity.now() == text)
             (planter.folder / text).touch()

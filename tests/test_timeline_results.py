@@ -12,17 +12,17 @@ from made_runs import HOSTILE
 from made_starts import made_start
 from rich.console import Console
 
-from coldwarm.evidence import file, parts
-from coldwarm.evidence.model import Build, Evidence
-from coldwarm.evidence.observed import Response, SeenProcess, Served
+from coldwarm.evidence.model import CompilerRun, Evidence
+from coldwarm.evidence.observed import Response, SeenProcess, ServerEvents
 from coldwarm.protocol import events
 from coldwarm.report import terminal_top, trace
+from coldwarm.results import files
 from coldwarm.results.model import Result, Times
 from coldwarm.results.timeline import GraphRow, GraphTimes, Top
-from coldwarm.timeline import booking, summary
-from coldwarm.timeline.booking import Booked
+from coldwarm.timeline import attribution, parts, summary
+from coldwarm.timeline.attribution import StartTimeline
+from coldwarm.timeline.labels import grew
 from coldwarm.timeline.processes import python_name
-from coldwarm.timeline.wording import grew
 
 MOMENTS = st.integers(0, 100).map(lambda tenths: 100 + tenths / 10)
 IDS = st.integers(1, 5)
@@ -57,7 +57,9 @@ SEEN = st.builds(
     *(IDS, st.none() | IDS, MOMENTS, st.integers(0, 9)),
 )
 BUILDS = st.builds(
-    lambda pid, t: Build(layer="compiler", program="cc", source="", pid=pid, began=t, ended=t + 1),
+    lambda pid, t: CompilerRun(
+        layer="compiler", program="cc", source="", pid=pid, began=t, ended=t + 1
+    ),
     *(IDS, MOMENTS),
 )
 
@@ -95,7 +97,7 @@ def test_any_evidence_gives_a_whole_path_and_a_valid_trace(happened, pythons, tr
         tree=tuple(tree),
         builds=tuple(builds),
     )
-    path = Booked(evidence).path
+    path = StartTimeline(evidence).path
     assert (path[0].began, path[-1].ended) == (100, ready)
     assert all(a.ended == b.began < b.ended for a, b in itertools.pairwise(path))
     analysis = summary.analyse([evidence], [evidence], evidence)
@@ -118,9 +120,9 @@ def test_the_summary_is_that_of_the_median_start():
 
 
 def test_sampled_seconds_are_scaled_to_the_timed_start_but_not_without_limit():
-    sampled = Booked(made_start(own_s=1, sampled=True))
+    sampled = StartTimeline(made_start(own_s=1, sampled=True))
     for own_s, named_s in ((0.8, 0.8), (10, 2)):
-        top = booking.top(Booked(made_start(own_s=own_s)), sampled)
+        top = attribution.top(StartTimeline(made_start(own_s=own_s)), sampled)
         found = {each.name: each for each in top if each.part == "program"}
         assert (found["warm_up"].spent_s, found["warm_up"].sampled) == (
             pytest.approx(named_s),
@@ -136,17 +138,21 @@ def test_detail_is_dropped_to_fit_and_the_lists_still_add_up():
         analysis = summary.analyse([start], [start], most_bytes=most_bytes)
         sizes.append(len(msgspec.json.encode(analysis)))
         assert sizes[-1] <= (most_bytes or 20_000)
-        for top in (analysis.cold_top, analysis.warm_top, booking.largest(analysis.warm_top, 3)):
+        for top in (
+            analysis.cold_top,
+            analysis.warm_top,
+            attribution.largest(analysis.warm_top, 3),
+        ):
             total_s = sum(each.spent_s for each in top)
             assert total_s == pytest.approx(start.ready - start.spawned, abs=0.002)
     assert sizes[0] > sizes[1] > sizes[2]
-    assert len(msgspec.json.encode(booking.largest(analysis.warm_top, 3))) < 400
+    assert len(msgspec.json.encode(attribution.largest(analysis.warm_top, 3))) < 400
 
 
 def test_a_servers_chart_goes_on_to_its_first_answers_and_its_parts_do_not():
     start = made_start(compile_s=5)
     answer = Response(name="POST /", began=102.2, sent=102.2, first_byte=109, ended=109.5)
-    served = Served(ready=102.1, responses=(answer,))
+    served = ServerEvents(ready=102.1, responses=(answer,))
     server = Evidence(**{**vars(start), "ready": 102.1, "served": served})
     assert parts.parts(server) == pytest.approx({"interpreter_s": 0.1, "imports_s": 2})
     timeline = summary.analyse([server], []).timeline
@@ -155,8 +161,8 @@ def test_a_servers_chart_goes_on_to_its_first_answers_and_its_parts_do_not():
 
 
 def test_the_trace_has_both_starts_with_the_path_first_and_evidence_survives_its_file(tmp_path):
-    file.save(made_start(sampled=True), tmp_path / "warm.json")
-    starts = [("cold", made_start(compile_s=5)), ("warm", file.load(tmp_path / "warm.json"))]
+    kept = msgspec.json.decode(files.encode(made_start(sampled=True)), type=Evidence)
+    starts = [("cold", made_start(compile_s=5)), ("warm", kept)]
     found = assert_perfettos_rules(trace.encode(starts))
     processes = [each["args"]["name"] for each in found if each["name"] == "process_name"]
     assert processes[::2] == [
@@ -217,7 +223,7 @@ def test_what_grew_is_named():
 
 
 def test_growth_is_not_made_up_of_a_shortened_list_or_of_a_change_of_name():
-    before = booking.largest(imports(big=3, a=0.5, b=0.49, c=0.4), 2)
+    before = attribution.largest(imports(big=3, a=0.5, b=0.49, c=0.4), 2)
     assert grew(before, imports(big=3, b=0.51, a=0.5)) == []
     assert grew(before, imports(big=3, b=2)) == ["import of b, +1.50 s or more"]
     unnamed = [Top(name="app.py", part="program", spent_s=2)]

@@ -13,10 +13,10 @@ import pytest
 from conftest import ROOT
 from test_outside_kernel import NOBODY, SYSTEM_PYTHON
 
-from coldwarm.launch.outside.abilities import why_not_hidden
+from coldwarm.launch.outside.abilities import why_no_trials
 from coldwarm.launch.workspace import remove
 
-pytestmark = pytest.mark.skipif(bool(why_not_hidden()), reason="needs mount namespaces")
+pytestmark = pytest.mark.skipif(bool(why_no_trials()), reason="needs mount namespaces")
 
 CACHES = {
     "covered": "~/.cache/jit/kernel.so",

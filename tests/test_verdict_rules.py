@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.evidence import parts
-from coldwarm.evidence.model import Build, Evidence, File
+from coldwarm.evidence.model import CompilerRun, Evidence, File
 from coldwarm.judge import findings, verdict
 from coldwarm.protocol import events
+from coldwarm.timeline import parts
 
 KEYS = st.sets(st.sampled_from("abcdef"))
 
@@ -29,7 +29,9 @@ def start(hits=(), misses=(), bypasses=0, stored=(), builds=(), took=1.0):
         ready=took,
         lookups=[events.Lookup(layer="graph", outcome=o, key=key) for o, key in outcomes],
         stored_keys=set(stored),
-        builds=[Build(layer=role, role=role, program="g++", source="a.cpp") for role in builds],
+        builds=[
+            CompilerRun(layer=role, role=role, program="g++", source="a.cpp") for role in builds
+        ],
         read=[],
     )
 

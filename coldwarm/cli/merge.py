@@ -55,7 +55,7 @@ def command(
             damage.append(f"Skipped: {error}")
     if not documents:
         raise BadInput(damage[0].removeprefix("Skipped: "))
-    spent = merge.spent_parts(store) if store else ()
+    spent = merge.stored_parts(store) if store else ()
     merged, problems = merge.merge(documents, max_spread, spent)
     merged["complete"] &= not damage
     data = files.encode_readable(merged)

@@ -30,7 +30,7 @@ class Access(Struct, frozen=True, array_like=True):
     existed: bool
 
 
-class Exec(Struct, frozen=True, array_like=True):
+class ExecCall(Struct, frozen=True, array_like=True):
     """A process began to run a program."""
 
     t: float
@@ -39,7 +39,7 @@ class Exec(Struct, frozen=True, array_like=True):
     called: tuple[str, ...]  # the first word of its command line, if it has one
 
 
-class Connect(Struct, frozen=True, array_like=True):
+class ConnectCall(Struct, frozen=True, array_like=True):
     """An attempt to reach an IP address, also on loopback."""
 
     t: float
@@ -55,10 +55,10 @@ class FileState(Struct, frozen=True, array_like=True):
     changed: bool  # the start made it, or wrote to it
 
 
-class Trace(Struct, frozen=True):
+class FileTrace(Struct, frozen=True):
     accesses: tuple[Access, ...] = ()
-    execs: tuple[Exec, ...] = ()
-    connects: tuple[Connect, ...] = ()
+    execs: tuple[ExecCall, ...] = ()
+    connects: tuple[ConnectCall, ...] = ()
     files: dict[str, FileState] = {}
     parents: dict[int, int] = {}
     blind: str | None = None  # why some of the start's calls are missing

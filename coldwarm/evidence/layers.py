@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from coldwarm.evidence.model import Evidence, File, Window, within
+from coldwarm.evidence.model import Evidence, File, Window, in_windows
 from coldwarm.protocol.events import Lookup
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 from coldwarm.results.model import Layer
@@ -55,4 +55,4 @@ def _used(evidence: Evidence) -> list[File]:
 
 
 def _in(windows: Sequence[Window], files: list[File]) -> list[File]:
-    return [file for file in files if within(windows, file.t, FILE_CLOCK_LAG_S)]
+    return [file for file in files if in_windows(windows, file.t, FILE_CLOCK_LAG_S)]

@@ -32,7 +32,7 @@ class File:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Build:
+class CompilerRun:
     """One run of a compiler."""
 
     layer: str
@@ -64,7 +64,7 @@ class Window(NamedTuple):
 WHOLE = (Window(-math.inf, math.inf),)
 
 
-def within(windows: Sequence[Window], t: float, lag: float = 0.0) -> bool:
+def in_windows(windows: Sequence[Window], t: float, lag: float = 0.0) -> bool:
     return _window_at(windows, t, lag) is not None
 
 
@@ -90,8 +90,8 @@ class Evidence:
     peak_gpu_bytes: int | None = None
     disk_read_bytes: int = 0
     tree: tuple[observed.SeenProcess, ...] = ()  # of any language
-    load: observed.Load = field(default_factory=observed.Load)
-    served: observed.Served | None = None
+    load: observed.HostLoad = field(default_factory=observed.HostLoad)
+    served: observed.ServerEvents | None = None
     ending: observed.Ending = field(default_factory=observed.Ending)
     digests: Mapping[str, str | None] = field(default_factory=dict)  # of a command's outputs
     compilers_off: tuple[str, ...] = ()  # variables in force that turn a compiler off
@@ -115,9 +115,11 @@ class Evidence:
 
     folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as the probes saw them
     outside: Mapping[str, str] = field(default_factory=dict)  # caches that are not in the sandbox
-    lent: tuple[str, ...] = ()  # caches that would have had no folder without coldwarm
+    without_default_folder: tuple[
+        str, ...
+    ] = ()  # caches that would have had no folder without coldwarm
     unwritable: tuple[Unwritable, ...] = ()
-    builds: tuple[Build, ...] = ()
+    builds: tuple[CompilerRun, ...] = ()
     # When what this start or an earlier one built outside had last changed, at this one's end.
     output_stamps: Mapping[str, int] = field(default_factory=dict)
     written: tuple[File, ...] = ()
@@ -152,7 +154,9 @@ class Evidence:
         for name in ("lookups", "notes", "builds", "written", "loaded", "read"):
             for item in getattr(self, name) or ():
                 lag = FILE_CLOCK_LAG_S if isinstance(item, File) else 0.0
-                index = _window_at(windows, item.began if isinstance(item, Build) else item.t, lag)
+                index = _window_at(
+                    windows, item.began if isinstance(item, CompilerRun) else item.t, lag
+                )
                 if index is not None:
                     slices[index][name].append(item)
         whole = Evidence(
@@ -189,13 +193,15 @@ class Evidence:
         return lookup.key in self.keys_on_disk
 
     def covered_lookups(self) -> list[events.Lookup]:
-        return [lookup for lookup in self.lookups if within(self.windows, lookup.t)]
+        return [lookup for lookup in self.lookups if in_windows(self.windows, lookup.t)]
 
     def covered_notes(self, kind: events.NoteKind) -> list[events.Note]:
-        return [note for note in self.notes if note.kind == kind and within(self.windows, note.t)]
+        return [
+            note for note in self.notes if note.kind == kind and in_windows(self.windows, note.t)
+        ]
 
-    def covered_builds(self) -> list[Build]:
-        return [build for build in self.builds if within(self.windows, build.began)]
+    def covered_builds(self) -> list[CompilerRun]:
+        return [build for build in self.builds if in_windows(self.windows, build.began)]
 
     def covered_writes(self) -> list[File]:
         """Files written for the covered work, which includes those written on the way out.
@@ -205,4 +211,6 @@ class Evidence:
         leaving = Window(self.marks.get("done", math.inf), math.inf)
         spans = WHOLE if self.is_command else [*self.windows, leaving]
         unpacked = self.marks.get("unpacked", -math.inf)
-        return [f for f in self.written if f.t > unpacked and within(spans, f.t, FILE_CLOCK_LAG_S)]
+        return [
+            f for f in self.written if f.t > unpacked and in_windows(spans, f.t, FILE_CLOCK_LAG_S)
+        ]

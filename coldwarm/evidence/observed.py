@@ -17,7 +17,7 @@ class SeenProcess(Struct, frozen=True, kw_only=True):
     cpu_s: float | None = None  # its own, when it was last read
 
 
-class Slice(Struct, frozen=True, kw_only=True):
+class LoadSample(Struct, frozen=True, kw_only=True):
     """A stretch of a start. Seconds are summed over threads or CPUs; None is unknown."""
 
     began: float
@@ -31,10 +31,10 @@ class Slice(Struct, frozen=True, kw_only=True):
     others_in_quota_s: float | None = None  # what other processes ran under the same quota
 
 
-class Load(Struct, frozen=True, kw_only=True):
+class HostLoad(Struct, frozen=True, kw_only=True):
     """What the machine did to a start."""
 
-    slices: tuple[Slice, ...] = ()
+    slices: tuple[LoadSample, ...] = ()
     suspensions: tuple[tuple[float, float], ...] = ()  # from and to; they may overlap
     slept_s: float = 0.0  # the machine's sleep, which the monotonic clock leaves out
     quota_cores: float | None = None
@@ -58,7 +58,7 @@ class Response(Struct, frozen=True, kw_only=True):
     steady_first_byte_s: float | None = None
 
 
-class Served(Struct, frozen=True, kw_only=True):
+class ServerEvents(Struct, frozen=True, kw_only=True):
     """A server's milestones, as far as it got."""
 
     listening: float | None = None  # the first of its ports that accepted a connection

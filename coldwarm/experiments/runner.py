@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.evidence.record import record
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.outside.finder import OutsideCaches
 from coldwarm.experiments.reference import Reference
@@ -17,11 +16,12 @@ from coldwarm.experiments.variants import Variant
 from coldwarm.judge import outputs, verdict
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.judge.noise import judge_noise
+from coldwarm.judge.record import record
 from coldwarm.judge.verdict import Case
 from coldwarm.launch import environment, versions
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.start import Running
+from coldwarm.launch.start import Launch
 from coldwarm.protocol.requests import Outputs
 from coldwarm.results.model import Check
 
@@ -88,7 +88,7 @@ class Runner:
         sandbox: Sandbox,
         label: str,
         options: StartOptions = PLAIN,
-        meanwhile: Callable[[Running], None] | None = None,
+        meanwhile: Callable[[Launch], None] | None = None,
     ) -> tuple[JudgedStart, CacheState]:
         """Empty the sandbox and make a cold start. Return it, and the state that it leaves."""
         self.known.outside.apply_to(sandbox)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.errors import ColdwarmError, CommandFailed
-from coldwarm.evidence import file as evidence_file
 from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job
@@ -20,10 +19,11 @@ from coldwarm.launch import environment
 from coldwarm.launch.host import Host
 from coldwarm.launch.plan import StartPlan
 from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.start import Running
+from coldwarm.launch.start import Launch
 from coldwarm.launch.workspace import Workspace, copy_file, remove
 from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
+from coldwarm.results import files
 from coldwarm.settings import Settings
 
 
@@ -81,7 +81,7 @@ class Session:
                 raise ColdwarmError(f"The command of {option} {failure}") from None
 
     def start(
-        self, sandbox: Sandbox, plan: StartPlan, meanwhile: Callable[[Running], None] | None = None
+        self, sandbox: Sandbox, plan: StartPlan, meanwhile: Callable[[Launch], None] | None = None
     ) -> Evidence:
         """Make one start and wait for it. `meanwhile` is called once the start has begun."""
         return self.start_together([(sandbox, plan)], meanwhile)[0]
@@ -89,7 +89,7 @@ class Session:
     def start_together(
         self,
         starts: Sequence[tuple[Sandbox, StartPlan]],
-        meanwhile: Callable[[Running], None] | None = None,
+        meanwhile: Callable[[Launch], None] | None = None,
     ) -> list[Evidence]:
         """Begin all of these starts at once, and wait for them."""
         if any(plan.runs_program for _, plan in starts):
@@ -107,5 +107,5 @@ class Session:
                 meanwhile(running[0])
             found = [each.wait() for each in running]
         for (sandbox, plan), evidence in zip(starts, found, strict=True) if self.keep else ():
-            evidence_file.save(evidence, sandbox.control / f"{plan.label}.evidence.json")
+            (sandbox.control / f"{plan.label}.evidence.json").write_bytes(files.encode(evidence))
         return found

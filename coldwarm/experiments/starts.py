@@ -48,13 +48,15 @@ def plan_start(
     """
     settings, inherited = session.settings, session.host.environ
     program: Worker | Command | None = options.program or job.command
-    lent: tuple[str, ...] = ()
+    without_default_folder: tuple[str, ...] = ()
     if program is None:
         assert isinstance(job, ScenarioJob)
         request = _request(session, job, options, outputs or {"save": None, "compare": {}})
         program = Worker(job.interpreter.path, request, job.framework)
     if job.command:
-        lent = environment.without_default(sandbox.caches.values(), session.users_env(job))
+        without_default_folder = environment.without_default(
+            sandbox.caches.values(), session.users_env(job)
+        )
     return StartPlan(
         label=label,
         program=program,
@@ -62,7 +64,7 @@ def plan_start(
         timeout=min(job.timeout or settings.timeout_s, options.timeout or math.inf),
         harness=options,
         is_cold=options.is_cold,
-        lent=lent,
+        without_default_folder=without_default_folder,
         watch=tuple(path for evidence in earlier for path in evidence.output_stamps),
         repeats=_repeats(settings.steady) if options.steady and settings.steady.enabled else None,
     )

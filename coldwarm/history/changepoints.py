@@ -111,14 +111,14 @@ def _prune(values: Floats, cuts: Ints, fixed: Ints) -> Ints:
         lengths = np.diff(starts, append=len(values))
         means = np.add.reduceat(values, starts) / lengths
         residuals = values - np.repeat(means, lengths)
-        freedom = max(len(values) - len(starts), 1)
-        noise = max(math.sqrt(float(residuals @ residuals) / freedom), LEAST_NOISE)
+        dof = max(len(values) - len(starts), 1)
+        noise = max(math.sqrt(float(residuals @ residuals) / dof), LEAST_NOISE)
         sizes = np.abs(np.diff(means))
         scores = sizes / (noise * np.sqrt(1 / lengths[1:] + 1 / lengths[:-1]))
         gross = (sizes > GROSS_SIZE) & (scores > GROSS_ERRORS)
         if len(fixed):
             scores[np.isin(cuts, fixed)] = np.inf
-        weak = (scores < t_quantile(freedom, _CUT_CHANCE)) & ~gross & _local_minima(scores)
+        weak = (scores < t_quantile(dof, _CUT_CHANCE)) & ~gross & _local_minima(scores)
         if not weak.any():
             break
         cuts = cuts[~weak]

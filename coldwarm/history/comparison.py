@@ -55,7 +55,7 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
                 tests.append((change, metric, estimate, before, after))
     if judgement.passed and all(result.status != "ok" for result in new.results):
         judgement.changes.append(gap("empty", "none of its results was measured", "new run"))
-    found = statistics.discoveries([test[2].p_value() for test in tests], FALSE_ALARMS)
+    found = statistics.benjamini_hochberg([test[2].p_value() for test in tests], FALSE_ALARMS)
     for (change, metric, estimate, before, after), significant in zip(tests, found, strict=True):
         _decide(change, metric, estimate, significant, threshold)
         if change.outcome in ("slower", "faster"):
@@ -102,7 +102,7 @@ def _decide(
     if matters and (proven or high > low * statistics.ratio(TWOFOLD)):
         change.outcome, change.regression = "slower" if grew else "faster", grew
         change.detail = "" if proven else "judged by its size alone, since the samples are few"
-    elif not estimate.freedom:
+    elif not estimate.dof:
         change.detail = "one sample a side; use --runs 3 or more"
     elif not matters and (
         reach < math.log1p(2 * threshold)

@@ -9,7 +9,7 @@ from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Observation
 from coldwarm.redact import HIDDEN
 from coldwarm.results.timeline import Top
-from coldwarm.timeline import wording
+from coldwarm.timeline import labels
 from coldwarm.wording import listed
 
 _FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
@@ -79,7 +79,7 @@ def what_grew(metric: Metric, old: Sequence[Observation], new: Sequence[Observat
         starts.sort(key=lambda times: times.ready_s)
         return starts[len(starts) // 2].top if starts else []
 
-    return wording.grew(typical_top(old), typical_top(new))
+    return labels.grew(typical_top(old), typical_top(new))
 
 
 def _unchanged(before: str | None, after: str | None) -> bool:

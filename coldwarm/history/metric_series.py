@@ -101,7 +101,7 @@ class MetricJudge:
         return ratio(size) if self._matters(float(self.levels.means[-1]), size) else None
 
     def _limit(self, estimate: Estimate) -> float:
-        size = changepoints.GROSS_SIZE if estimate.freedom > 1 else changepoints.TWOFOLD
+        size = changepoints.GROSS_SIZE if estimate.dof > 1 else changepoints.TWOFOLD
         gross = max(size, changepoints.GROSS_ERRORS * estimate.error)
         return min(estimate.margin(self.rules.chance), gross)
 

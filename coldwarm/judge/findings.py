@@ -178,7 +178,7 @@ def _cache_off(warm: Evidence) -> Iterator[Finding]:
     yield from misses.switched_off(warm)
     for cache in registry.caches():
         layers = {rule.layer.name for rule in cache.rules if rule.layer}
-        if cache.no_default and cache.name in warm.lent and not layers & off:
+        if cache.no_default and cache.name in warm.without_default_folder and not layers & off:
             yield Finding(
                 code="cache-off",
                 message=f"{cache.no_default.why}, and neither the environment nor the program "

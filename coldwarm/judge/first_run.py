@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.evidence.parts import parts
 from coldwarm.judge.noise import spoils
 from coldwarm.results.findings import Finding
+from coldwarm.timeline.parts import parts
 from coldwarm.wording import from_home, seconds
 
 LONG_START_S = 20.0  # a single sample of a longer cold start is not worth making twice

@@ -13,7 +13,7 @@ Ints = NDArray[np.intp]
 
 USUAL_NOISE = 0.08  # two starts of one program differ by about this share
 LEAST_NOISE = 0.002  # sizes can repeat to the byte, and a test needs some spread
-_MOST_LENT = 30  # degrees of freedom
+MOST_PRIOR_DOF = 30  # degrees of freedom
 
 
 class Estimate(NamedTuple):
@@ -21,15 +21,15 @@ class Estimate(NamedTuple):
 
     difference: float
     error: float
-    freedom: int
+    dof: int
 
-    def margin(self, chance: float) -> float:
+    def margin(self, alpha: float) -> float:
         """What noise alone exceeds, in one direction, with this chance."""
-        return t_quantile(self.freedom, chance) * self.error if self.freedom else math.inf
+        return t_quantile(self.dof, alpha) * self.error if self.dof else math.inf
 
     def ratio_interval(self) -> tuple[float, float] | tuple[None, None]:
         """95%, two-sided."""
-        if not self.freedom:
+        if not self.dof:
             return None, None
         margin = self.margin(0.025)
         return ratio(self.difference - margin), ratio(self.difference + margin)
@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
         """One-sided, in the direction seen."""
         from scipy.special import stdtr
 
-        return float(stdtr(self.freedom, -abs(self.difference) / self.error)) if self.freedom else 1
+        return float(stdtr(self.dof, -abs(self.difference) / self.error)) if self.dof else 1
 
 
 def logs(values: Sequence[float], unit: str) -> Floats:
@@ -52,30 +52,30 @@ def ratio(difference: float) -> float:
 
 
 @cache
-def t_quantile(freedom: int, chance: float) -> float:
+def t_quantile(dof: int, alpha: float) -> float:
     from scipy.special import stdtrit
 
-    return -float(stdtrit(freedom, chance))
+    return -float(stdtrit(dof, alpha))
 
 
-class Noise(NamedTuple):
+class Deviation(NamedTuple):
     """The standard deviation of one value, and the degrees of freedom behind it."""
 
-    spread: float
-    freedom: int
+    sd: float
+    dof: int
 
 
-def pooled_noise(groups: Iterable[Floats], prior: Noise = Noise(0.0, 0)) -> Noise:  # noqa: B008
+def pooled_noise(groups: Iterable[Floats], prior: Deviation = Deviation(0.0, 0)) -> Deviation:  # noqa: B008
     """Estimate the noise of groups that differ only in their means."""
-    squares, freedom = prior.freedom * prior.spread**2, prior.freedom
+    squares, dof = prior.dof * prior.sd**2, prior.dof
     for group in groups:
-        squares, freedom = squares + float(group.var()) * len(group), freedom + len(group) - 1
-    return Noise(max(math.sqrt(squares / max(freedom, 1)), LEAST_NOISE), freedom)
+        squares, dof = squares + float(group.var()) * len(group), dof + len(group) - 1
+    return Deviation(max(math.sqrt(squares / max(dof, 1)), LEAST_NOISE), dof)
 
 
-def difference(old: Floats, new: Floats, noise: Noise) -> Estimate:
-    error = noise.spread * math.sqrt(1 / len(old) + 1 / len(new))
-    return Estimate(float(new.mean() - old.mean()), error, noise.freedom)
+def difference(old: Floats, new: Floats, noise: Deviation) -> Estimate:
+    error = noise.sd * math.sqrt(1 / len(old) + 1 / len(new))
+    return Estimate(float(new.mean() - old.mean()), error, noise.dof)
 
 
 def two_samples(old: Floats, new: Floats) -> Estimate:
@@ -83,7 +83,7 @@ def two_samples(old: Floats, new: Floats) -> Estimate:
     return difference(old, new, pooled_noise([old, new]))
 
 
-def discoveries(p_values: Sequence[float], rate: float) -> list[bool]:
+def benjamini_hochberg(p_values: Sequence[float], rate: float) -> list[bool]:
     """Benjamini-Hochberg. When nothing has changed, any discovery has a chance of `rate`."""
     ranked = enumerate(sorted(p_values), 1)
     limit = max((p for rank, p in ranked if p <= rate * rank / len(p_values)), default=-1.0)
@@ -99,7 +99,7 @@ class Levels(NamedTuple):
     slope: float
     spread: float  # the positions' sum of squares; infinite for a flat fit
     residuals: Floats
-    freedom: int
+    dof: int
     noise: float
 
     @property
@@ -110,14 +110,14 @@ class Levels(NamedTuple):
         """How far a new value lies from the last level: a prediction interval."""
         ahead = position - float(self.centres[-1])
         error = self.noise * math.sqrt(1 + 1 / self.counts[-1] + ahead**2 / self.spread)
-        return Estimate(value - float(self.means[-1]) - self.slope * ahead, error, self.freedom)
+        return Estimate(value - float(self.means[-1]) - self.slope * ahead, error, self.dof)
 
     def step(self) -> Estimate:
         """From the first of two levels to the second."""
         apart = float(self.centres[1] - self.centres[0])
         share = 1 / self.counts[0] + 1 / self.counts[1] + apart**2 / self.spread
         difference = float(self.means[1] - self.means[0]) - self.slope * apart
-        return Estimate(difference, self.noise * math.sqrt(share), self.freedom)
+        return Estimate(difference, self.noise * math.sqrt(share), self.dof)
 
 
 def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
@@ -128,25 +128,25 @@ def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
     """
     from scipy.special import chdtri, digamma, polygamma
 
-    lenders = [fit for fit in fits if fit.freedom >= 4 and fit.noise > LEAST_NOISE]
-    if len(lenders) < 8:
+    usable = [fit for fit in fits if fit.dof >= 4 and fit.noise > LEAST_NOISE]
+    if len(usable) < 8:
         return list(fits)
-    halves = np.array([fit.freedom for fit in lenders]) / 2
-    variances = 2 * np.log([fit.noise for fit in lenders]) - digamma(halves) + np.log(halves)
-    unlike = float(variances.var(ddof=1) - polygamma(1, halves).mean())
-    lent = int(2 / max(unlike, 2 / min(_MOST_LENT, halves.sum())))
+    halves = np.array([fit.dof for fit in usable]) / 2
+    variances = 2 * np.log([fit.noise for fit in usable]) - digamma(halves) + np.log(halves)
+    between_series = float(variances.var(ddof=1) - polygamma(1, halves).mean())
+    prior_dof = int(2 / max(between_series, 2 / min(MOST_PRIOR_DOF, halves.sum())))
     typical = math.exp(float(variances.mean()))
 
-    def sharpened(fit: Levels) -> Levels:
-        squares = fit.freedom * fit.noise**2
-        if fit.freedom < 4 or not (
-            chdtri(fit.freedom, 0.9999) < squares / typical < chdtri(fit.freedom, 0.001)
+    def moderated(fit: Levels) -> Levels:
+        squares = fit.dof * fit.noise**2
+        if fit.dof < 4 or not (
+            chdtri(fit.dof, 0.9999) < squares / typical < chdtri(fit.dof, 0.001)
         ):
             return fit  # it is plainly not one of them
-        noise = math.sqrt((squares + lent * typical) / (fit.freedom + lent))
-        return fit._replace(noise=noise, freedom=fit.freedom + lent)
+        noise = math.sqrt((squares + prior_dof * typical) / (fit.dof + prior_dof))
+        return fit._replace(noise=noise, dof=fit.dof + prior_dof)
 
-    return [sharpened(fit) for fit in fits]
+    return [moderated(fit) for fit in fits]
 
 
 def fit_levels(positions: Ints, values: Floats, groups: Ints, sloped: bool) -> Levels:
@@ -154,12 +154,12 @@ def fit_levels(positions: Ints, values: Floats, groups: Ints, sloped: bool) -> L
     counts = np.bincount(groups)
     means = np.bincount(groups, values) / counts
     centres = np.bincount(groups, positions) / counts
-    residuals, freedom = values - means[groups], len(values) - len(counts)
+    residuals, dof = values - means[groups], len(values) - len(counts)
     slope, spread = 0.0, math.inf
-    if sloped and freedom >= 3:
+    if sloped and dof >= 3:
         offsets = positions - centres[groups]
         spread = float(offsets @ offsets)
         slope = float(offsets @ residuals) / spread
-        residuals, freedom = residuals - slope * offsets, freedom - 1
-    noise = max(math.sqrt(float(residuals @ residuals) / max(freedom, 1)), LEAST_NOISE)
-    return Levels(means, centres, counts, slope, spread, residuals, freedom, noise)
+        residuals, dof = residuals - slope * offsets, dof - 1
+    noise = max(math.sqrt(float(residuals @ residuals) / max(dof, 1)), LEAST_NOISE)
+    return Levels(means, centres, counts, slope, spread, residuals, dof, noise)

@@ -154,11 +154,11 @@ def _unsettled(result: Result) -> Finding | None:
 
 def _warm_against_cold(result: Result) -> Iterator[Finding]:
     sides = _by_side(result)
-    chance = FALSE_ALARMS / (2 * len(result.shapes) + 2)
+    alpha = FALSE_ALARMS / (2 * len(result.shapes) + 2)
 
     def compare(what: str, kind: str, read: Callable[[str], Iterable[float | None]]) -> list[str]:
         cold, warm = ([value for value in read(side) if value] for side in ("cold", "warm"))
-        if not _clearly_more(cold, warm, LEAST_RATIO[kind], chance):
+        if not _clearly_more(cold, warm, LEAST_RATIO[kind], alpha):
             return []
         before, after = statistics.median(cold), statistics.median(warm)
         if kind != "memory":
@@ -210,7 +210,7 @@ def warm_may_be_slower(sample: Sample) -> bool:
     return False
 
 
-def _clearly_more(cold: list[float], warm: list[float], least_ratio: float, chance: float) -> bool:
+def _clearly_more(cold: list[float], warm: list[float], least_ratio: float, alpha: float) -> bool:
     """Student's t on the logarithms. One start on either side has no spread to go by."""
     if min(len(cold), len(warm)) < 2 or min(warm) <= max(cold):
         return False
@@ -219,7 +219,7 @@ def _clearly_more(cold: list[float], warm: list[float], least_ratio: float, chan
     from coldwarm.judge.statistics import logs, two_samples  # NumPy is large, and seldom needed
 
     estimate = two_samples(logs(cold, "s"), logs(warm, "s"))
-    return estimate.difference > estimate.margin(chance)
+    return estimate.difference > estimate.margin(alpha)
 
 
 def _autotuned_again(result: Result) -> Finding | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from coldwarm import registry
 from coldwarm.evidence.accesses import Place
-from coldwarm.evidence.model import Evidence, within
+from coldwarm.evidence.model import Evidence, in_windows
 from coldwarm.judge import account
 from coldwarm.judge.account import Work, work
 from coldwarm.protocol.events import NoteKind, Unwatched
@@ -106,7 +106,7 @@ def leaks(case: Case) -> list[str]:
 
 
 def unwatched(warm: Evidence) -> list[Unwatched]:
-    return [each for each in warm.unwatched if within(warm.windows, each.t)]
+    return [each for each in warm.unwatched if in_windows(warm.windows, each.t)]
 
 
 def rests_on(cold: Evidence, warm: Evidence) -> list[str]:

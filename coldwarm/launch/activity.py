@@ -25,7 +25,7 @@ class _Line(msgspec.Struct):
     helper: bool = False
 
 
-class Activity:
+class ActivityReader:
     """Make one for each start. It reads each line once."""
 
     def __init__(self, events: Path) -> None:

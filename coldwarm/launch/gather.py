@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from coldwarm import registry
-from coldwarm.evidence.model import Build, Evidence, File
+from coldwarm.evidence.model import CompilerRun, Evidence, File
 from coldwarm.evidence.observed import Ending
 from coldwarm.launch.builds import compilation
 from coldwarm.launch.process import SeenCompiler
@@ -43,7 +43,7 @@ def gather(
     sandbox: Sandbox,
     before: Snapshot,
 ) -> Evidence:
-    """Add to what is `known` from outside. Its `lent` and `output_stamps` are only candidates."""
+    """Add what the events and files show to what is `known` from outside the start."""
 
     def all_of(kind: type[AnyEvent]) -> tuple[AnyEvent, ...]:
         return tuple(event for event in happened if isinstance(event, kind))
@@ -93,7 +93,7 @@ def gather(
         stored_keys=frozenset(each.key for each in all_of(events.Stored)),
         folders={name: frozenset(paths) for name, paths in folders.items()},
         outside=outside,
-        lent=tuple(name for name in known.lent if name in used),
+        without_default_folder=tuple(name for name in known.without_default_folder if name in used),
         unwritable=tuple(unwritable(sandbox, written, happened)) if known.is_command else (),
         builds=builds,
         output_stamps=dict(_stamps(outputs)),
@@ -148,7 +148,7 @@ def _helpers(
 
 def _builds(
     seen: Iterable[SeenCompiler], children: Iterable[events.Child], sandbox: Sandbox, sorter: Sorter
-) -> tuple[Build, ...]:
+) -> tuple[CompilerRun, ...]:
     compilers = {each.pid: each for each in seen}
     for child in children:
         program = child.argv and shutil.which(child.argv[0], path=child.search_path)
@@ -161,7 +161,7 @@ def _builds(
     return tuple(sorted(builds, key=lambda build: build.began))
 
 
-def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None:
+def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> CompilerRun | None:
     found = compilation(seen.argv, seen.cwd)
     if found is None:
         return None
@@ -178,7 +178,7 @@ def _build(seen: SeenCompiler, sandbox: Sandbox, sorter: Sorter) -> Build | None
     layer = layers[0] if layers else registry.layer("compiler")
     if layer.role == "inert":
         return None
-    return Build(
+    return CompilerRun(
         layer=layer.name,
         role=layer.role,
         program=os.path.basename(seen.argv[0]),

@@ -9,9 +9,9 @@ from coldwarm.evidence.accesses import Place
 from coldwarm.launch import ending, machine
 from coldwarm.launch.outside import abilities
 from coldwarm.launch.plan import StartPlan
-from coldwarm.launch.process import Process
+from coldwarm.launch.process import SupervisedProcess
 from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.start import Launch, Running
+from coldwarm.launch.start import Launch
 from coldwarm.launch.workspace import Workspace
 from coldwarm.results.model import Machine
 
@@ -36,7 +36,7 @@ class Host:
     def describe(self) -> Machine:
         return machine.describe()
 
-    def launch(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> Running:
+    def launch(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> Launch:
         """Begin one start, and return without waiting for it."""
         return Launch(workspace, sandbox, plan)
 
@@ -45,7 +45,7 @@ class Host:
 
         The output is kept in the files `log`.stdout and `log`.stderr.
         """
-        with Process(argv, env, log=log, timeout=timeout) as process:
+        with SupervisedProcess(argv, env, log=log, timeout=timeout) as process:
             ending.raise_if_failed(process.wait(), timeout)
         return os.fsdecode(Path(f"{log}.stdout").read_bytes())
 
@@ -55,7 +55,7 @@ class Host:
 
     def why_no_trials(self) -> str | None:
         """Return why no start can run on a throwaway copy of the files, or None if one can."""
-        return abilities.why_not_hidden()
+        return abilities.why_no_trials()
 
     def why_not_covered(self, places: Iterable[Place] = ()) -> str | None:
         """Return why private folders cannot be mounted on these caches, or None if they can."""

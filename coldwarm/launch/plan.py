@@ -36,7 +36,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialPlan:
     """A start on a throwaway copy of the machine's files, with no network but its own loopback."""
 
     hidden: tuple[Place, ...]
@@ -52,7 +52,7 @@ class Harness:
     through: tuple[str, ...] = ()  # a wrapper that runs the program, and fills in {cache} itself
     moved: Mapping[str, Path] = field(default_factory=dict)  # caches that this wrapper moves
     trace: Path | None = None  # the file that gets an untimed start's accesses to files
-    trial: Trial | None = None
+    trial: TrialPlan | None = None
     bound_by_permissions: bool = False  # even as root
     # One of several at once on an empty sandbox. Starts that follow one another share their
     # control files, so that their environments are equal.
@@ -70,7 +70,9 @@ class StartPlan:
     harness: Harness = field(default_factory=Harness)
     is_cold: bool = False  # so --prepare-cold runs before it
     secrets: Secrets = field(default_factory=Secrets)  # the session gives it the run's
-    lent: tuple[str, ...] = ()  # caches to which the user's environment gives no folder
+    without_default_folder: tuple[
+        str, ...
+    ] = ()  # caches to which the user's environment gives no folder
     watch: tuple[str, ...] = ()  # what earlier starts built outside the sandbox
     repeats: Repeats | None = None  # of each request, for its latency
     doing: Callable[[str], None] | None = None  # hears what it is doing, as it runs

@@ -17,7 +17,7 @@ import psutil
 from msgspec import Struct
 
 from coldwarm.errors import ColdwarmError
-from coldwarm.evidence.observed import Ending, Load, SeenProcess, Served
+from coldwarm.evidence.observed import Ending, HostLoad, SeenProcess, ServerEvents
 from coldwarm.launch.builds import COMPILERS
 from coldwarm.launch.gpu_memory import GpuMemory
 from coldwarm.launch.server.options import Http, Repeats
@@ -67,12 +67,12 @@ class Report(Struct):
     stdout_hash: str | None = None
     compilers: list[SeenCompiler] = []
     processes: list[SeenProcess] = []
-    load: Load = Load()
-    served: Served | None = None  # for a server
+    load: HostLoad = HostLoad()
+    served: ServerEvents | None = None  # for a server
     ending: Ending = Ending()
 
 
-class Process:
+class SupervisedProcess:
     """A running start. Leaving the `with` block ends whatever is left of it.
 
     It is a server if it has `ready_when`, `ready_port` or `http`. Its logs, `log` with the suffixes
@@ -158,7 +158,7 @@ class Process:
             loaded.wait()
         self._tell(json.dumps(request))  # through a pipe, since the environment may hold secrets
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> "SupervisedProcess":
         return self
 
     def __exit__(self, *_: object) -> None:

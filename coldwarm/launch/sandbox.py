@@ -14,14 +14,14 @@ from coldwarm.registry import BOOKKEEPING
 from coldwarm.wording import from_home
 
 
-class FileState(NamedTuple):
+class FileStat(NamedTuple):
     size: int
     written_ns: int
     inode: int
     read_ns: int
 
 
-Snapshot = dict[str, FileState]  # by path within the sandbox
+Snapshot = dict[str, FileStat]  # by path within the sandbox
 
 
 class Sandbox:
@@ -100,7 +100,7 @@ class Sandbox:
                     files[path] = state._replace(read_ns=earlier)
         return files
 
-    def _files(self) -> Iterator[tuple[str, FileState]]:
+    def _files(self) -> Iterator[tuple[str, FileStat]]:
         tops = {f"{self.root}/": "", **{place.path: place.name for place in self.watched}}
         for top, listed_as in tops.items():
             for path in files_at(top):
@@ -108,4 +108,4 @@ class Sandbox:
                     info = os.lstat(path)
                     if stat.S_ISREG(info.st_mode):
                         state = info.st_size, info.st_mtime_ns, info.st_ino, info.st_atime_ns
-                        yield listed_as + path[len(top) :], FileState(*state)
+                        yield listed_as + path[len(top) :], FileStat(*state)

@@ -7,36 +7,22 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch import ending, environment, library, machine, read_only
-from coldwarm.launch.activity import NOTHING_NAMED, Activity
+from coldwarm.launch.activity import NOTHING_NAMED, ActivityReader
 from coldwarm.launch.gather import gather, read_events
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import Command, StartPlan
-from coldwarm.launch.process import Process, Report
+from coldwarm.launch.process import Report, SupervisedProcess
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import Workspace
 from coldwarm.protocol import events
 
 NEARLY_FULL_BYTES = 1 << 20
-
-
-class Running(Protocol):
-    """A start that has begun."""
-
-    def wait(self) -> Evidence: ...
-
-    def is_over(self) -> bool: ...
-
-    def kill(self) -> None: ...
-
-    def close(self) -> None:
-        """End whatever is left of it."""
 
 
 class Launch:
@@ -56,7 +42,7 @@ class Launch:
             self._env["COLDWARM_EVENTS"] = str(self._file("events"))
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
-        self._activity = Activity(self._file("events"))
+        self._activity = ActivityReader(self._file("events"))
         self._before = sandbox.arm() if harness.slot is None else {}
         bound = harness.bound_by_permissions
         self._process = read_only.bound_by_permissions(self._spawn) if bound else self._spawn()
@@ -77,11 +63,11 @@ class Launch:
         script = self._workspace.library / library.WORKER
         return Command((program.python, str(script), str(self._file("request"))))
 
-    def _spawn(self) -> Process:
+    def _spawn(self) -> SupervisedProcess:
         command = self._command
         through = self._harness.through
         filled = (environment.fill(word, self._sandbox) for word in command.argv)
-        return Process(
+        return SupervisedProcess(
             [*through, *(command.argv if through else filled)],
             self._env,
             log=self._sandbox.control / self._plan.label,
@@ -137,7 +123,7 @@ class Launch:
             compilers_off=environment.compilers_off(self._env),
             folders=environment.redirected(self._env, sandbox)
             | {name: frozenset([str(path)]) for name, path in self._harness.moved.items()},
-            lent=plan.lent,
+            without_default_folder=plan.without_default_folder,
             output_stamps=dict.fromkeys(plan.watch, 0),
             read=() if self._workspace.records_reads else None,
         )

@@ -15,10 +15,10 @@ SPARED = {
     *("id", "run_id", "started", "of", "against", "source_hash", "git_commit", "node", "shard"),
     *("scenario", "variant", "Result.name", "Drill.name", "Route.name"),
     *("shape", "exported_shapes", "Call.name", "Shape.name", "Answer.name"),
-    *("framework", "device", "layer", "Watching.layers", "cache", "lent", "compilers_off"),
+    *("framework", "device", "layer", "Watching.layers", "cache", "compilers_off"),
     *("code", "cause", "part", "module", "method", "l2", "rests_on"),
-    *("key", "stored_keys", "inherited_keys", "digests"),
-    *("path", "folders", "outside", "output_stamps", "Build.source", "Build.output"),
+    *("key", "stored_keys", "inherited_keys", "digests", "without_default_folder"),
+    *("path", "folders", "outside", "output_stamps", "CompilerRun.source", "CompilerRun.output"),
 }
 SPARED_KEYS = {"outcome", "kind", "against", "method", "l2", "run_id", "started"}  # of plain dicts
 VARIABLES = {"env", "labels", "headers"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from coldwarm.report.concerns import concerns
 from coldwarm.report.words import name_of
 from coldwarm.results.model import Result
-from coldwarm.timeline.wording import phrase, things
+from coldwarm.timeline.labels import phrase, things
 from coldwarm.wording import seconds
 
 VERDICTS = {

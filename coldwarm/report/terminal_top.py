@@ -4,7 +4,7 @@ from rich.console import Console
 
 from coldwarm.report import layout
 from coldwarm.results.model import Result
-from coldwarm.timeline.wording import phrase, things
+from coldwarm.timeline.labels import phrase, things
 from coldwarm.wording import seconds
 
 MOST = 5

@@ -8,10 +8,10 @@ import msgspec
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.report.words import plain
-from coldwarm.timeline.booking import Booked, sampled_thing
+from coldwarm.timeline.attribution import StartTimeline, sampled_cost
 from coldwarm.timeline.faults import logging_faults
-from coldwarm.timeline.model import Bar, Lane, Thing
-from coldwarm.timeline.wording import phrase
+from coldwarm.timeline.labels import phrase
+from coldwarm.timeline.model import Cost, LaneBar, ThreadLane
 
 Event = dict[str, Any]
 
@@ -20,7 +20,7 @@ class Slice(NamedTuple):
     began: float
     ended: float
     name: str
-    thing: Thing
+    cost: Cost
 
 
 def encode(starts: Iterable[tuple[str, Evidence]], hide: Callable[[str], str] = str) -> bytes:
@@ -28,7 +28,7 @@ def encode(starts: Iterable[tuple[str, Evidence]], hide: Callable[[str], str] = 
     writer = _Writer(lambda text: plain(hide(text)))
     for title, evidence in starts:
         with logging_faults("the trace of a start"):
-            writer.add(title, Booked(evidence))
+            writer.add(title, StartTimeline(evidence))
     return msgspec.json.encode({"traceEvents": writer.events, "displayTimeUnit": "ms"}) + b"\n"
 
 
@@ -39,7 +39,7 @@ class _Writer:
         self._ids = itertools.count(1)  # not the real ones, which two starts may share
         self._spawned = 0.0
 
-    def add(self, title: str, start: Booked) -> None:
+    def add(self, title: str, start: StartTimeline) -> None:
         self._spawned = start.evidence.spawned
         if start.path:
             pid = self._process(f"{title}: the critical path (inferred)")
@@ -48,7 +48,7 @@ class _Writer:
             pid = self._process(f"{title}: {process.label}")
             for lane in lanes:
                 name = lane.thread or "main"
-                self._track(pid, name, map(_slice, [*lane.ground, *lane.bars, *_exit(lane)]))
+                self._track(pid, name, map(_slice, [*lane.background, *lane.bars, *_exit(lane)]))
                 self._track(pid, f"{name}, sampled stacks", _samples(start, lane))
 
     def _process(self, name: str) -> int:
@@ -80,12 +80,12 @@ class _Writer:
                 {
                     "ph": "X",
                     "name": self._clean(each.name),
-                    "cat": each.thing.part,
+                    "cat": each.cost.part,
                     "pid": pid,
                     "tid": track[0],
                     "ts": began,
                     "dur": ended - began,
-                    "args": {"where": self._clean(each.thing.where)} if each.thing.where else {},
+                    "args": {"where": self._clean(each.cost.where)} if each.cost.where else {},
                 }
             )
 
@@ -93,32 +93,32 @@ class _Writer:
         return max(0, round(1e6 * (moment - self._spawned)))
 
 
-def _exit(lane: Lane) -> list[Bar]:
+def _exit(lane: ThreadLane) -> list[LaneBar]:
     return [lane.exit] if lane.exit else []
 
 
-def _slice(bar: Bar) -> Slice:
-    thing, span = bar.thing, bar.span
+def _slice(bar: LaneBar) -> Slice:
+    cost, span = bar.cost, bar.span
     if span and span.kind == "import":  # by module, where a result has only the package
-        thing = Thing(span.part, span.name, span.where or span.importer)
-    elif span and span.part == "waiting" and bar.around and bar.around.thing == thing:
-        return Slice(bar.began, bar.ended, f"waiting ({span.kind})", thing)
-    return Slice(bar.began, bar.ended, phrase(thing.part, thing.name), thing)
+        cost = Cost(span.part, span.name, span.where or span.importer)
+    elif span and span.part == "waiting" and bar.around and bar.around.cost == cost:
+        return Slice(bar.began, bar.ended, f"waiting ({span.kind})", cost)
+    return Slice(bar.began, bar.ended, phrase(cost.part, cost.name), cost)
 
 
-def _path(start: Booked) -> Iterator[Slice]:
+def _path(start: StartTimeline) -> Iterator[Slice]:
     """The lanes that it runs on, and within each what it waited for."""
     for lane, on_lane in itertools.groupby(start.whole_path, key=lambda step: step.lane):
         steps = list(on_lane)
-        yield Slice(steps[0].began, steps[-1].ended, lane.label, Thing("lane", lane.label))
-        for thing, same in itertools.groupby(steps, key=lambda step: step.thing):
+        yield Slice(steps[0].began, steps[-1].ended, lane.label, Cost("lane", lane.label))
+        for cost, same in itertools.groupby(steps, key=lambda step: step.cost):
             run = list(same)
-            yield Slice(run[0].began, run[-1].ended, phrase(thing.part, thing.name), thing)
+            yield Slice(run[0].began, run[-1].ended, phrase(cost.part, cost.name), cost)
 
 
-def _samples(start: Booked, lane: Lane) -> Iterator[Slice]:
+def _samples(start: StartTimeline, lane: ThreadLane) -> Iterator[Slice]:
     samples = start.samples.get((lane.process.pid, lane.tid), [])
-    for thing, same in itertools.groupby(samples, key=lambda each: sampled_thing(each, "sampled")):
-        if thing:
+    for cost, same in itertools.groupby(samples, key=lambda each: sampled_cost(each, "sampled")):
+        if cost:
             run = list(same)
-            yield Slice(run[0].began, run[-1].ended, thing.name, thing)
+            yield Slice(run[0].began, run[-1].ended, cost.name, cost)

@@ -66,7 +66,7 @@ def merge(
     return merged, problems
 
 
-def spent_parts(store: Path) -> set[tuple[str, str]]:
+def stored_parts(store: Path) -> set[tuple[str, str]]:
     """The run id and date of each part that is in one of a store's complete runs."""
     spent = set()
     for path in source.json_files(store) if store.is_dir() else []:

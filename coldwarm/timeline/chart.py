@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coldwarm.results import timeline as stored
-from coldwarm.timeline.booking import Booked
-from coldwarm.timeline.model import Bar, Lane, Thing
+from coldwarm.timeline.attribution import StartTimeline
+from coldwarm.timeline.model import Cost, LaneBar, ThreadLane
 
 BESIDE = 3  # a bar beside the critical path must be this many times as long to be kept
 DEEPEST = 3
@@ -16,17 +16,17 @@ EXACT, MOSTLY, SAMPLED = range(3)
 Stretches = list[tuple[float, float]]
 
 
-class Drawn(NamedTuple):
+class DrawnBar(NamedTuple):
     began: float
     ended: float
-    thing: Thing
+    cost: Cost
     depth: int
     guessed: int = EXACT
 
 
-def critical(start: Booked) -> dict[Lane, Stretches]:
+def critical(start: StartTimeline) -> dict[ThreadLane, Stretches]:
     """Where the path runs on each lane."""
-    found: dict[Lane, Stretches] = defaultdict(list)
+    found: dict[ThreadLane, Stretches] = defaultdict(list)
     for step in start.whole_path:
         own = found[step.lane]
         began = own.pop()[0] if own and own[-1][1] == step.began else step.began
@@ -35,7 +35,10 @@ def critical(start: Booked) -> dict[Lane, Stretches]:
 
 
 def chart(
-    start: Booked, sampled: Booked | None, share: float, labels: dict[stored.Label, int]
+    start: StartTimeline,
+    sampled: StartTimeline | None,
+    share: float,
+    labels: dict[stored.Label, int],
 ) -> stored.Chart:
     """Leave out what is shorter than this `share` of the start. Names are added to `labels`."""
     spawned, end = start.evidence.spawned, _end(start)
@@ -44,10 +47,10 @@ def chart(
     def ms(moment: float) -> int:
         return round(1000 * (min(moment, end) - spawned))
 
-    def on_path_s(lane: Lane) -> float:
+    def on_path_s(lane: ThreadLane) -> float:
         return sum(ended - began for began, ended in paths.get(lane, ()))
 
-    def matters(lane: Lane) -> bool:
+    def matters(lane: ThreadLane) -> bool:
         return on_path_s(lane) >= least_s / BESIDE or _work_s(lane, end) >= BESIDE * least_s
 
     wanted = [lane for lane in start.lanes if lane is start.lanes[0] or matters(lane)]
@@ -56,9 +59,9 @@ def chart(
     for lane in (lane for lane in wanted if lane in kept[:MOST_LANES]):
         bars = []
         for bar in _drawn(lane, end, least_s, paths.get(lane, [])):
-            if bar.thing.unnamed and sampled:
+            if bar.cost.unnamed and sampled:
                 bar = _named_by_stacks(bar, lane, start, sampled)
-            label = labels.setdefault(stored.Label(bar.thing.part, bar.thing.name), len(labels))
+            label = labels.setdefault(stored.Label(bar.cost.part, bar.cost.name), len(labels))
             length = ms(bar.ended) - ms(bar.began)
             bars.append(stored.Bar(ms(bar.began), length, label, bar.depth, bar.guessed))
         path = [(ms(a), ms(b)) for a, b in _without_gaps(paths.get(lane, []), least_s / BESIDE)]
@@ -68,19 +71,19 @@ def chart(
     return stored.Chart(ready_ms=ready_ms, end_ms=ms(end), lanes=lanes, left_out=left_out)
 
 
-def _end(start: Booked) -> float:
+def _end(start: StartTimeline) -> float:
     return start.whole_path[-1].ended if start.whole_path else start.evidence.spawned
 
 
-def _work_s(lane: Lane, end: float) -> float:
+def _work_s(lane: ThreadLane, end: float) -> float:
     """Helpers and libraries' threads idle where we cannot see, so only named work counts."""
     process = lane.process
     family = (process, *process.ancestors())
-    if process.is_helper or process.is_tracker or any(each.is_laid_over for each in family):
+    if process.is_helper or process.is_tracker or any(each.is_shown_on_waiter for each in family):
         return 0.0
     return sum(
         min(ended, end) - began
-        for began, ended, bar in lane.pieces
+        for began, ended, bar in lane.segments
         if began < end and (lane.is_users or not lane.thread or (bar.span and not bar.idle))
     )
 
@@ -94,7 +97,7 @@ def _without_gaps(stretches: Stretches, least_s: float) -> Stretches:
     return [(began, ended) for began, ended in joined if ended - began >= least_s]
 
 
-def _drawn(lane: Lane, end: float, least_s: float, path: Stretches) -> list[Drawn]:
+def _drawn(lane: ThreadLane, end: float, least_s: float, path: Stretches) -> list[DrawnBar]:
     def long_enough(began: float, ended: float) -> bool:
         times = (min(ended, end) - began) / least_s
         return times >= BESIDE or (times >= 1 and any(a < ended and began < b for a, b in path))
@@ -103,17 +106,17 @@ def _drawn(lane: Lane, end: float, least_s: float, path: Stretches) -> list[Draw
     for bar in sorted(lane.bars, key=lambda bar: bar.began):
         if not lane.exit or bar.began < lane.exit.began:
             # A package's own modules, and a compiler's waits, are not told apart from it.
-            holders = [each for each in bar.outwards() if not _repeats(each)]
+            holders = [each for each in bar.ancestors() if not _repeats(each)]
             if not _repeats(bar):
                 inside[holders[0] if holders else None].append(bar)
     inside[None] += filter(None, [lane.exit])
 
-    def level(holders: list[Bar | None], depth: int) -> Iterator[Drawn]:
+    def level(holders: list[LaneBar | None], depth: int) -> Iterator[DrawnBar]:
         siblings = [bar for holder in holders for bar in inside[holder]]
         for run in _runs(siblings, least_s / BESIDE):
             began, ended = run[0].began, max(bar.ended for bar in run)
             if long_enough(began, ended):
-                yield Drawn(began, ended, run[0].thing, depth, MOSTLY if run[1:] else EXACT)
+                yield DrawnBar(began, ended, run[0].cost, depth, MOSTLY if run[1:] else EXACT)
                 if depth < DEEPEST:
                     yield from level([*run], depth + 1)
 
@@ -121,25 +124,25 @@ def _drawn(lane: Lane, end: float, least_s: float, path: Stretches) -> list[Draw
     edges = [t for bar in bars if bar.depth == 0 for t in bar[:2]]
     edges = [lane.began, *edges, min(lane.ended, end)]
     for began, ended in zip(edges[::2], edges[1::2], strict=True):
-        for ground in lane.ground:
-            gap = max(began, ground.began), min(ended, ground.ended, end)
+        for background in lane.background:
+            gap = max(began, background.began), min(ended, background.ended, end)
             if long_enough(*gap):
                 bars.append(_gap(lane, *gap))
     return sorted(bars, key=lambda bar: (bar.began, bar.depth))
 
 
-def _repeats(bar: Bar) -> bool:
-    return bar.around is not None and bar.around.thing[:2] == bar.thing[:2]
+def _repeats(bar: LaneBar) -> bool:
+    return bar.around is not None and bar.around.cost[:2] == bar.cost[:2]
 
 
-def _runs(bars: list[Bar], gap_s: float) -> list[list[Bar]]:
+def _runs(bars: list[LaneBar], gap_s: float) -> list[list[LaneBar]]:
     """Join bars of one thing that follow each other so closely that they fill most of the run."""
-    runs: list[list[Bar]] = []
+    runs: list[list[LaneBar]] = []
     ended = 0.0
     for bar in bars:
         last = runs[-1][-1] if runs else None
         close = last and bar.began - ended < min(gap_s, last.seconds, bar.seconds)
-        if last and close and last.thing[:2] == bar.thing[:2]:
+        if last and close and last.cost[:2] == bar.cost[:2]:
             runs[-1].append(bar)
         else:
             runs.append([bar])
@@ -147,28 +150,30 @@ def _runs(bars: list[Bar], gap_s: float) -> list[list[Bar]]:
     return runs
 
 
-def _gap(lane: Lane, began: float, ended: float) -> Drawn:
+def _gap(lane: ThreadLane, began: float, ended: float) -> DrawnBar:
     """A stretch without a long bar goes under the name of its largest thing."""
-    amounts: dict[Thing, float] = defaultdict(float)
-    for piece in lane.pieces:
-        if piece.began < ended and began < piece.ended:
-            thing = piece.bar.thing._replace(where="")
-            amounts[thing] += min(ended, piece.ended) - max(began, piece.began)
-    thing = max(amounts, key=lambda each: amounts[each])
-    if amounts[thing] < (ended - began) / 2:
+    amounts: dict[Cost, float] = defaultdict(float)
+    for segment in lane.segments:
+        if segment.began < ended and began < segment.ended:
+            cost = segment.bar.cost._replace(where="")
+            amounts[cost] += min(ended, segment.ended) - max(began, segment.began)
+    cost = max(amounts, key=lambda each: amounts[each])
+    if amounts[cost] < (ended - began) / 2:
         parts: dict[str, float] = defaultdict(float)
         for each, seconds in amounts.items():
             parts[each.part] += seconds
-        thing = Thing(max(parts, key=lambda part: parts[part]), "")
-    return Drawn(began, ended, thing, 0, MOSTLY if len(amounts) > 1 else EXACT)
+        cost = Cost(max(parts, key=lambda part: parts[part]), "")
+    return DrawnBar(began, ended, cost, 0, MOSTLY if len(amounts) > 1 else EXACT)
 
 
-def _named_by_stacks(bar: Drawn, lane: Lane, timed: Booked, sampled: Booked) -> Drawn:
+def _named_by_stacks(
+    bar: DrawnBar, lane: ThreadLane, timed: StartTimeline, sampled: StartTimeline
+) -> DrawnBar:
     """The sampled start is taken to do its unnamed work in the same order and proportions."""
     twin = next((each for each in sampled.lanes if each.label == lane.label), None)
     if twin is None:
         return bar
-    own, other = (_unnamed(*pair, bar.thing) for pair in ((timed, lane), (sampled, twin)))
+    own, other = (_unnamed(*pair, bar.cost) for pair in ((timed, lane), (sampled, twin)))
     own_s, other_s = (sum(b - a for a, b in stretches) for stretches in (own, other))
     first, last = (other_s / own_s * sum(min(b, t) - a for a, b in own if a < t) for t in bar[:2])
     matching, passed = [], 0.0
@@ -176,16 +181,18 @@ def _named_by_stacks(bar: Drawn, lane: Lane, timed: Booked, sampled: Booked) -> 
         if passed < last and first < passed + b - a:
             matching.append((a + max(0, first - passed), min(b, a + last - passed)))
         passed += b - a
-    amounts: dict[Thing, float] = defaultdict(float)
-    for thing, seconds in sampled.sampled_in(twin, matching, bar.thing.part).items():
-        amounts[thing._replace(where="")] += seconds
+    amounts: dict[Cost, float] = defaultdict(float)
+    for cost, seconds in sampled.sampled_in(twin, matching, bar.cost.part).items():
+        amounts[cost._replace(where="")] += seconds
     most = max(amounts, key=lambda each: amounts[each], default=None)
     if most is None or amounts[most] < (last - first) / 2:
         return bar
-    return bar._replace(thing=most, guessed=SAMPLED)
+    return bar._replace(cost=most, guessed=SAMPLED)
 
 
-def _unnamed(start: Booked, lane: Lane, thing: Thing) -> Stretches:
+def _unnamed(start: StartTimeline, lane: ThreadLane, cost: Cost) -> Stretches:
     end = _end(start)
-    pieces = (piece for piece in lane.pieces if piece.bar.thing == thing and piece.began < end)
-    return [(piece.began, min(piece.ended, end)) for piece in pieces]
+    segments = (
+        segment for segment in lane.segments if segment.bar.cost == cost and segment.began < end
+    )
+    return [(segment.began, min(segment.ended, end)) for segment in segments]

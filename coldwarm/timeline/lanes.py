@@ -1,21 +1,17 @@
 """Lay out a start's evidence in lanes."""
 
-from __future__ import annotations
-
 import bisect
 import dataclasses
 import itertools
 from collections import defaultdict
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
+from coldwarm.evidence.model import CompilerRun, Evidence
 from coldwarm.protocol.events import Graph, Span, Wait
 from coldwarm.protocol.parts import PHASES
 from coldwarm.timeline import naming
-from coldwarm.timeline.model import Bar, Idle, Lane, Process, Thing
+from coldwarm.timeline.model import Cost, IdlePeriod, LaneBar, ProcessNode, ThreadLane
 from coldwarm.timeline.processes import pool_wait_s, processes
-
-if TYPE_CHECKING:
-    from coldwarm.evidence.model import Build, Evidence
 
 # What a phase's time is called where no probe says more.
 PHASE_PARTS = {"import": "imports", "compile_call": "other", "first_call": "first_run"}
@@ -35,7 +31,7 @@ def phases(evidence: Evidence) -> list[tuple[str, float, float]]:
     return [(name, *pair) for name, pair in zip(PHASES, itertools.pairwise(edges), strict=True)]
 
 
-def lanes(evidence: Evidence) -> list[Lane]:
+def lanes(evidence: Evidence) -> list[ThreadLane]:
     """The main thread of the command's own process is the first."""
     moments = (evidence.spawned, evidence.ready, evidence.exited, *(s.t for s in evidence.spans))
     end = max(moment for moment in moments if moment is not None)
@@ -52,7 +48,9 @@ def lanes(evidence: Evidence) -> list[Lane]:
         python = pythons.get(process.pid)
         spans = _threads(process, by_process[process.pid], python.tid if python else process.pid)
         for lane in process.lanes:
-            _lay_ground(lane, evidence, builds.get(process.pid), python.t if python else None, end)
+            _lay_background(
+                lane, evidence, builds.get(process.pid), python.t if python else None, end
+            )
             if not (process.is_helper and lane.thread):
                 _lay_bars(lane, spans[lane.tid], graphs[process.pid])
                 _lay_exit(lane, spans[lane.tid], evidence)
@@ -61,20 +59,20 @@ def lanes(evidence: Evidence) -> list[Lane]:
     return [lane for process in tree for lane in process.lanes]
 
 
-def _threads(process: Process, spans: list[Span], main: int) -> dict[int, list[Span]]:
+def _threads(process: ProcessNode, spans: list[Span], main: int) -> dict[int, list[Span]]:
     """Make the process's lanes, and return the spans of each. `main` is its main thread."""
-    made = {main: Lane(process, main, process.began, process.ended)}
+    made = {main: ThreadLane(process, main, process.began, process.ended)}
     finished = {(span.tid, span.began) for span in spans if not span.unfinished}
     own = defaultdict(list)
     for span in spans:
         if span.kind == "start" and span.other:
-            made[span.other] = Lane(process, span.other, span.began, process.ended, span.name)
+            made[span.other] = ThreadLane(process, span.other, span.began, process.ended, span.name)
             made[span.other].is_users = span.users
     for span in spans:
         if span.tid not in made and span.kind == "gc":  # it stops every thread
             span = dataclasses.replace(span, tid=main)
         if span.tid not in made:
-            made[span.tid] = Lane(process, span.tid, span.began, process.ended, "(native)")
+            made[span.tid] = ThreadLane(process, span.tid, span.began, process.ended, "(native)")
         lane = made[span.tid]
         lane.began = min(lane.began, max(span.began, process.began))
         if span.kind == "end" and lane.thread:
@@ -90,44 +88,48 @@ def _threads(process: Process, spans: list[Span], main: int) -> dict[int, list[S
     return own
 
 
-def _lay_ground(
-    lane: Lane, evidence: Evidence, build: Build | None, python: float | None, end: float
+def _lay_background(
+    lane: ThreadLane,
+    evidence: Evidence,
+    build: CompilerRun | None,
+    python: float | None,
+    end: float,
 ) -> None:
     """`python` is the moment at which Python began to run in the lane's process, if it did."""
     process, is_root = lane.process, lane.process.parent is None
     name = f"thread {lane.thread} of {process.name}" if lane.thread else process.name
-    own = Thing("program", name, unnamed=True)
+    own = Cost("program", name, unnamed=True)
     if build and not process.is_python:
-        lane.ground = [Bar(lane.began, lane.ended, _building(build))]
+        lane.background = [LaneBar(lane.began, lane.ended, _building(build))]
     elif process.is_helper:
-        lane.ground = [Bar(lane.began, lane.ended, Thing("compile", name))]
+        lane.background = [LaneBar(lane.began, lane.ended, Cost("compile", name))]
     elif lane.thread:
-        lane.ground = [Bar(lane.began, lane.ended, own)]
+        lane.background = [LaneBar(lane.began, lane.ended, own)]
     elif is_root and (steps := phases(evidence)):
         for phase, began, ended in [*steps, ("program", steps[-1][2], lane.ended)]:
             part = PHASE_PARTS.get(phase, phase)
-            thing = Thing(part, name, unnamed=part != "interpreter")
-            lane.ground.append(Bar(began, ended, thing))
+            cost = Cost(part, name, unnamed=part != "interpreter")
+            lane.background.append(LaneBar(began, ended, cost))
     else:
-        native = own if is_root else Thing("children", name)
+        native = own if is_root else Cost("children", name)
         # Whatever is not Python, a shell above all, is taken to wait for its children.
-        before = Bar(
-            lane.began, python or lane.ended, Thing("interpreter", name) if python else native
+        before = LaneBar(
+            lane.began, python or lane.ended, Cost("interpreter", name) if python else native
         )
-        before.idle = Idle(before.began, before.ended)
-        lane.ground = [before, *([Bar(python, lane.ended, own)] if python else [])]
+        before.idle = IdlePeriod(before.began, before.ended)
+        lane.background = [before, *([LaneBar(python, lane.ended, own)] if python else [])]
     if is_root and not lane.thread and lane.ended < end:  # it has left a server running
-        lane.ground.append(Bar(lane.ended, end, own, idle=Idle(lane.ended, end)))
+        lane.background.append(LaneBar(lane.ended, end, own, idle=IdlePeriod(lane.ended, end)))
 
 
-def _building(build: Build, where: str = "") -> Thing:
-    return Thing("toolchain" if build.role == "toolchain" else "compile", build.program, where)
+def _building(build: CompilerRun, where: str = "") -> Cost:
+    return Cost("toolchain" if build.role == "toolchain" else "compile", build.program, where)
 
 
-def _lay_bars(lane: Lane, spans: list[Span], graphs: list[Graph]) -> None:
+def _lay_bars(lane: ThreadLane, spans: list[Span], graphs: list[Graph]) -> None:
     by_id = {graph.graph: graph for graph in graphs}
     own_graphs = [graph for graph in graphs if graph.tid == lane.tid]
-    around: list[Bar] = []
+    around: list[LaneBar] = []
     latest_wait = None
     for span in sorted(spans, key=lambda span: (span.began, -span.t)):
         if span.kind in POINTS:
@@ -139,10 +141,12 @@ def _lay_bars(lane: Lane, spans: list[Span], graphs: list[Graph]) -> None:
             following = bisect.bisect_left(own_graphs, span.t, key=lambda graph: graph.t)
             graph = own_graphs[following] if following < len(own_graphs) else None
             span = dataclasses.replace(span, graph=graph.graph if graph else None)
-        ground = next((bar for bar in lane.ground if span.began < bar.ended), lane.ground[-1])
-        thing = naming.thing(span, around, graph, lane, ground.thing)
+        background = next(
+            (bar for bar in lane.background if span.began < bar.ended), lane.background[-1]
+        )
+        cost = naming.cost(span, around, graph, lane, background.cost)
         ended = min(span.t, around[0].ended if around else lane.ended)
-        bar = Bar(span.began, ended, thing, span, around[0] if around else None)
+        bar = LaneBar(span.began, ended, cost, span, around[0] if around else None)
         if span.kind in WAITS and (span.kind == "lock" or not in_compiler(bar)):
             bar.idle = _idle(bar, latest_wait)
             latest_wait = bar
@@ -150,19 +154,21 @@ def _lay_bars(lane: Lane, spans: list[Span], graphs: list[Graph]) -> None:
         around.insert(0, bar)
 
 
-def _lay_exit(lane: Lane, spans: list[Span], evidence: Evidence) -> None:
+def _lay_exit(lane: ThreadLane, spans: list[Span], evidence: Evidence) -> None:
     ends = [span.t for span in spans if span.kind == "end"]
     if ends and not lane.thread:
         waits = pool_wait_s(spans, evidence.helpers) > (lane.ended - ends[-1]) / 2
-        lane.exit = Bar(ends[-1], lane.ended, Thing("exit", lane.process.name, POOL_WAIT * waits))
+        lane.exit = LaneBar(
+            ends[-1], lane.ended, Cost("exit", lane.process.name, POOL_WAIT * waits)
+        )
 
 
-def in_compiler(bar: Bar) -> bool:
+def in_compiler(bar: LaneBar) -> bool:
     """A compiler's waits are part of its work."""
-    return any(outer.span and outer.span.kind == "work" for outer in bar.outwards())
+    return any(outer.span and outer.span.kind == "work" for outer in bar.ancestors())
 
 
-def _idle(wait: Bar, before: Bar | None) -> Idle:
+def _idle(wait: LaneBar, before: LaneBar | None) -> IdlePeriod:
     if before and before.idle and before.span and wait.span:
         same = (before.span.kind, before.span.where) == (wait.span.kind, wait.span.where)
         gap = wait.began - before.idle.ended
@@ -171,10 +177,10 @@ def _idle(wait: Bar, before: Bar | None) -> Idle:
             idle.ended, idle.count = max(idle.ended, wait.ended), idle.count + 1
             idle.longest_s = max(idle.longest_s, before.seconds)
             return idle
-    return Idle(wait.began, wait.ended)
+    return IdlePeriod(wait.began, wait.ended)
 
 
-def _link(tree: list[Process], evidence: Evidence) -> None:
+def _link(tree: list[ProcessNode], evidence: Evidence) -> None:
     """Say which thread started each process."""
     starters = {span.other: span.tid for span in evidence.spans if span.kind == "spawn"}
     starters |= {each.pid: each.forked_by for each in evidence.processes if each.forked_by}
@@ -187,7 +193,7 @@ def _link(tree: list[Process], evidence: Evidence) -> None:
             lane.started_by = lane.started_by or process.lanes[0]
 
 
-def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
+def _lay_builds(tree: list[ProcessNode], evidence: Evidence) -> None:
     """Show a compiler's run on the lanes that it held up, where the path would not find it."""
     by_pid = {process.pid: process for process in tree}
     spawned = {span.other for span in evidence.spans if span.kind == "spawn"}
@@ -206,8 +212,8 @@ def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
         began, ended = process.began, process.ended
         child = line[line.index(owner) - 1]
         if child.pid not in spawned and not child.is_python:  # by native code, which waits unseen
-            owner.lanes[0].bars.append(Bar(began, ended, _building(build)))
-            process.is_laid_over = True
+            owner.lanes[0].bars.append(LaneBar(began, ended, _building(build)))
+            process.is_shown_on_waiter = True
             continue
         for lane in owner.lanes:
             last = bisect.bisect_left(waits[lane], ended, key=lambda wait: wait.began)
@@ -215,8 +221,8 @@ def _lay_builds(tree: list[Process], evidence: Evidence) -> None:
                 if began < wait.ended:
                     # Just inside the wait, so that it counts as having begun later.
                     overlap = max(began, wait.began + 1e-7), min(ended, wait.ended)
-                    thing = _building(build, wait.thing.where)
-                    if wait.thing.part == "toolchain":
-                        thing = thing._replace(part="toolchain")
-                    lane.bars.append(Bar(*overlap, thing, around=wait))
-                    process.is_laid_over = True
+                    cost = _building(build, wait.cost.where)
+                    if wait.cost.part == "toolchain":
+                        cost = cost._replace(part="toolchain")
+                    lane.bars.append(LaneBar(*overlap, cost, around=wait))
+                    process.is_shown_on_waiter = True

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from coldwarm.protocol.events import Span
 
 
-class Thing(NamedTuple):
+class Cost(NamedTuple):
     """What time is booked to."""
 
     part: str
@@ -24,7 +24,7 @@ class Thing(NamedTuple):
 
 
 @dataclass(eq=False)
-class Idle:
+class IdlePeriod:
     """Waits at one place with next to no work between them, as in a loop that polls."""
 
     began: float
@@ -34,19 +34,19 @@ class Idle:
 
 
 @dataclass(eq=False)
-class Bar:
+class LaneBar:
     began: float
     ended: float
-    thing: Thing
+    cost: Cost
     span: Span | None = None
-    around: Bar | None = None
-    idle: Idle | None = None  # for a wait that the path may leave for another lane
+    around: LaneBar | None = None
+    idle: IdlePeriod | None = None  # for a wait that the path may leave for another lane
 
     @property
     def seconds(self) -> float:
         return self.ended - self.began
 
-    def outwards(self) -> Iterator[Bar]:
+    def ancestors(self) -> Iterator[LaneBar]:
         """Those that hold it, from the innermost."""
         bar = self.around
         while bar:
@@ -54,30 +54,30 @@ class Bar:
             bar = bar.around
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     """A stretch in which a lane's innermost bar stays the same."""
 
     began: float
     ended: float
-    bar: Bar
+    bar: LaneBar
 
 
 @dataclass(eq=False)
-class Process:
+class ProcessNode:
     pid: int
     name: str  # the same in every start, and for every rank
     label: str  # which also tells it from the others
     began: float
     ended: float
-    parent: Process | None = None
+    parent: ProcessNode | None = None
     is_python: bool = False
     is_helper: bool = False  # a compiler's
     is_tracker: bool = False  # multiprocessing's, which nothing ever waits for
     listens: bool = False
-    is_laid_over: bool = False  # a compiler that shows on the lane which it held up
-    lanes: list[Lane] = field(default_factory=list, repr=False)  # the main thread's first
+    is_shown_on_waiter: bool = False  # a compiler that shows on the lane which it held up
+    lanes: list[ThreadLane] = field(default_factory=list, repr=False)  # the main thread's first
 
-    def ancestors(self) -> Iterator[Process]:
+    def ancestors(self) -> Iterator[ProcessNode]:
         process = self.parent
         while process:
             yield process
@@ -85,46 +85,46 @@ class Process:
 
 
 @dataclass(eq=False)
-class Lane:
+class ThreadLane:
     """One thread, or a whole process that is not Python."""
 
-    process: Process
+    process: ProcessNode
     tid: int
     began: float
     ended: float
     thread: str = ""  # none for the main thread
     is_users: bool = False  # a thread that runs a function of the user's
-    started_by: Lane | None = field(default=None, repr=False)
+    started_by: ThreadLane | None = field(default=None, repr=False)
     # Those that follow one another from its beginning to its end, and those that lie on them.
-    ground: list[Bar] = field(default_factory=list, repr=False)
-    bars: list[Bar] = field(default_factory=list, repr=False)
-    exit: Bar | None = None  # it covers whatever lies in it
+    background: list[LaneBar] = field(default_factory=list, repr=False)
+    bars: list[LaneBar] = field(default_factory=list, repr=False)
+    exit: LaneBar | None = None  # it covers whatever lies in it
 
     @property
     def label(self) -> str:
         return f"{self.process.label}, thread {self.thread}" if self.thread else self.process.label
 
     @cached_property
-    def pieces(self) -> list[Piece]:
+    def segments(self) -> list[Segment]:
         bars = [bar for bar in self.bars if not self.exit or bar.began < self.exit.began]
-        found = flatten(self.ground, [*bars, *filter(None, [self.exit])])
-        return list(itertools.starmap(Piece, found))
+        found = flatten(self.background, [*bars, *filter(None, [self.exit])])
+        return list(itertools.starmap(Segment, found))
 
-    def piece_before(self, moment: float) -> Piece | None:
-        index = bisect.bisect_left(self.pieces, moment, key=lambda piece: piece.began)
-        return self.pieces[index - 1] if index else None
+    def segment_before(self, moment: float) -> Segment | None:
+        index = bisect.bisect_left(self.segments, moment, key=lambda segment: segment.began)
+        return self.segments[index - 1] if index else None
 
     def unnamed_s(self, moment: float) -> float:
         """How much of its time before then has no name."""
-        index = bisect.bisect_left(self.pieces, moment, key=lambda piece: piece.began)
+        index = bisect.bisect_left(self.segments, moment, key=lambda segment: segment.began)
         if not index:
             return 0.0
-        last = self.pieces[index - 1]
-        return self._unnamed_sums[index - 1] - last.bar.thing.unnamed * max(0, last.ended - moment)
+        last = self.segments[index - 1]
+        return self._unnamed_sums[index - 1] - last.bar.cost.unnamed * max(0, last.ended - moment)
 
     @cached_property
     def _unnamed_sums(self) -> list[float]:
-        return list(itertools.accumulate(bar.thing.unnamed * (b - a) for a, b, bar in self.pieces))
+        return list(itertools.accumulate(bar.cost.unnamed * (b - a) for a, b, bar in self.segments))
 
     @cached_property
     def busy(self) -> list[tuple[float, float]]:
@@ -134,14 +134,14 @@ class Lane:
         return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     """A stretch of the critical path."""
 
     began: float
     ended: float
-    lane: Lane
-    thing: Thing
-    bar: Bar
+    lane: ThreadLane
+    cost: Cost
+    bar: LaneBar
 
 
 class Stretch(Protocol):
@@ -156,13 +156,13 @@ AnyStretch = TypeVar("AnyStretch", bound=Stretch)
 
 
 def flatten(
-    ground: Iterable[AnyStretch], work: Iterable[AnyStretch]
+    background: Iterable[AnyStretch], work: Iterable[AnyStretch]
 ) -> Iterator[tuple[float, float, AnyStretch]]:
-    """Give each moment of `ground`, whose stretches follow one another, to what began last."""
+    """Give each moment of `background`, whose stretches follow one another, to what began last."""
     waiting = sorted(work, key=lambda each: each.began, reverse=True)
     moments = sorted({t for each in waiting for t in (each.began, each.ended)})
     active: list[tuple[float, float, int, AnyStretch]] = []
-    for stretch in ground:
+    for stretch in background:
         first = bisect.bisect_right(moments, stretch.began)
         inner = moments[first : bisect.bisect_left(moments, stretch.ended)]
         for began, ended in itertools.pairwise([stretch.began, *inner, stretch.ended]):

@@ -3,7 +3,7 @@
 import sys
 
 from coldwarm.protocol.events import Graph, Span
-from coldwarm.timeline.model import Bar, Lane, Thing
+from coldwarm.timeline.model import Cost, LaneBar, ThreadLane
 
 AWAITED = {
     "child": "a child",
@@ -13,39 +13,41 @@ AWAITED = {
     "network": "the network",
     "lock": "a lock",
 }
-COLLECTING = Thing("gc", "garbage collection")
+COLLECTING = Cost("gc", "garbage collection")
 LONGEST_CHAIN = 3
 
 
-def thing(span: Span, around: list[Bar], graph: Graph | None, lane: Lane, ground: Thing) -> Thing:
+def cost(
+    span: Span, around: list[LaneBar], graph: Graph | None, lane: ThreadLane, background: Cost
+) -> Cost:
     """`around` holds the bars that it lies in, from the innermost."""
     if span.kind == "import":
         return _import(span, around)
     if span.kind == "gc":
         return COLLECTING
     if span.part == "bytecode":
-        importing = next((bar.thing for bar in around if _is_import(bar)), None)
-        return importing._replace(part="bytecode") if importing else Thing("bytecode", "a module")
+        importing = next((bar.cost for bar in around if _is_import(bar)), None)
+        return importing._replace(part="bytecode") if importing else Cost("bytecode", "a module")
     place = span.function or lane.process.name
     if span.kind == "work":
         if graph:
-            return Thing(span.part, graph.name, graph.where)
-        outer = next((bar.thing for bar in around if bar.span and bar.span.kind == "work"), None)
-        return outer._replace(part=span.part) if outer else Thing(span.part, place, span.where)
+            return Cost(span.part, graph.name, graph.where)
+        outer = next((bar.cost for bar in around if bar.span and bar.span.kind == "work"), None)
+        return outer._replace(part=span.part) if outer else Cost(span.part, place, span.where)
     if span.kind == "timer":
-        return Thing(span.part, span.name, span.where)
+        return Cost(span.part, span.name, span.where)
     if around and span.kind not in ("network", "lock", "peer"):
-        return around[0].thing
+        return around[0].cost
     if span.kind == "sleep":  # which is the program's own choice, unless it polls
-        return Thing(ground.part, f"sleep in {place}", span.where)
+        return Cost(background.part, f"sleep in {place}", span.where)
     if span.kind == "peer":
-        return Thing("waiting", f"other ranks, in {span.name}", span.where)
+        return Cost("waiting", f"other ranks, in {span.name}", span.where)
     if span.kind == "child" and span.name:  # of a shell, whose pid is not known
-        return Thing("children", span.name, span.where)
-    return Thing("waiting", f"{span.name or AWAITED[span.kind]}, in {place}", span.where)
+        return Cost("children", span.name, span.where)
+    return Cost("waiting", f"{span.name or AWAITED[span.kind]}, in {place}", span.where)
 
 
-def _is_import(bar: Bar) -> bool:
+def _is_import(bar: LaneBar) -> bool:
     return bar.span is not None and bar.span.kind == "import"
 
 
@@ -53,27 +55,27 @@ def _package(span: Span) -> str:
     return span.name.partition(".")[0]
 
 
-def _import(span: Span, around: list[Bar]) -> Thing:
+def _import(span: Span, around: list[LaneBar]) -> Cost:
     """The user's modules count one by one, and a library's under its package."""
     outer = [bar for bar in around if _is_import(bar)]
     package = _package(span)
     inside = outer[0].span if outer else None
     both_installed = inside and not (span.users or inside.users)
     if inside and both_installed and (_package(inside), inside.part) == (package, span.part):
-        return outer[0].thing
+        return outer[0].cost
     if both_installed and package in sys.stdlib_module_names:  # it comes with whoever needs it
-        return outer[0].thing._replace(part=span.part)
+        return outer[0].cost._replace(part=span.part)
     name = span.name if span.users else package
     # A compiler is often one corner of a package that the program imports anyway.
     if span.part == "compiler_imports" and not (span.users or span.origin):
         corner = ".".join(span.name.split(".")[:2])
-        name = package if outer and outer[0].thing.name == package else corner
+        name = package if outer and outer[0].cost.name == package else corner
     chain = [span.where]
     if not span.where:
         between = []
         for bar in outer:
             assert bar.span
-            between.append(bar.thing.name)
+            between.append(bar.cost.name)
             if bar.span.where:
                 chain = [bar.span.where]
                 break
@@ -82,4 +84,4 @@ def _import(span: Span, around: list[Bar]) -> Thing:
         if chain[1:] and span.importer.startswith(f"{chain[-1]}/"):
             chain.pop()
         chain.append(span.importer)
-    return Thing(span.part, name, " > ".join(filter(None, chain)))
+    return Cost(span.part, name, " > ".join(filter(None, chain)))

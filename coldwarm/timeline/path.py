@@ -1,17 +1,12 @@
 """Infer the critical path: walk back from the result, and leave each wait for what ended it."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
-from coldwarm.timeline.model import Bar, Idle, Lane, Step, Thing
-
-if TYPE_CHECKING:
-    from coldwarm.evidence.model import Evidence
+from coldwarm.timeline.model import Cost, IdlePeriod, LaneBar, PathStep, ThreadLane
 
 AT_ONCE_S = LONGEST_LOOK_AWAY_S + 0.02  # moments as close as this may be cause and effect
 LONG_IDLE_S = 0.25  # a server that was idle for longer before it was ready waited for another
@@ -19,10 +14,10 @@ LEAST_CPU_SHARE = 0.1  # below it, a thread's unnamed time was spent blocked whe
 # A child's exit counts as the command's if the work after it is under either of these.
 LAST_WORK_S, LAST_WORK_SHARE = 0.25, 0.05
 
-Place = tuple[Lane, float]
+Place = tuple[ThreadLane, float]
 
 
-def critical_path(evidence: Evidence, lanes: list[Lane], until: float) -> list[Step]:
+def critical_path(evidence: Evidence, lanes: list[ThreadLane], until: float) -> list[PathStep]:
     """Return the steps from the spawn to `until`, in order, with no gap and no overlap.
 
     The walk ends on any lanes. Each turn moves back to one of finitely many moments, or adds a
@@ -31,44 +26,44 @@ def critical_path(evidence: Evidence, lanes: list[Lane], until: float) -> list[S
     stops_at_exit = evidence.is_command and until == evidence.exited
     walk = _Walk(lanes, until if evidence.is_command and not stops_at_exit else None)
     last_work_s = max(LAST_WORK_S, LAST_WORK_SHARE * (until - evidence.spawned))
-    steps: list[Step] = []
+    steps: list[PathStep] = []
     lane, moment, work_s = lanes[0], until, 0.0
-    left: set[Lane] = set()  # The walk has been on these at this very moment.
+    left: set[ThreadLane] = set()  # The walk has been on these at this very moment.
     while moment > evidence.spawned:
-        piece = lane.piece_before(moment)
+        segment = lane.segment_before(moment)
         starter = None if lane in left else lane.started_by
         left.add(lane)
-        if piece is None:
+        if segment is None:
             if lane is lanes[0]:
                 break
             lane = starter or lanes[0]
             continue
-        cause = walk.cause(lane, piece.bar, moment, left)
-        following, began = cause or (lane, piece.began)
+        cause = walk.cause(lane, segment.bar, moment, left)
+        following, began = cause or (lane, segment.began)
         began = max(began, evidence.spawned)
         if began < moment:
-            thing = piece.bar.thing
-            if thing.part == "exit" and not (stops_at_exit and work_s < last_work_s):
-                thing = Thing("children", f"exit of {thing.name}")
-            elif cause and piece.bar.span and piece.bar.span.kind == "sleep":
-                thing = Thing("waiting", "the next poll", thing.where)
-            if thing.part not in ("exit", "waiting"):
+            cost = segment.bar.cost
+            if cost.part == "exit" and not (stops_at_exit and work_s < last_work_s):
+                cost = Cost("children", f"exit of {cost.name}")
+            elif cause and segment.bar.span and segment.bar.span.kind == "sleep":
+                cost = Cost("waiting", "the next poll", cost.where)
+            if cost.part not in ("exit", "waiting"):
                 work_s += moment - began
-            steps.append(Step(began, moment, lane, thing, piece.bar))
+            steps.append(PathStep(began, moment, lane, cost, segment.bar))
             left.clear()
         lane, moment = following, began
     return steps[::-1]
 
 
 class _Walk:
-    def __init__(self, lanes: list[Lane], serving: float | None) -> None:
+    def __init__(self, lanes: list[ThreadLane], serving: float | None) -> None:
         self._serving = serving  # when a server was ready, which ends no wait of its own
         self._by_id = {(lane.process.pid, lane.tid): lane for lane in lanes}
         self._mains = {lane.process.pid: lane for lane in lanes if not lane.thread}
         self._by_end = sorted(lanes, key=lambda lane: lane.ended)
-        self._unexplained: set[Idle] = set()
+        self._unexplained: set[IdlePeriod] = set()
 
-    def _alive(self, since: float, moment: float, barred: set[Lane]) -> Iterator[Lane]:
+    def _alive(self, since: float, moment: float, barred: set[ThreadLane]) -> Iterator[ThreadLane]:
         """Yield the lanes that lived at some time between the two, the last to end first.
 
         The walk only goes back, so a lane that began later is dropped for good. That keeps the
@@ -83,7 +78,9 @@ class _Walk:
             elif lane not in barred:
                 yield lane
 
-    def cause(self, lane: Lane, bar: Bar, moment: float, barred: set[Lane]) -> Place | None:
+    def cause(
+        self, lane: ThreadLane, bar: LaneBar, moment: float, barred: set[ThreadLane]
+    ) -> Place | None:
         """Where the path comes from, if `bar` is a wait that another lane held up."""
         if not (idle := bar.idle):
             return None
@@ -104,14 +101,20 @@ class _Walk:
         return found
 
     def _likeliest(
-        self, lane: Lane, kind: str, idle: Idle, moment: float, barred: set[Lane], serving: bool
+        self,
+        lane: ThreadLane,
+        kind: str,
+        idle: IdlePeriod,
+        moment: float,
+        barred: set[ThreadLane],
+        serving: bool,
     ) -> Place | None:
         """The lane whose work stopped as the wait ended; failing that, the last to be at work."""
         # Ranks leave a collective together, so only what they did before it tells them apart.
         before = moment - (min(AT_ONCE_S, (moment - idle.began) / 2) if kind == "peer" else 0)
         end = _arrival if kind == "peer" else _end_of_work
 
-        def stops_since(since: float) -> dict[Lane, float]:
+        def stops_since(since: float) -> dict[ThreadLane, float]:
             others = (o for o in self._alive(since, moment, barred) if _can_end(kind, lane, o))
             return {other: stop for other in others if (stop := end(other, before)) > since}
 
@@ -134,7 +137,9 @@ class _Walk:
             )
         return (found, min(stops[found], moment)) if found else None
 
-    def _known(self, lane: Lane, bar: Bar, moment: float, barred: set[Lane]) -> Place | None:
+    def _known(
+        self, lane: ThreadLane, bar: LaneBar, moment: float, barred: set[ThreadLane]
+    ) -> Place | None:
         span = bar.span
         assert span and span.other
         is_child = span.kind == "child"
@@ -151,11 +156,11 @@ class _Walk:
         return other, min(moment, other.ended)
 
     def _child(
-        self, lane: Lane, bar: Bar, moment: float, barred: set[Lane], serving: bool
+        self, lane: ThreadLane, bar: LaneBar, moment: float, barred: set[ThreadLane], serving: bool
     ) -> Place | None:
         """Return the child that held up a process whose waits are not seen, such as a shell."""
 
-        def children(since: float) -> Iterator[Lane]:
+        def children(since: float) -> Iterator[ThreadLane]:
             alive = self._alive(since, moment, barred)
             return (o for o in alive if o.process.parent is lane.process and not o.thread)
 
@@ -169,7 +174,7 @@ class _Walk:
         return (last, min(moment, last.ended)) if last else None
 
 
-def _can_end(kind: str, waiting: Lane, other: Lane) -> bool:
+def _can_end(kind: str, waiting: ThreadLane, other: ThreadLane) -> bool:
     """Return whether the `other` lane can end a wait of this kind."""
     process = other.process
     if process is waiting.process:
@@ -184,15 +189,20 @@ def _can_end(kind: str, waiting: Lane, other: Lane) -> bool:
     return is_below or (kind in ("pipe", "lock") and process.is_python)
 
 
-def _arrival(lane: Lane, moment: float) -> float:
+def _arrival(lane: ThreadLane, moment: float) -> float:
     """A rank is also late if a wait of its own, as for a download, held it up until just now."""
-    piece = lane.piece_before(moment)
-    if piece and (idle := piece.bar.idle) and piece.bar.span and piece.bar.span.kind != "peer":
+    segment = lane.segment_before(moment)
+    if (
+        segment
+        and (idle := segment.bar.idle)
+        and segment.bar.span
+        and segment.bar.span.kind != "peer"
+    ):
         return idle.ended if idle.ended <= moment + AT_ONCE_S else _end_of_work(lane, moment)
     return _end_of_work(lane, moment)
 
 
-def _end_of_work(lane: Lane, moment: float) -> float:
+def _end_of_work(lane: ThreadLane, moment: float) -> float:
     """When the last stretch of work that had begun by then came to an end."""
     index = bisect.bisect_left(lane.busy, (moment,))
     return lane.busy[index - 1][1] if index else -math.inf

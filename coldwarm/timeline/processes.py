@@ -1,19 +1,14 @@
 """The tree of a start's processes, from what the hook and the supervisor each saw of it."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.protocol import events
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
-from coldwarm.timeline.model import Process
-
-if TYPE_CHECKING:
-    from coldwarm.evidence.model import Evidence
+from coldwarm.timeline.model import ProcessNode
 
 OPTIONS_WITH_VALUE = ("-X", "-W", "--check-hash-based-pycs")
 TRACKER = "resource tracker"
@@ -49,13 +44,13 @@ def python_name(argv: Sequence[str]) -> str:
     return "python"
 
 
-def processes(evidence: Evidence, end: float) -> list[Process]:
+def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
     """The command's own is the first, and every other descends from it."""
-    found: dict[int, Process] = {}
+    found: dict[int, ProcessNode] = {}
     parents: dict[int, int | None] = {}
 
-    def meet(pid: int, parent: int | None, name: str, began: float) -> Process:
-        process = found.setdefault(pid, Process(pid, name, name, began, began))
+    def meet(pid: int, parent: int | None, name: str, began: float) -> ProcessNode:
+        process = found.setdefault(pid, ProcessNode(pid, name, name, began, began))
         parents[pid] = parents.get(pid) or parent
         return process
 
@@ -84,7 +79,7 @@ def processes(evidence: Evidence, end: float) -> list[Process]:
     built = {build.pid for build in evidence.builds} - ranks.keys()
     orphans = [p for p in found.values() if parents[p.pid] not in found and p.pid not in built]
     root = min(orphans, key=lambda process: process.began, default=None)
-    root = root or Process(-1, "the command", "", 0, 0)
+    root = root or ProcessNode(-1, "the command", "", 0, 0)
     root.began, root.ended = evidence.spawned, evidence.exited or end
     if not evidence.is_command:
         root.name = "the scenario"
@@ -103,7 +98,7 @@ def processes(evidence: Evidence, end: float) -> list[Process]:
     return tree
 
 
-def _end_by_events(found: dict[int, Process], evidence: Evidence, end: float) -> None:
+def _end_by_events(found: dict[int, ProcessNode], evidence: Evidence, end: float) -> None:
     seen = {each.pid for each in evidence.tree}
     last: dict[int, float] = defaultdict(float)
     awaited: dict[int | None, float] = {}
@@ -126,7 +121,7 @@ def _end_by_events(found: dict[int, Process], evidence: Evidence, end: float) ->
         process.ended = max(process.ended, last[pid], process.began)
 
 
-def _label(tree: list[Process], ranks: dict[int, str | None]) -> None:
+def _label(tree: list[ProcessNode], ranks: dict[int, str | None]) -> None:
     counts = Counter[str]()
     for process in tree:
         rank = ranks.get(process.pid)

@@ -1,20 +1,16 @@
 """From the evidence of a result's starts to its `top` lists and its timeline."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.results.timeline import Label, Timeline, Top
-from coldwarm.timeline import booking, graphs
-from coldwarm.timeline.booking import Booked
+from coldwarm.timeline import attribution, graphs
+from coldwarm.timeline.attribution import StartTimeline
 from coldwarm.timeline.chart import chart
 from coldwarm.timeline.faults import logging_faults
-
-if TYPE_CHECKING:
-    from coldwarm.evidence.model import Evidence
 
 
 class Detail(NamedTuple):
@@ -63,22 +59,22 @@ def analyse(
     is of the median start, or the quicker of the two. Detail is dropped until all fits
     `most_bytes` as JSON, down to the five largest things. Every name goes through `hide`.
     """
-    cold, warm = ([Booked(start) for start in middle(starts)] for starts in (colds, warms))
-    stacks = Booked(sampled) if sampled and sampled.ready is not None else None
+    cold, warm = ([StartTimeline(start) for start in middle(starts)] for starts in (colds, warms))
+    stacks = StartTimeline(sampled) if sampled and sampled.ready is not None else None
     with logging_faults("a timeline"):
         return _analyse(cold, warm, stacks, most_bytes, hide)
     return Analysis([], [], None)
 
 
 def _analyse(
-    cold: list[Booked],
-    warm: list[Booked],
-    stacks: Booked | None,
+    cold: list[StartTimeline],
+    warm: list[StartTimeline],
+    stacks: StartTimeline | None,
     most_bytes: int | None,
     hide: Callable[[str], str],
 ) -> Analysis:
-    cold_top = booking.mean([booking.top(start) for start in cold])
-    warm_top = booking.mean([booking.top(start, stacks) for start in warm])
+    cold_top = attribution.mean([attribution.top(start) for start in cold])
+    warm_top = attribution.mean([attribution.top(start, stacks) for start in warm])
     for each in (*cold_top, *warm_top):
         each.name, each.where = hide(each.name), hide(each.where)
     rows = graphs.rows(cold[0] if cold else None, warm[0] if warm else None)
@@ -97,8 +93,8 @@ def _analyse(
             for lane in drawn.lanes:
                 lane.name = hide(lane.name)
         analysis = Analysis(
-            booking.largest(cold_top, detail.cold_top),
-            booking.largest(warm_top, detail.warm_top),
+            attribution.largest(cold_top, detail.cold_top),
+            attribution.largest(warm_top, detail.warm_top),
             timeline,
         )
         if most_bytes is None or len(msgspec.json.encode(analysis)) <= most_bytes:

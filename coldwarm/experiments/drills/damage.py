@@ -9,7 +9,7 @@ from typing import NamedTuple
 from coldwarm.evidence.model import Evidence, File
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.sorting import Sorter
-from coldwarm.launch.start import Running
+from coldwarm.launch.start import Launch
 from coldwarm.registry import layer_name
 
 POLL_S = 0.001
@@ -40,7 +40,7 @@ def moments(cold: Evidence, most: int) -> list[Moment]:
     return list(dict.fromkeys(ordered))[:most]
 
 
-def kill_at(moment: Moment, sandbox: Sandbox, cold: Evidence, start: Running) -> None:
+def kill_at(moment: Moment, sandbox: Sandbox, cold: Evidence, start: Launch) -> None:
     """Returns after the kill, or once the start has ended by itself."""
     sorter = Sorter(sandbox, cold.folders)
     seen: set[str] = set()

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from coldwarm.errors import BadInput
-from coldwarm.evidence.accesses import Place, Trace, within
+from coldwarm.evidence.accesses import FileTrace, Place, within
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.outside import places
@@ -21,7 +21,7 @@ from coldwarm.experiments.starts import StartOptions, plan_start
 from coldwarm.judge.account import stored_uncounted
 from coldwarm.judge.first_run import LONG_START_S
 from coldwarm.launch.outside import prefixes
-from coldwarm.launch.plan import Trial
+from coldwarm.launch.plan import TrialPlan
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.results.model import Outside
 from coldwarm.wording import from_home, listed
@@ -49,7 +49,7 @@ class OutsideCaches:
         self._has_searched = job.eager
         self._why_not_covered: str | None = None
         self._why_not_checked: str | None = None
-        self._cold_trace: Trace | None = None
+        self._cold_trace: FileTrace | None = None
         self._options = StartOptions()
         self._cover(dict.fromkeys(session.named_places, NAMED_BY_USER))
 
@@ -123,7 +123,7 @@ class OutsideCaches:
                     if not places.users_file_in(path, cache, starts, self._surroundings()):
                         self._cover({place: f"the {cache} cache says that it lies there"})
 
-    def _made_by(self, cold: Evidence, warm: Trace) -> list[str]:
+    def _made_by(self, cold: Evidence, warm: FileTrace) -> list[str]:
         """Return the files that the cold start made outside the sandbox and later ones reuse."""
         around, (began, ended) = self._surroundings(), places.lifetime(cold)
         return [
@@ -134,12 +134,12 @@ class OutsideCaches:
             if began <= places.changed_at(path) <= ended
         ]
 
-    def _watch_removed(self, sandbox: Sandbox, cold: Evidence, warm: Trace | None) -> None:
+    def _watch_removed(self, sandbox: Sandbox, cold: Evidence, warm: FileTrace | None) -> None:
         """Run --prepare-cold, and take the files of the program's that it removes for a cache."""
         if not self._session.settings.prepare_cold:
             return
         around = self._surroundings()
-        index = TraceIndex(warm or Trace(), around)
+        index = TraceIndex(warm or FileTrace(), around)
         files = {path for path in index.files if index.used(path) or index.missed(path)}
         files.update(cold.output_stamps)
         files.update(file for path in cold.outside.values() for file in listed_files(path))
@@ -153,7 +153,7 @@ class OutsideCaches:
         self.apply_to(sandbox)
 
     def _search_cold_start(
-        self, cold: Evidence, warm: Trace, patience_s: float, again: bool
+        self, cold: Evidence, warm: FileTrace, patience_s: float, again: bool
     ) -> None:
         """Search among the files that only a cold start uses, such as a compiler's own cache.
 
@@ -173,7 +173,7 @@ class OutsideCaches:
                 self._try_suspects(sandbox, replace(trace, files=files), patience_s, is_cold=True)
 
     def _try_suspects(
-        self, sandbox: Sandbox, trace: Trace, patience_s: float, is_cold: bool
+        self, sandbox: Sandbox, trace: FileTrace, patience_s: float, is_cold: bool
     ) -> None:
         pythons = {
             path.partition("/lib/python3")[0] for path in trace.files if "/lib/python3" in path
@@ -191,7 +191,9 @@ class OutsideCaches:
             self._say(f"starting without {paths}, to see whether that is a cache (untimed)")
             if is_cold:
                 sandbox.clear()
-            options = StartOptions(trial=Trial(tuple(hidden), tuple(written)), timeout=patience_s)
+            options = StartOptions(
+                trial=TrialPlan(tuple(hidden), tuple(written)), timeout=patience_s
+            )
             evidence, trial = self._start(sandbox, "trial", options)
             error = (
                 evidence.error
@@ -205,7 +207,7 @@ class OutsideCaches:
 
     def _traced(
         self, sandbox: Sandbox, label: str, options: StartOptions
-    ) -> tuple[Evidence, Trace | None]:
+    ) -> tuple[Evidence, FileTrace | None]:
         """Make an untimed start on the real files. Its trace counts only if it ended well."""
         evidence, trace = self._start(sandbox, label, options)
         reason = self._host.why_not_traced() or (
@@ -216,7 +218,7 @@ class OutsideCaches:
 
     def _start(
         self, sandbox: Sandbox, label: str, options: StartOptions
-    ) -> tuple[Evidence, Trace | None]:
+    ) -> tuple[Evidence, FileTrace | None]:
         session = self._session
         output = None if self._host.why_not_traced() else session.workspace.new_folder() / "trace"
         env = {"COLDWARM_UNTIMED": "1", **self._options.env, **options.env}

@@ -3,7 +3,7 @@
 import collections
 import os
 
-from coldwarm.evidence.accesses import Access, Trace, within
+from coldwarm.evidence.accesses import Access, FileTrace, within
 from coldwarm.experiments.outside.kinds import COMPILED, Surroundings
 from coldwarm.launch.builds import COMPILERS
 
@@ -15,7 +15,7 @@ USES = ("look", "list", "read", "execute", "update")
 class TraceIndex:
     """A trace, arranged by path."""
 
-    def __init__(self, trace: Trace, around: Surroundings) -> None:
+    def __init__(self, trace: FileTrace, around: Surroundings) -> None:
         self.trace, self.files, self.around = trace, trace.files, around
         self.by_path: dict[str, list[Access]] = collections.defaultdict(list)
         for access in sorted(trace.accesses, key=lambda access: access.t):

@@ -14,7 +14,7 @@ from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cure
 from coldwarm.protocol.parts import Part
 from coldwarm.results.findings import Finding
-from coldwarm.timeline.booking import Booked
+from coldwarm.timeline.attribution import StartTimeline
 
 COMPILING: tuple[Part, ...] = ("compile", "toolchain", "autotune")
 CURED_BY_SETTINGS = ("cache-off", "never-stored", "bypassed", "not-loaded", "key-changed")
@@ -69,8 +69,8 @@ class TuningInputs:
 
 def cost_s(start: Evidence, parts: Sequence[str], named: str = "") -> float:
     """Return how long the start waited for these parts, until every request had an answer."""
-    steps = (step for step in Booked(start).whole_path if step.thing.part in parts)
-    return sum(s.ended - s.began for s in steps if re.search(named, s.thing.name))
+    steps = (step for step in StartTimeline(start).whole_path if step.cost.part in parts)
+    return sum(s.ended - s.began for s in steps if re.search(named, s.cost.name))
 
 
 def known_cures() -> dict[str, Cure]:
@@ -135,7 +135,9 @@ def _older(version: str | None, since: tuple[int, ...]) -> bool:
 def still_wrong(cold: Evidence, warm: Evidence) -> list[Finding]:
     """Return the findings of a start on shipped caches, each of which has a folder by then."""
     cold = replace(cold, unwritable=())
-    return findings.for_sample(Case(cold, replace(warm, lent=(), folders=cold.folders)))
+    return findings.for_sample(
+        Case(cold, replace(warm, without_default_folder=(), folders=cold.folders))
+    )
 
 
 def _findings(seen: TuningInputs) -> list[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from coldwarm.judge.judged_start import JudgedStart
-from coldwarm.judge.statistics import USUAL_NOISE, Noise, difference, logs, pooled_noise
+from coldwarm.judge.statistics import USUAL_NOISE, Deviation, difference, logs, pooled_noise
 from coldwarm.judge.summary import calls_to_pay
 from coldwarm.results.model import Result
 from coldwarm.results.tuning import Outcome
@@ -17,7 +17,7 @@ LEAST_GAIN, LEAST_GAIN_S = 0.02, 0.1
 # One start on each side settles only a gain this large, which saves repeating a cold start.
 OBVIOUS_GAIN, OBVIOUS_GAIN_S = 0.25, 2.0
 # Until this run's starts say more, they are taken to vary this much, with the weight of so many.
-PRIOR = Noise(USUAL_NOISE / 2, 4)
+PRIOR = Deviation(USUAL_NOISE / 2, 4)
 # The significance level is 1%, or 5% if the cost that the cure is meant to remove fell too.
 ALPHA, ALPHA_IF_COST_FELL = 0.01, 0.05
 STEADY_SLOWER, STEADY_FAR_SLOWER = 1.15, 2.0
@@ -69,7 +69,7 @@ def times_of(judged: JudgedStart) -> StartTimes:
     return StartTimes(done_s, start.ready_s, first_s, busy_s, steady, exits, bool(answers))
 
 
-def noise(groups: Iterable[Sequence[StartTimes]]) -> Noise:
+def noise(groups: Iterable[Sequence[StartTimes]]) -> Deviation:
     """Return the noise of a start, from all the setups that were started more than once."""
     return pooled_noise(
         (logs([each.done_s for each in group], "s") for group in groups if group), PRIOR
@@ -84,7 +84,7 @@ class _Gain:
     """How much sooner the new starts were than the old ones, on one clock."""
 
     def __init__(
-        self, old: Sequence[StartTimes], new: Sequence[StartTimes], clock: str, known: Noise
+        self, old: Sequence[StartTimes], new: Sequence[StartTimes], clock: str, known: Deviation
     ) -> None:
         before, after = ([getattr(each, clock) for each in side] for side in (old, new))
         self.before_s = statistics.median(before)
@@ -106,7 +106,7 @@ class _Gain:
 def decide(
     old: Sequence[StartTimes],
     new: Sequence[StartTimes],
-    known: Noise,
+    known: Deviation,
     *,
     cost_fell_s: float | None = None,
     last: bool = False,

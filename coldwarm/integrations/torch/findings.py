@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from coldwarm.evidence.model import Evidence, within
+from coldwarm.evidence.model import Evidence, in_windows
 from coldwarm.results.findings import Finding
 from coldwarm.wording import counted, listed
 
@@ -34,7 +34,7 @@ def recompiled(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
     shapes = [
         shape
         for shape, window in warm.shape_windows.items()
-        if any(within([window], note.t) for note in notes)
+        if any(in_windows([window], note.t) for note in notes)
     ]
     yield Finding(
         code="recompiled",

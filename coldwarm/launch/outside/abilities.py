@@ -34,7 +34,7 @@ def why_not_traced() -> str | None:
 
 
 @functools.cache
-def why_not_hidden() -> str | None:
+def why_no_trials() -> str | None:
     folder = _new_folder()
     try:
         return _with_cure(_refusal(prefixes.on_trial([], folder)))

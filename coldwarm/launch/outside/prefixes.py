@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from coldwarm.errors import ColdwarmError
-from coldwarm.evidence.accesses import Place, Trace
+from coldwarm.evidence.accesses import FileTrace, Place
 
 PACKAGE_PARENT = str(Path(__file__).parents[3])
 LAUNCHER = (
@@ -32,10 +32,10 @@ def traced(output: Path, own: Iterable[str | Path] = ()) -> list[str]:
     return _prefix("tracer", output=str(output), own=_real(own))
 
 
-def read_trace(output: Path) -> Trace:
+def read_trace(output: Path) -> FileTrace:
     try:
         # Not msgspec's parser: a file's name need not be valid Unicode.
-        return msgspec.convert(json.loads(output.read_bytes()), Trace, str_keys=True)
+        return msgspec.convert(json.loads(output.read_bytes()), FileTrace, str_keys=True)
     except (OSError, ValueError) as error:
         raise ColdwarmError(f"The trace of a start is missing or cut short: {error}.") from None
 

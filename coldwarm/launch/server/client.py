@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from coldwarm.evidence.observed import Response, Served
+from coldwarm.evidence.observed import Response, ServerEvents
 from coldwarm.launch.server.exchange import NewSocket, NoReply, Reply, exchange, listening_host
 from coldwarm.launch.server.latency import with_latency
 from coldwarm.launch.server.options import Http, Port, Repeats, Request
@@ -43,7 +43,7 @@ class Client:
         cpu_s: Callable[[], float],
         new_socket: NewSocket,
     ) -> None:
-        self.served = Served()
+        self.served = ServerEvents()
         self._new_socket = new_socket
         self._ready_when, self._http, self._repeats = ready_when, http, repeats
         self._timeout, self._tell, self._cpu_s = timeout, tell, cpu_s
@@ -74,7 +74,7 @@ class Client:
         self._over = True
         self._news.set()
 
-    def served_until(self, killed: float | None) -> Served:
+    def served_until(self, killed: float | None) -> ServerEvents:
         """A request that our own kill broke off says nothing of the server."""
         if killed is None or self.served.answered:
             return self.served

@@ -24,7 +24,7 @@ class Counters(NamedTuple):
     quota_used_s: float | None
 
 
-class Load:
+class LoadMeter:
     def __init__(self, client: int | None) -> None:
         """`client` is the process that times a server, whose suspension is the start's too."""
         self._client = client

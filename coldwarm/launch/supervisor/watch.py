@@ -7,7 +7,7 @@ from typing import Any
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 
 from .census import Census
-from .load import Load
+from .load import LoadMeter
 from .memory import Memory
 from .tree import stat_of
 
@@ -23,7 +23,7 @@ class Watch:
         self._take_events = take_events
         self.census = Census(request["compilers"], request["wrappers"])
         self.memory = Memory(self._keep_up)
-        self.load = Load(request["client"])
+        self.load = LoadMeter(request["client"])
         self.next_look = self._next_sample = 0.0
         self._began = time.monotonic()
 

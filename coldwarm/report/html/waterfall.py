@@ -7,7 +7,7 @@ from coldwarm.report import words
 from coldwarm.results.model import Result, Times
 from coldwarm.results.timeline import Chart, GraphRow, Label, Lane, Timeline
 from coldwarm.timeline.chart import MOSTLY, SAMPLED
-from coldwarm.timeline.wording import phrase, things
+from coldwarm.timeline.labels import phrase, things
 from coldwarm.wording import seconds
 
 UNKNOWN = 10

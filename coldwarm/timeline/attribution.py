@@ -1,48 +1,43 @@
 """Book a start's time along its critical path."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.events import Sampled
 from coldwarm.results.timeline import Top
 from coldwarm.timeline.lanes import lanes
-from coldwarm.timeline.model import Lane, Step, Thing
+from coldwarm.timeline.model import Cost, PathStep, ThreadLane
 from coldwarm.timeline.path import critical_path
-
-if TYPE_CHECKING:
-    from coldwarm.evidence.model import Evidence
 
 THE_REST = "smaller things"
 ELSEWHERE, MAIN_PLACE_SHARE = ", and elsewhere", 0.6  # where no one place has this share
 MOST_STRETCHED = 2  # times the sampled seconds; beyond it, the two starts did different things
 
-Amounts = dict[Thing, float]
+Amounts = dict[Cost, float]
 
 
 @dataclass(frozen=True)
-class Booked:
+class StartTimeline:
     """A start, laid out. One that never became ready has no path."""
 
     evidence: Evidence
 
     @cached_property
-    def lanes(self) -> list[Lane]:
+    def lanes(self) -> list[ThreadLane]:
         return lanes(self.evidence)
 
     @cached_property
-    def path(self) -> list[Step]:
+    def path(self) -> list[PathStep]:
         ready = self.evidence.ready
         return [] if ready is None else critical_path(self.evidence, self.lanes, ready)
 
     @cached_property
-    def whole_path(self) -> list[Step]:
+    def whole_path(self) -> list[PathStep]:
         """For a server, it goes on until every request has had its first answer."""
         served, ready = self.evidence.served, self.evidence.ready
         if ready is None or not (served and served.responses):
@@ -60,7 +55,7 @@ class Booked:
         return {key: sorted(each) for key, each in found.items()}
 
     def sampled_in(
-        self, lane: Lane, stretches: Sequence[tuple[float, float]], part: str
+        self, lane: ThreadLane, stretches: Sequence[tuple[float, float]], part: str
     ) -> Amounts:
         """What the stacks show in these stretches of a lane, which are in order."""
         amounts: Amounts = defaultdict(float)
@@ -71,44 +66,44 @@ class Booked:
             for index in range(first, len(samples)):
                 if (sample := samples[index]).began >= ended:
                     break
-                if thing := sampled_thing(sample, part):
-                    amounts[thing] += min(ended, sample.ended) - max(began, sample.began)
+                if cost := sampled_cost(sample, part):
+                    amounts[cost] += min(ended, sample.ended) - max(began, sample.began)
         return amounts
 
 
-def sampled_thing(sample: Sampled, part: str) -> Thing | None:
+def sampled_cost(sample: Sampled, part: str) -> Cost | None:
     if sample.function:
-        return Thing(part, sample.function, " > ".join(filter(None, [sample.where, sample.callee])))
+        return Cost(part, sample.function, " > ".join(filter(None, [sample.where, sample.callee])))
     if sample.callee:
-        return Thing(part, sample.callee, sample.where)
+        return Cost(part, sample.callee, sample.where)
     file = sample.where.rpartition(":")[0]
-    return Thing(part, f"top level of {file}", sample.where) if file else None
+    return Cost(part, f"top level of {file}", sample.where) if file else None
 
 
-def top(timed: Booked, sampled: Booked | None = None) -> list[Top]:
+def top(timed: StartTimeline, sampled: StartTimeline | None = None) -> list[Top]:
     """All that a start waited for, largest first. It adds up to the start's `ready_s`.
 
     Time that the hook could not name is shared out as in the stacks of the `sampled` start.
     """
-    amounts: dict[tuple[Thing, bool], float] = defaultdict(float)
+    amounts: dict[tuple[Cost, bool], float] = defaultdict(float)
     unnamed: Amounts = defaultdict(float)
     for step in timed.path:
-        if step.thing.unnamed:
-            unnamed[_placed(step.thing, step.lane)] += step.ended - step.began
+        if step.cost.unnamed:
+            unnamed[_placed(step.cost, step.lane)] += step.ended - step.began
         else:
-            amounts[_placed(step.thing, step.lane), False] += step.ended - step.began
+            amounts[_placed(step.cost, step.lane), False] += step.ended - step.began
     shares = _shares(sampled) if sampled else {}
     totals: dict[tuple[str, str], float] = defaultdict(float)
-    for thing, seconds in unnamed.items():
-        totals[thing.part, thing.name] += seconds
-    for thing, seconds in unnamed.items():
-        found, sampled_s = shares.get((thing.part, thing.name), ({}, 0.0))
-        total_s = totals[thing.part, thing.name]
+    for cost, seconds in unnamed.items():
+        totals[cost.part, cost.name] += seconds
+    for cost, seconds in unnamed.items():
+        found, sampled_s = shares.get((cost.part, cost.name), ({}, 0.0))
+        total_s = totals[cost.part, cost.name]
         scale = min(total_s / sampled_s, MOST_STRETCHED) * seconds / total_s if sampled_s else 0
         for each, share_s in found.items():
-            where = ", ".join(filter(None, [each.where, thing.where]))
+            where = ", ".join(filter(None, [each.where, cost.where]))
             amounts[each._replace(where=where), True] += share_s * scale
-        amounts[thing, False] += max(0.0, seconds - scale * sum(found.values()))
+        amounts[cost, False] += max(0.0, seconds - scale * sum(found.values()))
     return _joined(
         Top(name=t.name, part=t.part, spent_s=seconds, where=t.where, sampled=estimate or UNSET)
         for (t, estimate), seconds in amounts.items()
@@ -116,26 +111,26 @@ def top(timed: Booked, sampled: Booked | None = None) -> list[Top]:
     )
 
 
-def _placed(thing: Thing, lane: Lane) -> Thing:
+def _placed(cost: Cost, lane: ThreadLane) -> Cost:
     """Ranks do the same things, so the process is no part of a name."""
     process = lane.process
-    if process.parent is None or process.label == thing.name or thing.part == "gc":
-        return thing
-    return thing._replace(where=", ".join(filter(None, [thing.where, f"in {process.label}"])))
+    if process.parent is None or process.label == cost.name or cost.part == "gc":
+        return cost
+    return cost._replace(where=", ".join(filter(None, [cost.where, f"in {process.label}"])))
 
 
-def _shares(sampled: Booked) -> dict[tuple[str, str], tuple[Amounts, float]]:
+def _shares(sampled: StartTimeline) -> dict[tuple[str, str], tuple[Amounts, float]]:
     """For each unnamed thing on the path: what the stacks show in it, and its whole length."""
     stretches = defaultdict(list)
     for step in sampled.path:
-        if step.thing.unnamed:
-            stretches[step.thing, step.lane].append((step.began, step.ended))
+        if step.cost.unnamed:
+            stretches[step.cost, step.lane].append((step.began, step.ended))
     shares: dict[tuple[str, str], tuple[Amounts, float]] = {}
-    for (thing, lane), own in stretches.items():
-        amounts, seconds = shares.get((thing.part, thing.name), (defaultdict(float), 0.0))
-        for each, share_s in sampled.sampled_in(lane, own, thing.part).items():
+    for (cost, lane), own in stretches.items():
+        amounts, seconds = shares.get((cost.part, cost.name), (defaultdict(float), 0.0))
+        for each, share_s in sampled.sampled_in(lane, own, cost.part).items():
             amounts[each] += share_s
-        shares[thing.part, thing.name] = amounts, seconds + sum(b - a for a, b in own)
+        shares[cost.part, cost.name] = amounts, seconds + sum(b - a for a, b in own)
     return shares
 
 

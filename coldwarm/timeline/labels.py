@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coldwarm.results.timeline import Top
-from coldwarm.timeline.booking import THE_REST
+from coldwarm.timeline.attribution import THE_REST
 from coldwarm.wording import seconds
 
 PHRASES = {

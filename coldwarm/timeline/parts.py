@@ -6,7 +6,7 @@ from typing import NamedTuple
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.parts import PARTS
 from coldwarm.timeline import lanes
-from coldwarm.timeline.booking import Booked
+from coldwarm.timeline.attribution import StartTimeline
 from coldwarm.timeline.faults import logging_faults
 from coldwarm.timeline.model import flatten
 
@@ -27,7 +27,7 @@ def parts(evidence: Evidence) -> dict[str, float]:
     """Split the time along the critical path, so that work beside it is not counted."""
     if evidence.ready is not None:
         with logging_faults("the parts of a start"):
-            path = [Interval(s.began, s.ended, s.thing.part) for s in Booked(evidence).path]
+            path = [Interval(s.began, s.ended, s.cost.part) for s in StartTimeline(evidence).path]
             totals = attribute([Interval(evidence.spawned, evidence.ready, "other")], path)
             return {f"{part}_s": totals[part] for part in PARTS if totals.get(part)}
     return {}

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from coldwarm.evidence import layers, parts
+from coldwarm.evidence import layers
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol import events
 from coldwarm.results.model import Call, Process, Start
 from coldwarm.results.steady import Steady
+from coldwarm.timeline import parts
 
 
 def record(evidence: Evidence) -> Start:
