@@ -8,6 +8,7 @@ import textwrap
 
 import psutil
 
+from coldwarm.launch.plan import Command
 from coldwarm.launch.process import SupervisedProcess
 
 
@@ -15,8 +16,9 @@ def python(source, *args):
     return [sys.executable, "-S", "-u", "-c", textwrap.dedent(source), *map(str, args)]
 
 
-def begin(folder, argv, timeout=60, **options):
-    return SupervisedProcess(argv, os.environ, log=folder / "log", timeout=timeout, **options)
+def begin(folder, argv, timeout=60, ready_when=None, ready_port=None, http=None, **options):
+    command = Command(tuple(argv), ready_when, ready_port, http)
+    return SupervisedProcess(command, os.environ, log=folder / "log", timeout=timeout, **options)
 
 
 def supervise(folder, argv, **options):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldwarm.evidence.observed import HostLoad, LoadSample
+from coldwarm.evidence.observed import HostLoad, LoadSlice
 from coldwarm.judge.noise import host_busy, judge_noise
 
 
@@ -21,7 +21,7 @@ def second(ran, waited, others, idle, stolen=0.0, throttled=0.0, in_quota=None):
 
 
 def judged(seconds, until=None, **load):
-    slices = tuple(LoadSample(began=n, ended=n + 1, **each) for n, each in enumerate(seconds))
+    slices = tuple(LoadSlice(began=n, ended=n + 1, **each) for n, each in enumerate(seconds))
     return judge_noise(HostLoad(slices=slices, **load), 0, until or len(seconds))
 
 

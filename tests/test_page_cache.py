@@ -26,7 +26,7 @@ def test_evicted_files_are_read_from_disk_by_any_process_of_the_next_start(tmp_p
     os.mkfifo(tmp_path / "pipe")
     orphan = ["sh", "-c", 'cat "$0" > /dev/null &', str(weights)]
     done = evict([*tmp_path.iterdir(), tmp_path, tmp_path / "gone"])
-    assert done == (1, SIZE, [], 0, [])
+    assert done == (1, SIZE, [], 0)
     assert supervise(tmp_path, orphan).disk_read_bytes >= SIZE
     assert supervise(tmp_path, orphan).disk_read_bytes < SIZE
     assert weights.read_bytes() == content

@@ -17,7 +17,7 @@ from supervised import begin, free_port, python, supervise
 from coldwarm.errors import BadInput
 from coldwarm.judge import summary
 from coldwarm.judge.responses import describe_budget
-from coldwarm.launch.process import server_problem
+from coldwarm.launch.ending import server_problem
 from coldwarm.launch.server import client, exchange
 from coldwarm.launch.server.options import Repeats, parse_http
 from coldwarm.results.model import Result, Sample, Start
@@ -120,7 +120,7 @@ def test_a_timeout_says_what_was_missing(tmp_path, health, path, words):
 
 def test_a_wrong_ready_url_fails_long_before_the_timeout(tmp_path, monkeypatch):
     assert serve(tmp_path, health="/loading").served.healthy  # a 404 that passes is borne with
-    monkeypatch.setattr(client, "DOUBT_S", 0.5)
+    monkeypatch.setattr(client, "GIVE_UP_S", 0.5)
     report = serve(tmp_path, health="/helth")
     assert not report.timed_out and "GET /helth answered 404" in server_problem(report, 60)
 

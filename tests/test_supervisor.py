@@ -17,7 +17,8 @@ from supervised import alive, begin, python, supervise
 from coldwarm.errors import ColdwarmError
 from coldwarm.judge.noise import judge_noise
 from coldwarm.launch import gpu_memory
-from coldwarm.launch.process import Report, server_problem
+from coldwarm.launch.ending import server_problem
+from coldwarm.launch.process import Report
 from coldwarm.launch.server.output import exception_in
 from coldwarm.launch.supervisor import stream
 from coldwarm.launch.supervisor.quota import find_quota

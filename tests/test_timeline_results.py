@@ -15,6 +15,7 @@ from rich.console import Console
 from coldwarm.evidence.model import CompilerRun, Evidence
 from coldwarm.evidence.observed import Response, SeenProcess, ServerEvents
 from coldwarm.protocol import events
+from coldwarm.redact import Secrets
 from coldwarm.report import terminal_top, trace
 from coldwarm.results import files
 from coldwarm.results.model import Result, Times
@@ -178,7 +179,8 @@ def test_every_name_can_be_hidden():
     def hide(text):
         return text.replace("SECRET", "<hidden>")
 
-    stored = msgspec.json.encode(summary.analyse([start], [start], start, hide=hide))
+    hidden = Secrets({"TOKEN": "SECRET"}).tree(start)
+    stored = msgspec.json.encode(summary.analyse([hidden], [hidden], hidden))
     for data in (stored, trace.encode([("warm", start)], hide)):
         assert b"<hidden>" in data and b"SECRET" not in data
 

@@ -1,15 +1,15 @@
 """Properties of the verdict rules and of the split of a start's time."""
 
+import collections
 from dataclasses import replace
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coldwarm.evidence.model import CompilerRun, Evidence, File
 from coldwarm.judge import findings, verdict
 from coldwarm.protocol import events
-from coldwarm.timeline import parts
+from coldwarm.timeline.model import flatten
 
 KEYS = st.sets(st.sampled_from("abcdef"))
 
@@ -114,16 +114,20 @@ def test_the_worst_sample_decides():
     assert verdict.worst([None]) is None
 
 
+Interval = collections.namedtuple("Interval", "began ended part")
 SPANS = st.lists(st.tuples(st.integers(-3, 23), st.integers(0, 9), st.sampled_from("xyz")))
 
 
 @given(SPANS.filter(lambda spans: len({began for began, *_ in spans}) == len(spans)))
 def test_each_moment_goes_to_the_work_that_began_last(spans):
-    background = [parts.Interval(0, 8, "first"), parts.Interval(8, 20, "second")]
-    work = [parts.Interval(began, began + length, part) for began, length, part in spans]
+    background = [Interval(0, 8, "first"), Interval(8, 20, "second")]
+    work = [Interval(began, began + length, part) for began, length, part in spans]
     expected = {}
     for moment in range(20):
         active = sorted(each for each in work if each.began <= moment < each.ended)
         part = active[-1].part if active else "first" if moment < 8 else "second"
         expected[part] = expected.get(part, 0) + 1
-    assert parts.attribute(background, work) == pytest.approx(expected)
+    found = collections.Counter()
+    for began, ended, owner in flatten(background, work):
+        found[owner.part] += ended - began
+    assert found == expected

@@ -148,8 +148,8 @@ class Recording:
             keep.mkdir()
             say(f"Keeping sandboxes and logs in {keep}")
         if settings.lock != "none":
-            visible = settings.env.get("CUDA_VISIBLE_DEVICES")
-            gpu = machine.gpu_uuid(settings.device, visible) if settings.lock == "device" else None
+            env = {**self.host.environ, **settings.env}
+            gpu = machine.gpu_uuid(settings.device, env) if settings.lock == "device" else None
             stack.enter_context(locks.timing_lock(gpu, settings.lock_timeout, say))
         space = stack.enter_context(workspace())
         session = Session(

@@ -60,7 +60,6 @@ class FileTrace(Struct, frozen=True):
     execs: tuple[ExecCall, ...] = ()
     connects: tuple[ConnectCall, ...] = ()
     files: dict[str, FileState] = {}
-    parents: dict[int, int] = {}
     blind: str | None = None  # why some of the start's calls are missing
 
 

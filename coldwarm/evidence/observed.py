@@ -17,7 +17,7 @@ class SeenProcess(Struct, frozen=True, kw_only=True):
     cpu_s: float | None = None  # its own, when it was last read
 
 
-class LoadSample(Struct, frozen=True, kw_only=True):
+class LoadSlice(Struct, frozen=True, kw_only=True):
     """A stretch of a start. Seconds are summed over threads or CPUs; None is unknown."""
 
     began: float
@@ -34,7 +34,7 @@ class LoadSample(Struct, frozen=True, kw_only=True):
 class HostLoad(Struct, frozen=True, kw_only=True):
     """What the machine did to a start."""
 
-    slices: tuple[LoadSample, ...] = ()
+    slices: tuple[LoadSlice, ...] = ()
     suspensions: tuple[tuple[float, float], ...] = ()  # from and to; they may overlap
     slept_s: float = 0.0  # the machine's sleep, which the monotonic clock leaves out
     quota_cores: float | None = None

@@ -73,7 +73,7 @@ def command_jobs(
                     name=name,
                     command=Command(tuple(argv), ready_when, ready_port, http, output),
                     source_hash=words_hash(secrets.command([*argv, *_asked(http)])),
-                    env=_visible_devices(settings.device) | env,
+                    env=_visible_devices(settings.device, host) | env,
                 )
             )
     refuse_duplicates(jobs)
@@ -136,10 +136,10 @@ def _check_pattern(pattern: str) -> None:
         raise BadInput(f"--ready-when {pattern!r} is no regular expression: {error}.") from None
 
 
-def _visible_devices(device: str) -> dict[str, str]:
+def _visible_devices(device: str, host: Host) -> dict[str, str]:
     """A command chooses its own device, so --device can only hide the others."""
     if device == "auto":
         return {}
     if device == "cpu":
         return {"CUDA_VISIBLE_DEVICES": ""}
-    return {"CUDA_VISIBLE_DEVICES": gpu_uuid(device)}
+    return {"CUDA_VISIBLE_DEVICES": gpu_uuid(device, host.environ)}

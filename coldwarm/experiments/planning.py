@@ -178,7 +178,8 @@ def _executable(host: Host, framework: str, path: str) -> str:
     found = host.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
     if not found:
         raise BadInput(f"--python {framework}={path}: there is no such program.")
-    return os.path.abspath(found)  # not resolved: a virtual environment's python is a link
+    # Links are not resolved, since a virtual environment's python is one.
+    return os.path.normpath(os.path.join(host.cwd, found))
 
 
 def refuse_duplicates(jobs: Sequence[Job]) -> None:

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coldwarm.judge.statistics import (
-    LEAST_NOISE,
     Estimate,
     Floats,
     Ints,
     Levels,
     fit_levels,
+    standard_deviation,
     t_quantile,
 )
 
@@ -112,7 +112,7 @@ def _prune(values: Floats, cuts: Ints, fixed: Ints) -> Ints:
         means = np.add.reduceat(values, starts) / lengths
         residuals = values - np.repeat(means, lengths)
         dof = max(len(values) - len(starts), 1)
-        noise = max(math.sqrt(float(residuals @ residuals) / dof), LEAST_NOISE)
+        noise = standard_deviation(float(residuals @ residuals), dof)
         sizes = np.abs(np.diff(means))
         scores = sizes / (noise * np.sqrt(1 / lengths[1:] + 1 / lengths[:-1]))
         gross = (sizes > GROSS_SIZE) & (scores > GROSS_ERRORS)

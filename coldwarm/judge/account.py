@@ -117,7 +117,7 @@ def promoted_layers(cold: Evidence, warm: Evidence | None = None) -> set[str]:
     return {file.layer for file in cold.covered_writes() if file.role in roles}
 
 
-def spared_builds(first: Evidence, later: Evidence) -> list[str]:
+def skipped_builds(first: Evidence, later: Evidence) -> list[str]:
     """What a compiler wrote outside the sandbox, so that a later start had no need to run it."""
     again = {build.output for build in later.builds}
     # An output that was written again came from a compiler's cache, or from a brief, unseen run.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from coldwarm import registry
 from coldwarm.evidence.accesses import Place, within
-from coldwarm.evidence.model import Evidence, File
+from coldwarm.evidence.model import Evidence
 from coldwarm.judge import account, misses, server_findings, verdict
 from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
@@ -18,6 +18,7 @@ MOVE_IT = (
     "Let the program take the folder from the usual variable, from one of its own that you name "
     "with --cache-var NAME, or from an argument that you write as {cache}."
 )
+NO_CACHE = Cause("", "Give the compiler a cache folder, and name that folder with --cache-dir.")
 
 
 def for_sample(case: Case, explanation: misses.Explanation | None = None) -> list[Finding]:
@@ -72,7 +73,7 @@ def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
                 advice=MOVE_IT,
             )
     if places := case.uncovered or [Place(path, False) for path in verdict.leaks(case)]:
-        yield _left_filled(places)
+        yield _uncovered_caches(places)
     elif strange and not outside:
         which = "cold" if account.foreign_hits(cold) else "warm"
         yield Finding(
@@ -85,37 +86,26 @@ def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
 
 def _unwatched(warm: Evidence) -> Iterator[Finding]:
     for each in {each.compiler: each for each in verdict.unwatched(warm)}.values():
-        cause = registry.causes().get(each.cause)
-        yield Finding(
-            code="unwatched",
-            message=f"{each.compiler} is at work, and coldwarm cannot count what it compiles"
-            + (f": {cause.why}." if cause else "."),
-            advice=cause.advice if cause else "Give it a cache, and name that with --cache-dir.",
-            env=_settings(cause),
-        )
+        cause = registry.causes().get(each.cause, NO_CACHE)
+        message = f"{each.compiler} is at work, and coldwarm cannot count what it compiles"
+        why = f": {cause.why}." if cause.why else "."
+        yield misses.from_cause("unwatched", message + why, cause)
 
 
 def _uncounted(warm: Evidence) -> Iterator[Finding]:
     if files := account.uncounted_entries(warm):
+        names = listed((os.path.basename(file.path) for file in files), 1)
         yield Finding(
             code="rebuilt",
             message=f"No counter shows a miss, yet the warm start wrote "
-            f"{counted(len(files), 'entry', 'entries')} ({listed(map(_file_name, files), 1)}) to "
+            f"{counted(len(files), 'entry', 'entries')} ({names}) to "
             f"{caches_named(file.layer for file in files)}. A process without coldwarm's hook "
             "compiled, as under python -I or where PYTHONPATH is replaced.",
             advice="Keep PYTHONPATH in every process, and coldwarm will say why that one missed.",
         )
 
 
-def _file_name(file: File) -> str:
-    return os.path.basename(file.path)
-
-
-def _settings(cause: Cause | None) -> dict[str, str | None]:
-    return misses.variables(cause) if cause else {}
-
-
-def _left_filled(places: Sequence[Place]) -> Finding:
+def _uncovered_caches(places: Sequence[Place]) -> Finding:
     """Name the caches that no cold start found empty, with the options that would empty them."""
     options = [w for each in places if each.stays_as_folder for w in ("--cache-dir", each.path)]
     if paths := [each.path for each in places if not each.stays_as_folder]:
@@ -134,14 +124,9 @@ def _compiler_off(warm: Evidence, idle: bool) -> Iterator[Finding]:
     """`idle`: nothing was compiled, though the code is not declared eager."""
     causes = registry.causes()
     if errors := warm.covered_notes("compile-error"):
-        cause = causes.get(errors[0].cause)
-        yield Finding(
-            code="compiler-off",
-            message=f"The compiler failed on {listed(each.name for each in errors)}, which then "
-            f"ran eager: {errors[0].text[:300]}",
-            advice=cause.advice if cause else "Mend the error.",
-            env=_settings(cause),
-        )
+        cause = causes.get(errors[0].cause, Cause("", "Mend the error, so that it compiles."))
+        message = f"The compiler failed on {listed(each.name for each in errors)}, which then ran"
+        yield misses.from_cause("compiler-off", f"{message} eager: {errors[0].text[:300]}", cause)
     if left := warm.covered_notes("fell-back"):
         cause = causes.get(left[0].cause, Cause("the compiler gave up", "Read its warnings."))
         yield Finding(
@@ -179,13 +164,11 @@ def _cache_off(warm: Evidence) -> Iterator[Finding]:
     for cache in registry.caches():
         layers = {rule.layer.name for rule in cache.rules if rule.layer}
         if cache.no_default and cache.name in warm.without_default_folder and not layers & off:
-            yield Finding(
-                code="cache-off",
-                message=f"{cache.no_default.why}, and neither the environment nor the program "
-                "gives it one. coldwarm did, for these figures; as deployed, every start is cold.",
-                advice=cache.no_default.advice,
-                env=_settings(cache.no_default),
+            message = (
+                f"{cache.no_default.why}, and neither the environment nor the program gives it "
+                "one. coldwarm did, for these figures; as deployed, every start is cold."
             )
+            yield misses.from_cause("cache-off", message, cache.no_default)
 
 
 def _unwritable(cold: Evidence) -> Iterator[Finding]:

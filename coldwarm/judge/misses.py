@@ -11,7 +11,7 @@ from coldwarm.judge import account, key_diff
 from coldwarm.plugin import Cause
 from coldwarm.protocol.events import Lookup
 from coldwarm.registry import caches_named, layers_named
-from coldwarm.results.findings import Finding
+from coldwarm.results.findings import Code, Finding
 from coldwarm.wording import counted, listed
 
 SAVE_FAILED = Cause(
@@ -74,13 +74,8 @@ def switched_off(warm: Evidence) -> Iterator[Finding]:
         layer = registry.layer(name)
         known = registry.causes().get(off[name])
         cause = known or Cause("", layer.switch_on, layer.switched_on_by)
-        yield Finding(
-            code="cache-off",
-            message=f"The {layers_named([name])} cache is switched off, so each start compiles"
-            + (f": {known.why}." if known else "."),
-            advice=cause.advice,
-            env=variables(cause),
-        )
+        message = f"The {layers_named([name])} cache is switched off, so each start compiles"
+        yield from_cause("cache-off", message + (f": {known.why}." if known else "."), cause)
 
 
 def bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
@@ -91,13 +86,9 @@ def bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
         reasons = [
             each.reason.strip().split("\n")[0][:300].rstrip(". ") for each in group if each.reason
         ]
-        yield Finding(
-            code="bypassed",
-            message=f"{_functions(group)} bypassed {_caches(group)}: {cause.why}. "
-            f'The reason given: "{listed(reasons, 2, "none")}".',
-            advice=cause.advice,
-            env=variables(cause),
-        )
+        message = f"{_functions(group)} bypassed {_caches(group)}: {cause.why}."
+        given = f'The reason given: "{listed(reasons, 2, "none")}".'
+        yield from_cause("bypassed", f"{message} {given}", cause)
 
 
 def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
@@ -109,13 +100,9 @@ def _never_stored(cold: Evidence, lookups: list[Lookup]) -> Iterator[Finding]:
         groups[SAVE_FAILED if lookup.key in tried else known].append(lookup)
     for cause, group in groups.items():
         detail = f" ({group[-1].reason})" if group[-1].reason else ""
-        yield Finding(
-            code="never-stored",
-            message=f"{_were(group)} {'not kept' if cause.evicts else 'never stored'} in "
-            f"{_caches(group)}: {cause.why}{detail}.",
-            advice=cause.advice,
-            env=variables(cause),
-        )
+        fate = "not kept" if cause.evicts else "never stored"
+        message = f"{_were(group)} {fate} in {_caches(group)}: {cause.why}{detail}."
+        yield from_cause("never-stored", message, cause)
 
 
 def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
@@ -129,20 +116,18 @@ def _not_loaded(cold: Evidence, warm: Evidence, group: list[Lookup]) -> Finding:
         )
     cause = cause or UNKNOWN_NOT_LOADED
     detail = next((f" ({each.reason})" for each in group if each.reason), "")
-    return Finding(
-        code="not-loaded",
-        message=f"{_were(group)} stored in {_caches(group)} under the same key, "
-        f"but the warm start could not use it: {cause.why}{detail}.",
-        advice=cause.advice,
-        env=variables(cause),
+    message = (
+        f"{_were(group)} stored in {_caches(group)} under the same key, "
+        f"but the warm start could not use it: {cause.why}{detail}."
     )
+    return from_cause("not-loaded", message, cause)
 
 
 def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Iterator[Finding]:
     pairs = key_diff.changed_pairs(cold, warm)
     group = [new for _, new in pairs]
     reused = account.work(warm).loaded - {each.layer for each in group}
-    spared = f" It still loaded from {caches_named(sorted(reused))}." if reused else ""
+    still_loaded = f" It still loaded from {caches_named(sorted(reused))}." if reused else ""
     if why and why.changes:
         by_cause = defaultdict(list)
         for change in why.changes:
@@ -154,7 +139,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
                 code="key-changed",
                 message=f"The key of {first.name or 'a function'} in {_caches(same)} changed "
                 f"between starts, in {listed(first.components)}"
-                f"{f': {known.why}' if known else ''}.{more}{spared}",
+                f"{f': {known.why}' if known else ''}.{more}{still_loaded}",
                 advice=known.advice if known else "Make what differs the same in every process.",
                 env=variables(known) if known else {},
                 lines=first.lines,
@@ -172,7 +157,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
         advice = "Look for input that varies by process."
     yield Finding(
         code="key-changed",
-        message=f"{_functions(group)} had no entry in {_caches(group)}: {cause}.{spared}",
+        message=f"{_functions(group)} had no entry in {_caches(group)}: {cause}.{still_loaded}",
         advice=advice,
     )
 
@@ -204,6 +189,11 @@ def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Findi
         f"{' and '.join(acts)}. Layer: {layers_named(sorted(again))}.",
         advice=advice,
     )
+
+
+def from_cause(code: Code, message: str, cause: Cause) -> Finding:
+    """Return a finding that has the advice and the variables of its cause."""
+    return Finding(code=code, message=message, advice=cause.advice, env=variables(cause))
 
 
 def variables(cause: Cause) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ its quota. Time is lost only where, in one slice, the start waited, no CPU was f
 import math
 from collections.abc import Iterable
 
-from coldwarm.evidence.observed import HostLoad, LoadSample
+from coldwarm.evidence.observed import HostLoad, LoadSlice
 from coldwarm.results.findings import Finding
 from coldwarm.results.noise import Noise
 from coldwarm.timeline.model import union_s
@@ -61,12 +61,12 @@ def judge_noise(load: HostLoad, began: float, ended: float) -> Noise:
     )
 
 
-def _share(piece: LoadSample, began: float, ended: float) -> float:
+def _share(piece: LoadSlice, began: float, ended: float) -> float:
     inside = min(piece.ended, ended) - max(piece.began, began)
     return inside / (piece.ended - piece.began) if inside > 0 else 0.0
 
 
-def _delay_s(piece: LoadSample, quota_cores: float | None) -> float | None:
+def _delay_s(piece: LoadSlice, quota_cores: float | None) -> float | None:
     """How much sooner the slice's work would have been done on a machine of its own."""
     ran, waited, others, idle = piece.ran_s, piece.waited_s, piece.others_s, piece.idle_s
     if waited is None or others is None or idle is None:

@@ -1,8 +1,6 @@
 """A start's evidence as it is stored."""
 
-import os
-import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -13,6 +11,7 @@ from coldwarm.protocol import events
 from coldwarm.results.model import Call, Process, Start
 from coldwarm.results.steady import Steady
 from coldwarm.timeline import parts
+from coldwarm.timeline.processes import labels, python_name
 
 
 def record(evidence: Evidence) -> Start:
@@ -72,25 +71,10 @@ def _processes(evidence: Evidence) -> list[Process]:
     lookups = defaultdict(list)
     for lookup in evidence.lookups:
         lookups[lookup.pid].append(lookup)
-    found, seen = [], Counter[str]()
-    for process in {process.pid: process for process in evidence.processes}.values():
-        if process.pid in lookups:
-            label = _label(process)
-            seen[label] += 1
-            label += f" #{seen[label]}" if seen[label] > 1 else ""
-            counted = layers.count_lookups(evidence, lookups[process.pid])
-            found.append(Process(label=label, layers=counted))
+    users = {each.pid: each for each in evidence.processes if each.pid in lookups}
+    names = labels((python_name(each.argv), each.rank) for each in users.values())
+    found = [
+        Process(label=label, layers=layers.count_lookups(evidence, lookups[pid]))
+        for pid, label in zip(users, names, strict=True)
+    ]
     return sorted(found, key=lambda process: process.label)
-
-
-def _label(process: events.Process) -> str:
-    """The script or module alone, since arguments may hold secrets."""
-    words = process.argv[1:]
-    name = next((word for word in words if not word.startswith("-")), "python")
-    if "--multiprocessing-fork" in words:
-        name = "multiprocessing child"
-    elif "-c" in words[: words.index(name) if name in words else 0]:
-        name = "python -c"
-    else:
-        name = shlex.quote(os.path.basename(name.rstrip("/")))
-    return name if process.rank is None else f"{name} (rank {process.rank})"

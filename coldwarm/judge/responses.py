@@ -14,18 +14,14 @@ from coldwarm.wording import listed
 PROBE_MARGIN = 1.5
 PROBE_PERIODS_S = (1, 2, 5, 10)
 MOST_PROBES = 60
-ROUNDING = 1e-6  # of float32. Two cold starts' timings can agree to far less than the tolerance
+# Numbers with a fraction may differ by this much. Whole numbers, such as token ids, must be equal.
+TOLERANCE = {"rel_tol": 1e-3, "abs_tol": 1e-5}
+# Two cold starts' timings can agree within that tolerance, so they are compared to float32's.
+ROUNDING = {"rel_tol": 1e-6}
 ABSENT = object()
 EVENT_LINE = re.compile(r"(data|event|id|retry)?:|$")
 
 Path = tuple[str | int, ...]
-
-
-class Tolerance(NamedTuple):
-    """For numbers with a fraction. Whole numbers, such as token ids, must be equal."""
-
-    rtol: float = 1e-3
-    atol: float = 1e-5
 
 
 class Compared(NamedTuple):
@@ -33,16 +29,10 @@ class Compared(NamedTuple):
     needs_second_cold: bool = False  # it differs, and one cold start cannot say whether it may
 
 
-def compare_responses(
-    warm: Sequence[Response],
-    colds: Sequence[Sequence[Response]],
-    tolerance: Tolerance = Tolerance(),  # noqa: B008
-) -> Compared:
+def compare_responses(warm: Sequence[Response], colds: Sequence[Sequence[Response]]) -> Compared:
     """The worst of the requests. `colds` holds the responses of each cold start, its own first."""
     found = [
-        _compare(
-            response, [r for cold in colds for r in cold if r.name == response.name], tolerance
-        )
+        _compare(response, [r for cold in colds for r in cold if r.name == response.name])
         for response in warm
     ] or [_outcome("unchecked", "there was no response")]
     outcomes = {each.check.outcome for each in found}
@@ -50,14 +40,14 @@ def compare_responses(
     details = [each.check.detail for each in found if each.check.outcome == worst]
     detail = "; ".join([text for text in details if text][:3])
     needs_second_cold = any(each.needs_second_cold for each in found)
-    return Compared(Check(against="cold", outcome=worst, detail=detail), needs_second_cold)
+    return _outcome(worst, detail, needs_second_cold)
 
 
 def _outcome(outcome: Any, detail: str = "", needs_second_cold: bool = False) -> Compared:
     return Compared(Check(against="cold", outcome=outcome, detail=detail), needs_second_cold)
 
 
-def _compare(warm: Response, colds: list[Response], tolerance: Tolerance) -> Compared:
+def _compare(warm: Response, colds: list[Response]) -> Compared:
     if not colds:
         return _outcome("unchecked", f"no cold start answered {warm.name}")
     if warm.sha256 == colds[0].sha256:
@@ -72,14 +62,14 @@ def _compare(warm: Response, colds: list[Response], tolerance: Tolerance) -> Com
         for other in others
         for path, old, new in _leaves(first, other)
         # A list of numbers is a tensor, but a number alone may be a timing.
-        if not _equal(old, new, tolerance if _in_list(path) else Tolerance(ROUNDING, 0))
+        if not _equal(old, new, TOLERANCE if _in_list(path) else ROUNDING)
     }
     compared, left_out = 0, []
     for path, old, new in _leaves(first, _content(warm)):
         field = _field(path)
         if cause := [field[:n] for n in range(len(field) + 1) if field[:n] in varying]:
             left_out.append(cause[0])
-        elif _equal(old, new, tolerance):
+        elif _equal(old, new, TOLERANCE):
             compared += 1
         else:
             detail = f"in the response to {warm.name}, {_named(path)} {_difference(old, new)}"
@@ -147,11 +137,11 @@ def _in_list(path: Path) -> bool:
     return bool(path) and isinstance(path[-1], int)
 
 
-def _equal(old: Any, new: Any, tolerance: Tolerance) -> bool:
+def _equal(old: Any, new: Any, tolerance: dict[str, float]) -> bool:
     if {type(old), type(new)} not in ({float}, {int, float}):
         return type(old) is type(new) and bool(old == new)
     try:
-        close = math.isclose(old, new, rel_tol=tolerance.rtol, abs_tol=tolerance.atol)
+        close = math.isclose(old, new, **tolerance)
     except OverflowError:
         return False
     return close or (math.isnan(old) and math.isnan(new))

@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterator
 
 from coldwarm.evidence.model import Evidence
+from coldwarm.protocol.parts import COMPILER_PARTS
 from coldwarm.results.findings import Finding
 from coldwarm.timeline.model import union_s
 from coldwarm.wording import listed, seconds
-
-COMPILING = ("compiler_imports", "tracing", "cache_load", "toolchain", "compile", "autotune")
 
 
 def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
@@ -33,7 +32,7 @@ def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
 
 def _compiling_after_ready_s(start: Evidence) -> float:
     """Work that overlaps is counted once."""
-    stretches = [(span.began, span.t) for span in start.spans if span.part in COMPILING]
+    stretches = [(span.began, span.t) for span in start.spans if span.part in COMPILER_PARTS]
     stretches += [(build.began, build.ended) for build in start.builds]
     return union_s(stretches, start.ready or 0.0)
 

@@ -1,6 +1,7 @@
 """Intervals and tests. Values are logarithms, so that a difference is a ratio."""
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -41,6 +42,12 @@ class Estimate(NamedTuple):
         return float(stdtr(self.dof, -abs(self.difference) / self.error)) if self.dof else 1
 
 
+def median(values: Iterable[float | None]) -> float | None:
+    """Return the median of the values that are known, or None if there are none."""
+    known = [value for value in values if value is not None]
+    return float(statistics.median(known)) if known else None
+
+
 def logs(values: Sequence[float], unit: str) -> Floats:
     """An empty cache has size 0, which counts as one byte."""
     least = 1.0 if unit == "bytes" else 1e-9
@@ -65,12 +72,16 @@ class Deviation(NamedTuple):
     dof: int
 
 
+def standard_deviation(sum_of_squares: float, dof: int) -> float:
+    return max(math.sqrt(sum_of_squares / max(dof, 1)), LEAST_NOISE)
+
+
 def pooled_noise(groups: Iterable[Floats], prior: Deviation = Deviation(0.0, 0)) -> Deviation:  # noqa: B008
     """Estimate the noise of groups that differ only in their means."""
     squares, dof = prior.dof * prior.sd**2, prior.dof
     for group in groups:
         squares, dof = squares + float(group.var()) * len(group), dof + len(group) - 1
-    return Deviation(max(math.sqrt(squares / max(dof, 1)), LEAST_NOISE), dof)
+    return Deviation(standard_deviation(squares, dof), dof)
 
 
 def difference(old: Floats, new: Floats, noise: Deviation) -> Estimate:
@@ -143,7 +154,7 @@ def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
             chdtri(fit.dof, 0.9999) < squares / typical < chdtri(fit.dof, 0.001)
         ):
             return fit  # it is plainly not one of them
-        noise = math.sqrt((squares + prior_dof * typical) / (fit.dof + prior_dof))
+        noise = standard_deviation(squares + prior_dof * typical, fit.dof + prior_dof)
         return fit._replace(noise=noise, dof=fit.dof + prior_dof)
 
     return [moderated(fit) for fit in fits]
@@ -161,5 +172,5 @@ def fit_levels(positions: Ints, values: Floats, groups: Ints, sloped: bool) -> L
         spread = float(offsets @ offsets)
         slope = float(offsets @ residuals) / spread
         residuals, dof = residuals - slope * offsets, dof - 1
-    noise = max(math.sqrt(float(residuals @ residuals) / max(dof, 1)), LEAST_NOISE)
+    noise = standard_deviation(float(residuals @ residuals), dof)
     return Levels(means, centres, counts, slope, spread, residuals, dof, noise)

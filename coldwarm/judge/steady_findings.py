@@ -1,13 +1,15 @@
 """What steady state shows, in itself and warm against cold."""
 
+import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from coldwarm.judge import summary
+from coldwarm.judge.statistics import logs, two_samples
 from coldwarm.judge.steady_summary import known, worst_state
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Sample, Start
@@ -18,7 +20,7 @@ Shapes = dict[str, Steady]
 
 FALSE_ALARMS = 0.001  # the chance, for each result, that noise alone makes warm look worse
 # Smaller differences are not worth a finding, however sure they are.
-LEAST_RATIO = {"wall": 1.2, "device": 1.05, "memory": 1.1}
+LEAST_RATIO = {"wall_s": 1.2, "device_s": 1.05, "peak_host_bytes": 1.1, "peak_device_bytes": 1.1}
 LEAST_BYTES = 16 * 2**20
 THROTTLED = 0.9  # of the highest clock
 
@@ -27,10 +29,10 @@ def findings(result: Result) -> list[Finding]:
     """At most one finding of each kind, whatever the number of shapes."""
     warm = {shape.name: shape.steady for shape in result.shapes if shape.steady}
     rules = (_not_timed, _compiled_again, _timers_disagree, _throttled, _shared)
-    found = [rule(warm) for rule in rules]
-    found += [] if result.route else [_launch_bound(warm)]  # no route would change that
-    found += [_unsettled(result), *_warm_against_cold(result), _autotuned_again(result)]
-    return [_advised(finding, result) for finding in known(found)]
+    found = [finding for rule in rules for finding in rule(warm)]
+    found += [] if result.route else _launch_bound(warm)  # No route would change that.
+    found += [*_unsettled(result), *_warm_against_cold(result), *_autotuned_again(result)]
+    return [_advised(finding, result) for finding in found]
 
 
 def _advised(finding: Finding, result: Result) -> Finding:
@@ -38,14 +40,14 @@ def _advised(finding: Finding, result: Result) -> Finding:
     return replace(finding, advice=" ".join([finding.advice, *filter(None, more)]))
 
 
-def _not_timed(shapes: Shapes) -> Finding | None:
+def _not_timed(shapes: Shapes) -> Iterator[Finding]:
     problems = [f"a later call raised {steady.error}" for steady in shapes.values() if steady.error]
     raised = bool(problems)
     problems += [text for steady in shapes.values() for text in steady.refusals]
     if not problems:
-        return None
+        return
     names = [name for name, steady in shapes.items() if steady.error or steady.refusals]
-    return Finding(
+    yield Finding(
         code="not-timed",
         message=f"Part of the steady state was not measured on {_on(names, shapes)}.",
         advice="Make the workload safe to call many times, or pass --no-steady."
@@ -55,22 +57,21 @@ def _not_timed(shapes: Shapes) -> Finding | None:
     )
 
 
-def _compiled_again(shapes: Shapes) -> Finding | None:
+def _compiled_again(shapes: Shapes) -> Iterator[Finding]:
     spent = {name: steady.compiling_s for name, steady in shapes.items() if steady.compiling_s}
-    if not spent:
-        return None
-    return Finding(
-        code="compiled-again",
-        message=f"Calls after the first compiled again on {_on(spent, shapes)}. They took "
-        f"{seconds(sum(spent.values()))}, which the steady-state figures leave out.",
-        advice="Look for a value that changes between calls, such as a counter.",
-    )
+    if spent:
+        yield Finding(
+            code="compiled-again",
+            message=f"Calls after the first compiled again on {_on(spent, shapes)}. They took "
+            f"{seconds(sum(spent.values()))}, which the steady-state figures leave out.",
+            advice="Look for a value that changes between calls, such as a counter.",
+        )
 
 
-def _timers_disagree(shapes: Shapes) -> Finding | None:
+def _timers_disagree(shapes: Shapes) -> Iterator[Finding]:
     apart = [(name, s, s.check) for name, s in shapes.items() if s.check and not s.check.agrees]
     if not apart:
-        return None
+        return
     name, steady, check = apart[0]
     if check.method == "profiler" and check.device_s < (steady.device_s or 0):
         advice = "This method also counts the time in which the GPU waits. --method auto does not."
@@ -78,7 +79,7 @@ def _timers_disagree(shapes: Shapes) -> Finding | None:
         advice = "The profiler reads high, so trust the lower. Measure again on an idle GPU."
     else:
         advice = "Measure again on an idle GPU, and compare with --method graph or --method loop."
-    return Finding(
+    yield Finding(
         code="timers-disagree",
         message=f"Two timers disagree on {_on([each[0] for each in apart], shapes)}. For {name}, "
         f"{steady.method} gives {seconds(steady.device_s)} and {check.method} "
@@ -87,38 +88,37 @@ def _timers_disagree(shapes: Shapes) -> Finding | None:
     )
 
 
-def _throttled(shapes: Shapes) -> Finding | None:
+def _throttled(shapes: Shapes) -> Iterator[Finding]:
     slowed = {
         name: gpu
         for name, steady in shapes.items()
         if (gpu := steady.gpu) and gpu.throttled_by and gpu.sm_mhz and gpu.max_sm_mhz
         if gpu.sm_mhz < THROTTLED * gpu.max_sm_mhz
     }
-    if not (worst := worst_state(list(slowed.values()))):
-        return None
-    return Finding(
-        code="gpu-throttled",
-        message=f"The GPU ran at {worst.sm_mhz} of {worst.max_sm_mhz} MHz on "
-        f"{_on(slowed, shapes)}, held back by: {', '.join(worst.throttled_by or ())}.",
-        advice="Compare these times only with others that were taken under the same limit.",
-    )
+    if worst := worst_state(list(slowed.values())):
+        yield Finding(
+            code="gpu-throttled",
+            message=f"The GPU ran at {worst.sm_mhz} of {worst.max_sm_mhz} MHz on "
+            f"{_on(slowed, shapes)}, held back by: {', '.join(worst.throttled_by or ())}.",
+            advice="Compare these times only with others that were taken under the same limit.",
+        )
 
 
-def _shared(shapes: Shapes) -> Finding | None:
+def _shared(shapes: Shapes) -> Iterator[Finding]:
     worst = worst_state(known(steady.gpu for steady in shapes.values()))
     if not worst or not (others := worst.other_processes):
-        return None
-    return Finding(
+        return
+    yield Finding(
         code="gpu-shared",
         message=f"{others} other process{'es' if others > 1 else ''} had the GPU open meanwhile.",
         advice="Any work of theirs is in these times. Use an idle GPU: --device cuda:N.",
     )
 
 
-def _launch_bound(shapes: Shapes) -> Finding | None:
+def _launch_bound(shapes: Shapes) -> Iterator[Finding]:
     names = [name for name, steady in shapes.items() if steady.launch_bound]
     if not names:
-        return None
+        return
     steady = shapes[names[0]]
     busy_s = steady.device_s
     if steady.check and steady.check.method == "profiler":
@@ -130,54 +130,35 @@ def _launch_bound(shapes: Shapes) -> Finding | None:
     advice = "Faster kernels would not help. Give each call more work"
     if steady.graph_replay_s is None:
         message += f". Graph replay was not timed: {steady.no_graph_replay or 'it was not tried'}."
-        return Finding(code="launch-bound", message=message, advice=f"{advice}, or fewer launches.")
-    message += f"; replayed as a CUDA graph it takes {seconds(steady.graph_replay_s)}."
-    return Finding(code="launch-bound", message=message, advice=f"{advice}, or capture it.")
+        advice += ", or fewer launches."
+    else:
+        message += f"; replayed as a CUDA graph it takes {seconds(steady.graph_replay_s)}."
+        advice += ", or capture it."
+    yield Finding(code="launch-bound", message=message, advice=advice)
 
 
-def _unsettled(result: Result) -> Finding | None:
+def _unsettled(result: Result) -> Iterator[Finding]:
     # A busy machine makes one start drift. Only the workload makes them all drift.
     every = [shape.name for shape in result.shapes]
-    names, sides = [], _by_side(result)
-    for name in every:
-        settled = [one.settled for side in sides.values() for one in side[name]]
-        if len(settled) >= 4 and all(flag is False for flag in settled):
-            names.append(name)
-    if not names:
-        return None
-    return Finding(
-        code="unsettled",
-        message=f"The time per call was still drifting on {_on(names, every)}, in every start.",
-        advice="Raise --max-time or --warmup, or look for state that grows with each call.",
-    )
+    cold, warm = (_steady_by_shape(result, side) for side in ("cold", "warm"))
+    settled = {name: [one.settled for one in cold[name] + warm[name]] for name in every}
+    names = [name for name, flags in settled.items() if len(flags) >= 4 and set(flags) == {False}]
+    if names:
+        yield Finding(
+            code="unsettled",
+            message=f"The time per call was still drifting on {_on(names, every)}, in every start.",
+            advice="Raise --max-time or --warmup, or look for state that grows with each call.",
+        )
 
 
 def _warm_against_cold(result: Result) -> Iterator[Finding]:
-    sides = _by_side(result)
     alpha = FALSE_ALARMS / (2 * len(result.shapes) + 2)
-
-    def compare(what: str, kind: str, read: Callable[[str], Iterable[float | None]]) -> list[str]:
-        cold, warm = ([value for value in read(side) if value] for side in ("cold", "warm"))
-        if not _clearly_more(cold, warm, LEAST_RATIO[kind], alpha):
-            return []
-        before, after = statistics.median(cold), statistics.median(warm)
-        if kind != "memory":
-            return [f"{what}: {seconds(after)} against {seconds(before)}"]
-        enough = after - before >= LEAST_BYTES
-        return [f"{what}: {after / 1e6:.0f} MB against {before / 1e6:.0f} MB"] if enough else []
-
-    def times(shape: str, kind: str) -> Callable[[str], Iterable[float | None]]:
-        return lambda side: (getattr(one, f"{kind}_s") for one in sides[side][shape])
-
-    def peaks(place: str) -> Callable[[str], Iterable[float | None]]:
-        return lambda side: (getattr(one, f"peak_{place}_bytes") for one in _starts(result, side))
-
-    slower = [
-        line
-        for shape in result.shapes
-        for kind in ("device", "wall")
-        for line in compare(f"{kind} time of {shape.name}", kind, times(shape.name, kind))
-    ]
+    cold, warm = (_steady_by_shape(result, side) for side in ("cold", "warm"))
+    slower = []
+    for shape, kind in itertools.product(result.shapes, ("device", "wall")):
+        if medians := _clear_rise(cold[shape.name], warm[shape.name], f"{kind}_s", alpha):
+            before, after = map(seconds, medians)
+            slower.append(f"{kind} time of {shape.name}: {after} against {before}")
     if slower:
         yield Finding(
             code="warm-slower",
@@ -186,11 +167,12 @@ def _warm_against_cold(result: Result) -> Iterator[Finding]:
             "ran. Compare --kernels with and without it.",
             lines=slower[1:],
         )
-    larger = [
-        line
-        for place in ("device", "host")
-        for line in compare(f"peak {place} memory", "memory", peaks(place))
-    ]
+    colds, warms, larger = _starts(result, "cold"), _starts(result, "warm"), []
+    for place in ("device", "host"):
+        medians = _clear_rise(colds, warms, f"peak_{place}_bytes", alpha)
+        if medians and medians[1] - medians[0] >= LEAST_BYTES:
+            before, after = (f"{size / 1e6:.0f} MB" for size in medians)
+            larger.append(f"peak {place} memory: {after} against {before}")
     if larger:
         yield Finding(
             code="warm-larger",
@@ -203,39 +185,42 @@ def warm_may_be_slower(sample: Sample) -> bool:
     """Whether one sample gives a reason to compare in the next ones too."""
     colds, warms = (start.shapes if start else [] for start in (sample.cold, sample.warm))
     for cold, warm in zip(colds, warms, strict=False):
-        for kind in ("device", "wall"):
-            before, after = (getattr(call.steady, f"{kind}_s", None) for call in (cold, warm))
-            if before and after and after >= LEAST_RATIO[kind] * before:
+        for key in ("device_s", "wall_s"):
+            before, after = (getattr(call.steady, key, None) for call in (cold, warm))
+            if before and after and after >= LEAST_RATIO[key] * before:
                 return True
     return False
 
 
-def _clearly_more(cold: list[float], warm: list[float], least_ratio: float, alpha: float) -> bool:
-    """Student's t on the logarithms. One start on either side has no spread to go by."""
+def _clear_rise(
+    colds: Sequence[Steady | Start], warms: Sequence[Steady | Start], key: str, alpha: float
+) -> tuple[float, float] | None:
+    """Return the cold and the warm median of `key`, if Student's t shows the warm one higher."""
+    cold, warm = (
+        [value for one in side if (value := getattr(one, key))] for side in (colds, warms)
+    )
     if min(len(cold), len(warm)) < 2 or min(warm) <= max(cold):
-        return False
-    if statistics.median(warm) < least_ratio * statistics.median(cold):
-        return False
-    from coldwarm.judge.statistics import logs, two_samples  # NumPy is large, and seldom needed
-
+        return None
+    before, after = statistics.median(cold), statistics.median(warm)
     estimate = two_samples(logs(cold, "s"), logs(warm, "s"))
-    return estimate.difference > estimate.margin(alpha)
+    is_clear = after >= LEAST_RATIO[key] * before and estimate.difference > estimate.margin(alpha)
+    return (before, after) if is_clear else None
 
 
-def _autotuned_again(result: Result) -> Finding | None:
+def _autotuned_again(result: Result) -> Iterator[Finding]:
     warm, cold = (
         max((start.autotune_runs or 0 for start in _starts(result, side)), default=0)
         for side in ("warm", "cold")
     )
     has_cold = bool(_starts(result, "cold"))
     if not warm or (result.verdict == "miss" and not has_cold):  # it met no cache
-        return None
+        return
     against = f", against {cold} in the cold one" * has_cold
-    return Finding(
+    yield Finding(
         code="autotuned-again",
         message=f"The warm start benchmarked autotune candidates again: {warm}{against}. "
         "That costs time, and another candidate may win.",
-        advice="Have the choice stored.",
+        advice="Let the compiler store the winning candidate in its cache.",
     )
 
 
@@ -243,15 +228,12 @@ def _starts(result: Result, side: str) -> list[Start]:
     return known(getattr(sample, side) for sample in result.samples)
 
 
-def _by_side(result: Result) -> dict[str, dict[str, list[Steady]]]:
-    """For cold and warm, each shape's figures in each start."""
-    sides: dict[str, dict[str, list[Steady]]] = {
-        side: defaultdict(list) for side in ("cold", "warm")
-    }
-    for side, shapes in sides.items():
-        for call in (call for start in _starts(result, side) for call in start.shapes):
-            shapes[call.name] += [call.steady] if call.steady else []
-    return sides
+def _steady_by_shape(result: Result, side: str) -> dict[str, list[Steady]]:
+    """Return each shape's figures in each of the "cold" or the "warm" starts."""
+    found: dict[str, list[Steady]] = defaultdict(list)
+    for call in (call for start in _starts(result, side) for call in start.shapes):
+        found[call.name] += [call.steady] if call.steady else []
+    return found
 
 
 def _on(names: Iterable[str], every: Iterable[str]) -> str:

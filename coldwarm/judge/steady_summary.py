@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from coldwarm.judge.statistics import median
 from coldwarm.results.steady import CrossCheck, GpuState, Spread, Steady
 
 MEDIANS = (
@@ -35,9 +36,9 @@ def summarize(per_start: list[Steady]) -> Steady | None:
 
     return replace(
         alike[0],
-        wall_s=_median(steady.wall_s for steady in timed),
+        wall_s=median(steady.wall_s for steady in timed),
         wall=_pooled([(steady.wall_s, steady.wall) for steady in timed]),
-        device_s=_median(steady.device_s for steady in alike),
+        device_s=median(steady.device_s for steady in alike),
         device=_pooled([(steady.device_s, steady.device) for steady in alike]),
         check=_check(known(steady.check for steady in alike)),
         launch_bound=_majority(of_all("launch_bound")),
@@ -45,7 +46,7 @@ def summarize(per_start: list[Steady]) -> Steady | None:
         gpu=worst_state(of_all("gpu")),
         files=[path for steady in per_start for path in steady.files],
         refusals=list(dict.fromkeys(text for steady in per_start for text in steady.refusals)),
-        **{key: _median(of_all(key)) for key in MEDIANS},
+        **{key: median(of_all(key)) for key in MEDIANS},
         **{key: next(iter(of_all(key)), None) for key in ("profile", "error", "no_graph_replay")},
     )
 
@@ -87,11 +88,6 @@ def worst_state(states: list[GpuState]) -> GpuState | None:
 
 def known(values: Iterable[Any]) -> list[Any]:
     return [value for value in values if value is not None]
-
-
-def _median(values: Iterable[float | None]) -> float | None:
-    present = known(values)
-    return float(statistics.median(present)) if present else None
 
 
 def _majority(flags: list[bool]) -> bool | None:

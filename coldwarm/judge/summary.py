@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from coldwarm import registry
 from coldwarm.judge import verdict
 from coldwarm.judge.responses import probe_budget
-from coldwarm.judge.statistics import USUAL_NOISE
+from coldwarm.judge.statistics import USUAL_NOISE, median
 from coldwarm.judge.steady_summary import summarize as summarize_steady
 from coldwarm.plugin import Integration
 from coldwarm.protocol.parts import Part
@@ -41,11 +41,6 @@ PACKAGE_SAVINGS: dict[Part, str] = {
 SEE_ROUTES = "see `coldwarm routes`"
 ROUTES_OF_COMMAND = "try `coldwarm routes -- COMMAND`, with --check-stdout or a server's options"
 WORTH_SAYING_S = 0.05
-
-
-def median(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.median(known) if known else None
 
 
 def median_bytes(values: Iterable[int | None]) -> int | None:
@@ -142,20 +137,18 @@ def _shapes(samples: Sequence[Sample]) -> list[Shape]:
         for side, start in enumerate((sample.cold, sample.warm)):
             for call in start.shapes if start else ():
                 calls[call.name][side].append(call)
-    shapes = []
-    for name, (colds, warms) in calls.items():
-        shapes.append(
-            Shape(
-                name=name,
-                recompiled=any(call.recompiled for call in warms) if warms else None,
-                verdict=verdict.worst(call.verdict for call in warms),
-                cold=FirstCall(first_call_s=median(call.first_call_s for call in colds)),
-                warm=FirstCall(first_call_s=median(call.first_call_s for call in warms)),
-                steady=summarize_steady([call.steady for call in warms if call.steady]),
-                cold_steady=summarize_steady([call.steady for call in colds if call.steady]),
-            )
+    return [
+        Shape(
+            name=name,
+            recompiled=any(call.recompiled for call in warms) if warms else None,
+            verdict=verdict.worst(call.verdict for call in warms),
+            cold=FirstCall(first_call_s=median(call.first_call_s for call in colds)),
+            warm=FirstCall(first_call_s=median(call.first_call_s for call in warms)),
+            steady=summarize_steady([call.steady for call in warms if call.steady]),
+            cold_steady=summarize_steady([call.steady for call in colds if call.steady]),
         )
-    return shapes
+        for name, (colds, warms) in calls.items()
+    ]
 
 
 def calls_to_pay(extra_s: float, our_call_s: float, their_call_s: float) -> int | None:
@@ -209,11 +202,9 @@ def largest_saving(result: Result) -> Saving | None:
         }
     part = max(cures, key=lambda name: warm.parts.get(f"{name}_s", 0.0))
     saves_s = warm.parts.get(f"{part}_s", 0.0)
-    return (
-        Saving(part=part, saves_s=saves_s, advice=cures[part])
-        if saves_s >= WORTH_SAYING_S
-        else None
-    )
+    if saves_s < WORTH_SAYING_S:
+        return None
+    return Saving(part=part, saves_s=saves_s, advice=cures[part])
 
 
 def integrations_of(result: Result) -> list[Integration]:

@@ -33,7 +33,7 @@ class Case:
 
 
 def judge(case: Case) -> Verdict:
-    if _is_doubtful(case):
+    if _lacks_proof(case):
         return "unproven"
     verdict = _balance(case)
     if unwatched(case.warm):
@@ -43,7 +43,7 @@ def judge(case: Case) -> Verdict:
     return verdict
 
 
-def _is_doubtful(case: Case) -> bool:
+def _lacks_proof(case: Case) -> bool:
     """Whether evidence is missing, or a cache lies where the sandbox does not reach."""
     cold, warm = case.cold, case.warm
     if account.blind_spots(warm) or case.uncovered:
@@ -101,8 +101,8 @@ def leaks(case: Case) -> list[str]:
     """What a compiler built outside the sandbox in one start, and not again in the next."""
     if case.cold is None:
         return []
-    spared = account.spared_builds(case.first, case.cold) if case.first else []
-    return spared or account.spared_builds(case.cold, case.warm)
+    spared = account.skipped_builds(case.first, case.cold) if case.first else []
+    return spared or account.skipped_builds(case.cold, case.warm)
 
 
 def unwatched(warm: Evidence) -> list[Unwatched]:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from coldwarm import registry
+
 COMPILERS = re.compile(
     r"([\w.]+-)*(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|icx|icpx|nvcc|hipcc|rustc|ptxas)"
     r"(-[0-9.]+|-blackwell)?"
@@ -13,6 +15,11 @@ COMPILERS = re.compile(
 SOURCE = re.compile(r".+\.(c|cc|cpp|cxx|c\+\+|C|cu|hip|ptx|ll|f|f90|F90|rs|h|hpp|i|ii|s|S)")
 ONLY_ASKS = {"-E", "-M", "-MM", "-fsyntax-only", "--version", "-###", "--dryrun", "--preprocess"}
 TAKES_A_VALUE = {"-o", "-include", "-imacros", "-MF", "-MT", "-MQ", "--output-file"}
+
+
+def pool_marks() -> list[str]:
+    """Return the texts that mark the command line of a compiler's pool of workers."""
+    return [mark for each in registry.integrations() for mark in each.pools]
 
 
 class Compilation(NamedTuple):

@@ -15,7 +15,7 @@ import msgspec
 from coldwarm import registry
 from coldwarm.evidence.model import CompilerRun, Evidence, File
 from coldwarm.evidence.observed import Ending
-from coldwarm.launch.builds import compilation
+from coldwarm.launch.builds import compilation, pool_marks
 from coldwarm.launch.process import SeenCompiler
 from coldwarm.launch.real_folders import unwritable
 from coldwarm.launch.sandbox import Sandbox, Snapshot
@@ -25,20 +25,24 @@ from coldwarm.protocol import events
 AnyEvent = TypeVar("AnyEvent", bound=events.Event)
 
 
-def read_events(path: Path) -> Iterator[events.Event]:
+def decode_event(line: bytes) -> events.Event:
+    """Decode one line of an event file. A damaged line becomes a `Blind` event."""
+    try:
+        fields = msgspec.json.decode(line, type=dict[str, Any])
+        return msgspec.convert(fields, events.BY_NAME[fields["event"]])
+    except (msgspec.DecodeError, KeyError) as error:
+        return events.Blind(what="an event", error=str(error))
+
+
+def read_events(path: Path) -> list[events.Event]:
+    """Read an event file. A last line that a kill cut short is left out."""
     with path.open("rb") as file:
-        for line in file:
-            try:
-                fields = msgspec.json.decode(line, type=dict[str, Any])
-                yield msgspec.convert(fields, events.BY_NAME[fields["event"]])
-            except (msgspec.DecodeError, KeyError) as error:
-                if line.endswith(b"\n"):  # else a kill cut it short
-                    yield events.Blind(what="an event", error=str(error))
+        return [decode_event(line) for line in file if line.endswith(b"\n")]
 
 
 def gather(
     known: Evidence,
-    happened: Sequence[events.Event],
+    recorded: Sequence[events.Event],
     compilers: Iterable[SeenCompiler],
     sandbox: Sandbox,
     before: Snapshot,
@@ -46,7 +50,7 @@ def gather(
     """Add what the events and files show to what is `known` from outside the start."""
 
     def all_of(kind: type[AnyEvent]) -> tuple[AnyEvent, ...]:
-        return tuple(event for event in happened if isinstance(event, kind))
+        return tuple(event for event in recorded if isinstance(event, kind))
 
     folders = defaultdict(set, {name: set(paths) for name, paths in known.folders.items()})
     outside = dict(known.outside)
@@ -88,13 +92,13 @@ def gather(
         unwatched=all_of(events.Unwatched),
         stacks=all_of(events.Stacks),
         lookups=lookups,
-        ending=_at_stake(known.ending, sandbox, sorter),
+        ending=_without_harmless(known.ending, sandbox, sorter),
         notes=all_of(events.Note),
         stored_keys=frozenset(each.key for each in all_of(events.Stored)),
         folders={name: frozenset(paths) for name, paths in folders.items()},
         outside=outside,
         without_default_folder=tuple(name for name in known.without_default_folder if name in used),
-        unwritable=tuple(unwritable(sandbox, written, happened)) if known.is_command else (),
+        unwritable=tuple(unwritable(sandbox, written, recorded)) if known.is_command else (),
         builds=builds,
         output_stamps=dict(_stamps(outputs)),
         written=tuple(written),
@@ -103,7 +107,7 @@ def gather(
     )
 
 
-def _at_stake(ending: Ending, sandbox: Sandbox, sorter: Sorter) -> Ending:
+def _without_harmless(ending: Ending, sandbox: Sandbox, sorter: Sorter) -> Ending:
     """An open log loses no cache, and a wrapper's daemon is meant to stay."""
     files = map(sorter.file, filter(None, map(sandbox.relative, ending.writing)))
     return msgspec.structs.replace(
@@ -138,7 +142,7 @@ def _undeclared(lookups: Iterable[events.Lookup]) -> Iterator[events.Blind]:
 def _helpers(
     processes: Iterable[events.Process], children: Iterable[events.Child]
 ) -> frozenset[int]:
-    pools = [mark for each in registry.integrations() for mark in each.pools]
+    pools = pool_marks()
     helpers = {child.child for child in children if child.helper}
     for process in processes:
         if process.ppid in helpers or any(mark in w for w in process.argv for mark in pools):

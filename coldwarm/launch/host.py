@@ -8,7 +8,7 @@ from pathlib import Path
 from coldwarm.evidence.accesses import Place
 from coldwarm.launch import ending, machine
 from coldwarm.launch.outside import abilities
-from coldwarm.launch.plan import StartPlan
+from coldwarm.launch.plan import Command, StartPlan
 from coldwarm.launch.process import SupervisedProcess
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Launch
@@ -45,7 +45,7 @@ class Host:
 
         The output is kept in the files `log`.stdout and `log`.stderr.
         """
-        with SupervisedProcess(argv, env, log=log, timeout=timeout) as process:
+        with SupervisedProcess(Command(tuple(argv)), env, log=log, timeout=timeout) as process:
             ending.raise_if_failed(process.wait(), timeout)
         return os.fsdecode(Path(f"{log}.stdout").read_bytes())
 

@@ -38,6 +38,12 @@ def install(folder: Path) -> None:
             _compile(source)
 
 
+def stdlib_program(module: str) -> list[str]:
+    """Return the command that runs `main` of one of our modules, with no site-packages."""
+    code = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
+    return [sys.executable, "-I", "-S", "-B", "-c", code, str(PACKAGE.parent)]
+
+
 def write_prelude(folder: Path, calls: str) -> None:
     """Fill `folder`, so that a Python with it on PYTHONPATH makes these calls of the prelude."""
     _write_sitecustomize(folder, f"{_hook_source('prelude')}\n\n{calls}\n")

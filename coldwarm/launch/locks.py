@@ -38,8 +38,7 @@ def lock_folder() -> Path:
     return folder
 
 
-@contextlib.contextmanager
-def timing_lock(gpu: str | None, timeout: float | None, say: Say) -> Iterator[None]:
+def timing_lock(gpu: str | None, timeout: float | None, say: Say) -> contextlib.ExitStack:
     """The whole machine, or only the GPU with that UUID."""
 
     def attempt(held: contextlib.ExitStack) -> None:
@@ -51,30 +50,27 @@ def timing_lock(gpu: str | None, timeout: float | None, say: Say) -> Iterator[No
                 held.enter_context(hold(path))
 
     try:
-        held = _wait(attempt, timeout, say)
+        return _wait(attempt, timeout, say)
     except OSError as error:
         raise ColdwarmError(
             f"Cannot use the lock {error.filename}: {error.strerror}. Let all users write to its "
             "folder, name another in COLDWARM_LOCK_DIR, or use --lock none."
         ) from None
-    with held:
-        yield
 
 
-@contextlib.contextmanager
-def keep_lock(folder: Path, timeout: float | None, say: Say) -> Iterator[None]:
+def keep_lock(folder: Path, timeout: float | None, say: Say) -> contextlib.ExitStack:
+    """Take the lock of a --keep folder. It is held until the returned context ends."""
+
     def attempt(held: contextlib.ExitStack) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         held.enter_context(hold(folder / ".coldwarm.lock"))
 
     try:
-        held = _wait(attempt, timeout, say)
+        return _wait(attempt, timeout, say)
     except OSError as error:
         raise BadInput(
             f"Cannot keep sandboxes in {folder}: {error.strerror}. Give --keep another folder."
         ) from None
-    with held:
-        yield
 
 
 def holder(lock: Path) -> str:

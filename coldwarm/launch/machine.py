@@ -1,11 +1,12 @@
 """What this machine is. GPUs are read through NVML, and nothing is ever set."""
 
+import contextlib
 import functools
 import os
 import platform
 import re
-import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
@@ -31,10 +32,8 @@ def nvidia() -> tuple[list[Gpu], str | None]:
         for handle in handles:
             gpu = Gpu(name=pynvml.nvmlDeviceGetName(handle), uuid=pynvml.nvmlDeviceGetUUID(handle))
             gpus.append(gpu)
-            try:
+            with contextlib.suppress(pynvml.NVMLError):  # Unified memory and MIG have no figure.
                 gpu.memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).total
-            except pynvml.NVMLError:
-                continue  # unified memory, or a MIG slice
         return gpus, pynvml.nvmlSystemGetDriverVersion()
     except pynvml.NVMLError:
         return [], None
@@ -42,11 +41,10 @@ def nvidia() -> tuple[list[Gpu], str | None]:
         pynvml.nvmlShutdown()
 
 
-def gpu_uuid(device: str, visible: str | None = None) -> str:
+def gpu_uuid(device: str, env: Mapping[str, str]) -> str:
     """The UUID of "cuda:N", as a process with that CUDA_VISIBLE_DEVICES would count."""
     uuids = [gpu.uuid or "" for gpu in nvidia()[0]]
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES") if visible is None else visible
-    if visible is not None:
+    if (visible := env.get("CUDA_VISIBLE_DEVICES")) is not None:
         named = []
         for word in filter(None, map(str.strip, visible.split(","))):
             if word.isdigit():
@@ -96,8 +94,6 @@ def git_commit(folder: Path) -> str | None:
 
 
 def _output(argv: list[str]) -> str | None:
-    if not shutil.which(argv[0]):
-        return None
     try:
         done = subprocess.run(
             argv,

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -16,25 +15,21 @@ import msgspec
 import psutil
 from msgspec import Struct
 
+from coldwarm import registry
 from coldwarm.errors import ColdwarmError
 from coldwarm.evidence.observed import Ending, HostLoad, SeenProcess, ServerEvents
-from coldwarm.launch.builds import COMPILERS
+from coldwarm.launch.builds import COMPILERS, pool_marks
 from coldwarm.launch.gpu_memory import GpuMemory
-from coldwarm.launch.server.options import Http, Repeats
-from coldwarm.launch.server.output import exception_in, last_lines
+from coldwarm.launch.library import stdlib_program
+from coldwarm.launch.plan import Command
+from coldwarm.launch.server.options import Repeats
+from coldwarm.launch.server.output import exception_in
 
 if TYPE_CHECKING:
     from coldwarm.launch.server.client import Client
 
-PACKAGE_PARENT = str(Path(__file__).parents[2])
-SUPERVISOR = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from coldwarm.launch.supervisor.main import main; main()"
-)
 SERVER_GRACE_S = 20.0
 PROGRESS_EVERY_S = 1.0
-# How a server may end when it is asked to; 1 is a wrapper's word for KeyboardInterrupt.
-STOPPED = {0, 1, -signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGTERM}
 
 
 class SeenCompiler(Struct):
@@ -75,77 +70,65 @@ class Report(Struct):
 class SupervisedProcess:
     """A running start. Leaving the `with` block ends whatever is left of it.
 
-    It is a server if it has `ready_when`, `ready_port` or `http`. Its logs, `log` with the suffixes
-    .stdout and .stderr, grow as it runs. The words of `prefix` go in front of the supervisor's
-    command line, and must pass its open files through. They may give it its `own_network`.
+    Its logs, which are `log` with the suffixes .stdout and .stderr, grow as it runs. The words of
+    `prefix` go in front of the supervisor's command line, and must pass its open files through.
+    `own_network` says that they give the start a network namespace of its own.
     """
 
     def __init__(
         self,
-        argv: Sequence[str],
+        command: Command,
         env: Mapping[str, str],
         *,
         log: Path,
         timeout: float,
-        wrappers: Sequence[str] = (),
-        pools: Sequence[str] = (),
-        ready_when: str | None = None,
-        ready_port: int | None = None,
-        http: Http | None = None,
         repeats: Repeats | None = None,
-        digest: bool = False,
         gpu_memory: bool = False,
         prefix: Sequence[str] = (),
         own_network: bool = False,
     ) -> None:
-        self._over, self._telling = threading.Event(), threading.Lock()
+        self._over, self._write_lock = threading.Event(), threading.Lock()
         self._answer: dict[str, Any] | None = None
         self._threads: list[threading.Thread] = []
         self._client: Client | None = None
         self._gpu = GpuMemory() if gpu_memory else None
-        self._lender, lending = socket.socketpair()
-        if ready_when or ready_port or http:
+        self._socket_channel, far_end = socket.socketpair()
+        if command.serves:
             from coldwarm.launch.server import client  # slow, and only servers need it
 
+            new_socket = self._socket_in_its_network if own_network else socket.socket
             self._client = client.Client(
-                ready_when=ready_when,
-                ready_port=ready_port,
-                http=http or Http(),
-                repeats=repeats,
-                timeout=timeout,
-                tell=self._tell,
-                cpu_s=self._cpu_s,
-                new_socket=self._borrow_socket if own_network else socket.socket,
+                command, repeats, timeout, self._tell, self._cpu_s, new_socket
             )
         request = {
-            "argv": list(argv),
+            "argv": command.argv,
             "env": dict(env),
-            "wrappers": list(wrappers),  # programs that may run under a compiler's name
-            "pools": list(pools),  # marks in the command lines of a compiler's idle workers
+            "wrappers": registry.wrappers(),  # programs that may run under a compiler's name
+            "pools": pool_marks(),  # marks in the command lines of a compiler's idle workers
             "log": str(log),
             "timeout": timeout,
             "grace": min(SERVER_GRACE_S, timeout),
-            "ready_when": ready_when,
+            "ready_when": command.ready_when,
             "client": os.getpid() if self._client else None,
-            "lending": lending.fileno(),
-            "digest": digest,
+            "socket_channel": far_end.fileno(),
+            "digest": command.output.stdout,
             "compilers": COMPILERS.pattern,
         }
         self._refused = self._client.refusal() if self._client and not own_network else None
-        self._command = [*prefix, sys.executable, "-I", "-S", "-B", "-c", SUPERVISOR]
+        self._command = [*prefix, *stdlib_program("coldwarm.launch.supervisor.main")]
         try:
             # In a session of its own, so that Ctrl-C reaches the parent alone.
             self._supervisor = subprocess.Popen(
-                [*self._command, PACKAGE_PARENT],
+                self._command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
-                pass_fds=[lending.fileno()],
+                pass_fds=[far_end.fileno()],
             )
         except OSError as error:
             raise ColdwarmError(f"Cannot run {self._command[0]}: {error.strerror}.") from None
         finally:
-            lending.close()
+            far_end.close()
         assert self._supervisor.stdin and self._supervisor.stdout
         self._requests, self._reports = self._supervisor.stdin, self._supervisor.stdout
         self._in_thread(self._listen)
@@ -165,11 +148,11 @@ class SupervisedProcess:
         self.kill()
         self._supervisor.wait()
         self._over.wait()
-        self._lender.close()
+        self._socket_channel.close()
 
     def kill(self) -> None:
         """Have every process of the start killed with SIGKILL."""
-        with self._telling, contextlib.suppress(BrokenPipeError):
+        with self._write_lock, contextlib.suppress(BrokenPipeError):
             self._requests.close()
 
     def reported(self) -> bool:
@@ -210,7 +193,7 @@ class SupervisedProcess:
         thread.start()
 
     def _tell(self, line: str) -> None:
-        with self._telling, contextlib.suppress(BrokenPipeError):
+        with self._write_lock, contextlib.suppress(BrokenPipeError):
             if not self._requests.closed:
                 self._requests.write(line.encode() + b"\n")
                 self._requests.flush()
@@ -234,10 +217,10 @@ class SupervisedProcess:
         elif self._client:
             self._client.saw_ready_line(message["ready_line"])
 
-    def _borrow_socket(self, family: int) -> socket.socket:
+    def _socket_in_its_network(self, family: int) -> socket.socket:
         """A socket stays in the network of the process that made it."""
-        self._lender.send(bytes([family]))
-        if not (numbers := socket.recv_fds(self._lender, 1, 1)[1]):
+        self._socket_channel.send(bytes([family]))
+        if not (numbers := socket.recv_fds(self._socket_channel, 1, 1)[1]):
             raise ConnectionRefusedError
         return socket.socket(fileno=numbers[0])
 
@@ -248,35 +231,3 @@ class SupervisedProcess:
                 with contextlib.suppress(psutil.Error):
                     used += sum(process.cpu_times()[:4])  # with its ended children's
         return used
-
-
-def how_it_ended(code: int | None) -> str:
-    if code is None:
-        return "could not be ended"
-    if code >= 0:
-        return f"exited with status {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-    return f"was killed by {name}" + (" (out of memory?)" if name == "SIGKILL" else "")
-
-
-def server_problem(report: Report, timeout: float) -> str | None:
-    """Why a server's start failed, with its last output below. Secrets are not hidden."""
-    served = report.served
-    if served is None:
-        return report.refused
-    waiting = f" while coldwarm waited for {served.awaited}" if served.awaited else ""
-    ended, tails = how_it_ended(report.code), report.tails
-    if report.timed_out:
-        late = "was not ready" if served.ready is None else "did not answer"
-        problem = f"it {late} within {timeout:g} s{waiting}; raise --timeout if it is only slow"
-    elif served.error and report.stopped:
-        problem, tails = served.error, report.tails_before_stop
-    elif served.answered is None:
-        problem = f"it {ended}{' before it was ready,' if served.ready is None else ''}{waiting}"
-    elif report.code == 0 or (report.stopped and (report.forced or report.code in STOPPED)):
-        return None
-    else:
-        problem = f"it {ended} {'while it was stopping' if report.stopped else 'once it was ready'}"
-    if lines := last_lines(tails):
-        return "\n  ".join([f"{problem}. Its last output:", *lines])
-    return f"{problem}. It printed nothing."

@@ -14,26 +14,26 @@ from coldwarm.protocol import events
 
 
 def unwritable(
-    sandbox: Sandbox, written: Sequence[File], happened: Sequence[events.Event]
+    sandbox: Sandbox, written: Sequence[File], recorded: Sequence[events.Event]
 ) -> Iterator[Unwritable]:
     """Yield each cache whose `written` entries the program could not store without coldwarm."""
-    given = (e for e in reversed(happened) if isinstance(e, events.FolderGiven))
-    theirs = {e.variable: e.path for e in given if e.variable and e.path} | dict(os.environ)
-    reported = [e for e in happened if isinstance(e, events.Fallbacks)]
+    given = (e for e in reversed(recorded) if isinstance(e, events.FolderGiven))
+    users_env = {e.variable: e.path for e in given if e.variable and e.path} | dict(os.environ)
+    reported = [e for e in recorded if isinstance(e, events.Fallbacks)]
     for cache in sandbox.caches.values():
         # The temp folder needs no check, since programs fall back to the system's.
         if cache.name == "tmp" or not cache.move:
             continue
         if own := [each for each in reported if each.cache == cache.name]:
             setting = next(iter(cache.move))
-            first = [path] if (path := environment.value_of(setting, theirs)) else []
+            first = [path] if (path := environment.value_of(setting, users_env)) else []
             moved = (each for each in own if each.path == str(sandbox.root / cache.name))
             choices: Iterable[tuple[Setting, list[str]]] = (
                 (setting, [*first, *each.folders]) for each in moved
             )
         else:
             paths = [f.path for f in written if f.folder == cache.name and f.role != "inert"]
-            choices = _real_folders(cache, paths, theirs, happened) if paths else ()
+            choices = _real_folders(cache, paths, users_env, recorded) if paths else ()
         for setting, folders in choices:
             if not any(map(_can_write, folders)):
                 names = (setting,) if isinstance(setting, str) else (setting.variable, setting.name)
@@ -42,27 +42,27 @@ def unwritable(
 
 
 def _real_folders(
-    cache: Cache, paths: Iterable[str], theirs: dict[str, str], happened: Sequence[events.Event]
+    cache: Cache, paths: Iterable[str], users_env: dict[str, str], recorded: Sequence[events.Event]
 ) -> Iterator[tuple[Setting, list[str]]]:
     """Yield the folder of each file without coldwarm, with the setting that decides it."""
     moves = {**cache.move, **cache.move_if_set}.items()
     given = [
         (template.format(cache.name), setting, real)
         for setting, template in moves
-        if template and (real := environment.value_of(setting, theirs))
+        if template and (real := environment.value_of(setting, users_env))
     ]
     given.sort(key=lambda each: -len(each[0]))
-    given.append((cache.name, next(iter(cache.move)), _default_folder(cache, happened)))
+    given.append((cache.name, next(iter(cache.move)), _default_folder(cache, recorded)))
     for path in {os.path.dirname(path): path for path in sorted(paths)}.values():
         moved, setting, real = next(each for each in given if path.startswith(each[0]))
         if real and "://" not in real:
             yield setting, [os.path.dirname(os.path.expanduser(real) + path.removeprefix(moved))]
 
 
-def _default_folder(cache: Cache, happened: Sequence[events.Event]) -> str:
+def _default_folder(cache: Cache, recorded: Sequence[events.Event]) -> str:
     """Expand it as the process that used the cache would, or else as the last Python would."""
-    users = {e.pid for e in happened if isinstance(e, events.Folder) and e.cache == cache.name}
-    pythons = [e for e in happened if isinstance(e, events.Process)]
+    users = {e.pid for e in recorded if isinstance(e, events.Folder) and e.cache == cache.name}
+    pythons = [e for e in recorded if isinstance(e, events.Process)]
     home, cache_home = os.environ.get("HOME"), os.environ.get("XDG_CACHE_HOME")
     for python in [each for each in pythons if each.pid in users][:1] or pythons[-1:]:
         home, cache_home = python.home, python.cache_home

@@ -89,7 +89,7 @@ class Sandbox:
     def snapshot(self) -> Snapshot:
         return dict(self._files())
 
-    def arm(self) -> Snapshot:
+    def reset_access_times(self) -> Snapshot:
         """Set each file's access time back, since Linux records a read only after a write."""
         files = self.snapshot()
         for path, state in files.items():

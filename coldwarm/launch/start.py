@@ -8,9 +8,6 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
-
-from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.launch import ending, environment, library, machine, read_only
 from coldwarm.launch.activity import NOTHING_NAMED, ActivityReader
@@ -43,7 +40,7 @@ class Launch:
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
         self._activity = ActivityReader(self._file("events"))
-        self._before = sandbox.arm() if harness.slot is None else {}
+        self._before = sandbox.reset_access_times() if harness.slot is None else {}
         bound = harness.bound_by_permissions
         self._process = read_only.bound_by_permissions(self._spawn) if bound else self._spawn()
 
@@ -64,22 +61,15 @@ class Launch:
         return Command((program.python, str(script), str(self._file("request"))))
 
     def _spawn(self) -> SupervisedProcess:
-        command = self._command
-        through = self._harness.through
+        command, through = self._command, self._harness.through
         filled = (environment.fill(word, self._sandbox) for word in command.argv)
         return SupervisedProcess(
-            [*through, *(command.argv if through else filled)],
+            dataclasses.replace(command, argv=(*through, *(command.argv if through else filled))),
             self._env,
             log=self._sandbox.control / self._plan.label,
             timeout=self._plan.timeout,
-            digest=command.output.stdout,
-            wrappers=registry.wrappers(),
-            pools=[mark for each in registry.integrations() for mark in each.pools],
             prefix=self._prefix(),
             own_network=self._harness.trial is not None,
-            ready_when=command.ready_when,
-            ready_port=command.ready_port,
-            http=command.http,
             repeats=self._plan.repeats,
             gpu_memory=isinstance(self._plan.program, Command) and bool(machine.nvidia()[0]),
         )
@@ -127,21 +117,20 @@ class Launch:
             output_stamps=dict.fromkeys(plan.watch, 0),
             read=() if self._workspace.records_reads else None,
         )
-        happened = list(read_events(self._file("events")))
-        calls = (event.ended for event in happened if isinstance(event, events.FirstCall))
-        happened += list(self._logged_lookups(next(calls, report.spawned)))
-        evidence = gather(known, happened, report.compilers, sandbox, self._before)
+        recorded = read_events(self._file("events"))
+        calls = (event.ended for event in recorded if isinstance(event, events.FirstCall))
+        recorded += self._logged_lookups(next(calls, report.spawned))
+        evidence = gather(known, recorded, report.compilers, sandbox, self._before)
         for kind in ("events", *self._logs):
             with contextlib.suppress(FileNotFoundError):
                 self._file(kind).rename(sandbox.control / f"{plan.label}.{kind}")
-        mishap = self._disk_is_full(report)
-        hide = plan.secrets.cut_text  # before the last words are cut from them
-        report = msgspec.structs.replace(
-            report,
-            tails={name: hide(tail) for name, tail in report.tails.items()},
-            tails_before_stop={name: hide(tail) for name, tail in report.tails_before_stop.items()},
+        machine_fault = self._disk_is_full(report)
+        # Secrets are hidden before an error message quotes single lines of the output.
+        for tails in (report.tails, report.tails_before_stop):
+            tails.update({name: plan.secrets.cut_text(tail) for name, tail in tails.items()})
+        evidence = ending.conclude(
+            evidence, report, self._command.serves, plan.timeout, machine_fault
         )
-        evidence = ending.conclude(evidence, report, self._command.serves, plan.timeout, mishap)
         return plan.secrets.tree(evidence)
 
     def _say_activity(self) -> None:

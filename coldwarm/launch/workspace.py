@@ -1,6 +1,7 @@
 """The folder of one run: its sandboxes, and a copy of the package for the measured processes."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -41,7 +42,7 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.library = root / "lib"  # goes on PYTHONPATH
-        self._numbers = iter(range(1, 10**9))
+        self._numbers = itertools.count(1)
         self._preludes: dict[str, Path] = {}
         library.install(self.library)
         self.records_reads = self._records_reads()
@@ -89,17 +90,12 @@ def sweep(parent: Path) -> None:
         with contextlib.suppress(OSError, Timeout):
             if root.is_symlink() or root.stat().st_uid != os.getuid():
                 continue
-            if not (root / OWNER_LOCK).exists():
-                _remove_if_abandoned_at_birth(root)
-                continue
-            with FileLock(root / OWNER_LOCK, timeout=0):
-                _empty(root)
-            remove(root)
-
-
-def _remove_if_abandoned_at_birth(root: Path) -> None:
-    if time.time() - root.stat().st_mtime > 60 and set(os.listdir(root)) <= {"new.lock"}:
-        remove(root)
+            if (root / OWNER_LOCK).exists():
+                with FileLock(root / OWNER_LOCK, timeout=0):
+                    _empty(root)
+                remove(root)
+            elif time.time() - root.stat().st_mtime > 60 and set(os.listdir(root)) <= {"new.lock"}:
+                remove(root)  # Its run was killed before it had taken the lock.
 
 
 def _empty(root: Path) -> None:

@@ -25,5 +25,6 @@ Part = Literal[
     "exit",
     "other",
 ]
+COMPILER_PARTS = ("compiler_imports", "tracing", "cache_load", "toolchain", "compile", "autotune")
 PHASES: tuple[Phase, ...] = get_args(Phase)
 PARTS: tuple[Part, ...] = get_args(Part)

@@ -91,7 +91,7 @@ class Secrets:
         return [_hide(word, [*spans, *self._known(word)]) for word, spans in spotted]
 
     def tree(self, value: T) -> T:
-        """Dataclasses, Structs and containers, but for `trees.SPARED`. Nothing changes in place."""
+        """Return a copy of a record or container with its secrets hidden. See `trees`."""
         hidden: T = trees.Walk(self).any(value)
         return hidden
 

@@ -11,7 +11,7 @@ import msgspec
 
 # Fields that are matched, and not only shown: in any class, or as CLASS.FIELD. Numbers, Literal
 # fields and the keys of mappings are spared too. What a finding quotes of these is hidden there.
-SPARED = {
+UNREDACTED = {
     *("id", "run_id", "started", "of", "against", "source_hash", "git_commit", "node", "shard"),
     *("scenario", "variant", "Result.name", "Drill.name", "Route.name"),
     *("shape", "exported_shapes", "Call.name", "Shape.name", "Answer.name"),
@@ -20,7 +20,15 @@ SPARED = {
     *("key", "stored_keys", "inherited_keys", "digests", "without_default_folder"),
     *("path", "folders", "outside", "output_stamps", "CompilerRun.source", "CompilerRun.output"),
 }
-SPARED_KEYS = {"outcome", "kind", "against", "method", "l2", "run_id", "started"}  # of plain dicts
+UNREDACTED_KEYS = {
+    "outcome",
+    "kind",
+    "against",
+    "method",
+    "l2",
+    "run_id",
+    "started",
+}  # of plain dicts
 VARIABLES = {"env", "labels", "headers"}
 COMMANDS = {"argv", "command"}
 
@@ -53,7 +61,9 @@ class Walk:
             return value if same else getattr(kind, "_make", kind)(items)
         if isinstance(value, Mapping):
             pairs = {
-                key: item if key in SPARED_KEYS and type(item) is str else self._field(key, item)
+                key: item
+                if key in UNREDACTED_KEYS and type(item) is str
+                else self._field(key, item)
                 for key, item in value.items()
             }
             return value if all(map(operator.is_, pairs.values(), value.values())) else pairs
@@ -98,7 +108,7 @@ def _text_fields(kind: type) -> tuple[str, ...] | None:
     return tuple(
         name
         for name in names
-        if SPARED.isdisjoint([name, *(f"{base.__name__}.{name}" for base in kind.__mro__)])
+        if UNREDACTED.isdisjoint([name, *(f"{base.__name__}.{name}" for base in kind.__mro__)])
         and _holds_text(hints[name])
     )
 

@@ -50,7 +50,7 @@ def answer(results: Sequence[Result], asked: Asked | None = None) -> Answer:
     else:
         did = "is ready after" if warm.serving else "takes" if result.command else "starts in"
     times = [
-        f"{seconds(start.first_response_s or start.ready_s or 0)} {state}"
+        f"{seconds(start.answer_s or 0)} {state}"
         for state, start in (("cold", result.cold), ("warm", warm))
         if start
     ]

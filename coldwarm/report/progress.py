@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from coldwarm.judge import summary, verdict
+from coldwarm.judge import verdict
+from coldwarm.judge.statistics import median
 from coldwarm.listener import Listener
 from coldwarm.report.words import plain
 from coldwarm.results.model import Sample
@@ -59,8 +60,8 @@ class Progress(Listener):
         self._doing = text
 
     def sampled(self, result_id: str, samples: Sequence[Sample]) -> None:
-        cold = summary.median(each.cold.ready_s for each in samples if each.cold)
-        warm = summary.median(each.warm.ready_s for each in samples if each.warm)
+        cold = median(each.cold.ready_s for each in samples if each.cold)
+        warm = median(each.warm.ready_s for each in samples if each.warm)
         if found := verdict.worst(each.verdict for each in samples):
             self._rows[result_id] = row = (
                 f"{result_id}: {found}, {seconds(cold)} cold and {seconds(warm)} warm, "

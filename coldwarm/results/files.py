@@ -6,7 +6,7 @@ import stat
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -186,11 +186,9 @@ def cannot_write(path: Path, error: OSError) -> str:
 def _own_stream(path: Path) -> int | None:
     """/dev/stdout may lead to a log file, which must be continued and not replaced."""
     for descriptor in (1, 2):
-        try:
+        with suppress(OSError):
             if os.path.samestat(os.stat(path), os.fstat(descriptor)):
                 return descriptor
-        except OSError:
-            continue
     return None
 
 

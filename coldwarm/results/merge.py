@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -29,7 +30,7 @@ def read_part(path: Path) -> Document:
 
 
 def merge(
-    parts: Sequence[Document], max_spread: float, spent: Collection[tuple[str, str]] = ()
+    parts: Sequence[Document], max_spread: float, stored: Collection[tuple[str, str]] = ()
 ) -> tuple[Document, list[str]]:
     """The merged run, and what is wrong with it.
 
@@ -38,8 +39,8 @@ def merge(
     """
     unique = [part for index, part in enumerate(parts) if part not in parts[:index]]
     unique.sort(key=lambda part: (_shard(part) or (0, 0), _time(part), part["run_id"]))
-    _refuse_duplicates([result for part in unique for result in part.get("results", [])])
-    ordered, problems = _fresh(unique, max_spread, spent)
+    _refuse_duplicates([result["id"] for part in unique for result in part.get("results", [])])
+    ordered, problems = _fresh(unique, max_spread, stored)
     merged: Document = {}
     for part in reversed(ordered):
         merged |= part
@@ -50,13 +51,17 @@ def merge(
     results = [r for part in ordered for r in _placed_results(part, nodes, one_machine)]
     if not results:
         problems.append("No part has any result.")
+    commits = sorted({part["git_commit"] for part in ordered if part.get("git_commit")})
+    is_complete = not problems and all(header.get("complete", True) for header in headers)
+    if len(commits) > 1:
+        problems.append(f"The parts differ in their git commit: {', '.join(commits)}.")
     names = "\n".join(sorted(f"{header['started']} {header['run_id']}" for header in headers))
     merged |= {
         "run_id": hashlib.sha256(names.encode()).hexdigest()[:12],
         "started": min(ordered, key=_time)["started"],
-        "complete": not problems and all(header.get("complete", True) for header in headers),
+        "complete": is_complete,
         "wall_s": None,
-        "git_commit": _agreed([part.get("git_commit") for part in ordered], "git commit", problems),
+        "git_commit": commits[0] if len(commits) == 1 else None,
         "labels": _labels(ordered),
         "nodes": nodes,
         "shard": None,
@@ -68,30 +73,30 @@ def merge(
 
 def stored_parts(store: Path) -> set[tuple[str, str]]:
     """The run id and date of each part that is in one of a store's complete runs."""
-    spent = set()
+    stored = set()
     for path in source.json_files(store) if store.is_dir() else []:
         with suppress(files.Unreadable):
             if path.is_file():
                 run = files.decode(files.read_bytes(path, skim=True), _Merged, path)
-                spent |= {_key(header) for header in run.merged_from if run.complete}
-    return spent
+                stored |= {_key(header) for header in run.merged_from if run.complete}
+    return stored
 
 
 def _fresh(
-    parts: list[Document], max_spread: float, spent: Collection[tuple[str, str]]
+    parts: list[Document], max_spread: float, stored: Collection[tuple[str, str]]
 ) -> tuple[list[Document], list[str]]:
-    unspent = [part for part in parts if not all(_key(h) in spent for h in _headers(part))]
-    if not unspent:
+    new = [part for part in parts if not all(_key(h) in stored for h in _headers(part))]
+    if not new:
         raise ColdwarmError(
             "The store already holds a run made of these parts, so there is nothing new to add. "
             "Did the shards run?"
         )
-    last = max(unspent, key=_time)
+    last = max(new, key=_time)
     fresh, problems = [], []
     for part in parts:
         name = f"Shard {part['shard']}" if _shard(part) else f"Run {part['run_id']}"
         hours = (_time(last) - _ended(part)) / 3600
-        if not any(part is each for each in unspent):
+        if not any(part is each for each in new):
             problems.append(f"{name} is stale, and was left out: an earlier stored run holds it.")
         elif hours > max_spread and any(map(_shard, _headers(part))):
             problems.append(
@@ -156,22 +161,12 @@ def _placed_results(part: Document, nodes: dict[str, Document], alike: bool) -> 
     return results
 
 
-def _refuse_duplicates(results: list[Document]) -> None:
-    seen = set()
-    for result in results:
-        if result["id"] in seen:
-            raise BadInput(
-                f"{result['id']} is in two of the files. Merge only the parts of one run; to keep "
-                "several runs, put their files in one folder, which makes a store."
-            )
-        seen.add(result["id"])
-
-
-def _agreed(values: list[str | None], what: str, problems: list[str]) -> str | None:
-    known = sorted({value for value in values if value})
-    if len(known) > 1:
-        problems.append(f"The parts differ in their {what}: {', '.join(known)}.")
-    return known[0] if len(known) == 1 else None
+def _refuse_duplicates(ids: list[str]) -> None:
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+        raise BadInput(
+            f"{repeated[0]} is in two of the files. Merge only the parts of one run; to keep "
+            "several runs, put their files in one folder, which makes a store."
+        )
 
 
 def _labels(parts: Sequence[Document]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.events import Sampled
@@ -16,7 +17,7 @@ from coldwarm.timeline.path import critical_path
 
 THE_REST = "smaller things"
 ELSEWHERE, MAIN_PLACE_SHARE = ", and elsewhere", 0.6  # where no one place has this share
-MOST_STRETCHED = 2  # times the sampled seconds; beyond it, the two starts did different things
+MOST_SCALE = 2  # times the sampled seconds; beyond it, the two starts did different things
 
 Amounts = dict[Cost, float]
 
@@ -99,7 +100,7 @@ def top(timed: StartTimeline, sampled: StartTimeline | None = None) -> list[Top]
     for cost, seconds in unnamed.items():
         found, sampled_s = shares.get((cost.part, cost.name), ({}, 0.0))
         total_s = totals[cost.part, cost.name]
-        scale = min(total_s / sampled_s, MOST_STRETCHED) * seconds / total_s if sampled_s else 0
+        scale = min(total_s / sampled_s, MOST_SCALE) * seconds / total_s if sampled_s else 0
         for each, share_s in found.items():
             where = ", ".join(filter(None, [each.where, cost.where]))
             amounts[each._replace(where=where), True] += share_s * scale
@@ -169,13 +170,7 @@ def mean(tops: Sequence[list[Top]]) -> list[Top]:
 def largest(tops: list[Top], most: int) -> list[Top]:
     """Rounded, and with one last entry for all the others, so that they still add up."""
     kept = [
-        Top(
-            name=each.name,
-            part=each.part,
-            spent_s=spent_s,
-            where="" if each.where in each.name else each.where,
-            sampled=each.sampled,
-        )
+        replace(each, spent_s=spent_s, where="" if each.where in each.name else each.where)
         for each in tops[:most]
         if (spent_s := round(each.spent_s, 3))
     ]

@@ -103,13 +103,11 @@ def _drawn(lane: ThreadLane, end: float, least_s: float, path: Stretches) -> lis
         return times >= BESIDE or (times >= 1 and any(a < ended and began < b for a, b in path))
 
     inside = defaultdict(list)
-    for bar in sorted(lane.bars, key=lambda bar: bar.began):
-        if not lane.exit or bar.began < lane.exit.began:
-            # A package's own modules, and a compiler's waits, are not told apart from it.
-            holders = [each for each in bar.ancestors() if not _repeats(each)]
-            if not _repeats(bar):
-                inside[holders[0] if holders else None].append(bar)
-    inside[None] += filter(None, [lane.exit])
+    for bar in sorted(lane.visible_bars, key=lambda bar: bar.began):
+        # A package's own modules, and a compiler's waits, are not told apart from it.
+        if not _repeats(bar):
+            holder = next((each for each in bar.ancestors() if not _repeats(each)), None)
+            inside[holder].append(bar)
 
     def level(holders: list[LaneBar | None], depth: int) -> Iterator[DrawnBar]:
         siblings = [bar for holder in holders for bar in inside[holder]]

@@ -48,14 +48,14 @@ def lanes(evidence: Evidence) -> list[ThreadLane]:
         python = pythons.get(process.pid)
         spans = _threads(process, by_process[process.pid], python.tid if python else process.pid)
         for lane in process.lanes:
-            _lay_background(
+            _add_background(
                 lane, evidence, builds.get(process.pid), python.t if python else None, end
             )
             if not (process.is_helper and lane.thread):
-                _lay_bars(lane, spans[lane.tid], graphs[process.pid])
-                _lay_exit(lane, spans[lane.tid], evidence)
+                _add_bars(lane, spans[lane.tid], graphs[process.pid])
+                _add_exit(lane, spans[lane.tid], evidence)
     _link(tree, evidence)
-    _lay_builds(tree, evidence)
+    _add_builds(tree, evidence)
     return [lane for process in tree for lane in process.lanes]
 
 
@@ -88,7 +88,7 @@ def _threads(process: ProcessNode, spans: list[Span], main: int) -> dict[int, li
     return own
 
 
-def _lay_background(
+def _add_background(
     lane: ThreadLane,
     evidence: Evidence,
     build: CompilerRun | None,
@@ -126,7 +126,7 @@ def _building(build: CompilerRun, where: str = "") -> Cost:
     return Cost("toolchain" if build.role == "toolchain" else "compile", build.program, where)
 
 
-def _lay_bars(lane: ThreadLane, spans: list[Span], graphs: list[Graph]) -> None:
+def _add_bars(lane: ThreadLane, spans: list[Span], graphs: list[Graph]) -> None:
     by_id = {graph.graph: graph for graph in graphs}
     own_graphs = [graph for graph in graphs if graph.tid == lane.tid]
     around: list[LaneBar] = []
@@ -154,7 +154,7 @@ def _lay_bars(lane: ThreadLane, spans: list[Span], graphs: list[Graph]) -> None:
         around.insert(0, bar)
 
 
-def _lay_exit(lane: ThreadLane, spans: list[Span], evidence: Evidence) -> None:
+def _add_exit(lane: ThreadLane, spans: list[Span], evidence: Evidence) -> None:
     ends = [span.t for span in spans if span.kind == "end"]
     if ends and not lane.thread:
         waits = pool_wait_s(spans, evidence.helpers) > (lane.ended - ends[-1]) / 2
@@ -193,7 +193,7 @@ def _link(tree: list[ProcessNode], evidence: Evidence) -> None:
             lane.started_by = lane.started_by or process.lanes[0]
 
 
-def _lay_builds(tree: list[ProcessNode], evidence: Evidence) -> None:
+def _add_builds(tree: list[ProcessNode], evidence: Evidence) -> None:
     """Show a compiler's run on the lanes that it held up, where the path would not find it."""
     by_pid = {process.pid: process for process in tree}
     spawned = {span.other for span in evidence.spans if span.kind == "spawn"}

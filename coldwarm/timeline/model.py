@@ -104,11 +104,16 @@ class ThreadLane:
     def label(self) -> str:
         return f"{self.process.label}, thread {self.thread}" if self.thread else self.process.label
 
+    @property
+    def visible_bars(self) -> list[LaneBar]:
+        """Return the bars, with the exit in place of all that began during it."""
+        if self.exit is None:
+            return self.bars
+        return [*(bar for bar in self.bars if bar.began < self.exit.began), self.exit]
+
     @cached_property
     def segments(self) -> list[Segment]:
-        bars = [bar for bar in self.bars if not self.exit or bar.began < self.exit.began]
-        found = flatten(self.background, [*bars, *filter(None, [self.exit])])
-        return list(itertools.starmap(Segment, found))
+        return list(itertools.starmap(Segment, flatten(self.background, self.visible_bars)))
 
     def segment_before(self, moment: float) -> Segment | None:
         index = bisect.bisect_left(self.segments, moment, key=lambda segment: segment.began)

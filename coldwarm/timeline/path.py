@@ -14,7 +14,7 @@ LEAST_CPU_SHARE = 0.1  # below it, a thread's unnamed time was spent blocked whe
 # A child's exit counts as the command's if the work after it is under either of these.
 LAST_WORK_S, LAST_WORK_SHARE = 0.25, 0.05
 
-Place = tuple[ThreadLane, float]
+Position = tuple[ThreadLane, float]
 
 
 def critical_path(evidence: Evidence, lanes: list[ThreadLane], until: float) -> list[PathStep]:
@@ -63,7 +63,7 @@ class _Walk:
         self._by_end = sorted(lanes, key=lambda lane: lane.ended)
         self._unexplained: set[IdlePeriod] = set()
 
-    def _alive(self, since: float, moment: float, barred: set[ThreadLane]) -> Iterator[ThreadLane]:
+    def _alive(self, since: float, moment: float, visited: set[ThreadLane]) -> Iterator[ThreadLane]:
         """Yield the lanes that lived at some time between the two, the last to end first.
 
         The walk only goes back, so a lane that began later is dropped for good. That keeps the
@@ -75,12 +75,12 @@ class _Walk:
                 return
             if lane.began >= moment:
                 del self._by_end[index]
-            elif lane not in barred:
+            elif lane not in visited:
                 yield lane
 
     def cause(
-        self, lane: ThreadLane, bar: LaneBar, moment: float, barred: set[ThreadLane]
-    ) -> Place | None:
+        self, lane: ThreadLane, bar: LaneBar, moment: float, visited: set[ThreadLane]
+    ) -> Position | None:
         """Where the path comes from, if `bar` is a wait that another lane held up."""
         if not (idle := bar.idle):
             return None
@@ -88,14 +88,14 @@ class _Walk:
         lasts = idle.ended + (idle.longest_s + AT_ONCE_S if idle.count > 1 else 0)
         serving = self._serving is not None and idle.began < self._serving <= lasts
         if bar.span is None:
-            return self._child(lane, bar, moment, barred, serving and moment == self._serving)
+            return self._child(lane, bar, moment, visited, serving and moment == self._serving)
         if bar.span.other:
-            return self._known(lane, bar, moment, barred)
+            return self._known(lane, bar, moment, visited)
         if idle in self._unexplained or (
             bar.span.kind == "sleep" and idle.count == 1 and not serving
         ):
             return None
-        found = self._likeliest(lane, bar.span.kind, idle, moment, barred, serving)
+        found = self._likeliest(lane, bar.span.kind, idle, moment, visited, serving)
         if not found:
             self._unexplained.add(idle)
         return found
@@ -106,16 +106,18 @@ class _Walk:
         kind: str,
         idle: IdlePeriod,
         moment: float,
-        barred: set[ThreadLane],
+        visited: set[ThreadLane],
         serving: bool,
-    ) -> Place | None:
+    ) -> Position | None:
         """The lane whose work stopped as the wait ended; failing that, the last to be at work."""
         # Ranks leave a collective together, so only what they did before it tells them apart.
         before = moment - (min(AT_ONCE_S, (moment - idle.began) / 2) if kind == "peer" else 0)
         end = _arrival if kind == "peer" else _end_of_work
 
         def stops_since(since: float) -> dict[ThreadLane, float]:
-            others = (o for o in self._alive(since, moment, barred) if _can_end(kind, lane, o))
+            others = (
+                o for o in self._alive(since, moment, visited) if _can_end_wait(kind, lane, o)
+            )
             return {other: stop for other in others if (stop := end(other, before)) > since}
 
         # A loop notices up to one round late, and so does the check of a server.
@@ -123,7 +125,7 @@ class _Walk:
         stops = stops_since(max(idle.began, moment - late_s))
         if idle.count > 1:  # A thread can end between a loop's last wait and its next look.
             soon = min(moment + AT_ONCE_S, lane.process.ended)
-            running = self._alive(moment, moment, barred)
+            running = self._alive(moment, moment, visited)
             stops |= {o: o.ended for o in running if o.process is lane.process and o.ended < soon}
         near = [each for each, stop in stops.items() if stop - moment <= AT_ONCE_S]
         found = min(near, key=lambda each: (abs(stops[each] - moment), each.began), default=None)
@@ -138,13 +140,13 @@ class _Walk:
         return (found, min(stops[found], moment)) if found else None
 
     def _known(
-        self, lane: ThreadLane, bar: LaneBar, moment: float, barred: set[ThreadLane]
-    ) -> Place | None:
+        self, lane: ThreadLane, bar: LaneBar, moment: float, visited: set[ThreadLane]
+    ) -> Position | None:
         span = bar.span
         assert span and span.other
         is_child = span.kind == "child"
         other = self._mains.get(span.other) if is_child else self._by_id.get((span.pid, span.other))
-        if not other or other in barred or other.ended <= bar.began or moment <= other.began:
+        if not other or other in visited or other.ended <= bar.began or moment <= other.began:
             return None
         if span.other_cpu_s is not None:
             unnamed_s = other.unnamed_s(moment)
@@ -156,12 +158,12 @@ class _Walk:
         return other, min(moment, other.ended)
 
     def _child(
-        self, lane: ThreadLane, bar: LaneBar, moment: float, barred: set[ThreadLane], serving: bool
-    ) -> Place | None:
+        self, lane: ThreadLane, bar: LaneBar, moment: float, visited: set[ThreadLane], serving: bool
+    ) -> Position | None:
         """Return the child that held up a process whose waits are not seen, such as a shell."""
 
         def children(since: float) -> Iterator[ThreadLane]:
-            alive = self._alive(since, moment, barred)
+            alive = self._alive(since, moment, visited)
             return (o for o in alive if o.process.parent is lane.process and not o.thread)
 
         last = next((o for o in children(bar.began) if o.ended <= moment + AT_ONCE_S), None)
@@ -174,7 +176,7 @@ class _Walk:
         return (last, min(moment, last.ended)) if last else None
 
 
-def _can_end(kind: str, waiting: ThreadLane, other: ThreadLane) -> bool:
+def _can_end_wait(kind: str, waiting: ThreadLane, other: ThreadLane) -> bool:
     """Return whether the `other` lane can end a wait of this kind."""
     process = other.process
     if process is waiting.process:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol import events
@@ -94,7 +94,8 @@ def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
         process.is_helper = any(each.pid in evidence.helpers for each in family)
         if process.is_helper and process.is_python:
             process.name = "compiler's helper"
-    _label(tree, ranks)
+    for process, label in zip(tree, labels((p.name, ranks.get(p.pid)) for p in tree), strict=True):
+        process.label = label
     return tree
 
 
@@ -121,10 +122,10 @@ def _end_by_events(found: dict[int, ProcessNode], evidence: Evidence, end: float
         process.ended = max(process.ended, last[pid], process.began)
 
 
-def _label(tree: list[ProcessNode], ranks: dict[int, str | None]) -> None:
+def labels(processes: Iterable[tuple[str, str | None]]) -> Iterator[str]:
+    """Yield a label of its own for each process, which is given as its name and its rank."""
     counts = Counter[str]()
-    for process in tree:
-        rank = ranks.get(process.pid)
-        label = process.name if rank is None else f"{process.name} (rank {rank})"
+    for name, rank in processes:
+        label = name if rank is None else f"{name} (rank {rank})"
         counts[label] += 1
-        process.label = label if counts[label] == 1 else f"{label} #{counts[label]}"
+        yield label if counts[label] == 1 else f"{label} #{counts[label]}"

@@ -1,6 +1,6 @@
 """From the evidence of a result's starts to its `top` lists and its timeline."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -51,18 +51,17 @@ def analyse(
     warms: Iterable[Evidence],
     sampled: Evidence | None = None,
     most_bytes: int | None = None,
-    hide: Callable[[str], str] = str,
 ) -> Analysis:
     """Of the timed starts of all samples, and the untimed warm one whose stacks were sampled.
 
     As with `parts`, a list is that of the median start, or the mean of the middle two. The chart
     is of the median start, or the quicker of the two. Detail is dropped until all fits
-    `most_bytes` as JSON, down to the five largest things. Every name goes through `hide`.
+    `most_bytes` as JSON, down to the five largest things.
     """
     cold, warm = ([StartTimeline(start) for start in middle(starts)] for starts in (colds, warms))
     stacks = StartTimeline(sampled) if sampled and sampled.ready is not None else None
     with logging_faults("a timeline"):
-        return _analyse(cold, warm, stacks, most_bytes, hide)
+        return _analyse(cold, warm, stacks, most_bytes)
     return Analysis([], [], None)
 
 
@@ -71,15 +70,10 @@ def _analyse(
     warm: list[StartTimeline],
     stacks: StartTimeline | None,
     most_bytes: int | None,
-    hide: Callable[[str], str],
 ) -> Analysis:
     cold_top = attribution.mean([attribution.top(start) for start in cold])
     warm_top = attribution.mean([attribution.top(start, stacks) for start in warm])
-    for each in (*cold_top, *warm_top):
-        each.name, each.where = hide(each.name), hide(each.where)
     rows = graphs.rows(cold[0] if cold else None, warm[0] if warm else None)
-    for row in rows:
-        row.name = hide(row.name)
     for detail in DETAILS:
         labels: dict[Label, int] = {}
         timeline = Timeline(
@@ -88,10 +82,7 @@ def _analyse(
             graphs=rows[: detail.graphs],
             graphs_left_out=len(rows[detail.graphs :]),
         )
-        timeline.labels = [Label(label.part, hide(label.name)) for label in labels]
-        for drawn in filter(None, (timeline.cold, timeline.warm)):
-            for lane in drawn.lanes:
-                lane.name = hide(lane.name)
+        timeline.labels = list(labels)
         analysis = Analysis(
             attribution.largest(cold_top, detail.cold_top),
             attribution.largest(warm_top, detail.warm_top),

@@ -16,10 +16,10 @@ from coldwarm.experiments.outside.search import listed_files
 from coldwarm.launch import library, versions
 from coldwarm.launch.host import Host
 from coldwarm.launch.workspace import bytecode_folder, temp_root
+from coldwarm.protocol.parts import COMPILER_PARTS
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
 
 NEEDED_BY_ALL = ("/bin", "/dev", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr/bin", "/usr/lib")
-COMPILER_PARTS = ("tracing", "cache_load", "toolchain", "compile", "autotune", "compiler_imports")
 
 
 def named_place(host: Host, path: str, needed: Iterable[str | Path] = ()) -> Place:

@@ -14,8 +14,8 @@ from coldwarm.experiments.runner import CacheState, Runner
 from coldwarm.experiments.saving import caches
 from coldwarm.experiments.saving.caches import FilledCaches
 from coldwarm.experiments.starts import StartOptions
-from coldwarm.judge import summary
 from coldwarm.judge.judged_start import JudgedStart
+from coldwarm.judge.statistics import median
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import copy_tree, size_bytes
 from coldwarm.protocol.artifacts import ARTIFACT, EXAMPLES, IMPORTS
@@ -188,7 +188,7 @@ class RouteArm(Arm):
         super().record(turn)
         if script := turn.starts.get("script's"):
             self._without_model_s += filter(None, [script.start.ready_s])
-            self.route.without_model_s = summary.median(self._without_model_s)
+            self.route.without_model_s = median(self._without_model_s)
 
     def python_recipe(self, place: Path) -> str:
         """Return the lines that load the artifact from `place`."""

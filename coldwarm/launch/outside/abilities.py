@@ -1,11 +1,12 @@
 """What this kernel allows. Each function tries it, and returns None or the reason for failure."""
 
+import contextlib
 import functools
 import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from coldwarm.evidence.accesses import Place
@@ -21,45 +22,35 @@ NAMESPACE_CURES = (
 
 @functools.cache
 def why_not_traced() -> str | None:
-    folder = _new_folder()
-    try:
+    with _probe_folder() as folder:
         # In a child, as the supervisor's own calls are not recorded.
         if reason := _refusal(prefixes.traced(folder / "trace"), "(: < /dev/null); :"):
             return reason
         trace = prefixes.read_trace(folder / "trace")
         seen = any(access.path == "/dev/null" for access in trace.accesses)
         return trace.blind or (None if seen else "the kernel reported none of a test's calls")
-    finally:
-        remove(folder)
 
 
 @functools.cache
 def why_no_trials() -> str | None:
-    folder = _new_folder()
-    try:
-        return _with_cure(_refusal(prefixes.on_trial([], folder)))
-    finally:
-        remove(folder)
+    with _probe_folder() as folder:
+        return _refusal(prefixes.on_trial([], folder))
 
 
 def why_not_covered(places: Iterable[Place] = ()) -> str | None:
     """Try to cover these places, or a folder of our own if none is given."""
-    folder = _new_folder()
-    try:
+    with _probe_folder() as folder:
         private = dict.fromkeys(places or [Place(f"{folder}/cache")], folder)
-        return _with_cure(_refusal(prefixes.covered(private)))
+        return _refusal(prefixes.covered(private))
+
+
+@contextlib.contextmanager
+def _probe_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="coldwarm-probe-", dir=temp_root()))
+    try:
+        yield folder
     finally:
         remove(folder)
-
-
-def _new_folder() -> Path:
-    return Path(tempfile.mkdtemp(prefix="coldwarm-probe-", dir=temp_root()))
-
-
-def _with_cure(reason: str | None) -> str | None:
-    if reason and "namespace failed" in reason:
-        return f"{reason}. {NAMESPACE_CURES[os.geteuid() != 0]}"
-    return reason
 
 
 def _refusal(prefix: list[str], script: str = ":") -> str | None:
@@ -69,6 +60,8 @@ def _refusal(prefix: list[str], script: str = ":") -> str | None:
     if done.returncode == 0:
         return None
     if done.stdout:
-        return str(json.loads(done.stdout)["report"]["refused"])
+        reason: str = json.loads(done.stdout)["report"]["refused"]
+        cure = NAMESPACE_CURES[os.geteuid() != 0]
+        return f"{reason}. {cure}" if "namespace failed" in reason else reason
     last_words = done.stderr.strip().rpartition("\n")[2]
     return f"a test of it ended with status {done.returncode}: {last_words}".rstrip(": ")

@@ -1,6 +1,7 @@
 """What kind of thing a file holds."""
 
 import contextlib
+import io
 import os
 import sqlite3
 import urllib.parse
@@ -16,7 +17,8 @@ CODE = (b"\x7fELF", b"!<arch>\n", b"\x50\xed\x55\xba", b"BC\xc0\xde", b"\x03\x02
 def content_of(path: str) -> "Content":
     """Tell what a file holds, by its first bytes."""
     try:
-        head = _head(path)
+        with open_keeping_atime(path) as file:
+            head = file.read(256)
     except OSError:
         return "binary"
     if not head:
@@ -28,13 +30,12 @@ def content_of(path: str) -> "Content":
     return "binary" if any(byte < 9 or 13 < byte < 27 for byte in head) else "text"
 
 
-def _head(path: str) -> bytes:
+def open_keeping_atime(path: str) -> io.FileIO:
+    """Open a file to read, and leave its access time as it is, since that time is evidence."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOATIME)  # access times are evidence
-    except PermissionError:  # another user's file, and so not in the sandbox
-        descriptor = os.open(path, os.O_RDONLY)
-    with open(descriptor, "rb", buffering=0) as file:
-        return file.read(256)
+        return io.FileIO(os.open(path, os.O_RDONLY | os.O_NOATIME))
+    except PermissionError:  # Only the owner may ask for that, and the sandbox's files are ours.
+        return io.FileIO(path)
 
 
 def has_rows(path: str) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,16 +10,11 @@ import msgspec
 
 from coldwarm.errors import ColdwarmError
 from coldwarm.evidence.accesses import FileTrace, Place
-
-PACKAGE_PARENT = str(Path(__file__).parents[3])
-LAUNCHER = (
-    "import sys; sys.path.append(sys.argv[1]); from coldwarm.launch.outside.{} import main; main()"
-)
+from coldwarm.launch.library import stdlib_program
 
 
 def _prefix(program: str, **plan: object) -> list[str]:
-    launcher = LAUNCHER.format(program)
-    return [sys.executable, "-I", "-S", "-B", "-c", launcher, PACKAGE_PARENT, json.dumps(plan)]
+    return [*stdlib_program(f"coldwarm.launch.outside.{program}"), json.dumps(plan)]
 
 
 def _real(paths: Iterable[str | Path]) -> list[str]:

@@ -59,12 +59,10 @@ def read_string(memory: int, address: int) -> str:
             return os.fsdecode(text)
 
 
-def read_words(memory: int, address: int) -> list[str]:
-    words: list[str] = []
-    while address and (word := struct.unpack("Q", os.pread(memory, 8, address))[0]):
-        words.append(read_string(memory, word))
-        address += 8
-    return words
+def first_word(memory: int, argv: int) -> list[str]:
+    """Return the first word of the command line at this address, or nothing if it has none."""
+    address = argv and struct.unpack("Q", os.pread(memory, 8, argv))[0]
+    return [read_string(memory, address)] if address else []
 
 
 def status(path: str) -> os.stat_result | None:
@@ -84,15 +82,24 @@ class Recorder:
         self.before: dict[str, tuple[int, int] | None] = {}  # each path, when first opened to write
         self.execs: list[tuple[float, int, str, list[str]]] = []
         self.connects: list[tuple[float, int]] = []
-        self.parents: dict[int, int] = {}
         self.blind: str | None = None
         self._pids: dict[int, int] = {}
         self._real_folders: dict[str, str] = {}
 
-    def see_end(self, thread: int) -> None:
-        self._pids.pop(thread, None)
+    def follow(self, supervisor: int) -> None:
+        """Record the calls of the supervisor's descendants until it ends."""
+        for thread, call, arguments in ptrace.stops(supervisor):
+            try:
+                if call is None:
+                    self._pids.pop(thread, None)
+                elif thread != supervisor:
+                    self._record_call(thread, call, arguments)
+            except PermissionError:
+                self.blind = "the kernel does not let coldwarm read the memory of a process"
+            except (OSError, OverflowError, struct.error):
+                pass  # The thread was killed, or the call is about to fail for a bad argument.
 
-    def see(self, thread: int, call: str, arguments: list[int]) -> None:
+    def _record_call(self, thread: int, call: str, arguments: list[int]) -> None:
         """Record a call. Its thread is stopped, so files are still as the call will find them."""
         now, pid = time.monotonic(), self._pid_of(thread)
         memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
@@ -118,7 +125,7 @@ class Recorder:
                         continue
                     path = path.replace("/proc/self/", f"/proc/{pid}/")
                 if (found := self._note(now, pid, action, path)) and action == "execute":
-                    self.execs.append((now, pid, found, read_words(memory, arguments[at + 1])[:1]))
+                    self.execs.append((now, pid, found, first_word(memory, arguments[at + 1])))
         finally:
             os.close(memory)
             if call.startswith(("symlink", "rename")):
@@ -129,7 +136,6 @@ class Recorder:
             with open(f"/proc/{thread}/status", "rb") as file:
                 fields = dict(line.split(b":", 1) for line in file)
             self._pids[thread] = int(fields[b"Tgid"])
-            self.parents.setdefault(self._pids[thread], int(fields[b"PPid"]))
         return self._pids[thread]
 
     @staticmethod
@@ -186,22 +192,8 @@ class Recorder:
             "execs": self.execs,
             "connects": self.connects,
             "files": files,
-            "parents": self.parents,
             "blind": self.blind,
         }
-
-
-def record(supervisor: int, recorder: Recorder) -> None:
-    for thread, call, arguments in ptrace.stops(supervisor):
-        try:
-            if call is None:
-                recorder.see_end(thread)
-            elif thread != supervisor:
-                recorder.see(thread, call, arguments)
-        except PermissionError:
-            recorder.blind = "the kernel does not let coldwarm read the memory of a process"
-        except (OSError, OverflowError, struct.error):
-            pass  # the thread was killed, or the call is about to fail for a bad argument
 
 
 def main() -> None:
@@ -221,7 +213,7 @@ def main() -> None:
         wrapper.refuse(error)
     os.close(says_attached)
     recorder = Recorder()
-    record(supervisor, recorder)
+    recorder.follow(supervisor)
     code = wrapper.wait(supervisor)
     # The parent was interrupted and the folder is gone, or it will find the disk full by itself.
     with contextlib.suppress(OSError), open(plan["output"], "w") as file:

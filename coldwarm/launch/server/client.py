@@ -8,6 +8,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from coldwarm.evidence.observed import Response, ServerEvents
+from coldwarm.launch.plan import Command
 from coldwarm.launch.server.exchange import NewSocket, NoReply, Reply, exchange, listening_host
 from coldwarm.launch.server.latency import with_latency
 from coldwarm.launch.server.options import Http, Port, Repeats, Request
@@ -15,17 +16,17 @@ from coldwarm.launch.server.options import Http, Port, Repeats, Request
 NOT_YET = {408, 425, 429, 502, 503, 504}
 # Some servers answer 404 or 500 while they load, and a port forwarder drops connections. Such an
 # answer is final once it has lasted this long with the server all but idle.
-DOUBT_S = 10.0
+GIVE_UP_S = 10.0
 IDLE_CORES = 0.25
-LAST_WORDS_S = 0.5  # for a server that has failed to say why, or to die
+ERROR_OUTPUT_S = 0.5  # for a server that has failed to say why, or to die
 
 
-class Over(Exception):
+class StartEnded(Exception):
     """The start has ended."""
 
 
 class WrongAnswer(Exception):
-    pass
+    """The server gave an answer that waiting would not mend."""
 
 
 class Client:
@@ -33,10 +34,7 @@ class Client:
 
     def __init__(
         self,
-        *,
-        ready_when: str | None,
-        ready_port: int | None,
-        http: Http,
+        command: Command,
         repeats: Repeats | None,
         timeout: float,
         tell: Callable[[str], None],
@@ -44,6 +42,11 @@ class Client:
         new_socket: NewSocket,
     ) -> None:
         self.served = ServerEvents()
+        ready_when, ready_port, http = (
+            command.ready_when,
+            command.ready_port,
+            command.http or Http(),
+        )
         self._new_socket = new_socket
         self._ready_when, self._http, self._repeats = ready_when, http, repeats
         self._timeout, self._tell, self._cpu_s = timeout, tell, cpu_s
@@ -56,10 +59,10 @@ class Client:
         self._opened: dict[Port, float] = {}
         self._spawned = 0.0
         self._line: float | None = None
-        self._doubted: tuple[float, float] | None = None  # since when, and the CPU time then
+        self._failing_since: tuple[float, float] | None = None  # since when, and the CPU time then
         self._awaited: deque[tuple[float, str]] = deque(maxlen=64)  # each from when
         self._over = False
-        self._news = threading.Event()
+        self._wake = threading.Event()
 
     def refusal(self) -> str | None:
         """Another server on one of the ports would fake a ready one."""
@@ -68,11 +71,11 @@ class Client:
 
     def saw_ready_line(self, when: float) -> None:
         self._line = when
-        self._news.set()
+        self._wake.set()
 
     def end(self) -> None:
         self._over = True
-        self._news.set()
+        self._wake.set()
 
     def served_until(self, killed: float | None) -> ServerEvents:
         """A request that our own kill broke off says nothing of the server."""
@@ -95,9 +98,9 @@ class Client:
                 self._repeat(self._repeats)
         except WrongAnswer as error:
             self.served = replace(self.served, error=str(error))
-            self._news.clear()
-            self._news.wait(0 if self._over else LAST_WORDS_S)
-        except Over:
+            self._wake.clear()
+            self._wake.wait(0 if self._over else ERROR_OUTPUT_S)
+        except StartEnded:
             pass
         finally:
             self._tell("stop")
@@ -119,7 +122,7 @@ class Client:
                     self.served = replace(self.served, healthy=reply.ended, health_reply_s=took_s)
                 else:
                     missing.append(f"a 2xx from {health.name}, which last {reply}")
-                    self._bear_with(health, reply)
+                    self._give_up_if_idle(health, reply)
             line = self._line
             if self._ready_when and line is None:
                 missing.append(f"a line that matches {self._ready_when!r}")
@@ -136,15 +139,15 @@ class Client:
         while self._probe_ports() and request.port not in self._opened:
             self._pause(self._over)
         self._await(f"an answer to {request.name}")
-        proven = bool(self._http.health or self._ready_when or self.served.responses)
-        began, attempts, self._doubted = time.monotonic(), 1, None
+        was_ready = bool(self._http.health or self._ready_when or self.served.responses)
+        began, attempts, self._failing_since = time.monotonic(), 1, None
         while not (isinstance(reply := self._ask(request), Reply) and reply.good):
             if self._over:
-                raise Over
-            if reply.status not in NOT_YET if isinstance(reply, Reply) else proven:
+                raise StartEnded
+            if reply.status not in NOT_YET if isinstance(reply, Reply) else was_ready:
                 raise WrongAnswer(f"{request.name} {reply}")
             self._await(f"a 2xx from {request.name}, which last {reply}")
-            self._bear_with(request, reply)
+            self._give_up_if_idle(request, reply)
             self._pause(self._over)
             attempts += 1
         return Response(
@@ -181,7 +184,7 @@ class Client:
 
     def _ask(self, request: Request) -> Reply | NoReply:
         if self._over:
-            raise Over  # whatever listens there now is not ours
+            raise StartEnded  # whatever listens there now is not ours
         try:
             # The supervisor's timeout comes first, and ends the server.
             patience_s = max(self._spawned + self._timeout - time.monotonic(), 0) + 2
@@ -189,16 +192,16 @@ class Client:
         except NoReply as error:
             return error
 
-    def _bear_with(self, request: Request, reply: Reply | NoReply) -> None:
+    def _give_up_if_idle(self, request: Request, reply: Reply | NoReply) -> None:
         now = time.monotonic()
         if isinstance(reply, Reply) and reply.status in NOT_YET:
-            self._doubted = None
-        elif self._doubted is None:
-            self._doubted = now, self._cpu_s()
-        elif now - self._doubted[0] >= DOUBT_S:
-            (since, before), self._doubted = self._doubted, (now, self._cpu_s())
-            if self._doubted[1] - before < IDLE_CORES * (now - since):
-                raise WrongAnswer(f"for {DOUBT_S:g} s, {request.name} {reply}")
+            self._failing_since = None
+        elif self._failing_since is None:
+            self._failing_since = now, self._cpu_s()
+        elif now - self._failing_since[0] >= GIVE_UP_S:
+            (since, before), self._failing_since = self._failing_since, (now, self._cpu_s())
+            if self._failing_since[1] - before < IDLE_CORES * (now - since):
+                raise WrongAnswer(f"for {GIVE_UP_S:g} s, {request.name} {reply}")
 
     def _await(self, what: str) -> None:
         if what != self.served.awaited:
@@ -208,7 +211,7 @@ class Client:
     def _pause(self, over: bool) -> None:
         """Polls cost the server time, so they are only as frequent as 0.5% of accuracy needs."""
         if over:
-            raise Over
+            raise StartEnded
         pause = min(max((time.monotonic() - self._spawned) / 200, 0.01), 0.1)
-        if self._news.wait(pause):
-            self._news.clear()
+        if self._wake.wait(pause):
+            self._wake.clear()

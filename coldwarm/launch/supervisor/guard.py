@@ -41,7 +41,7 @@ def fork_under_guard() -> None:
     os._exit(code if code >= 0 else 128 - code)
 
 
-class Tripwire:
+class KillOnExit:
     """Has the kernel kill a process group when this process ends, even if the guard is gone too.
 
     When one end of a pipe closes, the other end's owner gets a signal of our choice.

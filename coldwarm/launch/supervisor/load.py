@@ -6,8 +6,8 @@ import resource
 import time
 from typing import Any, NamedTuple
 
-from .census import Member
 from .quota import find_quota
+from .tracker import TrackedProcess
 from .tree import TICKS_PER_S, list_proc, read_proc, stat_of
 
 SHORTEST_SLICE_S = 0.25  # the kernel counts in steps of 10 ms
@@ -39,7 +39,7 @@ class LoadMeter:
         self._slept_s = _slept_s()
         self._first = self._last = self._counters([])
 
-    def note_waits(self, members: list[Member], all_threads: bool = False) -> None:
+    def note_waits(self, members: list[TrackedProcess], all_threads: bool = False) -> None:
         for member in members if self._own_wait_s is not None else ():
             several = all_threads and member.stat.threads > 1
             for thread in map(int, list_proc(member.pid, "task")) if several else [member.pid]:
@@ -57,7 +57,7 @@ class LoadMeter:
             if now - due - waited > SHORTEST_FREEZE_S:
                 self._suspensions.append((due, now - waited))
 
-    def sample(self, members: list[Member], now: float, last: bool = False) -> None:
+    def sample(self, members: list[TrackedProcess], now: float, last: bool = False) -> None:
         states = {member.stat.state for member in members}
         client = stat_of(self._client) if self._client else None
         stopped = (b"T" in states and b"R" not in states) or (client and client.state == b"T")
@@ -70,9 +70,9 @@ class LoadMeter:
         if last or now - self._last.t >= max(SHORTEST_SLICE_S, (now - self._first.t) / 50):
             self.note_waits(members, all_threads=True)
             self._own_wait_s = _waited_s("self")
-            self._cut(self._counters(members))
+            self._close_slice(self._counters(members))
 
-    def _counters(self, members: list[Member]) -> Counters:
+    def _counters(self, members: list[TrackedProcess]) -> Counters:
         rows = (line.split() for line in read_proc(".", "stat").splitlines() if line[:3] == b"cpu")
         cpus = {int(row[0][3:]): list(map(int, row[1:9])) for row in rows if row[0] != b"cpu"}
         reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -81,7 +81,7 @@ class LoadMeter:
         quota = self._quota.counters() if self._quota else (0.0, None)
         return Counters(time.monotonic(), cpus, ran, time.process_time(), self._waited_s, *quota)
 
-    def _cut(self, new: Counters) -> None:
+    def _close_slice(self, new: Counters) -> None:
         old = self._last
         cpus = (self._wanted or os.sched_getaffinity(0)) & old.cpus.keys() & new.cpus.keys()
         user, nice, system, idle, iowait, _, _, steal = (

@@ -12,7 +12,8 @@ import sys
 import time
 from typing import Any
 
-from .guard import KILL_PATIENCE_S, Tripwire, fork_under_guard
+from .guard import KILL_PATIENCE_S, KillOnExit, fork_under_guard
+from .monitor import TICK_S, Monitor
 from .stream import Stream
 from .tree import (
     argv_of,
@@ -25,12 +26,11 @@ from .tree import (
     read_proc,
     send,
 )
-from .watch import TICK_S, Watch
 
 LINGER_S = 2.0
 # A server is at work if it is found idle in fewer than three of so many glances, 25 ms apart.
 # Thread pools spin for up to 0.2 s after their last task.
-GLANCES = 20
+BUSY_CHECKS = 20
 
 
 def tell(**message: Any) -> None:
@@ -47,10 +47,10 @@ class Supervisor:
             name: Stream(f"{request['log']}.{name}", request["ready_when"], request["digest"])
             for name in ("stdout", "stderr")
         }
-        self.lending = socket.socket(fileno=request["lending"])
-        self.heard: dict[str, float] = {}  # when each stream last spoke
+        self.socket_channel = socket.socket(fileno=request["socket_channel"])
+        self.last_output: dict[str, float] = {}  # when each stream last spoke
         self.sizes_at_stop: dict[str, int] = {}
-        self.watch = Watch(request, lambda: self._take_events(0))
+        self.monitor = Monitor(request, lambda: self._take_events(0))
         self.deadline = 0.0
         self.due = 0.0  # the latest time at which this process should have been running
         self.told_to_stop = False
@@ -58,7 +58,7 @@ class Supervisor:
         self.childless = False
 
     def run(self) -> dict[str, Any]:
-        request, report, tripwire = self.request, self.report, Tripwire()
+        request, report, killer = self.request, self.report, KillOnExit()
         self._listen()
         report["spawned"] = time.monotonic()
         try:
@@ -73,10 +73,10 @@ class Supervisor:
         except OSError as error:
             return {"refused": f"cannot run {request['argv'][0]}: {error.strerror}"}
         try:
-            tripwire.tie_to(self.child.pid)
+            killer.tie_to(self.child.pid)
             if request["client"]:
                 tell(spawned=report["spawned"])
-            self.watch.begin(
+            self.monitor.begin(
                 self.child.pid, list(map(printable, request["argv"])), report["spawned"]
             )
             self._supervise()
@@ -89,7 +89,7 @@ class Supervisor:
         }
         digest = self.streams["stdout"].hash
         report["stdout_hash"] = digest.hexdigest() if digest else None
-        return report | self.watch.report(report["peak_bytes"])
+        return report | self.monitor.report(report["peak_bytes"])
 
     def _listen(self) -> None:
         wake, waker = os.pipe()
@@ -100,7 +100,7 @@ class Supervisor:
             signal.signal(number, lambda *_: setattr(self, "abandoned", True))
         self.selector.register(wake, selectors.EVENT_READ, "signal")
         self.selector.register(0, selectors.EVENT_READ, "parent")
-        self.selector.register(self.lending, selectors.EVENT_READ, "lending")
+        self.selector.register(self.socket_channel, selectors.EVENT_READ, "socket_channel")
 
     def _supervise(self) -> None:
         request, report = self.request, self.report
@@ -109,7 +109,7 @@ class Supervisor:
         # A stop that comes while this process works, not sleeps, makes no sleep end late.
         self.due = time.monotonic()
         signal.signal(
-            signal.SIGCONT, lambda *_: self.watch.load.note_oversleep(self.due, time.monotonic())
+            signal.SIGCONT, lambda *_: self.monitor.load.note_oversleep(self.due, time.monotonic())
         )
         serves = request["client"]
         self.deadline = report["spawned"] + request["timeout"]
@@ -124,8 +124,8 @@ class Supervisor:
                 report["given_up"] = now
                 return
             for name, stream in self.streams.items():
-                if stream.quiet_s and now - self.heard[name] >= stream.quiet_s:
-                    self._saw_ready_line(self.heard[name])
+                if stream.quiet_s and now - self.last_output[name] >= stream.quiet_s:
+                    self._saw_ready_line(self.last_output[name])
             self._wait(self.deadline - now)
         self._let_stragglers_finish()
 
@@ -162,7 +162,7 @@ class Supervisor:
         self.sizes_at_stop = {name: stream.size for name, stream in self.streams.items()}
         self.report["tails_before_stop"] = {name: s.last() for name, s in self.streams.items()}
         self.report["busy"] = self._busy_processes()
-        written = (files_being_written(member.pid) for member in self.watch.census.living())
+        written = (files_being_written(member.pid) for member in self.monitor.tracker.living())
         self.report["writing"] = sorted({path for paths in written for path in paths})
         self.report["asked_to_stop"] = time.monotonic()
         family = parents()
@@ -174,9 +174,9 @@ class Supervisor:
     def _busy_processes(self) -> list[list[str]]:
         """By their state, since on a loaded machine a busy process gets little CPU time."""
         seen, idle = collections.Counter[tuple[str, ...]](), 0
-        for _ in range(GLANCES):
-            self.watch.census.look()
-            working = [m for m in self.watch.census.living() if is_working(m.pid)]
+        for _ in range(BUSY_CHECKS):
+            self.monitor.tracker.look()
+            working = [m for m in self.monitor.tracker.living() if is_working(m.pid)]
             seen.update(tuple(member.record["argv"]) for member in working)
             idle += not working
             if idle == 3 or self._all_ended(0.025 if working else TICK_S):
@@ -203,14 +203,14 @@ class Supervisor:
 
     def _wait(self, seconds: float) -> None:
         now = time.monotonic()
-        self.watch.tick(now)
-        self._take_events(min(now + seconds, self.watch.next_look) - time.monotonic())
+        self.monitor.tick(now)
+        self._take_events(min(now + seconds, self.monitor.next_look) - time.monotonic())
 
     def _take_events(self, patience: float) -> bool:
         self.due = time.monotonic() + max(patience, 0)
         events = self.selector.select(max(patience, 0))
         now = time.monotonic()
-        self.watch.load.note_oversleep(self.due, now)
+        self.monitor.load.note_oversleep(self.due, now)
         self.due = now
         for key, _ in events:
             data = os.read(key.fd, 1 << 16)
@@ -223,25 +223,27 @@ class Supervisor:
                 self.told_to_stop |= b"stop" in data
                 if b"answered" in data:
                     self.deadline = now + self.request["timeout"]
-            elif key.data == "lending":
+            elif key.data == "socket_channel":
                 for family in data:
-                    self._lend_socket(family)
+                    self._send_socket(family)
             elif data:
-                self.heard[key.data] = now
+                self.last_output[key.data] = now
                 if self.streams[key.data].feed(data):
                     self._saw_ready_line(now)
             elif self.streams[key.data].quiet_s and "given_up" not in self.report:
-                self._saw_ready_line(self.heard[key.data])  # the end of the output ends its line
+                self._saw_ready_line(
+                    self.last_output[key.data]
+                )  # the end of the output ends its line
         return bool(events)
 
-    def _lend_socket(self, family: int) -> None:
+    def _send_socket(self, family: int) -> None:
         """For the parent to reach a server that has a network of its own."""
         try:
-            with socket.socket(family) as lent:
-                socket.send_fds(self.lending, [b"+"], [lent.fileno()])
+            with socket.socket(family) as made:
+                socket.send_fds(self.socket_channel, [b"+"], [made.fileno()])
         except OSError:
             with contextlib.suppress(OSError):
-                self.lending.send(b"-")
+                self.socket_channel.send(b"-")
 
     def _reap(self, now: float) -> None:
         report = self.report
@@ -252,9 +254,9 @@ class Supervisor:
                 self.childless = True
                 return
             if ended is None:
-                self.watch.sample_soon()  # a child may have been stopped, or continued
+                self.monitor.sample_soon()  # a child may have been stopped, or continued
                 return
-            self.watch.before_reaping(ended.si_pid, now)
+            self.monitor.before_reaping(ended.si_pid, now)
             pid, status, usage = os.wait4(ended.si_pid, 0)
             # Each figure covers the children that the process had waited for.
             report["peak_bytes"] = max(report["peak_bytes"] or 0, usage.ru_maxrss * 1024)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .census import YOUNG_S, Member
+from .tracker import YOUNG_S, TrackedProcess
 from .tree import read_proc
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -40,19 +40,19 @@ class Memory:
         self._peak = 0
         self._next_reading = 0.0
         # A process's share, less its anonymous memory. An exec makes it a new process.
-        self._offsets: dict[tuple[Member, bool], int] = {}
+        self._offsets: dict[tuple[TrackedProcess, bool], int] = {}
 
     def peak(self, largest_process: int | None) -> int | None:
         return None if self._unknown else max(self._peak, largest_process or 0) or None
 
-    def meet(self, members: list[Member]) -> None:
+    def note_new(self, members: list[TrackedProcess]) -> None:
         """What a fork has at its birth is its parent's."""
         for member in members:
             if (key := (member, member.stat.forked)) not in self._offsets:
                 self._offsets[key] = -resident(member.pid).anonymous if member.stat.forked else 0
 
-    def sample(self, members: list[Member], now: float, age: float) -> None:
-        self.meet(members)
+    def sample(self, members: list[TrackedProcess], now: float, age: float) -> None:
+        self.note_new(members)
         sizes = {(member, member.stat.forked): resident(member.pid) for member in members}
         self._offsets = {key: self._offsets[key] for key in sizes}
         if len(members) < 2:

@@ -10,10 +10,10 @@ from .tree import Stat, argv_of, link, listed, read_proc, stat_of
 YOUNG_S = 0.1  # a process is most likely to exec or to end soon after its birth
 
 
-class Member:
+class TrackedProcess:
     """A process of the start that has not been waited for yet."""
 
-    def __init__(self, pid: int, stat: Stat, parent: "Member | None", began: float) -> None:
+    def __init__(self, pid: int, stat: Stat, parent: "TrackedProcess | None", began: float) -> None:
         self.pid, self.stat, self.parent = pid, stat, parent
         self.compiler: dict[str, Any] | None = None
         self.record: dict[str, Any] = {
@@ -25,21 +25,21 @@ class Member:
         }
 
 
-class Census:
+class ProcessTracker:
     def __init__(self, pattern: str, wrappers: list[str]) -> None:
         self.wrappers = wrappers
         self.pattern = re.compile(pattern)
         self.known = set(listed("/proc"))
         self.newest = b""
         self.looked = time.monotonic()
-        self.members: dict[int, Member] = {}
+        self.members: dict[int, TrackedProcess] = {}
         self.processes: list[dict[str, Any]] = []
         self.compilers: list[dict[str, Any]] = []
 
-    def living(self) -> list[Member]:
+    def living(self) -> list[TrackedProcess]:
         return [member for member in self.members.values() if not member.stat.ended]
 
-    def look(self, closely: bool = False) -> list[Member]:
+    def look(self, closely: bool = False) -> list[TrackedProcess]:
         """Find what has begun and ended. Return those that were read: with `closely`, all."""
         now = time.monotonic()
         due = self._find_new(now)
@@ -66,15 +66,15 @@ class Census:
                 found.update((pid, stat.parent))
         return found
 
-    def add(self, pid: int, stat: Stat, now: float) -> Member:
+    def add(self, pid: int, stat: Stat, now: float) -> TrackedProcess:
         if pid not in self.members:
             born = stat.born - time.clock_gettime(time.CLOCK_BOOTTIME) + time.monotonic()
             began = min(max(born, self.looked), now)
-            self.members[pid] = Member(pid, stat, self.members.get(stat.parent), began)
+            self.members[pid] = TrackedProcess(pid, stat, self.members.get(stat.parent), began)
             self.processes.append(self.members[pid].record)
         return self.members[pid]
 
-    def read(self, member: Member, now: float) -> None:
+    def read(self, member: TrackedProcess, now: float) -> None:
         stat, record = stat_of(member.pid), member.record
         if member.compiler and record["ended"] is None:
             member.compiler["ended"] = now
@@ -87,7 +87,7 @@ class Census:
             del self.members[member.pid]
         record["ended"] = record["ended"] or now
 
-    def _identify(self, member: Member, now: float) -> None:
+    def _identify(self, member: TrackedProcess, now: float) -> None:
         argv = argv_of(member.pid)
         if not argv or argv == member.record["argv"]:
             return

@@ -6,9 +6,9 @@ from typing import Any
 
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 
-from .census import Census
 from .load import LoadMeter
 from .memory import Memory
+from .tracker import ProcessTracker
 from .tree import stat_of
 
 TICK_S = 0.01
@@ -18,19 +18,19 @@ SAMPLE_IDLE_SHARE = 250
 LONGEST_SAMPLE_PAUSE_S = 2.0
 
 
-class Watch:
+class Monitor:
     def __init__(self, request: dict[str, Any], take_events: Callable[[], object]) -> None:
         self._take_events = take_events
-        self.census = Census(request["compilers"], request["wrappers"])
-        self.memory = Memory(self._keep_up)
+        self.tracker = ProcessTracker(request["compilers"], request["wrappers"])
+        self.memory = Memory(self._poll)
         self.load = LoadMeter(request["client"])
         self.next_look = self._next_sample = 0.0
         self._began = time.monotonic()
 
     def begin(self, pid: int, argv: list[str], spawned: float) -> None:
-        self._began = self.census.looked = spawned
+        self._began = self.tracker.looked = spawned
         if stat := stat_of(pid):
-            self.census.add(pid, stat, spawned).record["argv"] = argv
+            self.tracker.add(pid, stat, spawned).record["argv"] = argv
 
     def tick(self, now: float) -> None:
         """Look, if it is time to."""
@@ -40,42 +40,42 @@ class Watch:
         if now >= self._next_sample:
             self._sample(now)
             cost = time.process_time() - cost
-            self.memory.sample(self.census.living(), now, age)  # it paces its costly part itself
+            self.memory.sample(self.tracker.living(), now, age)  # it paces its costly part itself
             pause = min(SAMPLE_IDLE_SHARE * cost, age / 2, LONGEST_SAMPLE_PAUSE_S)
             self._next_sample = now + max(pause, 5 * TICK_S)
             self.next_look = now + max(TICK_S, min(age / 20, LONGEST_LOOK_AWAY_S) / 2)
             return
-        read = self.census.look()
-        self.memory.meet(read)
+        read = self.tracker.look()
+        self.memory.note_new(read)
         self.load.note_waits(read)
         # Costly looks come less often, but a short command is watched closely throughout.
         pause = LOOK_IDLE_SHARE * (time.process_time() - cost)
         self.next_look = now + max(TICK_S, min(pause, age / 20, LONGEST_LOOK_AWAY_S))
 
-    def _keep_up(self) -> None:
+    def _poll(self) -> None:
         self._take_events()
-        self.memory.meet(self.census.look())
+        self.memory.note_new(self.tracker.look())
 
     def sample_soon(self) -> None:
         self.next_look = self._next_sample = 0.0
 
     def _sample(self, now: float, last: bool = False) -> None:
-        members = self.census.look(closely=True)
+        members = self.tracker.look(closely=True)
         self.load.note_waits(members)
         self.load.sample(members, now, last)
 
     def before_reaping(self, pid: int, now: float) -> None:
         """A child's last figures can be read until it is waited for."""
-        if member := self.census.members.get(pid):
-            self.census.read(member, now)
+        if member := self.tracker.members.get(pid):
+            self.tracker.read(member, now)
             self.load.note_waits([member])
-            self.census.members.pop(pid, None)
+            self.tracker.members.pop(pid, None)
 
     def report(self, largest_process: int | None) -> dict[str, Any]:
         self._sample(time.monotonic(), last=True)
         return {
-            "compilers": self.census.compilers,
-            "processes": [record for record in self.census.processes if record["argv"]],
+            "compilers": self.tracker.compilers,
+            "processes": [record for record in self.tracker.processes if record["argv"]],
             "peak_tree_bytes": self.memory.peak(largest_process),
             "load": self.load.report(),
         }
