@@ -14,18 +14,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from coldwarm.protocol.roles import Role
+
 if TYPE_CHECKING:
     from coldwarm.evidence.model import Evidence
     from coldwarm.protocol.events import Lookup
     from coldwarm.protocol.parts import Part
     from coldwarm.results.findings import Code, Finding
-
-# program:   the program's own graphs and kernels
-# toolchain: probes, headers and helpers; reusing them earns nothing, rebuilding them counts
-# driver:    kernels of libraries; as toolchain, unless the program has nothing else
-# scratch:   the temp folder; a cache only where a compiler has written to it
-# inert:     locks, logs and sources, which count for size alone
-Role = Literal["program", "toolchain", "driver", "scratch", "inert"]
 
 
 @dataclass(frozen=True)

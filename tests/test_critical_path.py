@@ -86,9 +86,7 @@ def one_child_after_another(kind, count):
         if kind != "shell":
             spans.append(events.Span(**wait, other=None if kind == "os.system" else pid))
         if kind == "python":
-            pythons.append(
-                events.Process(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool"))
-            )
+            pythons.append(events.Process(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool")))
         if kind == "compiler":
             spans.append(
                 events.Span(**wait | {"part": "compile", "kind": "work", "t": ended + 1e-4})

@@ -1,4 +1,4 @@
-"""What would be a hit only because code ran eager, or because coldwarm lent a cache its folder."""
+"""What would be a hit only because code ran eager, or because coldwarm gave a cache its folder."""
 
 import subprocess
 import sys

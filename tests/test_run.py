@@ -271,7 +271,7 @@ def test_missing_bytecode_is_supplied_kept_and_priced(cli):
     env["PYTHONPYCACHEPREFIX"] = None
     for _ in range(2):
         outcome = cli("run", scenario, *FAKE_ONLY, env=env)
-        assert "coldwarm supplied it" in outcome.findings()["no-bytecode"]["message"]
+        assert "coldwarm supplied the bytecode" in outcome.findings()["no-bytecode"]["message"]
         assert outcome.result["warm"]["parts"].get("bytecode_s") is None
     assert list((cli.folder / "home" / "coldwarm").rglob("heavy.*.pyc"))
     assert not list(cli.folder.glob("__pycache__"))

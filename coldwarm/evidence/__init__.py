@@ -1,1 +1,1 @@
-"""The frozen record of a start, its file, and the views on it."""
+"""The frozen record of a start, and the views on it."""

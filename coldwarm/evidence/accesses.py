@@ -16,7 +16,7 @@ from msgspec import Struct
 Action = Literal[
     "look", "list", "read", "execute", "update", "write", "append", "rename", "remove", "mkdir"
 ]
-# blank: no bytes, or a database without a row. code: an executable, library or kernel.
+# A "blank" file is empty, or a database with no row. "code" is an executable, library or kernel.
 Content = Literal["folder", "blank", "text", "binary", "code", "database"]
 
 
@@ -26,7 +26,7 @@ class Access(Struct, frozen=True, array_like=True):
     t: float
     pid: int
     action: Action
-    path: str  # absolute, with links resolved
+    path: str  # The path is absolute, with links resolved.
     existed: bool
 
 
@@ -36,7 +36,7 @@ class ExecCall(Struct, frozen=True, array_like=True):
     t: float
     pid: int
     program: str
-    called: tuple[str, ...]  # the first word of its command line, if it has one
+    called: tuple[str, ...]  # This is the first word of its command line, if it has one.
 
 
 class ConnectCall(Struct, frozen=True, array_like=True):
@@ -51,8 +51,8 @@ class FileState(Struct, frozen=True, array_like=True):
 
     content: Content
     size: int
-    modified: float  # before the start's own times, for an old file
-    changed: bool  # the start made it, or wrote to it
+    modified: float  # For an old file, this time lies before the start began.
+    changed: bool  # The start made the file, or wrote to it.
 
 
 class FileTrace(Struct, frozen=True):
@@ -60,19 +60,19 @@ class FileTrace(Struct, frozen=True):
     execs: tuple[ExecCall, ...] = ()
     connects: tuple[ConnectCall, ...] = ()
     files: dict[str, FileState] = {}
-    blind: str | None = None  # why some of the start's calls are missing
+    blind: str | None = None  # This says why some of the start's calls are missing.
 
 
 class Place(Struct, frozen=True, order=True):
     """A cache outside the sandbox."""
 
     path: str
-    # True if a cold start finds an empty folder there, and False if it must find nothing at all.
+    # If this is true, a cold start finds an empty folder there. If not, it must find nothing.
     stays_as_folder: bool = True
 
     @property
     def name(self) -> str:
-        """The name under which a sandbox lists this cache's files."""
+        """Return the name under which a sandbox lists this cache's files."""
         label = re.sub(r"[^A-Za-z0-9_.-]", "_", os.path.basename(self.path)).strip(".")
         return f"outside-{label[:40]}-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:6]}"
 

@@ -7,6 +7,6 @@ from coldwarm.plugin import Cache
 
 
 def documented(cold: Evidence, caches: Mapping[str, Cache]) -> list[str]:
-    """What users know to keep: folders with the program's own entries, which docs name."""
+    """Return the folders that hold the program's entries, and that a framework's docs name."""
     homes = {file.folder for file in cold.written if file.role == "program"}
     return sorted(name for name in homes if caches[name].documented)

@@ -9,7 +9,7 @@ from coldwarm.results.model import Layer
 
 
 def count(evidence: Evidence) -> dict[str, Layer]:
-    """For all that the verdict covers."""
+    """Count the lookups, builds and files of each layer, for all that the verdict covers."""
     layers = count_lookups(evidence, evidence.covered_lookups())
 
     def layer_of(name: str, role: str) -> Layer:
@@ -31,7 +31,7 @@ def count(evidence: Evidence) -> dict[str, Layer]:
 
 
 def count_lookups(evidence: Evidence, lookups: Iterable[Lookup]) -> dict[str, Layer]:
-    """A hit on what the same start has just compiled is not counted: no cache served it."""
+    """Count these lookups by layer. Hits on what the same start has compiled are left out."""
     layers: dict[str, Layer] = {}
     for lookup in lookups:
         layer = layers.setdefault(lookup.layer, Layer(hits=0, misses=0, bypasses=0, stored=0))

@@ -9,25 +9,25 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from coldwarm.evidence import observed
-from coldwarm.plugin import Role
 from coldwarm.protocol import events
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
+from coldwarm.protocol.roles import Role
 from coldwarm.results.model import Status
 
 
 @dataclass(frozen=True, kw_only=True)
 class File:
-    path: str  # within the sandbox
+    path: str  # The path is relative to the sandbox.
     cache: str
     layer: str
     role: Role = "program"
-    key: str | None = None  # where its name holds one
+    key: str | None = None  # Some files have the entry's key in their name.
     size: int = 0
-    t: float = 0.0  # when it was written, or first read
+    t: float = 0.0  # The file was written, or first read, at this time.
 
     @property
     def folder(self) -> str:
-        """The sandbox's folder that holds it: another cache's, if the program has moved its own."""
+        """Return its top folder in the sandbox. That is another cache's if the program moved it."""
         return self.path.partition("/")[0]
 
 
@@ -40,7 +40,7 @@ class CompilerRun:
     program: str
     source: str
     output: str | None = None
-    outside: bool = False  # its output is not in the sandbox
+    outside: bool = False  # Its output lies outside the sandbox.
     pid: int = 0
     began: float = 0.0
     ended: float = 0.0
@@ -51,9 +51,9 @@ class Unwritable:
     """A cache that could not have been written without coldwarm's variable."""
 
     cache: str
-    folders: tuple[str, ...]  # all that it would have tried
+    folders: tuple[str, ...]  # The cache would have tried these folders.
     variable: str
-    flag: str | None = None  # where one flag in that variable moves it
+    flag: str | None = None  # This flag within the variable moves the cache, if a flag does.
 
 
 class Window(NamedTuple):
@@ -69,14 +69,16 @@ def in_windows(windows: Sequence[Window], t: float, lag: float = 0.0) -> bool:
 
 
 def _window_at(windows: Sequence[Window], t: float, lag: float = 0.0) -> int | None:
-    """The windows follow one another. `lag` is how much too early `t` may have been stamped."""
+    """Return the index of the window that holds `t`, which may have been stamped `lag` early."""
     index = bisect_left(windows, t, key=lambda window: window.ended)
     return index if index < len(windows) and windows[index].began - lag <= t else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    framework: str | None = None  # None for a command
+    """All that was seen of one start: from outside it, in its events, and in its files."""
+
+    framework: str | None = None  # A command has no framework.
     spawned: float = 0.0
     ready: float | None = None
     exited: float | None = None
@@ -84,23 +86,23 @@ class Evidence:
     error: str | None = None
     failure: events.Failure | None = None
     exit_code: int | None = None
-    forced: bool = False  # a server that had to be killed
+    forced: bool = False  # The server did not stop when asked, and had to be killed.
     peak_bytes: int | None = None
     peak_tree_bytes: int | None = None
     peak_gpu_bytes: int | None = None
     disk_read_bytes: int = 0
-    tree: tuple[observed.SeenProcess, ...] = ()  # of any language
+    tree: tuple[observed.SeenProcess, ...] = ()  # The supervisor saw these processes.
     load: observed.HostLoad = field(default_factory=observed.HostLoad)
     served: observed.ServerEvents | None = None
     ending: observed.Ending = field(default_factory=observed.Ending)
-    digests: Mapping[str, str | None] = field(default_factory=dict)  # of a command's outputs
-    compilers_off: tuple[str, ...] = ()  # variables in force that turn a compiler off
+    digests: Mapping[str, str | None] = field(default_factory=dict)  # These hash the outputs.
+    compilers_off: tuple[str, ...] = ()  # These variables were set, and turn a compiler off.
 
     answers: events.Answers = field(default_factory=events.Answers)
     marks: Mapping[events.Milestone, float] = field(default_factory=dict)
     calls: tuple[events.FirstCall, ...] = ()
     processes: tuple[events.Process, ...] = ()
-    helpers: frozenset[int] = frozenset()  # processes that a compiler started
+    helpers: frozenset[int] = frozenset()  # A compiler started these processes.
     graphs: tuple[events.Graph, ...] = ()
     spans: tuple[events.Span, ...] = ()
     watchers: tuple[events.Watching, ...] = ()
@@ -110,21 +112,19 @@ class Evidence:
     lookups: tuple[events.Lookup, ...] = ()
     notes: tuple[events.Note, ...] = ()
     stored_keys: frozenset[str] = frozenset()
-    inherited_keys: frozenset[str] = frozenset()  # those that earlier starts stored for this one
-    missed_earlier: frozenset[str] = frozenset()  # in a shape's slice: the whole start's misses
+    inherited_keys: frozenset[str] = frozenset()  # Earlier starts stored these in the sandbox.
+    missed_earlier: frozenset[str] = frozenset()  # In `of_shape`, the whole start missed these.
 
-    folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as the probes saw them
-    outside: Mapping[str, str] = field(default_factory=dict)  # caches that are not in the sandbox
-    without_default_folder: tuple[
-        str, ...
-    ] = ()  # caches that would have had no folder without coldwarm
+    folders: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Probes saw these folders.
+    outside: Mapping[str, str] = field(default_factory=dict)  # These caches escaped the sandbox.
+    without_default_folder: tuple[str, ...] = ()  # Only coldwarm gave these caches a folder.
     unwritable: tuple[Unwritable, ...] = ()
     builds: tuple[CompilerRun, ...] = ()
-    # When what this start or an earlier one built outside had last changed, at this one's end.
+    # These are the change times, at this start's end, of all that was built outside the sandbox.
     output_stamps: Mapping[str, int] = field(default_factory=dict)
     written: tuple[File, ...] = ()
-    loaded: tuple[File, ...] = ()  # of those that were there before
-    read: tuple[File, ...] | None = None  # likewise; None where the file system cannot tell
+    loaded: tuple[File, ...] = ()  # The start loaded these existing files as libraries.
+    read: tuple[File, ...] | None = None  # This is None if the file system records no reads.
 
     @property
     def is_command(self) -> bool:
@@ -136,19 +136,19 @@ class Evidence:
 
     @cached_property
     def windows(self) -> tuple[Window, ...]:
-        """What the verdict covers: the compile call and each first call, or all of a command."""
+        """Return the times that the verdict covers: each first call, or all of a command."""
         return WHOLE if self.is_command else tuple(self.shape_windows.values())
 
     @cached_property
     def shape_windows(self) -> dict[str, Window]:
-        if self.served:  # each request is a shape
+        if self.served:  # Each request of a server is a shape.
             return {each.name: Window(each.began, each.ended) for each in self.served.responses}
-        # To the event's own time: counters are read just after the clock has stopped.
+        # A window ends at the event's time, since counters are read just after the clock stops.
         return {call.shape: Window(call.began, call.t) for call in self.calls}
 
     @cached_property
     def of_shape(self) -> dict[str, "Evidence"]:
-        """For each shape, only what happened in its first call."""
+        """Return, for each shape, the evidence of its first call alone."""
         windows = list(self.shape_windows.values())
         slices: list[dict[str, list[Any]]] = [defaultdict(list) for _ in windows]
         for name in ("lookups", "notes", "builds", "written", "loaded", "read"):
@@ -171,23 +171,23 @@ class Evidence:
 
     @cached_property
     def missed_keys(self) -> frozenset[str]:
-        """Those that this start compiled."""
+        """Return the keys that this start looked up and then had to compile."""
         own = frozenset(each.key for each in self.lookups if each.outcome != "hit" and each.key)
         return self.missed_earlier or own
 
     @cached_property
     def watched(self) -> frozenset[str]:
-        """The layers whose probes were in place."""
+        """Return the layers whose probes were in place."""
         return frozenset(layer for each in self.watchers for layer in each.layers)
 
     @cached_property
     def keys_on_disk(self) -> frozenset[str]:
-        """Those that this start stored."""
+        """Return the keys that this start stored."""
         new = {f.key for f in self.written if f.key and f.key not in self.stored_keys}
         return self.stored_keys | new if new else self.stored_keys
 
     def stored(self, lookup: events.Lookup) -> bool:
-        """Whether the entry that this lookup missed is on disk now."""
+        """Return whether the entry that this lookup missed is on disk now."""
         if lookup.key is None:
             return any(f.layer == lookup.layer and f.role != "inert" for f in self.written)
         return lookup.key in self.keys_on_disk
@@ -204,9 +204,9 @@ class Evidence:
         return [build for build in self.builds if in_windows(self.windows, build.began)]
 
     def covered_writes(self) -> list[File]:
-        """Files written for the covered work, which includes those written on the way out.
+        """Return the files that were written for the covered work, or while the process exited.
 
-        Unpacking a shipped bundle writes files too, which is no compiling.
+        Files that come from unpacking a shipped bundle are left out, since nothing compiled them.
         """
         leaving = Window(self.marks.get("done", math.inf), math.inf)
         spans = WHOLE if self.is_command else [*self.windows, leaving]

@@ -10,11 +10,11 @@ class SeenProcess(Struct, frozen=True, kw_only=True):
     """A process of the start. One that lives for under 50 ms can be missed."""
 
     pid: int
-    parent: int | None  # None for the command, and for an orphan whose parent was not seen
-    argv: tuple[str, ...]  # the last that it had, with any secrets
+    parent: int | None  # The command has none, and neither has an orphan whose parent was not seen.
+    argv: tuple[str, ...]  # This is its last command line, which may hold secrets.
     began: float
-    ended: float | None  # None if it could not be ended
-    cpu_s: float | None = None  # its own, when it was last read
+    ended: float | None  # This is None if the process could not be ended.
+    cpu_s: float | None = None  # The process itself had run this long when it was last read.
 
 
 class LoadSlice(Struct, frozen=True, kw_only=True):
@@ -23,20 +23,20 @@ class LoadSlice(Struct, frozen=True, kw_only=True):
     began: float
     ended: float
     ran_s: float
-    waited_s: float | None = None  # for a CPU, for whatever reason
-    others_s: float | None = None  # what other processes ran, on the CPUs that it may use
-    idle_s: float | None = None  # of those CPUs
-    stolen_s: float | None = None  # from those CPUs, by the hypervisor
-    throttled_s: float | None = None  # by the CPU quota
-    others_in_quota_s: float | None = None  # what other processes ran under the same quota
+    waited_s: float | None = None  # The start's threads waited this long for a CPU.
+    others_s: float | None = None  # Other processes ran this long on the start's CPUs.
+    idle_s: float | None = None  # Those CPUs were idle for this long.
+    stolen_s: float | None = None  # The hypervisor took this much from those CPUs.
+    throttled_s: float | None = None  # The CPU quota held the start back for this long.
+    others_in_quota_s: float | None = None  # Other processes ran this long under the same quota.
 
 
 class HostLoad(Struct, frozen=True, kw_only=True):
     """What the machine did to a start."""
 
     slices: tuple[LoadSlice, ...] = ()
-    suspensions: tuple[tuple[float, float], ...] = ()  # from and to; they may overlap
-    slept_s: float = 0.0  # the machine's sleep, which the monotonic clock leaves out
+    suspensions: tuple[tuple[float, float], ...] = ()  # These pairs of times may overlap.
+    slept_s: float = 0.0  # The machine slept this long, which the monotonic clock leaves out.
     quota_cores: float | None = None
 
 
@@ -44,16 +44,16 @@ class Response(Struct, frozen=True, kw_only=True):
     """The first good response to one request."""
 
     name: str
-    began: float  # when it was first tried
-    sent: float  # the attempt that succeeded
-    first_byte: float  # of the body
+    began: float  # The request was first tried at this time.
+    sent: float  # The attempt that succeeded was sent at this time.
+    first_byte: float  # The first byte of the body came at this time.
     ended: float
     attempts: int = 1
     status: int = 200
     content_type: str = ""
     size: int = 0
     sha256: str = ""
-    body: bytes | None = None  # None where it was too large to keep
+    body: bytes | None = None  # This is None if the body was too large to keep.
     steady: Steady | None = None
     steady_first_byte_s: float | None = None
 
@@ -61,15 +61,15 @@ class Response(Struct, frozen=True, kw_only=True):
 class ServerEvents(Struct, frozen=True, kw_only=True):
     """A server's milestones, as far as it got."""
 
-    listening: float | None = None  # the first of its ports that accepted a connection
+    listening: float | None = None  # One of its ports first accepted a connection then.
     healthy: float | None = None
-    health_reply_s: float | None = None  # how long that reply took
+    health_reply_s: float | None = None  # The first good reply to --ready-url took this long.
     ready_line: float | None = None
     ready: float | None = None
     responses: tuple[Response, ...] = ()
-    answered: float | None = None  # ready, and every request answered once; repeats follow
-    awaited: str | None = None  # what had not come when the start ended
-    error: str | None = None  # an answer that waiting would not mend
+    answered: float | None = None  # By then it was ready and had answered each request once.
+    awaited: str | None = None  # The client was still waiting for this when the start ended.
+    error: str | None = None  # This describes an answer that waiting would not mend.
 
     @property
     def first_response(self) -> float | None:
@@ -98,7 +98,7 @@ class ServerEvents(Struct, frozen=True, kw_only=True):
 class Ending(Struct, frozen=True, kw_only=True):
     """Work that the end of a start cut short. Commands are whole, with any secrets."""
 
-    busy: tuple[tuple[str, ...], ...] = ()  # still computing when the server was asked to stop
-    writing: tuple[str, ...] = ()  # files that were open for writing then
-    raised: str | None = None  # the exception that the server printed while it was stopping
-    cut_off: tuple[tuple[str, ...], ...] = ()  # outlived the command or the grace, and were ended
+    busy: tuple[tuple[str, ...], ...] = ()  # These were computing when it was asked to stop.
+    writing: tuple[str, ...] = ()  # These files were open for writing at that moment.
+    raised: str | None = None  # The server printed this exception while it was stopping.
+    cut_off: tuple[tuple[str, ...], ...] = ()  # These outlived the command, and were ended.

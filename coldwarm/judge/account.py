@@ -13,7 +13,7 @@ from coldwarm.results.model import Layer
 
 
 class Work(NamedTuple):
-    """The layers in which a start did each thing."""
+    """The layers from which a start loaded, and those in which it compiled, stored or built."""
 
     loaded: set[str]
     compiled: set[str]
@@ -26,7 +26,7 @@ class Work(NamedTuple):
 
 
 def work(evidence: Evidence, promoted: Collection[str] = ()) -> Work:
-    """`promoted` names layers of the toolchain that count as the program's own here."""
+    """Return what a start did. The toolchain layers in `promoted` count as the program's own."""
     done = Work(set(), set(), set(), set())
     blamed = {file.layer for file in _new_entries(evidence)}
     for name, layer in layers.count(evidence).items():
@@ -46,7 +46,7 @@ def work(evidence: Evidence, promoted: Collection[str] = ()) -> Work:
 
 
 def _new_entries(evidence: Evidence) -> list[File]:
-    """The entries that it wrote, but for those that a declared rule excuses."""
+    """Return the entries that the start wrote, except those that a declared rule excuses."""
     written = [file for file in evidence.covered_writes() if file.role != "inert"]
     if not written:
         return []
@@ -64,20 +64,20 @@ def _new_entries(evidence: Evidence) -> list[File]:
 
 
 def _temp_group(file: File) -> tuple[str, str]:
-    """Its subfolder of the temp folder, and its kind."""
+    """Return the subfolder of the temp folder that holds a file, and the file's suffix."""
     subfolders = file.path.split("/")[1:-1]
     return subfolders[0] if subfolders else "", os.path.splitext(file.path)[1]
 
 
 def uncounted_entries(evidence: Evidence) -> list[File]:
-    """Entries in a layer with counters that no miss explains, as from a process with no hook."""
+    """Return new entries that no counted miss explains, as from a process without the hook."""
     missed = {each.layer for each in evidence.lookups if each.outcome != "hit"}
     counted = {each.layer for each in evidence.lookups} | evidence.watched
     return [file for file in _new_entries(evidence) if file.layer in counted - missed]
 
 
 def stored_uncounted(cold: Evidence) -> bool:
-    """Whether it filled the cache of a compiler with no counters, whose ways are unknown."""
+    """Return whether the start filled the cache of a compiler that has no counters."""
     counted = {each.name for each in registry.owners(e.layer for e in cold.lookups)}
     return any(
         counted.isdisjoint(each.name for each in registry.owners([layer]))
@@ -86,7 +86,7 @@ def stored_uncounted(cold: Evidence) -> bool:
 
 
 def unstored_hits(warm: Evidence) -> list[Lookup]:
-    """Hits on keys that no start in this sandbox had stored, so that they came from elsewhere."""
+    """Return the hits on keys that no start had stored in this sandbox."""
     known = warm.inherited_keys | {each.key for each in warm.lookups if each.outcome != "hit"}
     return [
         each
@@ -97,7 +97,7 @@ def unstored_hits(warm: Evidence) -> list[Lookup]:
 
 
 def served_from_elsewhere(warm: Evidence, folders: Collection[str]) -> bool:
-    """Whether a start loaded entries that did not come from these folders of its sandbox."""
+    """Return whether a start loaded entries that did not come from these sandbox folders."""
     rules = (rule for cache in registry.caches() for rule in cache.rules)
     keyed = {rule.layer.name for rule in rules if rule.layer and "<key>" in rule.pattern}
     if any(each.layer in keyed for each in unstored_hits(warm)):
@@ -108,7 +108,7 @@ def served_from_elsewhere(warm: Evidence, folders: Collection[str]) -> bool:
 
 
 def promoted_layers(cold: Evidence, warm: Evidence | None = None) -> set[str]:
-    """Where the program has no cache layer of its own, a driver's or the temp folder may be it."""
+    """Return the driver's or temp layers that count as the program's, if it has no others."""
     own = work(cold)
     if own.stored or own.compiled - {"compiler"} or cold.covered_notes("graph"):
         return set()
@@ -118,7 +118,7 @@ def promoted_layers(cold: Evidence, warm: Evidence | None = None) -> set[str]:
 
 
 def skipped_builds(first: Evidence, later: Evidence) -> list[str]:
-    """What a compiler wrote outside the sandbox, so that a later start had no need to run it."""
+    """Return what a compiler wrote outside the sandbox, and the later start did not build again."""
     again = {build.output for build in later.builds}
     # An output that was written again came from a compiler's cache, or from a brief, unseen run.
     restored = any(owner.wrappers for owner in registry.owners(work(later).loaded))
@@ -135,7 +135,7 @@ def skipped_builds(first: Evidence, later: Evidence) -> list[str]:
 
 
 def foreign_hits(cold: Evidence) -> set[str]:
-    """Layers that hit in an empty sandbox."""
+    """Return the layers that had a hit although the sandbox was empty."""
     lookups = [each for each in cold.covered_lookups() if not registry.layer(each.layer).shipped]
     keyed = layers.count_lookups(cold, (each for each in lookups if each.key))
     # Without keys, a hit is foreign only if the start compiled nothing there itself.
@@ -149,7 +149,7 @@ def foreign_hits(cold: Evidence) -> set[str]:
 
 
 def blind_spots(evidence: Evidence) -> list[str]:
-    """Evidence that should be there and is not, as with a version that the probes do not know."""
+    """Describe the evidence that is missing, as with a version that the probes do not know."""
     spots = [f"{each.what}: {each.error}" for each in evidence.blind]
     if not evidence.lookups:
         silent = {file.layer for file in _new_entries(evidence)} & evidence.watched

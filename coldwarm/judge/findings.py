@@ -22,6 +22,7 @@ NO_CACHE = Cause("", "Give the compiler a cache folder, and name that folder wit
 
 
 def for_sample(case: Case, explanation: misses.Explanation | None = None) -> list[Finding]:
+    """Return the findings that explain the verdict on a cold start and a warm one."""
     cold, warm, judged = case.cold, case.warm, verdict.judge(case)
     assert cold
     found = list(_not_cold(case, cold))
@@ -39,8 +40,8 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
         lost = judged == "miss" and any(f.code in ("cache-off", "not-loaded") for f in found)
         if not (lost and explained):
             found += misses.rebuilt(warm, explained)
-        searched = any(each.candidate for each in warm.covered_lookups())  # autotuned-again
-        if not (missed or searched or any(f.code in ("cache-off", "rebuilt") for f in found)):
+        autotuned = any(each.candidate for each in warm.covered_lookups())
+        if not (missed or autotuned or any(f.code in ("cache-off", "rebuilt") for f in found)):
             found.append(_unexplained(sorted(done.compiled | done.toolchain_built)))
     if judged == "unproven" and not any(each.code in ("not-cold", "unwatched") for each in found):
         found.append(_no_evidence(cold, warm))
@@ -55,7 +56,7 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
 
 
 def of_one_start(warm: Evidence) -> list[Finding]:
-    """Those that need no cold start."""
+    """Return the findings that need no cold start."""
     off = _compiler_off(warm, idle=not account.work(warm).any)
     return [*off, *misses.switched_off(warm), *_unwatched(warm), *_uncounted(warm)]
 
@@ -80,7 +81,7 @@ def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:
             code="not-cold",
             message=f"The {which} start hit entries of the {layers_named(sorted(strange))} cache "
             "that no start had stored: the program loads saved artifacts, or asks a remote cache.",
-            advice="Leave the load out, or keep the artifacts under {cache}.",
+            advice="Run the program without loading them, or keep the artifacts under {cache}.",
         )
 
 
@@ -121,7 +122,7 @@ def _uncovered_caches(places: Sequence[Place]) -> Finding:
 
 
 def _compiler_off(warm: Evidence, idle: bool) -> Iterator[Finding]:
-    """`idle`: nothing was compiled, though the code is not declared eager."""
+    """Report code that ran eager. `idle` says that nothing compiled, though something should."""
     causes = registry.causes()
     if errors := warm.covered_notes("compile-error"):
         cause = causes.get(errors[0].cause, Cause("", "Mend the error, so that it compiles."))
@@ -147,7 +148,7 @@ def _compiler_off(warm: Evidence, idle: bool) -> Iterator[Finding]:
     elif graphs:
         why, advice = graphs[0].why, graphs[0].advice
     elif warm.is_command:
-        return  # a command that compiles nothing may well mean to
+        return  # A command may well be meant to compile nothing.
     else:
         why = "no compiler that coldwarm knows did any work"
     yield Finding(
@@ -166,7 +167,7 @@ def _cache_off(warm: Evidence) -> Iterator[Finding]:
         if cache.no_default and cache.name in warm.without_default_folder and not layers & off:
             message = (
                 f"{cache.no_default.why}, and neither the environment nor the program gives it "
-                "one. coldwarm did, for these figures; as deployed, every start is cold."
+                "one. coldwarm gave it one for these figures; as deployed, every start is cold."
             )
             yield misses.from_cause("cache-off", message, cache.no_default)
 
@@ -185,7 +186,7 @@ def _unwritable(cold: Evidence) -> Iterator[Finding]:
 
 
 def _unexplained(layers: list[str]) -> Finding:
-    """Misses that carry no key."""
+    """Report misses in layers that do not say what their keys hold."""
     return Finding(
         code="key-changed",
         message=f"The warm start made new entries in the {layers_named(layers)} cache, which "

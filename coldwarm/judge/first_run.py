@@ -9,8 +9,8 @@ from coldwarm.results.findings import Finding
 from coldwarm.timeline.parts import parts
 from coldwarm.wording import from_home, seconds
 
-LONG_START_S = 20.0  # a single sample of a longer cold start is not worth making twice
-LEAST_READ_BYTES = 8 << 20  # a start that read less from disk did not wait for it
+LONG_START_S = 20.0  # A single sample of a longer cold start is not worth making twice.
+LEAST_READ_BYTES = 8 << 20  # A start that read less from disk did not wait for it.
 # No cache changes these parts, so what they take beyond the warm start's was lost.
 READING = ("interpreter_s", "imports_s", "device_s", "build_s", "weights_s")
 FETCHING = (*READING, "program_s", "waiting_s", "children_s", "first_run_s")
@@ -20,15 +20,15 @@ class Loss(NamedTuple):
     """Seconds that spoil a start, with what they went to."""
 
     lost_s: float
-    work: str  # as in "write bytecode"
-    is_bounded: bool = True  # unlike a download, it is a small part of any long start
+    work: str  # This completes "lost 2 s to", as "write bytecode" does.
+    is_bounded: bool = True  # The loss is a small part of any long start, unlike a download.
 
     @property
     def reason(self) -> str:
         return f"the cold start lost {seconds(self.lost_s)} to {self.work}"
 
     def is_tolerated(self, cold: Evidence, runs: int) -> bool:
-        """Whether to report the loss, and spare the user a second long cold start."""
+        """Return whether to report the loss, and spare the user a second long cold start."""
         return self.is_bounded and runs == 1 and cold.lifetime_s >= LONG_START_S
 
     def finding(self) -> Finding:

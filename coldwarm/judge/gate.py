@@ -14,12 +14,13 @@ def why_gate_fails(run: Run) -> str | None:
 
 
 def why_no_hit(result: Result) -> str | None:
-    """A word for what the result is instead of a hit; None if it passes."""
+    """Return a word for what the result is instead of a hit, or None if it passes."""
     if result.status == "skipped":
         return "skipped" if result.asked_for else None
     if result.status != "ok":
         return result.status
-    if result.eager or (result.made_by, result.variant) == ("tune", "as-is"):  # cold on purpose
+    # Eager code has no cache, and the program as deployed is cold on purpose.
+    if result.eager or (result.made_by, result.variant) == ("tune", "as-is"):
         return None
     if any(finding.code == "cache-off" for finding in result.findings):
         return "cache-off"

@@ -22,7 +22,7 @@ class JudgedStart(NamedTuple):
 
     @property
     def is_spoiled(self) -> bool:
-        """Whether other work on the machine took too much of its time."""
+        """Return whether other work on the machine took too much of the start's time."""
         return bool(self.start.noise and self.start.noise.spoiled)
 
     @property
@@ -37,7 +37,7 @@ class JudgedStart(NamedTuple):
 
     @property
     def compiles(self) -> dict[str, int]:
-        """By layer, how much was compiled, to hold against another start."""
+        """Return how much was compiled in each layer, for comparing with another start."""
         counts = {
             name: layer.builds
             + (layer.misses or 0)

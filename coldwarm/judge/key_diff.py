@@ -11,7 +11,7 @@ from coldwarm.plugin import Cause
 from coldwarm.protocol.events import Lookup, Outcome
 
 MOST_COMPONENTS = 3
-MOST_LINES = 4  # of each value
+MOST_LINES = 4  # This many lines of each value are shown.
 LINE_WIDTH = 88
 
 
@@ -20,16 +20,16 @@ class KeyChange(NamedTuple):
     name: str | None
     components: list[str]
     lines: list[str]
-    cause: Cause | None = None  # where the layer's owner knows this difference
+    cause: Cause | None = None  # The layer's integration may know this difference.
 
 
 def changed_pairs(
     first: Evidence, second: Evidence, outcomes: tuple[Outcome, ...] = ("miss",)
 ) -> list[tuple[Lookup | None, Lookup]]:
-    """Each miss of `second` whose key is new, with the lookup of `first` that it replaces."""
+    """Return each lookup of `second` with a new key, after the one of `first` that it replaces."""
     causes = filter(None, (registry.causes().get(each.cause) for each in second.lookups))
     if any(cause.rejects and cause.changes_keys for cause in causes):
-        return []  # the new keys follow from that, so no further start need explain them
+        return []  # That cause explains the new keys, so no further start is needed.
     known = {None, *(lookup.key for lookup in first.lookups)}
     asked = {lookup.key for lookup in second.lookups}
     unused = defaultdict(list)
@@ -50,13 +50,13 @@ def changed_pairs(
 
 
 def changes(first: Evidence, second: Evidence) -> list[KeyChange]:
-    """One change for each function, from the layer that tells it best."""
+    """Return one change for each function, from the layer whose keys are the clearest."""
     found: dict[str | None, KeyChange] = {}
     # A new key is a change even where an earlier start happened to store it.
     for old, new in changed_pairs(first, second, ("miss", "hit")):
         if old is None or not old.components or not new.components:
             continue
-        # By hash: a value's text may hold an address that differs in every process.
+        # Hashes are compared, since a value's text may hold an address that differs by process.
         names = [
             name
             for name in {**old.components, **new.components}
@@ -86,7 +86,7 @@ def _cause(lookup: Lookup, values: dict[str, list[str]]) -> Cause | None:
 
 
 def differing_lines(old: str, new: str) -> list[str]:
-    """The lines that differ, marked - and +, each cut down to where it differs."""
+    """Return the lines that differ, marked - and +, each cut down to where it differs."""
     if old == new:
         return ["  (both print the same, but hash differently)"]
     before, after = _lines(old), _lines(new)

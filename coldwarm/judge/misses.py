@@ -26,7 +26,7 @@ UNKNOWN_NOT_LOADED = Cause(
     "the entry was deleted, is damaged, or holds guards that no longer pass",
     "Read the warm start's log, with --keep DIR.",
 )
-UNKNOWN_BYPASS = Cause("the framework declined to use it", "Remove what the reason names.")
+UNKNOWN_BYPASS = Cause("the framework declined to use it", "Change what its reason objects to.")
 HASH_SEED = Cause(
     "the order of a set, or a hash(), gets into the key",
     "Pinning PYTHONHASHSEED cures it (tried). Sort the set, or set PYTHONHASHSEED=0 wherever the "
@@ -45,7 +45,7 @@ class Explanation(NamedTuple):
 
     changes: list[key_diff.KeyChange]
     hash_seed_cures: bool = False
-    advice: str = ""  # where no further start was made
+    advice: str = ""  # This is set if no further start was made.
 
 
 def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) -> Iterator[Finding]:
@@ -154,7 +154,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
         )
     else:
         cause = "its key differs from the cold start's, and further starts did not show in what"
-        advice = "Look for input that varies by process."
+        advice = "Look for an input of the compiler that differs in each process."
     yield Finding(
         code="key-changed",
         message=f"{_functions(group)} had no entry in {_caches(group)}: {cause}.{still_loaded}",
@@ -163,7 +163,7 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
 
 
 def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Finding]:
-    """Work that no counter shows. `explained` says that a counted miss accounts for kernels."""
+    """Report work that no counter shows. `explained` says that a counted miss explains kernels."""
     done = account.work(warm)
     uncounted = done.compiled - {each.layer for each in warm.covered_lookups()}
     by_driver = {file.layer for file in warm.covered_writes() if file.role == "driver"}
@@ -197,7 +197,7 @@ def from_cause(code: Code, message: str, cause: Cause) -> Finding:
 
 
 def variables(cause: Cause) -> dict[str, str | None]:
-    """A flag is left out: as a whole variable, it would replace the user's other flags."""
+    """Return the variables that cure a cause. Flags are left out, as they would replace others."""
     return {name: value for name, value in cause.env.items() if isinstance(name, str)}
 
 

@@ -15,7 +15,7 @@ from coldwarm.wording import listed, seconds
 
 SPOILING_S = 0.15
 SPOILING_SHARE = 0.05
-BACKGROUND_CORES = 0.1  # the kernel's work for the start, coldwarm's polling, and rounding
+BACKGROUND_CORES = 0.1  # The kernel's work for the start and coldwarm's polling use this much.
 ADVICE = (
     "Measure again when the machine is quiet, or give the run CPUs that nothing else uses, "
     "as with a cpuset or an exclusive node."
@@ -23,12 +23,12 @@ ADVICE = (
 
 
 def spoils(lost_s: float, start_s: float) -> bool:
-    """The one rule for discarding a start, whatever it lost its time to."""
+    """Return whether a start must be discarded. The rule is the same for every cause of loss."""
     return lost_s > max(SPOILING_S, SPOILING_SHARE * start_s)
 
 
 def judge_noise(load: HostLoad, began: float, ended: float) -> Noise:
-    """The noise from `began` to `ended`, which are the spawn and the moment the clock stopped."""
+    """Return the noise from the spawn, `began`, to the moment the clock stopped, `ended`."""
     shares = [(piece, _share(piece, began, ended)) for piece in load.slices]
     shares = [(piece, share) for piece, share in shares if share > 0]
     if not shares:
@@ -67,14 +67,14 @@ def _share(piece: LoadSlice, began: float, ended: float) -> float:
 
 
 def _delay_s(piece: LoadSlice, quota_cores: float | None) -> float | None:
-    """How much sooner the slice's work would have been done on a machine of its own."""
+    """Return how much sooner the slice's work would have been done on a machine of its own."""
     ran, waited, others, idle = piece.ran_s, piece.waited_s, piece.others_s, piece.idle_s
     if waited is None or others is None or idle is None:
         return None
     length = piece.ended - piece.began
     background = BACKGROUND_CORES * length
     if piece.throttled_s:
-        # The quota was what it waited for, so only those who share the quota took from it.
+        # The start waited for its quota, so only processes that share the quota took from it.
         denied = min(waited, (piece.others_in_quota_s or 0.0) - background)
     else:
         denied = min(waited - idle, others - background)
@@ -85,7 +85,7 @@ def _delay_s(piece: LoadSlice, quota_cores: float | None) -> float | None:
 
 
 def host_busy(noise: Noise, start: str = "The start") -> Finding:
-    """For a spoiled start, which `start` names at the beginning of a sentence."""
+    """Report why a start was spoiled. `start` names it, and begins the message."""
     causes = []
     notable_s = (noise.lost_s or 0.0) / 10
     if (noise.suspended_s or 0.0) > notable_s:

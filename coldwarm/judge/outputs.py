@@ -6,7 +6,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.judge.responses import compare_responses
 from coldwarm.results.model import Check
 
-Digests = Mapping[str, str | None]  # None for a file that the start did not write
+Digests = Mapping[str, str | None]  # A file that the start did not write has None.
 
 
 def of_command(start: Evidence, colds: Sequence[Evidence]) -> Iterator[Check]:
@@ -19,14 +19,14 @@ def of_command(start: Evidence, colds: Sequence[Evidence]) -> Iterator[Check]:
 
 
 def needs_second_cold(warm: Evidence, cold: Evidence) -> bool:
-    """Whether a server's answers differ, and one cold start cannot say if they always do."""
+    """Return whether a server's answers differ, and one cold start cannot say if they always do."""
     if not (warm.served and cold.served):
         return False
     return compare_responses(warm.served.responses, [cold.served.responses]).needs_second_cold
 
 
 def check(actual: Digests, cold: Digests, other_cold: Digests) -> Check:
-    """An output can be wrong only where two cold starts agree."""
+    """Compare the outputs' digests. An output can be wrong only if two cold starts agree on it."""
     doubt = ""
     for name, digest in actual.items():
         if cold[name] is None:

@@ -1,4 +1,4 @@
-"""A start's evidence as it is stored."""
+"""Turn a start's evidence into the `Start` that a result file stores."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def _count_notes(evidence: Evidence, kind: events.NoteKind) -> int | None:
 
 
 def _calls(evidence: Evidence) -> Iterator[Call]:
-    """A scenario's shapes, or a server's requests."""
+    """Yield a call for each of a scenario's shapes, or for each of a server's requests."""
     steady = msgspec.convert(evidence.answers.steady or {}, dict[str, Steady])
     timed = [(c.shape, c.ended - c.began, steady.get(c.shape)) for c in evidence.calls]
     responses = evidence.served.responses if evidence.served else ()
@@ -67,7 +67,7 @@ def _calls(evidence: Evidence) -> Iterator[Call]:
 
 
 def _processes(evidence: Evidence) -> list[Process]:
-    """The processes that used a cache, under labels that are the same in every start."""
+    """Return the processes that used a cache, under labels that are the same in every start."""
     lookups = defaultdict(list)
     for lookup in evidence.lookups:
         lookups[lookup.pid].append(lookup)

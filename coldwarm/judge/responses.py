@@ -1,4 +1,4 @@
-"""A server's responses, warm against cold, and the start-up probe that it needs."""
+"""Compare a server's warm responses with its cold ones, and size its start-up probe."""
 
 import json
 import math
@@ -16,7 +16,7 @@ PROBE_PERIODS_S = (1, 2, 5, 10)
 MOST_PROBES = 60
 # Numbers with a fraction may differ by this much. Whole numbers, such as token ids, must be equal.
 TOLERANCE = {"rel_tol": 1e-3, "abs_tol": 1e-5}
-# Two cold starts' timings can agree within that tolerance, so they are compared to float32's.
+# Two cold starts' timings can agree within that tolerance, so only rounding is allowed there.
 ROUNDING = {"rel_tol": 1e-6}
 ABSENT = object()
 EVENT_LINE = re.compile(r"(data|event|id|retry)?:|$")
@@ -26,11 +26,14 @@ Path = tuple[str | int, ...]
 
 class Compared(NamedTuple):
     check: Check
-    needs_second_cold: bool = False  # it differs, and one cold start cannot say whether it may
+    needs_second_cold: bool = False  # A second cold start must show whether it always differs.
 
 
 def compare_responses(warm: Sequence[Response], colds: Sequence[Sequence[Response]]) -> Compared:
-    """The worst of the requests. `colds` holds the responses of each cold start, its own first."""
+    """Return the worst outcome of the requests. `colds` has the responses of each cold start.
+
+    The first of them filled the warm start's cache. The others show what differs in any case.
+    """
     found = [
         _compare(response, [r for cold in colds for r in cold if r.name == response.name])
         for response in warm
@@ -86,7 +89,7 @@ def _compare(warm: Response, colds: list[Response]) -> Compared:
 
 
 def _content(response: Response) -> Any:
-    """JSON as it is; a stream as the list of its events; other text by its lines."""
+    """Parse a body: JSON into its value, a stream into its events, and other text into lines."""
     assert response.body is not None
     try:
         text = response.body.decode("utf-8-sig")
@@ -115,7 +118,7 @@ def _json(text: str) -> Any:
 
 
 def _leaves(old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
-    """The pairs of values at which two documents end, or stop having one form."""
+    """Yield each pair of values at which two documents end, or stop having the same structure."""
     stack: list[tuple[Path, Any, Any]] = [((), old, new)]
     while stack:
         path, old, new = stack.pop()
@@ -129,7 +132,7 @@ def _leaves(old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
 
 
 def _field(path: Path) -> Path:
-    """What varies in one item of a list may vary in any."""
+    """Replace a path's list indices by -1, since what varies in one item may vary in any."""
     return tuple(-1 if isinstance(step, int) else step for step in path)
 
 
@@ -153,7 +156,7 @@ def _named(path: Path) -> str:
 
 
 def _difference(old: Any, new: Any) -> str:
-    """Text is not quoted, since a server may repeat what it was sent in secret."""
+    """Describe a difference without quoting text, since a server may repeat a secret."""
     if new is ABSENT or old is ABSENT:
         return "is missing" if new is ABSENT else "is new"
     if isinstance(old, list) and isinstance(new, list):

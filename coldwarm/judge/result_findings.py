@@ -9,13 +9,13 @@ from coldwarm.results.model import Check, Result
 from coldwarm.wording import listed
 
 BEST_TO_WORST = ("same", "unchecked", "different")
-OWN_OUTPUTS = {"cold": "the cold start's", "eager": "eager's"}  # any other is a result's id
-# Less is the scenario's own modules, which have no bytecode on their first run anywhere.
+OWN_OUTPUTS = {"cold": "the cold start's", "eager": "eager's"}  # Any other name is a result's id.
+# A smaller cost comes from the scenario's own modules, which have no bytecode on a first run.
 NOTABLE_BYTECODE_S = 0.15
 
 
 def merge(checks: Iterable[Check]) -> list[Check]:
-    """The worst outcome against each thing."""
+    """Return the worst check against each reference."""
     ordered = sorted(checks, key=lambda check: BEST_TO_WORST.index(check.outcome))
     return sorted({check.against: check for check in ordered}.values(), key=_order)
 
@@ -57,14 +57,14 @@ def output_findings(checks: list[Check], is_command: bool) -> Iterator[Finding]:
 
 
 def bytecode_findings(result: Result, supplied_s: float | None) -> Iterator[Finding]:
-    """`supplied_s` is what the bytecode that coldwarm supplied had cost to compile."""
+    """Report missing bytecode. `supplied_s` is the cost of the bytecode that coldwarm supplied."""
     paid_s = result.warm.parts.get("bytecode_s", 0.0) if result.warm else 0.0
     cost_s = max(supplied_s or 0.0, paid_s)
-    if cost_s < NOTABLE_BYTECODE_S or result.drill:  # the plain result says it
+    if cost_s < NOTABLE_BYTECODE_S or result.drill:  # The plain result reports it for a drill.
         return
-    inside = "That is inside these figures."
+    inside = "These figures include that time."
     if cost_s > paid_s:
-        inside = "coldwarm supplied it, so these figures leave that out."
+        inside = "coldwarm supplied the bytecode, so these figures leave that time out."
     yield Finding(
         code="no-bytecode",
         message=f"Python's packages have no bytecode here, which costs each start {cost_s:.1f} s. "
@@ -75,7 +75,7 @@ def bytecode_findings(result: Result, supplied_s: float | None) -> Iterator[Find
 
 
 def busy_findings(result: Result) -> Iterator[Finding]:
-    """The worst of the starts that stayed spoiled. A drill's cold starts may be its own crowd."""
+    """Report the most spoiled start, but not a drill's cold ones, which may slow each other."""
     sides = ("warm",) if result.drill else ("cold", "warm")
     starts = [(side, getattr(sample, side)) for sample in result.samples for side in sides]
     spoiled = [(s.noise, side) for side, s in starts if s and s.noise and s.noise.spoiled]

@@ -31,14 +31,14 @@ def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
 
 
 def _compiling_after_ready_s(start: Evidence) -> float:
-    """Work that overlaps is counted once."""
+    """Return how long the start compiled after it was ready. Overlapping work counts once."""
     stretches = [(span.began, span.t) for span in start.spans if span.part in COMPILER_PARTS]
     stretches += [(build.began, build.ended) for build in start.builds]
     return union_s(stretches, start.ready or 0.0)
 
 
 def cut_short(cold: Evidence) -> Iterator[Finding]:
-    """Of the cold start, since that is the one whose cache is at stake."""
+    """Report work that the end of the cold start cut short, since its cache may then be lost."""
     ending, faults, advice = cold.ending, [], []
     if cold.forced:
         faults.append("The server did not stop when asked, and was killed.")
@@ -60,6 +60,6 @@ def cut_short(cold: Evidence) -> Iterator[Finding]:
 
 
 def _programs(commands: tuple[tuple[str, ...], ...]) -> str:
-    """Without further arguments, which may be long."""
+    """Name these commands by their first two words, since further arguments may be long."""
     names = (" ".join(os.path.basename(word) for word in argv[:2]) for argv in commands)
     return listed(names, nothing="a process")

@@ -12,31 +12,31 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
-USUAL_NOISE = 0.08  # two starts of one program differ by about this share
-LEAST_NOISE = 0.002  # sizes can repeat to the byte, and a test needs some spread
-MOST_PRIOR_DOF = 30  # degrees of freedom
+USUAL_NOISE = 0.08  # Two starts of one program differ by about this share.
+LEAST_NOISE = 0.002  # Sizes can repeat to the byte, and a test needs some spread.
+MOST_PRIOR_DOF = 30  # Other series lend a series at most this many degrees of freedom.
 
 
 class Estimate(NamedTuple):
-    """A difference, its standard error, and the degrees of freedom of that."""
+    """A difference, its standard error, and that error's degrees of freedom."""
 
     difference: float
     error: float
     dof: int
 
     def margin(self, alpha: float) -> float:
-        """What noise alone exceeds, in one direction, with this chance."""
+        """Return the difference that noise alone exceeds with probability `alpha`, one-sided."""
         return t_quantile(self.dof, alpha) * self.error if self.dof else math.inf
 
     def ratio_interval(self) -> tuple[float, float] | tuple[None, None]:
-        """95%, two-sided."""
+        """Return the two-sided 95% confidence interval of the ratio."""
         if not self.dof:
             return None, None
         margin = self.margin(0.025)
         return ratio(self.difference - margin), ratio(self.difference + margin)
 
     def p_value(self) -> float:
-        """One-sided, in the direction seen."""
+        """Return the one-sided p-value, in the direction of the difference."""
         from scipy.special import stdtr
 
         return float(stdtr(self.dof, -abs(self.difference) / self.error)) if self.dof else 1
@@ -49,7 +49,7 @@ def median(values: Iterable[float | None]) -> float | None:
 
 
 def logs(values: Sequence[float], unit: str) -> Floats:
-    """An empty cache has size 0, which counts as one byte."""
+    """Return the logarithms of these values. A size of 0 counts as one byte."""
     least = 1.0 if unit == "bytes" else 1e-9
     return np.log(np.maximum(np.asarray(values, dtype=np.float64), least))
 
@@ -90,12 +90,12 @@ def difference(old: Floats, new: Floats, noise: Deviation) -> Estimate:
 
 
 def two_samples(old: Floats, new: Floats) -> Estimate:
-    """Student's t: with three values a side, Welch's would have next to no freedom left."""
+    """Compare by Student's t. With three values a side, Welch's has too few degrees of freedom."""
     return difference(old, new, pooled_noise([old, new]))
 
 
 def benjamini_hochberg(p_values: Sequence[float], rate: float) -> list[bool]:
-    """Benjamini-Hochberg. When nothing has changed, any discovery has a chance of `rate`."""
+    """Return which p-values are significant at this false discovery rate."""
     ranked = enumerate(sorted(p_values), 1)
     limit = max((p for rank, p in ranked if p <= rate * rank / len(p_values)), default=-1.0)
     return [p <= limit for p in p_values]
@@ -108,7 +108,7 @@ class Levels(NamedTuple):
     centres: Floats
     counts: Ints
     slope: float
-    spread: float  # the positions' sum of squares; infinite for a flat fit
+    spread: float  # This is the positions' sum of squares, or infinite for a flat fit.
     residuals: Floats
     dof: int
     noise: float
@@ -118,13 +118,13 @@ class Levels(NamedTuple):
         return self.slope * math.sqrt(self.spread) / self.noise if self.slope else 0.0
 
     def next_value(self, position: int, value: float) -> Estimate:
-        """How far a new value lies from the last level: a prediction interval."""
+        """Return how far a new value lies from the last level, with the error of a prediction."""
         ahead = position - float(self.centres[-1])
         error = self.noise * math.sqrt(1 + 1 / self.counts[-1] + ahead**2 / self.spread)
         return Estimate(value - float(self.means[-1]) - self.slope * ahead, error, self.dof)
 
     def step(self) -> Estimate:
-        """From the first of two levels to the second."""
+        """Return the step from the first of two levels to the second."""
         apart = float(self.centres[1] - self.centres[0])
         share = 1 / self.counts[0] + 1 / self.counts[1] + apart**2 / self.spread
         difference = float(self.means[1] - self.means[0]) - self.slope * apart
@@ -132,7 +132,7 @@ class Levels(NamedTuple):
 
 
 def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
-    """Empirical Bayes (Smyth, 2004): series with much the same noise sharpen each other's estimate.
+    """Pool the noise of series that are much alike, by empirical Bayes (Smyth, 2004).
 
     Thirty runs fix one series' noise only to 13%, which costs both missed steps and false alarms.
     The less alike the series are, the less they borrow.
@@ -153,7 +153,7 @@ def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
         if fit.dof < 4 or not (
             chdtri(fit.dof, 0.9999) < squares / typical < chdtri(fit.dof, 0.001)
         ):
-            return fit  # it is plainly not one of them
+            return fit  # This series' noise is plainly unlike the others'.
         noise = standard_deviation(squares + prior_dof * typical, fit.dof + prior_dof)
         return fit._replace(noise=noise, dof=fit.dof + prior_dof)
 
@@ -161,7 +161,7 @@ def borrow_noise(fits: Sequence[Levels]) -> list[Levels]:
 
 
 def fit_levels(positions: Ints, values: Floats, groups: Ints, sloped: bool) -> Levels:
-    """`groups` counts up from 0."""
+    """Fit one level to each group. `groups` holds each value's group, numbered from 0."""
     counts = np.bincount(groups)
     means = np.bincount(groups, values) / counts
     centres = np.bincount(groups, positions) / counts

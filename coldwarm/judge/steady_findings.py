@@ -18,15 +18,15 @@ from coldwarm.wording import seconds
 
 Shapes = dict[str, Steady]
 
-FALSE_ALARMS = 0.001  # the chance, for each result, that noise alone makes warm look worse
+FALSE_ALARMS = 0.001  # With this probability, noise alone makes a result's warm starts look worse.
 # Smaller differences are not worth a finding, however sure they are.
 LEAST_RATIO = {"wall_s": 1.2, "device_s": 1.05, "peak_host_bytes": 1.1, "peak_device_bytes": 1.1}
 LEAST_BYTES = 16 * 2**20
-THROTTLED = 0.9  # of the highest clock
+THROTTLED = 0.9  # A GPU is throttled below this share of its highest clock rate.
 
 
 def findings(result: Result) -> list[Finding]:
-    """At most one finding of each kind, whatever the number of shapes."""
+    """Return at most one finding of each kind, whatever the number of shapes."""
     warm = {shape.name: shape.steady for shape in result.shapes if shape.steady}
     rules = (_not_timed, _compiled_again, _timers_disagree, _throttled, _shared)
     found = [finding for rule in rules for finding in rule(warm)]
@@ -111,7 +111,7 @@ def _shared(shapes: Shapes) -> Iterator[Finding]:
     yield Finding(
         code="gpu-shared",
         message=f"{others} other process{'es' if others > 1 else ''} had the GPU open meanwhile.",
-        advice="Any work of theirs is in these times. Use an idle GPU: --device cuda:N.",
+        advice="These times may include their work. Use an idle GPU: --device cuda:N.",
     )
 
 
@@ -133,7 +133,7 @@ def _launch_bound(shapes: Shapes) -> Iterator[Finding]:
         advice += ", or fewer launches."
     else:
         message += f"; replayed as a CUDA graph it takes {seconds(steady.graph_replay_s)}."
-        advice += ", or capture it."
+        advice += ", or capture it in a CUDA graph."
     yield Finding(code="launch-bound", message=message, advice=advice)
 
 
@@ -182,7 +182,7 @@ def _warm_against_cold(result: Result) -> Iterator[Finding]:
 
 
 def warm_may_be_slower(sample: Sample) -> bool:
-    """Whether one sample gives a reason to compare in the next ones too."""
+    """Return whether one sample gives a reason to time the next cold starts' steady state too."""
     colds, warms = (start.shapes if start else [] for start in (sample.cold, sample.warm))
     for cold, warm in zip(colds, warms, strict=False):
         for key in ("device_s", "wall_s"):
@@ -213,7 +213,7 @@ def _autotuned_again(result: Result) -> Iterator[Finding]:
         for side in ("warm", "cold")
     )
     has_cold = bool(_starts(result, "cold"))
-    if not warm or (result.verdict == "miss" and not has_cold):  # it met no cache
+    if not warm or (result.verdict == "miss" and not has_cold):  # The start had no cache to load.
         return
     against = f", against {cold} in the cold one" * has_cold
     yield Finding(

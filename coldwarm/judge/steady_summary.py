@@ -22,7 +22,7 @@ MEDIANS = (
 
 
 def summarize(per_start: list[Steady]) -> Steady | None:
-    """One shape over several starts: the medians of their figures, and the worst of their news."""
+    """Join one shape's figures from several starts into their medians, with the worst problems."""
     timed = [steady for steady in per_start if steady.wall_s is not None]
     if not timed:
         return per_start[0] if per_start else None

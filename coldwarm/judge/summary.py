@@ -1,4 +1,4 @@
-"""From samples to a result's medians, shapes and ratios."""
+"""Work out a result's medians, shapes and ratios from its samples."""
 
 import math
 import statistics
@@ -49,7 +49,7 @@ def median_bytes(values: Iterable[int | None]) -> int | None:
 
 
 def times(starts: Iterable[Start | None]) -> Times | None:
-    """Phases and parts are those of the median start, so that they add up to its `ready_s`."""
+    """Return the medians. Phases and parts are the median start's, so that they still add up."""
     ready = [start for start in starts if start and start.ready_s is not None]
     if not ready:
         return None
@@ -70,7 +70,7 @@ def times(starts: Iterable[Start | None]) -> Times | None:
 
 
 def _serving(servings: Sequence[Serving]) -> Serving | None:
-    """The median of each milestone."""
+    """Return the median of each milestone."""
     if not servings:
         return None
     answers = [
@@ -115,7 +115,7 @@ def summarize(result: Result) -> None:
 
 
 def headline_s(times: Times) -> float | None:
-    """The time that cold and warm are compared by."""
+    """Return the time by which a cold and a warm start are compared."""
     return times.first_run_s or times.answer_s
 
 
@@ -159,12 +159,12 @@ def calls_to_pay(extra_s: float, our_call_s: float, their_call_s: float) -> int 
 
 
 def break_even(result: Result, eager: Result) -> BreakEven | None:
-    """On the first shape, by wall time: the first call, and then steady state."""
+    """Return after how many calls of the first shape compiling beats eager, by wall time."""
     (ours, our_noise), (theirs, their_noise) = _steady_wall_s(result), _steady_wall_s(eager)
     if not ours or not theirs or result.device != eager.device:
         return None
     if abs(ours - theirs) <= max(our_noise + their_noise, USUAL_NOISE * theirs):
-        return None  # neither a number nor "never" would be known
+        return None  # The difference is within the noise, so not even "never" is known.
 
     def calls(compiled: Times | None, plain: Times | None) -> int | None:
         assert compiled and plain and compiled.first_run_s and plain.first_run_s
@@ -178,7 +178,7 @@ def break_even(result: Result, eager: Result) -> BreakEven | None:
 
 
 def _steady_wall_s(result: Result) -> tuple[float, float]:
-    """The first shape's time per call and its noise; 0 where it was not measured."""
+    """Return the first shape's time per call and its noise, or zeros if it was not measured."""
     first = result.shapes[0].steady if result.shapes and result.status == "ok" else None
     if first is None or first.wall is None:
         return (first and first.wall_s) or 0.0, 0.0
@@ -187,7 +187,7 @@ def _steady_wall_s(result: Result) -> tuple[float, float]:
 
 
 def largest_saving(result: Result) -> Saving | None:
-    """The largest part of the warm start that is the compiler's, or missing bytecode."""
+    """Return the largest part of the warm start that is the compiler's, or missing bytecode."""
     warm = result.warm
     if not warm or result.eager or result.variant:
         return None
@@ -208,6 +208,6 @@ def largest_saving(result: Result) -> Saving | None:
 
 
 def integrations_of(result: Result) -> list[Integration]:
-    """Those whose caches its starts used."""
+    """Return the integrations whose caches the result's starts used."""
     starts = [start for each in result.samples for start in (each.cold, each.warm) if start]
     return registry.owners(name for start in starts for name in start.layers)

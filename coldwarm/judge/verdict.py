@@ -1,4 +1,4 @@
-"""From the evidence of a cold and a warm start to a verdict. Speed is no part of it."""
+"""Give a verdict on the evidence of a cold and a warm start. Speed is no part of it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,12 +19,12 @@ RAN_EAGER: tuple[NoteKind, ...] = ("compile-error", "recompile-limit", "fell-bac
 class Case:
     """All that a verdict rests on."""
 
-    cold: Evidence | None  # None for a package or eager code, which no start has to fill
+    cold: Evidence | None  # A package or eager code has none, since no start has to fill it.
     warm: Evidence
     eager: bool = False
-    first: Evidence | None = None  # the untimed start before them
-    uncovered: tuple[Place, ...] = ()  # outside caches that a cold start finds filled
-    given: tuple[str, ...] = ()  # the sandbox's folders that hold copies of the user's caches
+    first: Evidence | None = None  # This untimed start came before the other two.
+    uncovered: tuple[Place, ...] = ()  # A cold start finds these outside caches filled.
+    given: tuple[str, ...] = ()  # These sandbox folders hold copies of the user's caches.
 
     def __post_init__(self) -> None:
         if self.cold and not self.cold.keys_on_disk <= self.warm.inherited_keys:
@@ -33,6 +33,7 @@ class Case:
 
 
 def judge(case: Case) -> Verdict:
+    """Return the verdict on the warm start, by the rules in docs/verdicts.md."""
     if _lacks_proof(case):
         return "unproven"
     verdict = _balance(case)
@@ -44,7 +45,7 @@ def judge(case: Case) -> Verdict:
 
 
 def _lacks_proof(case: Case) -> bool:
-    """Whether evidence is missing, or a cache lies where the sandbox does not reach."""
+    """Return whether evidence is missing, or a cache lies where the sandbox does not reach."""
     cold, warm = case.cold, case.warm
     if account.blind_spots(warm) or case.uncovered:
         return True
@@ -64,7 +65,7 @@ def _balance(case: Case) -> Verdict:
     if not after.any:
         return "unproven" if before.any else "none"
     verdict = _from_work(after)
-    # Each layer that it loaded from must have been filled, here or ahead of time.
+    # Each layer that the warm start loaded from must have been filled, here or ahead of time.
     filled = {file.layer for file in cold.written if file.role != "inert"} if cold else after.loaded
     filled |= before.stored | {name for name in after.loaded if registry.layer(name).shipped}
     return "unproven" if verdict == "hit" and not after.loaded <= filled else verdict
@@ -75,7 +76,7 @@ def _at_best_partial(verdict: Verdict) -> Verdict:
 
 
 def judge_shape(warm: Evidence, shape: str, overall: Verdict) -> Verdict | None:
-    """`none` for a shape that an earlier graph served."""
+    """Return the verdict on one shape. It is "none" if an earlier shape's graph served it."""
     if shape not in warm.shape_windows:
         return None
     if overall in ("unproven", "none"):
@@ -86,7 +87,7 @@ def judge_shape(warm: Evidence, shape: str, overall: Verdict) -> Verdict | None:
 
 def worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:
     found = {verdict for verdict in verdicts if verdict}
-    if {"hit", "none"} <= found:  # it compiled in some samples only: something leaks
+    if {"hit", "none"} <= found:  # Only some samples compiled, so the others were not cold.
         return "unproven"
     return max(found, key=BEST_TO_WORST.index, default=None)
 
@@ -98,7 +99,7 @@ def _from_work(done: Work) -> Verdict:
 
 
 def leaks(case: Case) -> list[str]:
-    """What a compiler built outside the sandbox in one start, and not again in the next."""
+    """Return what a compiler built outside the sandbox in one start, and not in the next."""
     if case.cold is None:
         return []
     spared = account.skipped_builds(case.first, case.cold) if case.first else []

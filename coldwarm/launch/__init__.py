@@ -1,1 +1,1 @@
-"""One start in, its evidence out: sandbox, environment, supervisor and locks."""
+"""Make one start and return its evidence: the sandbox, the environment and the supervisor."""

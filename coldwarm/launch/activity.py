@@ -5,29 +5,29 @@ from pathlib import Path
 from coldwarm.launch.gather import decode_event
 from coldwarm.protocol import events
 
-MOST_BYTES = 1 << 20  # read at one look; a start that writes more is caught up with later
+MOST_BYTES = 1 << 20  # One call reads at most this much, and later calls catch up.
 NOTHING_NAMED = "running"
 
 
 class ActivityReader:
-    """Make one for each start. It reads each line once."""
+    """Follows the event file of one start, and reads each line once."""
 
     def __init__(self, event_file: Path) -> None:
         self._path, self._offset = event_file, 0
         # Each open activity has its beginning and its text. A graph's key holds no time, since
         # a thread works on one graph at once.
         self._open: dict[tuple[int, int, float | None], tuple[float, str]] = {}
-        self._names: dict[int | None, str] = {}  # of children
+        self._names: dict[int | None, str] = {}  # These are the names of child processes.
         self._helpers: set[int | None] = set()
 
     def now(self) -> str:
-        """As in "importing numpy" or "compiling graph 3"; "" before any Python has begun."""
+        """Return a text such as "importing numpy", or "" if no Python process has begun."""
         try:
             with self._path.open("rb") as file:
                 file.seek(self._offset)
                 data = file.read(MOST_BYTES)
         except OSError:
-            return ""  # it is over
+            return ""  # The start is over.
         whole = data.rfind(b"\n") + 1
         self._offset += whole or (len(data) if len(data) == MOST_BYTES else 0)
         for line in data[:whole].splitlines():

@@ -28,7 +28,7 @@ class Compilation(NamedTuple):
 
 
 def compilation(argv: Sequence[str], cwd: str) -> Compilation | None:
-    """None for all but a build: asking for a version, preprocessing and linking are none."""
+    """Return what a compiler builds. Asking for a version, preprocessing and linking give None."""
     if not argv or not COMPILERS.fullmatch(os.path.basename(argv[0])) or ONLY_ASKS & set(argv):
         return None
     sources, output = [], None

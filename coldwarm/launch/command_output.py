@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from coldwarm.launch import environment
 from coldwarm.launch.sandbox import Sandbox
 
-Digests = dict[str, str | None]  # None for a file that the start did not write
+Digests = dict[str, str | None]  # A file that the start did not write has None.
 Stamps = dict[str, tuple[int, int] | None]
 STDOUT = "its standard output"
 
@@ -21,7 +21,7 @@ class CommandOutput:
         return self.stdout or bool(self.files)
 
     def stamps(self, sandbox: Sandbox) -> Stamps:
-        """The files are the user's, so an earlier start's are told apart and not removed."""
+        """Stamp the output files, to tell old ones apart. They are the user's, so they stay."""
         return {name: _stamp(environment.fill(name, sandbox)) for name in self.files}
 
     def digests(self, stdout_hash: str | None, sandbox: Sandbox, before: Stamps) -> Digests:

@@ -11,14 +11,14 @@ from coldwarm.launch.process import Report
 from coldwarm.launch.server.output import last_lines
 from coldwarm.protocol.events import Milestone
 
-# How a server may end when it is asked to; 1 is a wrapper's word for KeyboardInterrupt.
+# A server may end with these when asked to. A wrapper may give 1 for a KeyboardInterrupt.
 STOPPED = {0, 1, -signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGTERM}
 
 
 def conclude(
     evidence: Evidence, report: Report, serves: bool, timeout: float, machine_fault: str | None
 ) -> Evidence:
-    """`machine_fault` is a fault of the machine, which outranks the start's own."""
+    """Add the status, error and ready time. A `machine_fault` outranks the start's own error."""
     ready = None
     if evidence.calls:
         ready = evidence.calls[0].ended
@@ -41,7 +41,7 @@ def conclude(
 
 
 def raise_if_failed(report: Report, timeout: float) -> None:
-    """Check how a helper command ended."""
+    """Raise `CommandFailed` unless a helper command ended well."""
     if report.timed_out:
         raise CommandFailed(f"did not end within {timeout:g} s")
     if report.refused or report.code:
@@ -74,7 +74,7 @@ def how_it_ended(code: int | None) -> str:
 
 
 def server_problem(report: Report, timeout: float) -> str | None:
-    """Why a server's start failed, with its last output below. Secrets are not hidden."""
+    """Return why a server's start failed, with its last output. Secrets are not hidden."""
     served = report.served
     if served is None:
         return report.refused

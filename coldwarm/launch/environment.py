@@ -14,11 +14,11 @@ from coldwarm.plugin import Cache, Flag, Setting, Values
 PLACEHOLDER = "{cache}"
 # Among flags that spaces separate, a quote has a meaning only right after the "=".
 FLAG_WORD = re.compile(r"""[^\s=]+=(?:"(?:[^"\\]|\\.)*"|'[^']*')|\S+""", re.DOTALL)
-Changes = dict[str, str | None]  # None removes a variable
+Changes = dict[str, str | None]  # None removes a variable.
 
 
 def changes(ours: Values, asked: Mapping[str, str], inherited: Mapping[str, str]) -> Changes:
-    """What the user asked for outranks ours; but their flags join ours, unless they name one."""
+    """Join our settings with the user's, which win. Flags of one variable are joined one by one."""
     found: Changes = {name: value for name, value in ours.items() if isinstance(name, str)}
     found |= asked
     for flag, value in ours.items():
@@ -47,7 +47,7 @@ def _words(flag: Flag, text: str) -> list[str]:
         except OSError:
             return [text]  # The owner of the flags will say that it cannot read this.
     words = FLAG_WORD.findall(text)
-    # XLA ignores all from the first word that is no flag, which would include ours.
+    # XLA ignores everything from the first word that is not a flag, which would include ours.
     return list(itertools.takewhile(lambda w: w[0] == "-", words)) if flag.may_name_file else words
 
 
@@ -86,7 +86,7 @@ def moved_to(cache: Cache, folder: Path, inherited: Mapping[str, str]) -> dict[S
 def switched_on(
     caches: Iterable[Cache], framework: str, inherited: Mapping[str, str]
 ) -> dict[Setting, str | None]:
-    """For a scenario: let each cache serve as well as it can."""
+    """Return the settings that switch every cache on, for a scenario of this framework."""
     values: dict[Setting, str | None] = {}
     for cache in caches:
         values.update(dict.fromkeys(name for name in cache.switches if name in inherited))
@@ -108,7 +108,7 @@ def fill(text: str, sandbox: Sandbox) -> str:
 
 
 def recorded(made: Changes, sandbox: Sandbox, inherited: Mapping[str, str]) -> Changes:
-    """The changes as a result stores them."""
+    """Return the changes as a result stores them."""
     return {
         name: value and value.replace(str(sandbox.root), "{sandbox}")
         for name, value in sorted(made.items())
@@ -122,7 +122,7 @@ def compilers_off(env: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def escapes(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, str]:
-    """Caches that env= or --env has pointed out of the sandbox again."""
+    """Return the caches that env= or --env has pointed out of the sandbox again."""
     return {
         cache.name: path
         for cache in sandbox.caches.values()
@@ -133,7 +133,7 @@ def escapes(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, str]:
 
 
 def redirected(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, frozenset[str]]:
-    """Caches that the user has pointed at another folder of the sandbox, such as {cache}."""
+    """Return the caches that the user has pointed at another sandbox folder, such as {cache}."""
     found = {}
     for cache in sandbox.caches.values():
         for setting, template in cache.move.items() if cache.name != "tmp" else ():
@@ -146,7 +146,7 @@ def redirected(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, frozenset[
 
 
 def without_default(caches: Iterable[Cache], env: Mapping[str, str]) -> tuple[str, ...]:
-    """The caches that have no folder in this environment."""
+    """Return the caches that have no folder in this environment."""
     return tuple(
         cache.name
         for cache in caches

@@ -47,7 +47,10 @@ def gather(
     sandbox: Sandbox,
     before: Snapshot,
 ) -> Evidence:
-    """Add what the events and files show to what is `known` from outside the start."""
+    """Add what the events and files show to what is `known` from outside the start.
+
+    In `known`, `without_default_folder` and `output_stamps` only list the candidates.
+    """
 
     def all_of(kind: type[AnyEvent]) -> tuple[AnyEvent, ...]:
         return tuple(event for event in recorded if isinstance(event, kind))
@@ -108,7 +111,7 @@ def gather(
 
 
 def _without_harmless(ending: Ending, sandbox: Sandbox, sorter: Sorter) -> Ending:
-    """An open log loses no cache, and a wrapper's daemon is meant to stay."""
+    """Drop what loses no cache: a log that is open, or a wrapper's daemon that is meant to stay."""
     files = map(sorter.file, filter(None, map(sandbox.relative, ending.writing)))
     return msgspec.structs.replace(
         ending,
@@ -120,7 +123,7 @@ def _without_harmless(ending: Ending, sandbox: Sandbox, sorter: Sorter) -> Endin
 
 
 def _inert_if_blank(file: File, sandbox: Sandbox) -> File:
-    """An empty file is a mark and no entry; in the temp folder, so is a blank line."""
+    """Mark an empty file as bookkeeping, and likewise a blank line in the temp folder."""
     blank = file.size == 0
     if file.role == "scratch" and 0 < file.size <= 2:
         with contextlib.suppress(OSError):
@@ -134,7 +137,7 @@ def _joined(answers: Iterable[events.Answers]) -> events.Answers:
 
 
 def _undeclared(lookups: Iterable[events.Lookup]) -> Iterator[events.Blind]:
-    """A misspelt layer would keep its counters apart from its files."""
+    """Report layers that nothing declares. A misspelt one has counters apart from its files."""
     for name in sorted({each.layer for each in lookups} - registry.layers().keys()):
         yield events.Blind(what=name, error="a probe reports this layer, but nothing declares it")
 

@@ -11,7 +11,7 @@ PAUSE_S = 0.25
 
 
 class GpuMemory:
-    """`peak_bytes` is over all GPUs, with each process's context and its allocator's reserve.
+    """Finds `peak_bytes` over all GPUs, with each process's context and its allocator's reserve.
 
     It stays None where no process was seen on a GPU, as in a container whose NVML gives the host's
     process ids.

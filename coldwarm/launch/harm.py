@@ -10,7 +10,7 @@ WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 def cut_short(files: Iterable[Path]) -> None:
-    """To half, and to one page at most, which is what a full disk or a lost copy leaves."""
+    """Truncate each file to half, and to one page at most, as a full disk or a broken copy does."""
     for path in files:
         info = path.stat()
         path.chmod(info.st_mode | stat.S_IWUSR)

@@ -20,7 +20,7 @@ class Host:
     """The machine that coldwarm itself runs on. Any other place for starts is a subclass."""
 
     def __init__(self) -> None:
-        self.environ: Mapping[str, str] = dict(os.environ)  # what a start inherits
+        self.environ: Mapping[str, str] = dict(os.environ)  # A start inherits this.
         self.cwd, self.cores = os.getcwd(), len(os.sched_getaffinity(0))
         self.home = os.path.realpath(os.path.expanduser("~"))
 

@@ -21,7 +21,7 @@ if __name__ == "__main__":
 
 def install(folder: Path) -> None:
     copy = folder / "coldwarm"
-    # With times, so that the bytecode holds; without modes, since the copy must be writable.
+    # Times are copied, so that bytecode stays valid. Modes are not, so that we can write the copy.
     shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("bundled"), copy_function=_copy)
     for each in registry.integrations():
         target = copy / "integrations" / each.name
@@ -29,7 +29,7 @@ def install(folder: Path) -> None:
             target.mkdir()
             for module in each.folder.glob("*.py"):
                 _copy(module, target / module.name)
-            (target / "__init__.py").write_text("")  # a plugin's own may import anything
+            (target / "__init__.py").write_text("")  # A plugin's own may import anything.
     (copy / "hook" / "table.py").write_text(_table())
     _write_sitecustomize(folder, _hook_source("sitecustomize"))
     (folder / WORKER).write_text(WORKER_SCRIPT)
@@ -70,7 +70,7 @@ def _copy(source: str | Path, target: str | Path) -> None:
 
 
 def _table() -> str:
-    """The values of `coldwarm.hook.table`."""
+    """Return the source of `coldwarm.hook.table`, filled in from the integrations."""
     every = registry.integrations()
     probes = defaultdict(list)
     for each in every:

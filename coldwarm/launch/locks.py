@@ -30,7 +30,7 @@ class Busy(ColdwarmError):
 
 
 def lock_folder() -> Path:
-    """Not under TMPDIR, which differs by user. It is not sticky, so all may open its files."""
+    """Return the folder of the locks. All users share it, so it is not sticky nor under TMPDIR."""
     folder = Path(os.environ.get("COLDWARM_LOCK_DIR") or "/tmp/coldwarm-locks")
     with contextlib.suppress(FileExistsError):
         folder.mkdir(parents=True)
@@ -39,7 +39,7 @@ def lock_folder() -> Path:
 
 
 def timing_lock(gpu: str | None, timeout: float | None, say: Say) -> contextlib.ExitStack:
-    """The whole machine, or only the GPU with that UUID."""
+    """Lock the whole machine, or only the GPU with this UUID, until the returned context ends."""
 
     def attempt(held: contextlib.ExitStack) -> None:
         folder = lock_folder()
@@ -105,7 +105,7 @@ def hold(path: Path) -> Iterator[None]:
     """Take a lock and leave a note for `holder`, or raise filelock's Timeout at once."""
     with FileLock(path, timeout=0, mode=0o666):
         note = Path(f"{path}.holder")
-        with contextlib.suppress(OSError):  # the note is a courtesy
+        with contextlib.suppress(OSError):  # The lock works without its note.
             note.unlink(missing_ok=True)
             with note.open("x") as file:
                 os.fchmod(file.fileno(), 0o644)

@@ -19,7 +19,7 @@ VECTOR_FLAGS = ("avx512f", "avx2", "avx", "sve", "asimd")
 
 @functools.cache
 def nvidia() -> tuple[list[Gpu], str | None]:
-    """The GPUs in PCI order and the driver's version; nothing where there is no driver."""
+    """Return the GPUs in PCI order and the driver's version, or nothing if there is no driver."""
     import pynvml
 
     try:
@@ -42,7 +42,7 @@ def nvidia() -> tuple[list[Gpu], str | None]:
 
 
 def gpu_uuid(device: str, env: Mapping[str, str]) -> str:
-    """The UUID of "cuda:N", as a process with that CUDA_VISIBLE_DEVICES would count."""
+    """Return the UUID of "cuda:N", as a process with this environment would number the GPUs."""
     uuids = [gpu.uuid or "" for gpu in nvidia()[0]]
     if (visible := env.get("CUDA_VISIBLE_DEVICES")) is not None:
         named = []

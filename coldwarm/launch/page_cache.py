@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 from coldwarm.launch.outside.contents import open_keeping_atime
 
-TRIED_FILES = 16  # of each file system, since pages that a process has mapped stay in any
+TRIED_FILES = 16  # This many are tried on each file system, since mapped pages stay in memory.
 
 
 class Eviction(NamedTuple):
-    """Only the bytes that the next start reads from disk prove how much was evicted."""
+    """What was evicted. Only the bytes that the next start reads from disk can prove it."""
 
     files: int
-    bytes: int  # the sizes of those files
-    ignored_by: list[str]  # mount points, of which no file had to be read from a disk again
-    ignored_bytes: int  # the part of `bytes` that lies there
+    bytes: int  # This is the total size of those files.
+    ignored_by: list[str]  # On these mount points, no file had to be read from disk again.
+    ignored_bytes: int  # This part of `bytes` lies on those mount points.
 
 
 def evict(paths: Iterable[str | os.PathLike[str]]) -> Eviction:
-    """Contents stay as they are. What is gone, empty or no regular file is passed over."""
+    """Evict these files. Any that is gone, unreadable, empty or not regular is passed over."""
     by_device: dict[int, dict[str, int]] = defaultdict(dict)
     seen = set()
     for path in (os.fspath(each) for each in paths):
@@ -31,7 +31,7 @@ def evict(paths: Iterable[str | os.PathLike[str]]) -> Eviction:
             file = os.stat(path)
             if stat.S_ISREG(file.st_mode) and file.st_size and file[1:3] not in seen:
                 _drop(path)
-                seen.add(file[1:3])  # the inode and the device
+                seen.add(file[1:3])  # These are the inode and the device.
                 by_device[file.st_dev][path] = file.st_size
     ignoring = [sizes for sizes in by_device.values() if not _any_left_the_cache(sizes)]
     return Eviction(
@@ -44,17 +44,17 @@ def evict(paths: Iterable[str | os.PathLike[str]]) -> Eviction:
 
 def _drop(path: str) -> None:
     with open_keeping_atime(path) as file:
-        with contextlib.suppress(OSError):  # a read-only file system has nothing to write
-            os.fsync(file)  # dirty pages would stay
+        with contextlib.suppress(OSError):  # A read-only file system has nothing to write.
+            os.fsync(file)  # Dirty pages would stay in the cache.
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _any_left_the_cache(sizes: dict[str, int]) -> bool:
-    """The request always succeeds, so read a byte and see whether that took a disk."""
+    """Return whether reading a byte now needs the disk. The request to evict always succeeds."""
     paths = list(sizes)
     for path in paths[:: -(-len(paths) // TRIED_FILES)]:
         with contextlib.suppress(OSError), open_keeping_atime(path) as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # no reading ahead
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # Do not read ahead.
             before = resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
             os.pread(file.fileno(), 1, sizes[path] // 2)
             read = resource.getrusage(resource.RUSAGE_THREAD).ru_inblock > before

@@ -20,7 +20,7 @@ class Worker:
 
 @dataclass(frozen=True)
 class Command:
-    argv: tuple[str, ...]  # {cache} is not filled in yet
+    argv: tuple[str, ...]  # The placeholder {cache} is not filled in yet.
     ready_when: str | None = None
     ready_port: int | None = None
     http: Http | None = None
@@ -40,22 +40,22 @@ class TrialPlan:
     """A start on a throwaway copy of the machine's files, with no network but its own loopback."""
 
     hidden: tuple[Place, ...]
-    writable: tuple[str, ...]  # folders that the program is known to write to
+    writable: tuple[str, ...]  # The program is known to write to these folders.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Harness:
     """How a start is set up and watched, beyond its program and its environment."""
 
-    hooked: bool = True  # without the hook there are times and outputs, but no counters
-    prelude: str = ""  # calls of `coldwarm.hook.prelude`, for each Python process to make
-    through: tuple[str, ...] = ()  # a wrapper that runs the program, and fills in {cache} itself
-    moved: Mapping[str, Path] = field(default_factory=dict)  # caches that this wrapper moves
-    trace: Path | None = None  # the file that gets an untimed start's accesses to files
+    hooked: bool = True  # Without the hook there are times and outputs, but no counters.
+    prelude: str = ""  # Each Python process makes these calls of `coldwarm.hook.prelude`.
+    through: tuple[str, ...] = ()  # This wrapper runs the program, and fills in {cache} itself.
+    moved: Mapping[str, Path] = field(default_factory=dict)  # That wrapper moves these caches.
+    trace: Path | None = None  # An untimed start's accesses to files are written here.
     trial: TrialPlan | None = None
-    bound_by_permissions: bool = False  # even as root
-    # One of several at once on an empty sandbox. Starts that follow one another share their
-    # control files, so that their environments are equal.
+    bound_by_permissions: bool = False  # File permissions apply to the start, even as root.
+    # This numbers the starts that run at once on an empty sandbox. Starts that follow one another
+    # have no slot and share their control files, so that their environments are equal.
     slot: int | None = None
 
 
@@ -63,21 +63,19 @@ class Harness:
 class StartPlan:
     """All that a host needs to make one start."""
 
-    label: str  # names its logs
+    label: str  # The start's logs are named after this.
     program: Worker | Command
-    env: Mapping[str, str]  # the whole environment
+    env: Mapping[str, str]  # This is the whole environment.
     timeout: float
     harness: Harness = field(default_factory=Harness)
-    is_cold: bool = False  # so --prepare-cold runs before it
-    secrets: Secrets = field(default_factory=Secrets)  # the session gives it the run's
-    without_default_folder: tuple[
-        str, ...
-    ] = ()  # caches to which the user's environment gives no folder
-    watch: tuple[str, ...] = ()  # what earlier starts built outside the sandbox
-    repeats: Repeats | None = None  # of each request, for its latency
-    doing: Callable[[str], None] | None = None  # hears what it is doing, as it runs
+    is_cold: bool = False  # --prepare-cold runs before a cold start.
+    secrets: Secrets = field(default_factory=Secrets)  # The session puts in the run's secrets.
+    without_default_folder: tuple[str, ...] = ()  # The user gives these caches no folder.
+    watch: tuple[str, ...] = ()  # Earlier starts built these files outside the sandbox.
+    repeats: Repeats | None = None  # This says how each request is repeated for its latency.
+    doing: Callable[[str], None] | None = None  # This is told what the start is doing.
 
     @property
     def runs_program(self) -> bool:
-        """False for a worker that only answers a question, before which --prepare does not run."""
+        """Return False for a worker that only answers a question, and needs no --prepare."""
         return isinstance(self.program, Command) or "target" in self.program.request

@@ -43,27 +43,27 @@ class SeenCompiler(Struct):
 class Report(Struct):
     """What was seen of a start from outside. Times are on the monotonic clock."""
 
-    refused: str | None = None  # why the command never started
+    refused: str | None = None  # This says why the command never started.
     spawned: float = 0.0
-    ready: float | None = None  # for a server
+    ready: float | None = None  # Only a server has this time.
     exited: float | None = None
     code: int | None = None
     timed_out: bool = False
-    given_up: float | None = None  # when it timed out, or was killed by us
-    stopped: bool = False  # a server that was asked to stop
+    given_up: float | None = None  # The start timed out, or we killed it, at this time.
+    stopped: bool = False  # The server was asked to stop.
     asked_to_stop: float | None = None
-    forced: bool = False  # and that had to be killed
-    peak_bytes: int | None = None  # of the largest process
+    forced: bool = False  # The server did not stop, and had to be killed.
+    peak_bytes: int | None = None  # This is the peak of the largest process.
     peak_tree_bytes: int | None = None
     peak_gpu_bytes: int | None = None
-    disk_read_bytes: int = 0  # by all of its processes
+    disk_read_bytes: int = 0  # All processes of the start together read this much.
     tails: dict[str, str] = {}
-    tails_before_stop: dict[str, str] = {}  # of a server that was asked to stop
+    tails_before_stop: dict[str, str] = {}  # A server had printed this before it was stopped.
     stdout_hash: str | None = None
     compilers: list[SeenCompiler] = []
     processes: list[SeenProcess] = []
     load: HostLoad = HostLoad()
-    served: ServerEvents | None = None  # for a server
+    served: ServerEvents | None = None  # Only a server has these.
     ending: Ending = Ending()
 
 
@@ -94,7 +94,7 @@ class SupervisedProcess:
         self._gpu = GpuMemory() if gpu_memory else None
         self._socket_channel, far_end = socket.socketpair()
         if command.serves:
-            from coldwarm.launch.server import client  # slow, and only servers need it
+            from coldwarm.launch.server import client  # The import is slow, so it is late.
 
             new_socket = self._socket_in_its_network if own_network else socket.socket
             self._client = client.Client(
@@ -103,8 +103,8 @@ class SupervisedProcess:
         request = {
             "argv": command.argv,
             "env": dict(env),
-            "wrappers": registry.wrappers(),  # programs that may run under a compiler's name
-            "pools": pool_marks(),  # marks in the command lines of a compiler's idle workers
+            "wrappers": registry.wrappers(),  # These may run under a compiler's name.
+            "pools": pool_marks(),  # The supervisor ends these idle workers early.
             "log": str(log),
             "timeout": timeout,
             "grace": min(SERVER_GRACE_S, timeout),
@@ -117,7 +117,7 @@ class SupervisedProcess:
         self._refused = self._client.refusal() if self._client and not own_network else None
         self._command = [*prefix, *stdlib_program("coldwarm.launch.supervisor.main")]
         try:
-            # In a session of its own, so that Ctrl-C reaches the parent alone.
+            # The supervisor gets a session of its own, so that Ctrl-C reaches the parent alone.
             self._supervisor = subprocess.Popen(
                 self._command,
                 stdin=subprocess.PIPE,
@@ -139,7 +139,7 @@ class SupervisedProcess:
             loaded = threading.Event()
             self._in_thread(self._gpu.watch, self._supervisor.pid, loaded, self._over)
             loaded.wait()
-        self._tell(json.dumps(request))  # through a pipe, since the environment may hold secrets
+        self._tell(json.dumps(request))  # A pipe keeps the environment's secrets private.
 
     def __enter__(self) -> "SupervisedProcess":
         return self
@@ -156,15 +156,15 @@ class SupervisedProcess:
             self._requests.close()
 
     def reported(self) -> bool:
-        """Whether the start is over."""
+        """Return whether the start is over."""
         return self._over.is_set()
 
     def awaited(self) -> str | None:
-        """What a server is being waited for now, as in "an answer to POST /predict"."""
+        """Return what the client is waiting for now, as in "an answer to POST /predict"."""
         return self._client.served.awaited if self._client else None
 
     def wait(self, progress: Callable[[], None] = lambda: None) -> Report:
-        """`progress` is called about once a second, in this thread."""
+        """Wait until the start is over. Call `progress` about once a second, in this thread."""
         while not self._over.wait(PROGRESS_EVERY_S):
             progress()
         if self._refused:
@@ -202,7 +202,7 @@ class SupervisedProcess:
         try:
             with self._reports:
                 for line in self._reports:
-                    with contextlib.suppress(ValueError):  # a kill cut it short
+                    with contextlib.suppress(ValueError):  # A kill cut the line short.
                         self._take(json.loads(line))
         finally:
             if self._client:
@@ -218,7 +218,7 @@ class SupervisedProcess:
             self._client.saw_ready_line(message["ready_line"])
 
     def _socket_in_its_network(self, family: int) -> socket.socket:
-        """A socket stays in the network of the process that made it."""
+        """Have the supervisor make a socket, since a socket stays in the network of its maker."""
         self._socket_channel.send(bytes([family]))
         if not (numbers := socket.recv_fds(self._socket_channel, 1, 1)[1]):
             raise ConnectionRefusedError
@@ -229,5 +229,5 @@ class SupervisedProcess:
         with contextlib.suppress(psutil.Error):
             for process in psutil.Process(self._supervisor.pid).children(recursive=True):
                 with contextlib.suppress(psutil.Error):
-                    used += sum(process.cpu_times()[:4])  # with its ended children's
+                    used += sum(process.cpu_times()[:4])  # Its ended children count too.
         return used

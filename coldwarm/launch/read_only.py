@@ -1,4 +1,4 @@
-"""Starts that permissions bind, even as root."""
+"""Make file permissions apply to a start, even as root."""
 
 import ctypes
 import os
@@ -29,7 +29,7 @@ def bound_by_permissions(spawn: Callable[[], T]) -> T:
 
 
 def holds(folder: Path) -> bool:
-    """Whether a program started that way really fails to write there."""
+    """Return whether a program that is started that way really fails to write in this folder."""
     probe = folder / "write-probe"
     argv = [sys.executable, "-I", "-S", "-c", "import sys; open(sys.argv[1], 'x')", str(probe)]
     done = bound_by_permissions(lambda: subprocess.run(argv, capture_output=True))

@@ -60,7 +60,7 @@ def _real_folders(
 
 
 def _default_folder(cache: Cache, recorded: Sequence[events.Event]) -> str:
-    """Expand it as the process that used the cache would, or else as the last Python would."""
+    """Return a cache's default folder, as seen by its process, or else by the last Python."""
     users = {e.pid for e in recorded if isinstance(e, events.Folder) and e.cache == cache.name}
     pythons = [e for e in recorded if isinstance(e, events.Process)]
     home, cache_home = os.environ.get("HOME"), os.environ.get("XDG_CACHE_HOME")

@@ -21,11 +21,11 @@ class FileStat(NamedTuple):
     read_ns: int
 
 
-Snapshot = dict[str, FileStat]  # by path within the sandbox
+Snapshot = dict[str, FileStat]  # The keys are paths within the sandbox.
 
 
 class Sandbox:
-    """`root` holds a folder for each cache; `control` holds requests, events and logs."""
+    """A sample's private folder. `root` holds its caches, and `control` its events and logs."""
 
     def __init__(self, folder: Path, caches: Sequence[Cache]) -> None:
         self.folder = folder

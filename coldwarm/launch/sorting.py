@@ -13,11 +13,11 @@ from coldwarm.plugin import Cache, Layer, Rule
 
 
 class Sorter:
-    """`folders` are where the probes saw each cache, which a program may have moved."""
+    """Finds each file's layer. `folders` are where probes saw each cache, which may have moved."""
 
     def __init__(self, sandbox: Sandbox, folders: Mapping[str, Iterable[str]]) -> None:
         self._sandbox = sandbox
-        moved = defaultdict(list)  # several caches may be pointed at one folder
+        moved = defaultdict(list)  # Several caches may be pointed at one folder.
         for name, paths in sorted(folders.items()):
             for path in filter(None, map(sandbox.relative, paths)):
                 if name in sandbox.caches and (name == "tmp" or path.partition("/")[0] != name):
@@ -48,7 +48,7 @@ class Sorter:
         )
 
     def changes(self, before: Snapshot, after: Snapshot) -> tuple[list[File], list[File]]:
-        """The files written, and the unchanged ones that were read."""
+        """Return the files that were written, and the unchanged ones that were read."""
         written: list[File] = []
         read: list[File] = []
         for path, now in after.items():

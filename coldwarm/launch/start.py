@@ -23,7 +23,7 @@ NEARLY_FULL_BYTES = 1 << 20
 
 
 class Launch:
-    """A start on this machine."""
+    """A start on this machine, which begins when this is made. `close` ends whatever is left."""
 
     def __init__(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> None:
         self._workspace, self._sandbox, self._plan = workspace, sandbox, plan
@@ -56,7 +56,7 @@ class Launch:
         if isinstance(program, Command):
             return program
         self._file("request").write_text(json.dumps(program.request))
-        # By path, not with -m, which would let a folder named coldwarm in the cwd take its place.
+        # With -m, a folder named coldwarm in the working folder could take the worker's place.
         script = self._workspace.library / library.WORKER
         return Command((program.python, str(script), str(self._file("request"))))
 
@@ -140,7 +140,7 @@ class Launch:
             self._plan.doing(self._plan.secrets.text(f"waiting for {awaited}" if waits else now))
 
     def _logged_lookups(self, when: float) -> Iterator[events.Lookup]:
-        """Logs have no clock, so their lookups are put where the verdict covers them."""
+        """Yield the lookups in the caches' logs. Logs have no clock, so each is dated `when`."""
         for name, log in self._logs.items():
             if self._file(name).exists():
                 for lookup in log.read(self._file(name).read_text(errors="replace")):

@@ -13,12 +13,12 @@ from coldwarm.evidence.model import Evidence
 
 
 def of_command(evidence: Evidence) -> dict[str, str]:
-    """As {"python": "3.12.1", "numpy": "2.1.0"}. Where its processes differ, all are listed."""
+    """Return versions such as {"numpy": "2.1.0"}. If the processes differ, all are listed."""
     found: dict[str, set[str]] = defaultdict(set)
     for process in evidence.processes:
         if process.python:
             found["python"].add(process.python)
-    imported: dict[Path, dict[str, str]] = defaultdict(dict)  # by the folder on sys.path
+    imported: dict[Path, dict[str, str]] = defaultdict(dict)  # The keys are folders on sys.path.
     for span in evidence.spans:
         if span.origin:
             file = Path(span.origin)
@@ -52,5 +52,5 @@ def installed_in(folder: Path) -> Iterator[tuple[Distribution, list[str]]]:
         # `Distribution.files` would make a path object of each of tens of thousands of lines.
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError, csv.Error):
             rows = list(csv.reader((each.read_text("RECORD") or "").splitlines()))
-            if each.name:  # the program itself did not need damaged metadata
+            if each.name:  # Damaged metadata did not stop the program, and is passed over.
                 yield each, [row[0] for row in rows if row]

@@ -23,7 +23,7 @@ SAFE_PATH = re.compile(r"[A-Za-z0-9_./-]+")
 
 
 def temp_root() -> Path:
-    """The user's temp folder, or the system's where compilers could not cope with its name."""
+    """Return the user's temp folder, or the system's if compilers could not cope with its name."""
     for candidate in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"):
         path = os.path.realpath(candidate) if candidate else ""
         usable = SAFE_PATH.fullmatch(path) and os.path.isdir(path)
@@ -33,7 +33,7 @@ def temp_root() -> Path:
 
 
 def bytecode_folder() -> Path:
-    """Kept between runs."""
+    """Return the folder of the bytecode that coldwarm supplies, which is kept between runs."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(home).absolute() / "coldwarm" / "bytecode"
 
@@ -41,7 +41,7 @@ def bytecode_folder() -> Path:
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.library = root / "lib"  # goes on PYTHONPATH
+        self.library = root / "lib"  # This folder goes on PYTHONPATH.
         self._numbers = itertools.count(1)
         self._preludes: dict[str, Path] = {}
         library.install(self.library)
@@ -99,7 +99,7 @@ def sweep(parent: Path) -> None:
 
 
 def _empty(root: Path) -> None:
-    """The lock goes last, so that a kill during this still leaves a folder to sweep."""
+    """Remove a run's subfolders. The lock stays, so that a kill leaves a folder to sweep."""
     remove(bytecode_folder() / root.relative_to("/"))
     for entry in root.iterdir():
         if entry.is_dir():
@@ -107,7 +107,7 @@ def _empty(root: Path) -> None:
 
 
 def copy_tree(source: Path, target: Path) -> None:
-    """With times, on which some caches rest."""
+    """Copy a folder with its files' times, on which some caches rely."""
     shutil.copytree(source, target, symlinks=True, copy_function=copy_file, dirs_exist_ok=True)
 
 
@@ -125,7 +125,7 @@ def size_bytes(*folders: Path) -> int:
 
 
 def copy_file(source: str, target: str) -> None:
-    if os.path.isfile(source):  # sockets and pipes cannot be copied
+    if os.path.isfile(source):  # Sockets and pipes cannot be copied.
         shutil.copy2(source, target)
 
 

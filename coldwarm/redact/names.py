@@ -17,11 +17,11 @@ _WEAK = _set("key keys pass pat auth pwd")
 _GRANTS = _set("""access account admin api app auth aws basic client db deploy encryption github
     hmac license master mysql private redis secret service session signing smtp ssh subscription
     user x""")
-# After a secret word, these make the name one of something about it, as in TOKEN_FILE.
+# After a secret word, these mean that the value is only about a secret, as in TOKEN_FILE.
 _ABOUT = _set("""budget cache changed column count dim dir enabled endpoint error exception field
     file filename format helper ids len length limit max method mode name names padding parallelism
     path paths prefix provider required scheme size sock socket stdin tag timeout ttl type value""")
-# Before one, these make it an ordinary thing, as in EOS_TOKEN.
+# Before a secret word, these give it an ordinary meaning, as in EOS_TOKEN.
 _ORDINARY = {
     "token": _set("""bos cls decoder end eod eos first image last mask max min new next num pad per
         sep special start stop think unk"""),
@@ -38,7 +38,7 @@ _VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$\{\w+\}|\{\w*\}|\$\([\w/].*")
 
 @functools.lru_cache(maxsize=4096)
 def secret_word(name: str, prose: bool = False) -> str | None:
-    """The word that makes this name a secret's. `prose` is for names met in running text."""
+    """Return the word that marks this name as a secret's. `prose` is for names in running text."""
     words: list[str] = [word.lower() for word in _WORD.findall(name)]
     if not words or words[0] in _SWITCHES or name == "PWD":
         return None
@@ -59,7 +59,7 @@ def secret_word(name: str, prose: bool = False) -> str | None:
 
 
 def could_be_secret(word: str, value: str) -> bool:
-    """Not a switch, a count, or a reference to the real value. `word` is from `secret_word`."""
+    """Return False for a switch, a count or a reference. `word` comes from `secret_word`."""
     if value.lower() in _PLAIN_VALUES or _VARIABLE.fullmatch(value):
         return False
     return not (_COUNT.fullmatch(value) and word in ("token", "key", "pass"))

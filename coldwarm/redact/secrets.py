@@ -15,9 +15,9 @@ from coldwarm.redact.spotting import HIDDEN, Span
 
 T = TypeVar("T")
 
-SHORTEST_SECRET = 6  # a shorter value would recur by chance, so only its name hides it
-SHORTEST_PIECE = 4  # of a secret that was cut
-SHORTEST_PART = 16  # of one line or field of a longer secret
+SHORTEST_SECRET = 6  # A shorter value would recur by chance, so only its name hides it.
+SHORTEST_PIECE = 4  # What a cut leaves of a secret is hidden from this length on.
+SHORTEST_PART = 16  # One line or field of a longer secret is hidden from this length on.
 CUT = "..."
 MOST_ROUNDS = 4
 
@@ -43,7 +43,7 @@ class Secrets:
         commands: Iterable[Sequence[str]] = (),
         texts: Iterable[str] = (),
     ) -> None:
-        """`variables` are also labels and headers; `texts` are such as URLs and request data."""
+        """Learn the secrets in variables, labels or headers, in commands, and in other texts."""
         found, texts = [], list(texts)
         for name, value in (pair for each in variables for pair in each.items()):
             if value and not name.startswith("BASH_FUNC_"):
@@ -62,7 +62,7 @@ class Secrets:
         }
 
     def text(self, text: str) -> str:
-        """Where "..." marks a cut, what is left of a known secret beside it is hidden too."""
+        """Hide the secrets in a text, and what is left of one where "..." marks a cut."""
         # What is hidden may have stood in the way of a pattern, which then matches.
         for _ in range(MOST_ROUNDS):
             spans = [*spotting.in_text(text), *self._known(text)]
@@ -73,7 +73,7 @@ class Secrets:
         return text
 
     def cut_text(self, text: str) -> str:
-        """For a text that may have lost its beginning or its end."""
+        """Hide the secrets in a text that may have lost its beginning or its end."""
         marked = f"{CUT}{text}{CUT}"
         inside = [
             (max(start - len(CUT), 0), min(end - len(CUT), len(text)))
@@ -82,11 +82,11 @@ class Secrets:
         return self.text(_hide(text, [*inside, *spotting.in_text(text), *self._known(text)]))
 
     def variable(self, name: str, value: str) -> str:
-        """The value of a variable, a label or a header."""
+        """Hide the secrets in the value of a variable, a label or a header."""
         return HIDDEN if is_secret(name, value) else self.text(value)
 
     def command(self, words: Sequence[str]) -> list[str]:
-        """A command with no secret keeps its words exactly."""
+        """Hide the secrets in a command. One that has none keeps its words exactly."""
         spotted = zip(words, spotting.in_words(words), strict=True)
         return [_hide(word, [*spans, *self._known(word)]) for word, spans in spotted]
 
@@ -96,7 +96,7 @@ class Secrets:
         return hidden
 
     def occur_in(self, data: bytes) -> bool:
-        """Whether a file's content holds a secret that has been learnt."""
+        """Return whether a file's content holds a secret that has been learnt."""
         return any(value.encode(errors="backslashreplace") in data for value in self._values)
 
     def _known(self, text: str) -> Iterator[Span]:
@@ -118,7 +118,7 @@ def _places(value: str, text: str) -> Iterator[int]:
 
 
 def _heads(values: Iterable[str], text: str) -> Iterator[Span]:
-    """The beginnings of these values that run up to a cut."""
+    """Yield the beginnings of these values that run up to a cut."""
     for value in values:
         for start in _places(value[:SHORTEST_PIECE], text):
             end = text.find(CUT, start + SHORTEST_PIECE, start + len(value) + len(CUT))
@@ -129,7 +129,7 @@ def _heads(values: Iterable[str], text: str) -> Iterator[Span]:
 def _hide(text: str, spans: list[Span]) -> str:
     if not spans:
         return text
-    # A mark is one piece, even where a secret happens to be spelt within it.
+    # An earlier "<hidden>" stays one piece, even if a secret happens to be spelt within it.
     spans += [(start, start + len(HIDDEN)) for start in _places(HIDDEN, text)]
     pieces, done = [], 0
     for start, end in sorted(spans):
@@ -140,14 +140,14 @@ def _hide(text: str, spans: list[Span]) -> str:
 
 
 def _parts(secret: str) -> Iterator[str]:
-    """The secret, and those pieces of it that a program may repeat alone."""
+    """Yield the secret, and those pieces of it that a program may repeat alone."""
     secret = secret.strip()
     yield secret
     yield unquote(secret)
     yield " ".join(secret.split())
     if scheme := re.fullmatch(r"(?i:basic|bearer|token) +(\S+)", secret):
         yield from _parts(scheme[1])
-    with contextlib.suppress(ValueError):  # the user and password of a Basic header
+    with contextlib.suppress(ValueError):  # A Basic header holds a user and a password.
         user, colon, password = base64.b64decode(secret, validate=True).decode().partition(":")
         yield from (f"{user}:{password}", password) if colon else ()
     if "://" not in secret:
@@ -175,5 +175,5 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _is_file(value: str) -> bool:
-    """A path names the place of a secret, and other paths begin with it."""
+    """Return whether a value is an existing path, which only says where a secret lies."""
     return value.startswith("/") and os.path.exists(value)

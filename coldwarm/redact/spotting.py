@@ -17,14 +17,14 @@ _PREFIXED = re.compile(
     r"(?:hf_|sk-|[sr]k_(?:live|test)_|gh[opsur]_|github_pat_|glpat-|xox[abeprs]-|xapp-|npm_"
     r"|pypi-|nvapi-|gsk_|xai-|wandb_v1_|ya29\.)[\w-]{16,}+"
 )
-# Unlike the words of hf_transformers_benchmark.py.
+# A real token looks random, unlike the name hf_transformers_benchmark.py.
 _RANDOM = re.compile(r"[^\W_]{16}|^(?!hf_)(?=.*\d)(?=.*[A-Z]).{24}|^xox")
 _FORMS = tuple(
     re.compile(pattern)
     for pattern in (
-        r"://([^/\s@\"]++(?:@[^/\s@\"',?]++(?=@))*+)@",  # the user and password of a URL
+        r"://([^/\s@\"]++(?:@[^/\s@\"',?]++(?=@))*+)@",  # A URL has a user and a password.
         r"(A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35})",
-        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{2,}+(?:\.[\w-]++)*+)",  # a JSON web token
+        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{2,}+(?:\.[\w-]++)*+)",  # This is a JSON web token.
         r"Bearer +(?![$<{]|tokens?\b|auth)([^\s\"'\\]+)",
         r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----.*?(?:-----END [A-Z ]+-----|\Z))",
         r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)",
@@ -43,7 +43,7 @@ _QUOTED = re.compile(
 _BARE = re.compile(r"[^\s&;\"'\\]++")
 _REST_OF_HEADER = re.compile(r"[^\n\"'\\]++")
 _SCHEME = re.compile(r"(?i:basic|bearer|token|digest|negotiate|api-?key) +")
-# Code that fetches a secret, and the port of a host that has a name such as "auth".
+# These match code that fetches a secret, and the port of a host that has a name such as "auth".
 _CODE = re.compile(r"\$[({]|`|[{(]|\w{1,40}(?:\.\w{1,40}){1,5}[(\[]|\w{1,40}[(\[][\"')]")
 _PORT = re.compile(r"\d{1,5}(?![\w-])")
 _FLAG = re.compile(r"--[a-z][\w-]*(=.*)?|-[a-zA-Z]|:::|[|<>]+", re.DOTALL)
@@ -67,7 +67,7 @@ def in_text(text: str) -> Iterator[Span]:
 
 
 def in_words(words: Sequence[str]) -> Iterator[list[Span]]:
-    """For each word of a command. A word that is one value is hidden whole, spaces and all."""
+    """Yield the secrets' spans in each word of a command. A value is hidden with its spaces."""
     curl = any(os.path.basename(word) == "curl" for word in words)
     for before, word in zip(["", *words], words, strict=False):
         follows_flag = re.fullmatch(r"-[\w.-]+", before) and not _FLAG.fullmatch(word)
@@ -92,7 +92,7 @@ def mistyped(words: Sequence[str]) -> Iterator[dict[str, str]]:
 
 
 def _is_one_secret(before: str, name: str, value: str) -> bool:
-    """As opposed to a script or a query that only begins with one."""
+    """Return whether the whole value is a secret, not a script or query that begins with one."""
     flag = name.startswith("-")
     alone = flag or before in ("env", "-e", "--env") or not re.search(r"\s|[&;]\w+=", value)
     word = secret_word(name, not (flag or name.isupper()))
@@ -101,7 +101,7 @@ def _is_one_secret(before: str, name: str, value: str) -> bool:
 
 
 def _value(match: re.Match[str]) -> Span | None:
-    """The secret after this name, if there is one."""
+    """Return the span of the secret after this name, if there is one."""
     text, name, sign, start = match.string, match["name"], match["sign"].strip(), match.end()
     flag = name.startswith("-")
     header = sign == ":" and bool(re.match(r"[A-Z]\w*-|x-|(?i:authorization|cookie)$", name))
@@ -112,7 +112,7 @@ def _value(match: re.Match[str]) -> Span | None:
     quoted = _QUOTED.match(text, start)
     if quoted:
         start, end = quoted.span(quoted.lastindex or 0)
-        if text[start : start + 1] in " ,)+;":  # that quote closed a string
+        if text[start : start + 1] in " ,)+;":  # That quote closed a string.
             return None
     elif match["sign"] == "= " or (match["sign"] == ":" and _PORT.match(text, start)):
         return None
@@ -130,7 +130,7 @@ def _value(match: re.Match[str]) -> Span | None:
         return None
     if flag and sign != "=" and _PROSE.fullmatch(value):
         return None
-    if sign == ":" and not (header or match["quote"]):  # "Unexpected token: name" is a sentence
+    if sign == ":" and not (header or match["quote"]):  # "Unexpected token: name" is a sentence.
         setting = "_" in name and match["sign"] != ":"
         if not (setting or len(value) >= 16 or (len(value) >= 6 and re.search(r"\d", value))):
             return None

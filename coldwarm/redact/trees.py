@@ -9,8 +9,9 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
-# Fields that are matched, and not only shown: in any class, or as CLASS.FIELD. Numbers, Literal
-# fields and the keys of mappings are spared too. What a finding quotes of these is hidden there.
+# These fields are left as they are, since code matches them. A name holds in any class, unless it
+# is given as CLASS.FIELD. Numbers, Literal fields and the keys of mappings are left too. Whatever a
+# finding quotes of these is hidden in that finding.
 UNREDACTED = {
     *("id", "run_id", "started", "of", "against", "source_hash", "git_commit", "node", "shard"),
     *("scenario", "variant", "Result.name", "Drill.name", "Route.name"),
@@ -20,15 +21,8 @@ UNREDACTED = {
     *("key", "stored_keys", "inherited_keys", "digests", "without_default_folder"),
     *("path", "folders", "outside", "output_stamps", "CompilerRun.source", "CompilerRun.output"),
 }
-UNREDACTED_KEYS = {
-    "outcome",
-    "kind",
-    "against",
-    "method",
-    "l2",
-    "run_id",
-    "started",
-}  # of plain dicts
+# These keys of plain dicts are left as they are too.
+UNREDACTED_KEYS = {"outcome", "kind", "against", "method", "l2", "run_id", "started"}
 VARIABLES = {"env", "labels", "headers"}
 COMMANDS = {"argv", "command"}
 
@@ -42,11 +36,11 @@ class Hider(Protocol):
 
 
 class Walk:
-    """Whatever holds no secret comes back as the same object."""
+    """Hides the secrets in a record. Whatever holds no secret comes back as the same object."""
 
     def __init__(self, hider: Hider) -> None:
         self._hider = hider
-        self._text = functools.cache(hider.text)  # thousands of events share a few names
+        self._text = functools.cache(hider.text)  # Thousands of events share a few names.
 
     def any(self, value: Any) -> Any:
         kind: Any = type(value)
@@ -97,7 +91,7 @@ class Walk:
 
 @functools.cache
 def _text_fields(kind: type) -> tuple[str, ...] | None:
-    """Those in which a secret may stand; None for a class that is no record."""
+    """Return the fields in which a secret may stand, or None if the class is not a record."""
     if issubclass(kind, msgspec.Struct):
         names = kind.__struct_fields__
     elif dataclasses.is_dataclass(kind):

@@ -23,10 +23,10 @@ class Acceptance(Struct, kw_only=True):
     format: int = FORMAT
     run_id: str
     started: str
-    ids: list[str]  # globs
+    ids: list[str]  # Each is a glob.
     note: str = ""
-    steps: list[AcceptedStep] = []  # where a new level begins, known before statistics could tell
-    only_measured: bool = False  # a figure that the run did not measure is not covered
+    steps: list[AcceptedStep] = []  # New levels begin here, before statistics could tell.
+    only_measured: bool = False  # If so, a figure that the run did not measure is not covered.
 
     def covers(self, result_id: str) -> bool:
         return any(matches(result_id, glob) for glob in self.ids)

@@ -14,7 +14,7 @@ class Trial(Struct, kw_only=True):
     label: str
     outcome: Outcome
     ready_s: float | None = None
-    heals: bool | None = None  # whether the next start hit; None where none was needed or made
+    heals: bool | None = None  # This says whether the next start hit, if one was made.
     detail: str = ""
 
 
@@ -30,9 +30,9 @@ class Drill(Struct, kw_only=True):
     """The worst of a drill's trials, and what to do about it."""
 
     name: str
-    of: str  # the id of the plain result
-    outcome: Outcome | None = None  # None where it was skipped
-    cost: float | None = None  # ready_s over that of the plain warm start
+    of: str  # This is the id of the plain result.
+    outcome: Outcome | None = None  # A drill that was skipped has none.
+    cost: float | None = None  # This is ready_s, divided by that of the plain warm start.
     heals: bool | None = None
     summary: str = ""
     advice: str = ""
@@ -44,16 +44,16 @@ class Route(Struct, kw_only=True):
     """One way to ship compiled work."""
 
     name: str
-    of: str  # the id of the implementation
-    rank: int | None = None  # by ready_s, among the right ones; eager is the floor and has none
-    against_eager: float | None = None  # ready_s over eager's
-    build_s: float | None = None  # from spawning the build to its artifact
+    of: str  # This is the id of the implementation.
+    rank: int | None = None  # Routes with a right output are ranked by ready_s. Eager is not.
+    against_eager: float | None = None  # This is ready_s, divided by eager's.
+    build_s: float | None = None  # The build took this long from its spawn to its artifact.
     size_bytes: int | None = None
-    covers: str = ""  # the shapes that it serves without compiling
+    covers: str = ""  # This names the shapes that it serves without compiling.
     covers_all: bool | None = None
     private_api: list[str] = []
-    recipe: str | None = None  # Python source or shell lines; only the winner has one
-    why_no_recipe: str | None = None  # how the winner's failed in a fresh process
-    saved: str | None = None  # where the artifact is
-    without_model_s: float | None = None  # spawn to result of a script that only calls the package
+    recipe: str | None = None  # Only the winner has one. It is Python source or shell lines.
+    why_no_recipe: str | None = None  # This says how the recipe failed in a fresh process.
+    saved: str | None = None  # The artifact was saved here.
+    without_model_s: float | None = None  # A script that only calls the package took this long.
     why_not_without_model: str | None = None

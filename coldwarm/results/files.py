@@ -48,7 +48,7 @@ def write(run: Run, path: Path) -> None:
 
 
 def read_bytes(path: Path, skim: bool = False) -> bytes:
-    """The JSON in a file, known to be within the limits.
+    """Return the JSON in a file, once it is known to be within the limits.
 
     Counting levels takes longer than skipping them, so `skim` leaves a large file to the decoder,
     whose own limit is higher.
@@ -74,7 +74,7 @@ def read_bytes(path: Path, skim: bool = False) -> bytes:
 
 
 def read_head(path: Path) -> bytes:
-    """Enough of a file to tell what it is."""
+    """Return enough of a file's beginning to tell what it is."""
     try:
         with open(path, "rb") as file:
             return file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -104,7 +104,7 @@ def encode(document: object) -> bytes:
 
 
 def encode_readable(document: object, view: type = Run) -> bytes:
-    """The bytes of a file, proven to be ones that the readers take."""
+    """Encode a document, and make sure that the readers will take it."""
     data = encode(document)
     if len(data) > MAX_BYTES:
         raise ColdwarmError(
@@ -121,7 +121,7 @@ def encode_readable(document: object, view: type = Run) -> bytes:
 
 
 def is_replaced(path: Path) -> bool:
-    """Whether writing to `path` puts an end to what it holds."""
+    """Return whether writing to `path` would destroy what it holds."""
     return path.is_file() and _own_stream(path) is None
 
 
@@ -145,7 +145,7 @@ def write_bytes(data: bytes, path: Path) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Find out now, rather than after an hour of measuring. Makes missing folders."""
+    """Raise BadInput now, and not after measuring, if `path` cannot be written. Make its folder."""
     try:
         if path.is_dir():
             raise BadInput(f"{path} is a folder. Give the name of a file.")
@@ -162,7 +162,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def staged(data: bytes, folder: Path) -> Iterator[Path]:
-    """A hidden file in `folder` whose data is on disk, to be renamed or linked into place."""
+    """Write and sync a hidden file in `folder`, which the caller renames or links into place."""
     if not folder.exists():
         folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f".coldwarm-{uuid.uuid4().hex}.tmp"
@@ -184,7 +184,7 @@ def cannot_write(path: Path, error: OSError) -> str:
 
 
 def _own_stream(path: Path) -> int | None:
-    """/dev/stdout may lead to a log file, which must be continued and not replaced."""
+    """Return 1 or 2 if `path` is our own output. That may be a log, which must not be replaced."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(os.stat(path), os.fstat(descriptor)):
@@ -202,7 +202,7 @@ def _too_deep(data: bytes) -> bool:
     marks = data.translate(_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])
     for _ in range(MAX_DEPTH):
-        brackets = brackets.replace(b"[]", b"")  # the innermost level
+        brackets = brackets.replace(b"[]", b"")  # This removes the innermost level.
     return b"[]" in brackets or b"[" * (MAX_DEPTH + 1) in brackets
 
 
@@ -230,7 +230,7 @@ def _damaged(path: Path, why: str) -> Unreadable:
 
 
 def _spell_surrogates(value: Any) -> Any:
-    """Paths and arguments that are not UTF-8 reach Python as lone surrogates, which JSON lacks."""
+    """Escape lone surrogates, which JSON lacks. They come from names that are not UTF-8."""
     if isinstance(value, str):
         return value.encode("utf-8", "backslashreplace").decode()
     if isinstance(value, dict):

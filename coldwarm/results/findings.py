@@ -43,15 +43,15 @@ Code = Literal[
 ]
 
 if TYPE_CHECKING:
-    _StoredCode = Code  # the type checker holds writers to the list
+    _StoredCode = Code  # The type checker holds writers to the list.
 else:
-    _StoredCode = str  # the decoder takes any code
+    _StoredCode = str  # The decoder takes any code.
 
 
 class Finding(Struct, kw_only=True):
     code: _StoredCode
     message: str
     advice: str
-    env: dict[str, str | None] = {}  # the cure as variables, where it is that; None removes one
-    options: list[str] = []  # the cure as options of coldwarm's, where it is that
-    lines: list[str] = []  # evidence to show as it is, such as a diff
+    env: dict[str, str | None] = {}  # These variables are the cure. None removes one.
+    options: list[str] = []  # These options of coldwarm's are the cure.
+    lines: list[str] = []  # This evidence, such as a diff, is shown as it is.

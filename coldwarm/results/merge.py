@@ -32,7 +32,7 @@ def read_part(path: Path) -> Document:
 def merge(
     parts: Sequence[Document], max_spread: float, stored: Collection[tuple[str, str]] = ()
 ) -> tuple[Document, list[str]]:
-    """The merged run, and what is wrong with it.
+    """Return the merged run, and a list of what is wrong with it.
 
     A stale part is left out: a shard that ended over `max_spread` hours before the last one began,
     or a part whose run id and date are in `spent`.
@@ -72,7 +72,7 @@ def merge(
 
 
 def stored_parts(store: Path) -> set[tuple[str, str]]:
-    """The run id and date of each part that is in one of a store's complete runs."""
+    """Return the run id and date of each part that is in one of a store's complete runs."""
     stored = set()
     for path in source.json_files(store) if store.is_dir() else []:
         with suppress(files.Unreadable):
@@ -143,7 +143,7 @@ def _missing_shards(headers: list[Document]) -> list[str]:
 
 
 def _placed_results(part: Document, nodes: dict[str, Document], alike: bool) -> list[Document]:
-    """Each result keeps the machine that measured it."""
+    """Return a part's results, and enter the machine that measured each in `nodes`."""
     results = []
     for result in part.get("results", []):
         node = result.get("node")

@@ -26,11 +26,11 @@ class Layer(Struct, kw_only=True):
     misses: int | None = None
     bypasses: int | None = None
     stored: int | None = None
-    builds: int = 0  # compiler child processes
+    builds: int = 0  # This counts child processes that were compilers.
     files_written: int = 0
     bytes_written: int = 0
-    files_read: int | None = None  # of those that an earlier start left
-    toolchain: bool = False  # probes, headers and helpers, which earn no credit
+    files_read: int | None = None  # This counts the files that an earlier start had left.
+    toolchain: bool = False  # The layer holds probes, headers or helpers, which earn no hit.
 
 
 class Process(Struct, kw_only=True):
@@ -46,7 +46,7 @@ class Call(Struct, kw_only=True):
     name: str
     first_call_s: Seconds | None = None
     recompiled: bool | None = None
-    verdict: Verdict | None = None  # in a warm start
+    verdict: Verdict | None = None  # Only a warm start has one.
     layers: dict[str, Layer] = {}
     steady: Steady | None = None
 
@@ -56,19 +56,19 @@ class Times(Struct, kw_only=True):
 
     first_run_s: Seconds | None = None
     ready_s: Seconds | None = None
-    first_response_s: Seconds | None = None  # from spawn to the whole first good response
-    exit_s: Seconds | None = None  # from spawn to exit, with checks and steady state
-    phases: dict[str, float] = {}  # steps in order; they add up to ready_s
-    parts: dict[str, float] = {}  # kinds of work; they add up to ready_s too
-    top: list[Top] = []  # the largest things that it waited for
-    peak_host_bytes: int | None = None  # of the largest process
-    peak_tree_bytes: int | None = None  # of all at once, with shared pages counted once
+    first_response_s: Seconds | None = None  # This runs from the spawn to the end of that response.
+    exit_s: Seconds | None = None  # This runs from spawn to exit, with checks and steady state.
+    phases: dict[str, float] = {}  # These steps follow one another, and add up to ready_s.
+    parts: dict[str, float] = {}  # These kinds of work add up to ready_s too.
+    top: list[Top] = []  # These are the largest costs that the start waited for.
+    peak_host_bytes: int | None = None  # This is the peak of the largest process.
+    peak_tree_bytes: int | None = None  # This is of all processes, with shared pages once.
     serving: Serving | None = None
     peak_device_bytes: int | None = None
 
     @property
     def answer_s(self) -> float | None:
-        """From the spawn to a server's first response, or else to the result or the exit."""
+        """Return the time to a server's first response, or else to the result or the exit."""
         return self.first_response_s or self.ready_s
 
 
@@ -77,13 +77,13 @@ class Start(Times, kw_only=True):
 
     status: Status = "ok"
     error: str | None = None
-    exit_code: int | None = None  # negative for a signal
+    exit_code: int | None = None  # It is negative for a signal.
     layers: dict[str, Layer] = {}
     processes: list[Process] = []
     shapes: list[Call] = []
     noise: Noise | None = None
     graph_breaks: int | None = None
-    autotune_runs: int | None = None  # candidates benchmarked
+    autotune_runs: int | None = None  # This many candidates were benchmarked.
 
 
 class Sample(Struct, kw_only=True):
@@ -149,11 +149,11 @@ class Check(Struct, kw_only=True):
 class Outside(Struct, kw_only=True):
     """What is known of caches outside the sandbox."""
 
-    covered: list[str] = []  # starts found a private folder at each
-    removed: list[str] = []  # by --prepare-cold
-    uncovered: list[str] = []  # caches, or likely ones, that a cold start found filled
-    reasons: dict[str, str] = {}  # why each of those was taken for a cache
-    made_once: list[str] = []  # taken for the user's data: later starts only read them
+    covered: list[str] = []  # Starts found a private folder at each of these.
+    removed: list[str] = []  # --prepare-cold removed these.
+    uncovered: list[str] = []  # A cold start found these caches, or likely caches, filled.
+    reasons: dict[str, str] = {}  # These say why each path was taken for a cache.
+    made_once: list[str] = []  # Later starts only read these, so they count as the user's data.
     why_not_covered: str | None = None
     why_not_checked: str | None = None
 
@@ -161,52 +161,52 @@ class Outside(Struct, kw_only=True):
 class Result(Struct, kw_only=True):
     """One implementation, command, drill or route."""
 
-    id: str  # "scenario/name", or "scenario/name@variant"
-    scenario: str = ""  # "exec" for a command
+    id: str  # It is "scenario/name", or "scenario/name@variant".
+    scenario: str = ""  # It is "exec" for a command.
     name: str = ""
-    variant: str = ""  # a drill's or a route's name
-    made_by: str = ""  # the command of coldwarm's, such as "exec" or "tune"
+    variant: str = ""  # This is the name of a drill, a route or a --variant.
+    made_by: str = ""  # This command of coldwarm's measured it, such as "exec" or "tune".
     framework: str | None = None
     device: str | None = None
     status: Status = "ok"
     verdict: Verdict | None = None
-    reason: str | None = None  # why the status is not ok
+    reason: str | None = None  # This says why the status is not ok.
     findings: list[Finding] = []
     cold: Times | None = None
     warm: Times | None = None
     baseline: Times | None = None
-    speedup: Ratio | None = None  # of first_run_s; for a command, of ready_s
+    speedup: Ratio | None = None  # It compares first_run_s, or a command's ready_s.
     break_even: BreakEven | None = None
     saving: Saving | None = None
     startup_probe: ProbeBudget | None = None
     cache_bytes: int | None = None
-    rests_on: list[str] = []  # of "counters", "files" and "child processes"
-    outside: Outside | None = None  # None where nothing was looked for, as for eager code
+    rests_on: list[str] = []  # It lists any of "counters", "files" and "child processes".
+    outside: Outside | None = None  # It is None if nothing was looked for, as for eager code.
     why_no_baseline: str | None = None
     checks: list[Check] = []
     eager: bool = False
-    asked_for: bool = False  # by --only or --python, so that a gate minds if it is skipped
+    asked_for: bool = False  # --only or --python named it, so a gate fails if it is skipped.
     note: str | None = None
     command: list[str] | None = None
-    source_hash: str | None = None  # of the scenario file, or of the command's words
-    versions: dict[str, str] = {}  # Python, frameworks, CUDA
-    env: dict[str, str | None] = {}  # changes only; None is a variable that was removed
-    node: str | None = None  # the host, where a run spans several
+    source_hash: str | None = None  # This hashes the scenario file, or the command's words.
+    versions: dict[str, str] = {}  # These are the versions of Python, frameworks and CUDA.
+    env: dict[str, str | None] = {}  # These variables were changed. None means removed.
+    node: str | None = None  # This machine measured it, if the run spans several.
     drill: Drill | None = None
     route: Route | None = None
-    tuning: Tuning | None = None  # on the result whose id ends in @tuned
+    tuning: Tuning | None = None  # Only the result whose id ends in @tuned has this.
     timeline: Timeline | None = None
     shapes: list[Shape] = []
     samples: list[Sample] = []
 
     def __post_init__(self) -> None:
-        if not self.scenario:  # a file that was written before these keys were
+        if not self.scenario:  # Older files have only the id.
             plain, _, self.variant = self.id.partition("@")
             self.scenario, _, self.name = plain.partition("/")
 
     @property
     def served_shapes(self) -> list[str]:
-        """The shapes that needed no compiling of their own."""
+        """Return the shapes that needed no compiling of their own."""
         return [shape.name for shape in self.shapes if shape.verdict not in (None, "miss")]
 
 
@@ -222,7 +222,7 @@ class Machine(Struct, kw_only=True):
     arch: str | None = None
     cpu: str | None = None
     cpu_vector: str | None = None
-    cores: int | None = None  # those that the run could use
+    cores: int | None = None  # This counts only the cores that the run could use.
     memory_bytes: int | None = None
     gpus: list[Gpu] = []
     driver: str | None = None
@@ -234,20 +234,20 @@ class Run(Struct, kw_only=True):
 
     format: int = FORMAT
     run_id: str
-    started: str  # UTC, as in 2026-12-25T02:00:00Z
+    started: str  # This is in UTC, as in 2026-12-25T02:00:00Z.
     complete: bool = True
     coldwarm: str | None = None
     wall_s: Seconds | None = None
     git_commit: str | None = None
     labels: dict[str, str] = {}
     machine: Machine = field(default_factory=Machine)
-    nodes: dict[str, Machine] = {}  # by Result.node, where a run spans several machines
-    shard: str | None = None  # "2/4" is the second of four parts of a suite
-    merged_from: list[dict[str, Any]] = []  # each merged file's keys, but for its results
+    nodes: dict[str, Machine] = {}  # The keys are the values of Result.node.
+    shard: str | None = None  # "2/4" is the second of four parts of a suite.
+    merged_from: list[dict[str, Any]] = []  # Each is a merged file without its results.
     results: list[Result] = []
 
     def __post_init__(self) -> None:
-        """Older files do not say which command made each result, but their variants tell."""
+        """Fill in `made_by` for older files, which lack it, from the variants of their results."""
         unknown = [result for result in self.results if not result.made_by]
         tuned = {(r.scenario, r.name) for r in unknown if r.variant == "as-is"}
         drilled = {(r.scenario, r.name) for r in unknown if r.drill}

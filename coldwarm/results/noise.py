@@ -4,12 +4,12 @@ from msgspec import Struct
 
 
 class Noise(Struct, kw_only=True):
-    waited_s: float | None = None  # for a CPU, over all threads, also behind one another
-    stolen_s: float | None = None  # by the hypervisor, over the CPUs that it may use
-    throttled_s: float | None = None  # by a CPU quota, over those CPUs
+    waited_s: float | None = None  # All threads waited this long for a CPU, for any reason.
+    stolen_s: float | None = None  # The hypervisor took this much from the start's CPUs.
+    throttled_s: float | None = None  # A CPU quota held the start back for this long.
     suspended_s: float | None = None
-    other_cores: float | None = None  # how many CPUs other processes kept busy, on average
+    other_cores: float | None = None  # Other processes kept this many CPUs busy, on average.
     quota_cores: float | None = None
-    # How much longer the start took for all that was not its own doing. An estimate.
+    # This estimates how much longer the start took because of other work on the machine.
     lost_s: float | None = None
     spoiled: bool | None = None

@@ -16,7 +16,7 @@ class Format(NamedTuple):
 
     name: str
     suffixes: tuple[str, ...]
-    beginning: bytes  # a regular expression
+    beginning: bytes  # This is a regular expression.
 
 
 RESULT = Format("a result", (".json",), rb'\{\s*"(format|run_id)"|\{.*"run_id"\s*:')

@@ -9,23 +9,23 @@ class Answer(Struct, kw_only=True):
     name: str
     first_byte_s: float
     response_s: float
-    attempts: int = 1  # more where the server said that it was not ready
+    attempts: int = 1  # There are more if the server said that it was not ready.
     status: int = 200
     bytes: int = 0
-    steady_first_byte_s: float | None = None  # from the request, once warm
+    steady_first_byte_s: float | None = None  # A warm server took this long from the request.
 
 
 class Serving(Struct, kw_only=True):
     listening_s: float | None = None
     healthy_s: float | None = None
-    health_reply_s: float | None = None  # how long the first 2xx from --ready-url took
+    health_reply_s: float | None = None  # The first 2xx from --ready-url took this long.
     answers: list[Answer] = []
 
 
 class ProbeBudget(Struct, kw_only=True):
     """A Kubernetes startupProbe that would survive a miss."""
 
-    period_s: int  # periodSeconds
-    failure_threshold: int  # failureThreshold
-    cold_s: float  # the start that it allows for
-    timeout_s: int | None = None  # timeoutSeconds; unknown without --ready-url
+    period_s: int  # Kubernetes calls this periodSeconds.
+    failure_threshold: int  # Kubernetes calls this failureThreshold.
+    cold_s: float  # The probe allows for a start of this length.
+    timeout_s: int | None = None  # This is timeoutSeconds. It needs --ready-url.

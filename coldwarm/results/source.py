@@ -18,7 +18,7 @@ from coldwarm.results.timeline import Timeline, Top
 
 Warn = Callable[[str], None]
 
-CLOCK_SLACK = timedelta(minutes=10)  # by which the clocks of two sound machines may differ
+CLOCK_SLACK = timedelta(minutes=10)  # The clocks of two machines may differ by this much.
 _LAST_SECOND = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -55,14 +55,14 @@ class DamagedFile(NamedTuple):
     """A file in a store that may have been a run."""
 
     problem: str
-    started: datetime | None  # where its name or its first bytes still tell
+    started: datetime | None  # The file's name or first bytes may still tell this.
     written_ns: int
 
 
 def scan(
     store: Path, warn: Warn, damaged: list[DamagedFile] | None = None
 ) -> Iterator[tuple[Stamp, Run]]:
-    """Every readable run, in no order, most without their samples. The rest go into `damaged`."""
+    """Yield every readable run, and list the rest in `damaged`. Only the newest has its samples."""
     damaged = [] if damaged is None else damaged
     latest: tuple[Stamp, Run] | None = None
     found = 0
@@ -78,7 +78,7 @@ def scan(
                 yield earlier
     if latest:
         with _skipping_damage(latest[0].path, warn, damaged):
-            # Commands go on to use its samples, so damage there has to be found now.
+            # Commands go on to use the newest run's samples, so damage there must be found now.
             yield latest[0], files.read(latest[0].path)
             found += 1
     if not found:
@@ -107,7 +107,7 @@ def _date_of_damaged(path: Path) -> datetime | None:
 
 
 def _is_foreign(path: Path) -> bool:
-    """Sound JSON that does not claim to be a run, such as an export."""
+    """Return whether a file is valid JSON that does not claim to be a run, such as an export."""
     try:
         document = json.decode(files.read_bytes(path))
     except (files.Unreadable, DecodeError, UnicodeDecodeError):
@@ -121,7 +121,7 @@ def _written_ns(status: os.stat_result) -> int:
 
 
 def ended(run: Run, started: datetime) -> datetime:
-    """When a run, or the last of its shards, was done; as far as it says."""
+    """Return when a run, or the last of its shards, was done, as far as the file says."""
     ends = [started.timestamp() + (run.wall_s or 0)]
     for part in run.merged_from:
         with suppress(files.Unreadable, TypeError):

@@ -13,7 +13,7 @@ class Spread(Struct, kw_only=True):
     mean_s: float
     samples: int
     calls: int
-    lowest_s: float | None = None  # of the medians of several starts
+    lowest_s: float | None = None  # This and the next bound the medians of several starts.
     highest_s: float | None = None
 
 
@@ -39,8 +39,8 @@ class GpuState(Struct, kw_only=True):
 
 class Kernel(Struct, kw_only=True):
     name: str
-    time_s: float  # its own time, per call of the workload
-    launches: float  # per call of the workload
+    time_s: float  # This is its own time, per call of the workload.
+    launches: float  # This is counted per call of the workload.
 
 
 class Profile(Struct, kw_only=True):
@@ -48,7 +48,7 @@ class Profile(Struct, kw_only=True):
 
     kind: Literal["kernels", "operators"]
     top: list[Kernel]
-    total_s: float  # of all, listed or not
+    total_s: float  # This covers all kernels, whether listed or not.
     distinct: int
     calls: int
 
@@ -56,10 +56,10 @@ class Profile(Struct, kw_only=True):
 class Steady(Struct, kw_only=True):
     wall_s: float | None = None
     device_s: float | None = None
-    method: str | None = None  # of device_s; "host" on a CPU, where there is only wall_s
+    method: str | None = None  # This method gave device_s. On a CPU it is "host".
     l2: str | None = None
     window_s: float | None = None
-    setup_s: float | None = None  # loading the timers, once a process; on its first shape
+    setup_s: float | None = None  # Loading the timers took this long, on a process's first shape.
     wall: Spread | None = None
     device: Spread | None = None
     check: CrossCheck | None = None
@@ -70,19 +70,19 @@ class Steady(Struct, kw_only=True):
     warmup_calls: int | None = None
     settled: bool | None = None
     launch_bound: bool | None = None
-    graph_replay_s: float | None = None  # wall time, with the call captured in a CUDA graph
-    no_graph_replay: str | None = None  # why a launch-bound call has no such figure
-    compiling_s: float | None = None  # time of the calls left out because something compiled
+    graph_replay_s: float | None = None  # This is the wall time of the call as a CUDA graph.
+    no_graph_replay: str | None = None  # This says why a launch-bound call has no such time.
+    compiling_s: float | None = None  # Calls that compiled took this long, and are left out.
     changes_inputs: bool | None = None
-    launches: float | None = None  # kernels, copies and fills per call
+    launches: float | None = None  # This counts the kernels, copies and fills of one call.
     streams: int | None = None
     main_kernel: str | None = None
-    pool: int | None = None  # copies of the inputs that a loop or a graph went through
-    bytes: float | None = None  # per call, as the workload declares them
+    pool: int | None = None  # A loop or a graph went through this many copies of the inputs.
+    bytes: float | None = None  # The workload declares these two for one call.
     tokens: float | None = None
-    copy_bytes_per_second: float | None = None  # read plus written, by a copy on the card
+    copy_bytes_per_second: float | None = None  # A copy on the GPU reads plus writes this much.
     gpu: GpuState | None = None
     profile: Profile | None = None
-    files: list[str] = []  # traces and stacks
-    refusals: list[str] = []  # what was asked for and not done, each with its reason
-    error: str | None = None  # the workload raised when it was called again
+    files: list[str] = []  # These are the files of traces and stacks.
+    refusals: list[str] = []  # Each says what was asked for and not done, and why.
+    error: str | None = None  # The workload raised this when it was called again.

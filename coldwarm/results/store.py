@@ -41,10 +41,10 @@ def check_writable(folder: Path) -> None:
 
 def _claim(draft: Path, path: Path, data: bytes) -> bool:
     try:
-        os.link(draft, path)  # unlike a rename, this never replaces a file
+        os.link(draft, path)  # Unlike a rename, this never replaces a file.
     except FileExistsError:
         return path.is_file() and path.read_bytes() == data
-    except OSError:  # a file system without hard links, such as a mounted bucket
+    except OSError:  # The file system has no hard links, as with a mounted bucket.
         if path.exists():
             return path.read_bytes() == data
         draft.rename(path)

@@ -4,11 +4,11 @@ from msgspec import UNSET, Struct, UnsetType
 
 
 class Top(Struct, kw_only=True):
-    name: str  # a module, function, graph or child command
+    name: str  # This names a module, function, graph or child command.
     part: str
     spent_s: float
-    where: str = ""  # the user's line, or the chain of importers
-    # True for an estimate: a share of this start's unnamed time, by an untimed start's stacks.
+    where: str = ""  # This is the user's line, or the chain of importers.
+    # True marks an estimate, which divides unnamed time as an untimed start's stacks do.
     sampled: bool | UnsetType = UNSET
 
 
@@ -18,11 +18,11 @@ class Label(Struct, array_like=True, frozen=True):
 
 
 class Bar(Struct, array_like=True):
-    began_ms: int  # since the spawn
+    began_ms: int  # This is counted from the spawn.
     ms: int
-    label: int  # its place in `Timeline.labels`
-    depth: int  # how many of the lane's bars hold it
-    # 0 is one thing; 1 a stretch that is mostly the thing; 2 one that stack samples have named.
+    label: int  # This is an index into `Timeline.labels`.
+    depth: int  # This many of the lane's bars hold this one.
+    # 0 means exact, 1 that the stretch is mostly this cost, and 2 that stack samples named it.
     guessed: int
 
 
@@ -32,7 +32,7 @@ class Lane(Struct, array_like=True):
     name: str
     began_ms: int
     ms: int
-    critical: list[tuple[int, int]]  # from and to: where the inferred critical path runs on it
+    critical: list[tuple[int, int]]  # The critical path runs on this lane between these times.
     bars: list[Bar]
 
 
@@ -40,13 +40,13 @@ class Chart(Struct, kw_only=True):
     """One timed start."""
 
     ready_ms: int
-    end_ms: int  # later for a server, whose first answers are drawn too
+    end_ms: int  # For a server this is later, since its first answers are drawn too.
     lanes: list[Lane]
-    left_out: int = 0  # lanes
+    left_out: int = 0  # This many lanes are not drawn.
 
 
 class GraphTimes(Struct, array_like=True):
-    """Of all graphs of one function, in the process that spent longest on them."""
+    """The times of all graphs of one function, in the process that spent longest on them."""
 
     count: int
     tracing_ms: int

@@ -1,4 +1,4 @@
-"""Book a start's time along its critical path."""
+"""Attribute a start's time to the costs on its critical path."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,15 +16,15 @@ from coldwarm.timeline.model import Cost, PathStep, ThreadLane
 from coldwarm.timeline.path import critical_path
 
 THE_REST = "smaller things"
-ELSEWHERE, MAIN_PLACE_SHARE = ", and elsewhere", 0.6  # where no one place has this share
-MOST_SCALE = 2  # times the sampled seconds; beyond it, the two starts did different things
+ELSEWHERE, MAIN_PLACE_SHARE = ", and elsewhere", 0.6  # The main place needs this share.
+MOST_SCALE = 2  # Samples are scaled up by at most this, or the two starts did different work.
 
 Amounts = dict[Cost, float]
 
 
 @dataclass(frozen=True)
 class StartTimeline:
-    """A start, laid out. One that never became ready has no path."""
+    """The lanes and critical path of one start. A start that never became ready has no path."""
 
     evidence: Evidence
 
@@ -39,7 +39,7 @@ class StartTimeline:
 
     @cached_property
     def whole_path(self) -> list[PathStep]:
-        """For a server, it goes on until every request has had its first answer."""
+        """Return the path, which for a server goes on until each request has its first answer."""
         served, ready = self.evidence.served, self.evidence.ready
         if ready is None or not (served and served.responses):
             return self.path
@@ -48,7 +48,7 @@ class StartTimeline:
 
     @cached_property
     def samples(self) -> dict[tuple[int, int], list[Sampled]]:
-        """By process and thread, in order."""
+        """Return the stack samples by process and thread, in order."""
         found = defaultdict(list)
         for stacks in self.evidence.stacks:
             for sample in stacks.samples:
@@ -58,7 +58,7 @@ class StartTimeline:
     def sampled_in(
         self, lane: ThreadLane, stretches: Sequence[tuple[float, float]], part: str
     ) -> Amounts:
-        """What the stacks show in these stretches of a lane, which are in order."""
+        """Return what the stacks show in these stretches of a lane, which are in order."""
         amounts: Amounts = defaultdict(float)
         samples, first = self.samples.get((lane.process.pid, lane.tid), []), 0
         for began, ended in stretches:
@@ -82,7 +82,7 @@ def sampled_cost(sample: Sampled, part: str) -> Cost | None:
 
 
 def top(timed: StartTimeline, sampled: StartTimeline | None = None) -> list[Top]:
-    """All that a start waited for, largest first. It adds up to the start's `ready_s`.
+    """Return all that a start waited for, largest first. It adds up to the start's `ready_s`.
 
     Time that the hook could not name is shared out as in the stacks of the `sampled` start.
     """
@@ -113,7 +113,7 @@ def top(timed: StartTimeline, sampled: StartTimeline | None = None) -> list[Top]
 
 
 def _placed(cost: Cost, lane: ThreadLane) -> Cost:
-    """Ranks do the same things, so the process is no part of a name."""
+    """Add a child process to a cost's place. The name stays, so that the costs of ranks join."""
     process = lane.process
     if process.parent is None or process.label == cost.name or cost.part == "gc":
         return cost
@@ -121,7 +121,7 @@ def _placed(cost: Cost, lane: ThreadLane) -> Cost:
 
 
 def _shares(sampled: StartTimeline) -> dict[tuple[str, str], tuple[Amounts, float]]:
-    """For each unnamed thing on the path: what the stacks show in it, and its whole length."""
+    """Return, for each unnamed cost on the path, what the stacks show in it and its length."""
     stretches = defaultdict(list)
     for step in sampled.path:
         if step.cost.unnamed:
@@ -136,7 +136,7 @@ def _shares(sampled: StartTimeline) -> dict[tuple[str, str], tuple[Amounts, floa
 
 
 def _joined(tops: Iterable[Top], divisor: int = 1) -> list[Top]:
-    """One for each name."""
+    """Add up the entries that have one name, and return them largest first."""
     groups = defaultdict(list)
     for each in tops:
         groups[each.part, each.name, each.sampled].append(each)
@@ -168,7 +168,7 @@ def mean(tops: Sequence[list[Top]]) -> list[Top]:
 
 
 def largest(tops: list[Top], most: int) -> list[Top]:
-    """Rounded, and with one last entry for all the others, so that they still add up."""
+    """Return the `most` largest entries, rounded, and one for the rest so that they add up."""
     kept = [
         replace(each, spent_s=spent_s, where="" if each.where in each.name else each.where)
         for each in tops[:most]

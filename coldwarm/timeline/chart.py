@@ -8,7 +8,7 @@ from coldwarm.results import timeline as stored
 from coldwarm.timeline.attribution import StartTimeline
 from coldwarm.timeline.model import Cost, LaneBar, ThreadLane
 
-BESIDE = 3  # a bar beside the critical path must be this many times as long to be kept
+BESIDE = 3  # A bar beside the critical path must be this many times as long to be kept.
 DEEPEST = 3
 MOST_LANES = 8
 EXACT, MOSTLY, SAMPLED = range(3)
@@ -25,7 +25,7 @@ class DrawnBar(NamedTuple):
 
 
 def critical(start: StartTimeline) -> dict[ThreadLane, Stretches]:
-    """Where the path runs on each lane."""
+    """Return the stretches in which the critical path runs on each lane."""
     found: dict[ThreadLane, Stretches] = defaultdict(list)
     for step in start.whole_path:
         own = found[step.lane]
@@ -40,7 +40,7 @@ def chart(
     share: float,
     labels: dict[stored.Label, int],
 ) -> stored.Chart:
-    """Leave out what is shorter than this `share` of the start. Names are added to `labels`."""
+    """Draw a start, without what is shorter than this `share` of it. New names go into `labels`."""
     spawned, end = start.evidence.spawned, _end(start)
     least_s, paths = share * (end - spawned), critical(start)
 
@@ -76,7 +76,7 @@ def _end(start: StartTimeline) -> float:
 
 
 def _work_s(lane: ThreadLane, end: float) -> float:
-    """Helpers and libraries' threads idle where we cannot see, so only named work counts."""
+    """Return how long a lane worked. Libraries' threads idle unseen, so only named work counts."""
     process = lane.process
     family = (process, *process.ancestors())
     if process.is_helper or process.is_tracker or any(each.is_shown_on_waiter for each in family):
@@ -89,7 +89,7 @@ def _work_s(lane: ThreadLane, end: float) -> float:
 
 
 def _without_gaps(stretches: Stretches, least_s: float) -> Stretches:
-    """Gaps and stretches that are too short to see are dropped."""
+    """Drop the gaps and the stretches that are too short to see."""
     joined: Stretches = []
     for began, ended in stretches:
         close = joined and began - joined[-1][1] < least_s
@@ -134,7 +134,7 @@ def _repeats(bar: LaneBar) -> bool:
 
 
 def _runs(bars: list[LaneBar], gap_s: float) -> list[list[LaneBar]]:
-    """Join bars of one thing that follow each other so closely that they fill most of the run."""
+    """Join bars of one cost that follow each other so closely that they fill most of the run."""
     runs: list[list[LaneBar]] = []
     ended = 0.0
     for bar in bars:
@@ -149,7 +149,7 @@ def _runs(bars: list[LaneBar], gap_s: float) -> list[list[LaneBar]]:
 
 
 def _gap(lane: ThreadLane, began: float, ended: float) -> DrawnBar:
-    """A stretch without a long bar goes under the name of its largest thing."""
+    """Draw a stretch that has no long bar, under the name of its largest cost."""
     amounts: dict[Cost, float] = defaultdict(float)
     for segment in lane.segments:
         if segment.began < ended and began < segment.ended:
@@ -167,7 +167,7 @@ def _gap(lane: ThreadLane, began: float, ended: float) -> DrawnBar:
 def _named_by_stacks(
     bar: DrawnBar, lane: ThreadLane, timed: StartTimeline, sampled: StartTimeline
 ) -> DrawnBar:
-    """The sampled start is taken to do its unnamed work in the same order and proportions."""
+    """Name a bar by the sampled start, which is taken to work in the same order and proportions."""
     twin = next((each for each in sampled.lanes if each.label == lane.label), None)
     if twin is None:
         return bar

@@ -10,7 +10,7 @@ COLUMNS = {"tracing": 0, "cache_load": 1, "compile": 2, "autotune": 2}
 
 
 def rows(cold: StartTimeline | None, warm: StartTimeline | None) -> list[GraphRow]:
-    """The costliest first."""
+    """Return a row for each compiled function, the costliest first."""
     colds, warms = (_times(start) if start else {} for start in (cold, warm))
     found = [GraphRow(name, colds.get(name), warms.get(name)) for name in colds | warms]
     return sorted(

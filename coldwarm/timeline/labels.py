@@ -1,4 +1,4 @@
-"""The things that a start waited for, in words, and which of them grew."""
+"""Put the costs that a start waited for into words, and say which of them grew."""
 
 from collections.abc import Sequence
 
@@ -28,22 +28,22 @@ PHRASES = {
 }
 BY_PACKAGE = ("imports", "compiler_imports", "bytecode")
 LEAST_GROWTH_S = 0.05
-LEAST_GROWTH_SHARE = 0.15  # of the largest growth
+LEAST_GROWTH_SHARE = 0.15  # A growth is named only from this share of the largest on.
 
 
 def phrase(part: str, name: str) -> str:
     if not name:
-        return f"short things, above all {part.replace('_', ' ')}"
+        return f"many short costs, mostly {part.replace('_', ' ')}"
     return PHRASES.get(part, "{}").format(name)
 
 
 def things(tops: Sequence[Top]) -> list[Top]:
-    """Without the last entry, which only makes them add up."""
+    """Return the entries without the last one, which only makes them add up."""
     return [each for each in tops if (each.part, each.name) != ("other", THE_REST)]
 
 
 def grew(before: Sequence[Top], after: Sequence[Top], most: int = 3) -> list[str]:
-    """As in "import of scipy, +800 ms", largest first. Nothing if either list is unknown."""
+    """Return texts such as "import of scipy, +800 ms", largest first, if both lists are known."""
     if not (before and after):
         return []
     old = {(each.part, each.name): each.spent_s for each in things(before)}
@@ -56,7 +56,7 @@ def grew(before: Sequence[Top], after: Sequence[Top], most: int = 3) -> list[str
     growths = []
     for each in things(after):
         if sampled[0] != sampled[1] and (each.sampled is True or _is_unnamed(each, before)):
-            continue  # the same time may only have changed its name
+            continue  # The same time may only have changed its name.
         was_s = old.get((each.part, each.name))
         twins = [key for key in gone if key[0] == each.part and each.part not in BY_PACKAGE]
         if was_s is None and twins:

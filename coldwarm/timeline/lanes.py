@@ -13,26 +13,26 @@ from coldwarm.timeline import naming
 from coldwarm.timeline.model import Cost, IdlePeriod, LaneBar, ProcessNode, ThreadLane
 from coldwarm.timeline.processes import pool_wait_s, processes
 
-# What a phase's time is called where no probe says more.
+# A phase's time goes to these parts, unless a probe says more.
 PHASE_PARTS = {"import": "imports", "compile_call": "other", "first_call": "first_run"}
 WAITS = get_args(Wait)
 POINTS = ("spawn", "start", "listen", "end")
-LONGEST_POLL_S = 0.02  # of work between two waits that count as one
+LONGEST_POLL_S = 0.02  # Two waits count as one if less work than this lies between them.
 POOL_WAIT = "mostly a wait for the compiler's idle workers"
 
 
 def phases(evidence: Evidence) -> list[tuple[str, float, float]]:
-    """A scenario's, each with its beginning and end."""
+    """Return a scenario's phases, each with its name, beginning and end."""
     if evidence.ready is None or not evidence.calls:
         return []
-    # The clock starts a moment after the builder's mark; that moment is the builder's.
+    # The clock starts a moment after the builder's mark, and that moment goes to the builder.
     ends = {**evidence.marks, "build": evidence.calls[0].began, "first_call": evidence.ready}
     edges = [evidence.spawned, *(ends[phase] for phase in PHASES)]
     return [(name, *pair) for name, pair in zip(PHASES, itertools.pairwise(edges), strict=True)]
 
 
 def lanes(evidence: Evidence) -> list[ThreadLane]:
-    """The main thread of the command's own process is the first."""
+    """Return all lanes of a start. The first is the main thread of the command's own process."""
     moments = (evidence.spawned, evidence.ready, evidence.exited, *(s.t for s in evidence.spans))
     end = max(moment for moment in moments if moment is not None)
     tree = processes(evidence, end)
@@ -69,7 +69,7 @@ def _threads(process: ProcessNode, spans: list[Span], main: int) -> dict[int, li
             made[span.other] = ThreadLane(process, span.other, span.began, process.ended, span.name)
             made[span.other].is_users = span.users
     for span in spans:
-        if span.tid not in made and span.kind == "gc":  # it stops every thread
+        if span.tid not in made and span.kind == "gc":  # A collection stops every thread.
             span = dataclasses.replace(span, tid=main)
         if span.tid not in made:
             made[span.tid] = ThreadLane(process, span.tid, span.began, process.ended, "(native)")
@@ -95,7 +95,7 @@ def _add_background(
     python: float | None,
     end: float,
 ) -> None:
-    """`python` is the moment at which Python began to run in the lane's process, if it did."""
+    """Fill a lane's background. `python` is when Python began to run in its process, if it did."""
     process, is_root = lane.process, lane.process.parent is None
     name = f"thread {lane.thread} of {process.name}" if lane.thread else process.name
     own = Cost("program", name, unnamed=True)
@@ -118,7 +118,7 @@ def _add_background(
         )
         before.idle = IdlePeriod(before.began, before.ended)
         lane.background = [before, *([LaneBar(python, lane.ended, own)] if python else [])]
-    if is_root and not lane.thread and lane.ended < end:  # it has left a server running
+    if is_root and not lane.thread and lane.ended < end:  # The command left a server running.
         lane.background.append(LaneBar(lane.ended, end, own, idle=IdlePeriod(lane.ended, end)))
 
 
@@ -137,7 +137,7 @@ def _add_bars(lane: ThreadLane, spans: list[Span], graphs: list[Graph]) -> None:
         while around and around[0].ended <= span.began:
             del around[0]
         graph = by_id.get(span.graph)
-        if not graph and span.part == "tracing":  # some trace a function before it has a name
+        if not graph and span.part == "tracing":  # Some trace a function before naming it.
             following = bisect.bisect_left(own_graphs, span.t, key=lambda graph: graph.t)
             graph = own_graphs[following] if following < len(own_graphs) else None
             span = dataclasses.replace(span, graph=graph.graph if graph else None)
@@ -164,7 +164,7 @@ def _add_exit(lane: ThreadLane, spans: list[Span], evidence: Evidence) -> None:
 
 
 def in_compiler(bar: LaneBar) -> bool:
-    """A compiler's waits are part of its work."""
+    """Return whether a bar lies within a compiler's work, whose waits are part of that work."""
     return any(outer.span and outer.span.kind == "work" for outer in bar.ancestors())
 
 
@@ -211,7 +211,7 @@ def _add_builds(tree: list[ProcessNode], evidence: Evidence) -> None:
             continue
         began, ended = process.began, process.ended
         child = line[line.index(owner) - 1]
-        if child.pid not in spawned and not child.is_python:  # by native code, which waits unseen
+        if child.pid not in spawned and not child.is_python:  # Native code ran it, and waited.
             owner.lanes[0].bars.append(LaneBar(began, ended, _building(build)))
             process.is_shown_on_waiter = True
             continue
@@ -219,7 +219,7 @@ def _add_builds(tree: list[ProcessNode], evidence: Evidence) -> None:
             last = bisect.bisect_left(waits[lane], ended, key=lambda wait: wait.began)
             for wait in waits[lane][bisect.bisect_right(ends[lane], began) : last]:
                 if began < wait.ended:
-                    # Just inside the wait, so that it counts as having begun later.
+                    # The bar begins just inside the wait, so that it counts as the inner one.
                     overlap = max(began, wait.began + 1e-7), min(ended, wait.ended)
                     cost = _building(build, wait.cost.where)
                     if wait.cost.part == "toolchain":

@@ -15,12 +15,12 @@ from coldwarm.protocol.events import Span
 
 
 class Cost(NamedTuple):
-    """What time is booked to."""
+    """What a stretch of time is attributed to, such as the import of one package."""
 
     part: str
     name: str
     where: str = ""
-    unnamed: bool = False  # all that is known is the process
+    unnamed: bool = False  # Only the process is known.
 
 
 @dataclass(eq=False)
@@ -40,14 +40,14 @@ class LaneBar:
     cost: Cost
     span: Span | None = None
     around: LaneBar | None = None
-    idle: IdlePeriod | None = None  # for a wait that the path may leave for another lane
+    idle: IdlePeriod | None = None  # The path may leave such a wait for another lane.
 
     @property
     def seconds(self) -> float:
         return self.ended - self.began
 
     def ancestors(self) -> Iterator[LaneBar]:
-        """Those that hold it, from the innermost."""
+        """Yield the bars that hold this one, from the innermost."""
         bar = self.around
         while bar:
             yield bar
@@ -65,17 +65,17 @@ class Segment(NamedTuple):
 @dataclass(eq=False)
 class ProcessNode:
     pid: int
-    name: str  # the same in every start, and for every rank
-    label: str  # which also tells it from the others
+    name: str  # The name is the same in every start, and for every rank.
+    label: str  # The label also tells the process from others of that name.
     began: float
     ended: float
     parent: ProcessNode | None = None
     is_python: bool = False
-    is_helper: bool = False  # a compiler's
-    is_tracker: bool = False  # multiprocessing's, which nothing ever waits for
+    is_helper: bool = False  # A compiler started the process.
+    is_tracker: bool = False  # This is multiprocessing's tracker, which nothing waits for.
     listens: bool = False
-    is_shown_on_waiter: bool = False  # a compiler that shows on the lane which it held up
-    lanes: list[ThreadLane] = field(default_factory=list, repr=False)  # the main thread's first
+    is_shown_on_waiter: bool = False  # It is a compiler, and is drawn on the lane it held up.
+    lanes: list[ThreadLane] = field(default_factory=list, repr=False)  # The main one is first.
 
     def ancestors(self) -> Iterator[ProcessNode]:
         process = self.parent
@@ -92,13 +92,13 @@ class ThreadLane:
     tid: int
     began: float
     ended: float
-    thread: str = ""  # none for the main thread
-    is_users: bool = False  # a thread that runs a function of the user's
+    thread: str = ""  # The main thread has no name.
+    is_users: bool = False  # The thread runs a function of the user's.
     started_by: ThreadLane | None = field(default=None, repr=False)
-    # Those that follow one another from its beginning to its end, and those that lie on them.
+    # The background's bars follow one another through the whole lane. The others lie on them.
     background: list[LaneBar] = field(default_factory=list, repr=False)
     bars: list[LaneBar] = field(default_factory=list, repr=False)
-    exit: LaneBar | None = None  # it covers whatever lies in it
+    exit: LaneBar | None = None  # The exit hides any bar that begins within it.
 
     @property
     def label(self) -> str:
@@ -120,7 +120,7 @@ class ThreadLane:
         return self.segments[index - 1] if index else None
 
     def unnamed_s(self, moment: float) -> float:
-        """How much of its time before then has no name."""
+        """Return how much of the lane's time before `moment` has no name."""
         index = bisect.bisect_left(self.segments, moment, key=lambda segment: segment.began)
         if not index:
             return 0.0
@@ -133,7 +133,7 @@ class ThreadLane:
 
     @cached_property
     def busy(self) -> list[tuple[float, float]]:
-        """From and to, for each stretch in which it was not known to wait."""
+        """Return the beginning and end of each stretch in which the lane was not known to wait."""
         idle = dict.fromkeys(bar.idle for bar in self.bars if bar.idle)
         edges = [self.began, *(t for each in idle for t in (each.began, each.ended)), self.ended]
         return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]

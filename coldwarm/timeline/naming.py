@@ -1,4 +1,4 @@
-"""The thing to which a span's time is booked."""
+"""Name the cost to which a span's time is attributed."""
 
 import sys
 
@@ -20,7 +20,7 @@ LONGEST_CHAIN = 3
 def cost(
     span: Span, around: list[LaneBar], graph: Graph | None, lane: ThreadLane, background: Cost
 ) -> Cost:
-    """`around` holds the bars that it lies in, from the innermost."""
+    """Return a span's cost. `around` holds the bars that it lies in, from the innermost."""
     if span.kind == "import":
         return _import(span, around)
     if span.kind == "gc":
@@ -38,11 +38,11 @@ def cost(
         return Cost(span.part, span.name, span.where)
     if around and span.kind not in ("network", "lock", "peer"):
         return around[0].cost
-    if span.kind == "sleep":  # which is the program's own choice, unless it polls
+    if span.kind == "sleep":  # A sleep is the program's own choice, unless it polls.
         return Cost(background.part, f"sleep in {place}", span.where)
     if span.kind == "peer":
         return Cost("waiting", f"other ranks, in {span.name}", span.where)
-    if span.kind == "child" and span.name:  # of a shell, whose pid is not known
+    if span.kind == "child" and span.name:  # The pid of a shell is not known.
         return Cost("children", span.name, span.where)
     return Cost("waiting", f"{span.name or AWAITED[span.kind]}, in {place}", span.where)
 
@@ -56,14 +56,14 @@ def _package(span: Span) -> str:
 
 
 def _import(span: Span, around: list[LaneBar]) -> Cost:
-    """The user's modules count one by one, and a library's under its package."""
+    """Return an import's cost. The user's modules count one by one, and a library's by package."""
     outer = [bar for bar in around if _is_import(bar)]
     package = _package(span)
     inside = outer[0].span if outer else None
     both_installed = inside and not (span.users or inside.users)
     if inside and both_installed and (_package(inside), inside.part) == (package, span.part):
         return outer[0].cost
-    if both_installed and package in sys.stdlib_module_names:  # it comes with whoever needs it
+    if both_installed and package in sys.stdlib_module_names:  # It counts for its importer.
         return outer[0].cost._replace(part=span.part)
     name = span.name if span.users else package
     # A compiler is often one corner of a package that the program imports anyway.

@@ -8,9 +8,9 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
 from coldwarm.timeline.model import Cost, IdlePeriod, LaneBar, PathStep, ThreadLane
 
-AT_ONCE_S = LONGEST_LOOK_AWAY_S + 0.02  # moments as close as this may be cause and effect
-LONG_IDLE_S = 0.25  # a server that was idle for longer before it was ready waited for another
-LEAST_CPU_SHARE = 0.1  # below it, a thread's unnamed time was spent blocked where we cannot see
+AT_ONCE_S = LONGEST_LOOK_AWAY_S + 0.02  # Moments as close as this may be cause and effect.
+LONG_IDLE_S = 0.25  # A server that was idle for longer before it was ready waited for another.
+LEAST_CPU_SHARE = 0.1  # A thread that ran for less of its unnamed time was blocked unseen.
 # A child's exit counts as the command's if the work after it is under either of these.
 LAST_WORK_S, LAST_WORK_SHARE = 0.25, 0.05
 
@@ -57,7 +57,7 @@ def critical_path(evidence: Evidence, lanes: list[ThreadLane], until: float) -> 
 
 class _Walk:
     def __init__(self, lanes: list[ThreadLane], serving: float | None) -> None:
-        self._serving = serving  # when a server was ready, which ends no wait of its own
+        self._serving = serving  # A server was ready at this time, which ends no wait.
         self._by_id = {(lane.process.pid, lane.tid): lane for lane in lanes}
         self._mains = {lane.process.pid: lane for lane in lanes if not lane.thread}
         self._by_end = sorted(lanes, key=lambda lane: lane.ended)
@@ -81,7 +81,7 @@ class _Walk:
     def cause(
         self, lane: ThreadLane, bar: LaneBar, moment: float, visited: set[ThreadLane]
     ) -> Position | None:
-        """Where the path comes from, if `bar` is a wait that another lane held up."""
+        """Return where the path comes from, if `bar` is a wait that another lane held up."""
         if not (idle := bar.idle):
             return None
         # A loop's last wait is lost if the server is killed in it.
@@ -109,7 +109,7 @@ class _Walk:
         visited: set[ThreadLane],
         serving: bool,
     ) -> Position | None:
-        """The lane whose work stopped as the wait ended; failing that, the last to be at work."""
+        """Return the lane whose work stopped as the wait ended, or else the last one at work."""
         # Ranks leave a collective together, so only what they did before it tells them apart.
         before = moment - (min(AT_ONCE_S, (moment - idle.began) / 2) if kind == "peer" else 0)
         end = _arrival if kind == "peer" else _end_of_work
@@ -154,7 +154,7 @@ class _Walk:
                 return None
         elif span.kind != "job" and other.ended > bar.ended + AT_ONCE_S:
             still_waiting = self._serving is not None and bar.ended >= self._serving
-            return (other, moment) if still_waiting else None  # else it timed out
+            return (other, moment) if still_waiting else None  # Otherwise it timed out.
         return other, min(moment, other.ended)
 
     def _child(
@@ -192,7 +192,7 @@ def _can_end_wait(kind: str, waiting: ThreadLane, other: ThreadLane) -> bool:
 
 
 def _arrival(lane: ThreadLane, moment: float) -> float:
-    """A rank is also late if a wait of its own, as for a download, held it up until just now."""
+    """Return when a rank reached a collective. A wait of its own, as for a download, delays it."""
     segment = lane.segment_before(moment)
     if (
         segment
@@ -205,6 +205,6 @@ def _arrival(lane: ThreadLane, moment: float) -> float:
 
 
 def _end_of_work(lane: ThreadLane, moment: float) -> float:
-    """When the last stretch of work that had begun by then came to an end."""
+    """Return the end of the last stretch of work that had begun by `moment`."""
     index = bisect.bisect_left(lane.busy, (moment,))
     return lane.busy[index - 1][1] if index else -math.inf

@@ -15,7 +15,7 @@ TRACKER = "resource tracker"
 
 
 def pool_wait_s(spans: Sequence[events.Span], helpers: Collection[int]) -> float:
-    """At the exit. A compiler's workers cannot be stopped until they have started."""
+    """Return how long the exit waited for a compiler's workers, which stop only once started."""
     ends = {(span.pid, span.tid): span.t for span in spans if span.kind == "end"}
     waits = (
         span.t - span.began
@@ -27,7 +27,7 @@ def pool_wait_s(spans: Sequence[events.Span], helpers: Collection[int]) -> float
 
 
 def python_name(argv: Sequence[str]) -> str:
-    """The script or module alone, since arguments may hold secrets."""
+    """Return the name of the script or module alone, since arguments may hold secrets."""
     words = iter(argv[1:])
     for word in words:
         if word in OPTIONS_WITH_VALUE:
@@ -45,7 +45,7 @@ def python_name(argv: Sequence[str]) -> str:
 
 
 def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
-    """The command's own is the first, and every other descends from it."""
+    """Return all processes of a start. The command's own is first, and the rest descend from it."""
     found: dict[int, ProcessNode] = {}
     parents: dict[int, int | None] = {}
 
@@ -54,7 +54,7 @@ def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
         parents[pid] = parents.get(pid) or parent
         return process
 
-    # The hook's times are exact, and the supervisor's are those of its looks.
+    # The hook's times are exact, so they come before those of the supervisor, which polls.
     for span in evidence.spans:
         if span.kind == "spawn" and span.other:
             meet(span.other, span.pid, span.name, span.began)
@@ -86,7 +86,7 @@ def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
     tree = [root, *sorted((p for p in found.values() if p is not root), key=lambda p: p.began)]
     for process in tree[1:]:
         parent = found.get(parents[process.pid] or 0, root)
-        # A pid can be used again, which must not make a circle.
+        # A pid can be used again, which must not make a cycle.
         process.parent = root if process in (parent, *parent.ancestors()) else parent
         process.began = max(process.began, evidence.spawned)
     for process in tree[1:]:

@@ -1,4 +1,4 @@
-"""From the evidence of a result's starts to its `top` lists and its timeline."""
+"""Make a result's `top` lists and its timeline from the evidence of its starts."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from coldwarm.timeline.faults import logging_faults
 
 
 class Detail(NamedTuple):
-    share: float  # of a start, below which a bar is left out
+    share: float  # A bar is left out if it is shorter than this share of the start.
     cold_top: int
     warm_top: int
     graphs: int
@@ -40,7 +40,7 @@ class Analysis(NamedTuple):
 
 
 def middle(starts: Iterable[Evidence]) -> list[Evidence]:
-    """The one or two whose mean `ready_s` is the median."""
+    """Return the one or two starts whose mean `ready_s` is the median."""
     ready = [start for start in starts if start.ready is not None]
     ready.sort(key=lambda start: (start.ready or 0) - start.spawned)
     return ready[(len(ready) - 1) // 2 : len(ready) // 2 + 1]
@@ -52,11 +52,11 @@ def analyse(
     sampled: Evidence | None = None,
     most_bytes: int | None = None,
 ) -> Analysis:
-    """Of the timed starts of all samples, and the untimed warm one whose stacks were sampled.
+    """Analyse the timed starts of all samples. `sampled` is the untimed start with stack samples.
 
-    As with `parts`, a list is that of the median start, or the mean of the middle two. The chart
-    is of the median start, or the quicker of the two. Detail is dropped until all fits
-    `most_bytes` as JSON, down to the five largest things.
+    As with `parts`, a list is that of the median start, or the mean of the middle two. The chart is
+    of the median start, or the quicker of the two. Detail is dropped until all fits `most_bytes` as
+    JSON, down to the five largest costs.
     """
     cold, warm = ([StartTimeline(start) for start in middle(starts)] for starts in (colds, warms))
     stacks = StartTimeline(sampled) if sampled and sampled.ready is not None else None

@@ -23,7 +23,7 @@ NAMESPACE_CURES = (
 @functools.cache
 def why_not_traced() -> str | None:
     with _probe_folder() as folder:
-        # In a child, as the supervisor's own calls are not recorded.
+        # The test runs in a child, since the supervisor's own calls are not recorded.
         if reason := _refusal(prefixes.traced(folder / "trace"), "(: < /dev/null); :"):
             return reason
         trace = prefixes.read_trace(folder / "trace")

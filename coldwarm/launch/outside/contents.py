@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from coldwarm.evidence.accesses import Content
 
-# ELF, an archive of objects, a CUDA fat binary, LLVM bitcode, SPIR-V, WebAssembly.
+# These begin ELF, an archive, a CUDA fat binary, LLVM bitcode, SPIR-V and WebAssembly.
 CODE = (b"\x7fELF", b"!<arch>\n", b"\x50\xed\x55\xba", b"BC\xc0\xde", b"\x03\x02\x23\x07", b"\0asm")
 
 
@@ -39,7 +39,7 @@ def open_keeping_atime(path: str) -> io.FileIO:
 
 
 def has_rows(path: str) -> bool:
-    """Whether a SQLite file holds more than its schema. It takes no lock and writes nothing."""
+    """Return whether a SQLite file holds any row. This takes no lock and writes nothing."""
     with contextlib.suppress(OSError):
         if os.path.getsize(f"{path}-wal"):
             return True

@@ -38,9 +38,9 @@ def unshare(also: int = 0) -> None:
         for name, text in maps.items() if user else ():
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(text)
-    except OSError as error:  # AppArmor on Ubuntu 24.04 allows the call, and refuses these writes
+    except OSError as error:  # AppArmor on Ubuntu 24.04 allows the call, and refuses these writes.
         raise OSError(error.errno, f"{what} failed ({error.strerror})") from None
-    mount("none", "/", "", MS_REC | MS_SLAVE)  # mounts still come in, and none goes out
+    mount("none", "/", "", MS_REC | MS_SLAVE)  # Mounts still come in, and none goes out.
 
 
 def mount(source: str, target: str, kind: str, flags: int = 0, options: str = "") -> None:
@@ -65,7 +65,7 @@ def make_read_only(target: str) -> None:
 
 
 def handle(path: str) -> str:
-    """A name for `path` that later mounts do not hide, and that needs no quoting in options."""
+    """Return a name for `path` that later mounts do not hide, and that needs no quoting."""
     return f"/proc/self/fd/{os.open(path, os.O_PATH)}"
 
 

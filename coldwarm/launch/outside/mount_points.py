@@ -5,12 +5,12 @@ import fcntl
 import os
 from collections.abc import Iterator
 
-MARK = ".coldwarm-mount-point"  # holds the number of folders that were made
+MARK = ".coldwarm-mount-point"  # This file holds the number of folders that were made.
 
 
 @contextlib.contextmanager
 def mount_point(folder: str) -> Iterator[None]:
-    """Removing a folder undoes the mounts on it in every namespace, hence the shared lock."""
+    """Make sure that a folder exists. A shared lock guards it, as removing it undoes all mounts."""
     descriptor = _hold(folder)
     try:
         yield
@@ -40,9 +40,9 @@ def _hold(folder: str) -> int:
                 raise
             continue
         if not made and not os.path.exists(f"{folder}/{MARK}") and os.listdir(descriptor):
-            return descriptor  # the user's own, which other programs may want to lock
+            return descriptor  # The folder is the user's, and other programs may lock it.
         fcntl.flock(descriptor, fcntl.LOCK_SH)
-        if os.fstat(descriptor).st_nlink:  # else another start removed it meanwhile
+        if os.fstat(descriptor).st_nlink:  # Otherwise another start has removed it meanwhile.
             if made:
                 with open(f"{folder}/{MARK}", "a") as mark:
                     mark.write("" if mark.tell() else str(made))

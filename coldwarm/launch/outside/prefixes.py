@@ -22,22 +22,23 @@ def _real(paths: Iterable[str | Path]) -> list[str]:
 
 
 def traced(output: Path, own: Iterable[str | Path] = ()) -> list[str]:
-    """The trace is in `output` once the start has reported. Files in `own` keep their times."""
+    """Return a prefix that writes a start's trace to `output`. Files in `own` keep their times."""
     return _prefix("tracer", output=str(output), own=_real(own))
 
 
 def read_trace(output: Path) -> FileTrace:
     try:
-        # Not msgspec's parser: a file's name need not be valid Unicode.
+        # msgspec's parser cannot be used, since a file's name need not be valid Unicode.
         return msgspec.convert(json.loads(output.read_bytes()), FileTrace, str_keys=True)
     except (OSError, ValueError) as error:
         raise ColdwarmError(f"The trace of a start is missing or cut short: {error}.") from None
 
 
 def on_trial(hidden: Iterable[Place], own: Path, writable: Iterable[str] = ()) -> list[str]:
-    """The start has no network, finds nothing at `hidden`, and keeps only what it writes in `own`.
+    """Return a prefix for a start that has no network and finds nothing at `hidden`.
 
-    `own` is the run's folder, and `writable` are folders that the start is known to write to.
+    Only what it writes in `own`, the run's folder, is kept. `writable` are folders that the start
+    is known to write to.
     """
     places = list(hidden)
     usual = [os.getcwd(), os.path.expanduser("~"), "/tmp", "/var/tmp"]
@@ -52,6 +53,6 @@ def on_trial(hidden: Iterable[Place], own: Path, writable: Iterable[str] = ()) -
 
 
 def covered(private: Mapping[Place, Path]) -> list[str]:
-    """The start finds each private folder at the path of its place."""
+    """Return a prefix under which a start finds each private folder at the path of its place."""
     covers = {place.path: os.path.realpath(folder) for place, folder in private.items()}
     return _prefix("cover", covers=covers) if covers else []

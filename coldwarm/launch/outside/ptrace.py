@@ -46,7 +46,7 @@ ARCHITECTURES = {
         },
     ),
 }  # fmt: skip
-FLAGS_ARGUMENT = {"newfstatat": 3, "statx": 2}  # with AT_EMPTY_PATH these calls are fstat
+FLAGS_ARGUMENT = {"newfstatat": 3, "statx": 2}  # With AT_EMPTY_PATH, these calls are fstat.
 
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, TRACE = 0x7FFF0000, 0x7FF00000
@@ -94,7 +94,7 @@ def install_filter() -> None:
     call = "installing a seccomp filter", known.seccomp, SET_MODE_FILTER, SPEC_ALLOW, program
     try:
         syscall(*call)
-    except PermissionError:  # without CAP_SYS_ADMIN, the process must give up setuid first
+    except PermissionError:  # Without CAP_SYS_ADMIN, the process must give up setuid first.
         checked(libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "setting no_new_privs")
         syscall(*call)
 
@@ -120,13 +120,13 @@ def stops(root: int) -> Iterator[Stop]:
         if thread == root and found.si_code in ended:
             return
         status = 0
-        with contextlib.suppress(ChildProcessError):  # an exec in another thread has replaced it
+        with contextlib.suppress(ChildProcessError):  # Another thread's exec has replaced it.
             status = os.waitpid(thread, WAIT_ALL)[1]
         event, number = status >> 16, os.WSTOPSIG(status)
         if not os.WIFSTOPPED(status):
             yield Stop(thread, None, [])
         elif event == EVENT_STOP and number != signal.SIGTRAP:
-            _ptrace(LISTEN, thread)  # it stays stopped until SIGCONT, as it would without a tracer
+            _ptrace(LISTEN, thread)  # It stays stopped until SIGCONT, as it would untraced.
         else:
             asked = GET_SYSCALL_INFO, thread, len(info), ctypes.addressof(info)
             if event == EVENT_SECCOMP and _ptrace(*asked) > 0:

@@ -16,7 +16,7 @@ from . import ptrace, wrapper
 from .contents import content_of, has_rows
 from .kernel import AT_FDCWD
 
-# For each call, its paths: the argument with the folder's descriptor, the path's own, the action.
+# Each path of a call has the index of its folder's descriptor, its own index, and its action.
 PATHS: dict[str, tuple[tuple[int | None, int, str], ...]] = {
     **dict.fromkeys(("stat", "lstat", "access"), ((None, 0, "look"),)),
     **dict.fromkeys(("newfstatat", "statx", "faccessat", "faccessat2"), ((0, 1, "look"),)),
@@ -79,7 +79,7 @@ def stamp(info: os.stat_result | None) -> tuple[int, int] | None:
 class Recorder:
     def __init__(self) -> None:
         self.accesses: dict[tuple[int, str, str], tuple[float, bool]] = {}
-        self.before: dict[str, tuple[int, int] | None] = {}  # each path, when first opened to write
+        self.before: dict[str, tuple[int, int] | None] = {}  # These are stamps before any write.
         self.execs: list[tuple[float, int, str, list[str]]] = []
         self.connects: list[tuple[float, int]] = []
         self.blind: str | None = None
@@ -169,7 +169,7 @@ class Recorder:
 
     def trace(self, sandbox: list[str]) -> dict[str, Any]:
         for (pid, action, path), (t, _) in list(self.accesses.items()):
-            if action == "rename":  # a folder that was filled under another name
+            if action == "rename":  # A folder may have been filled under another name.
                 for parent, _, names in os.walk(path):
                     for inner in (f"{parent}/{name}" for name in names):
                         self.accesses.setdefault((pid, action, inner), (t, False))
@@ -215,7 +215,7 @@ def main() -> None:
     recorder = Recorder()
     recorder.follow(supervisor)
     code = wrapper.wait(supervisor)
-    # The parent was interrupted and the folder is gone, or it will find the disk full by itself.
+    # Writing fails if the parent was interrupted, or if the disk is full, which it will report.
     with contextlib.suppress(OSError), open(plan["output"], "w") as file:
         file.write(json.dumps(recorder.trace(plan["own"])))
     sys.exit(code)

@@ -16,7 +16,7 @@ from typing import Any
 from . import kernel, ptrace, wrapper
 
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
-LARGEST_COPY = 16 << 20  # beside a mount point; other files there are read-only
+LARGEST_COPY = 16 << 20  # A larger file beside a mount point is read-only instead of copied.
 SIOCSIFFLAGS, IFF_UP, MNT_DETACH, UMOUNT_NOFOLLOW = 0x8914, 1, 2, 8
 
 
@@ -39,7 +39,7 @@ class Copy:
         else:
             try:
                 self._overlay(folder)
-            except OSError:  # a file system that cannot be a layer
+            except OSError:  # This file system cannot be a layer of an overlay.
                 if folder in self.writable or any(kernel.below(p, folder) for p in self.writable):
                     raise
                 kernel.bind(folder, target)
@@ -98,7 +98,7 @@ class Copy:
 def take_rights(source: str, target: str) -> None:
     info = os.stat(source)
     os.chmod(target, stat.S_IMODE(info.st_mode) | stat.S_IRWXU)
-    with contextlib.suppress(OSError):  # only root can
+    with contextlib.suppress(OSError):  # Only root can change the owner.
         os.chown(target, info.st_uid, info.st_gid)
 
 
@@ -116,9 +116,9 @@ def mount_stage(stage: str) -> None:
     """Keep the upper layers in memory, or on disk where tmpfs lacks what an overlay needs."""
     kernel.mount("tmpfs", stage, "tmpfs")
     try:
-        os.setxattr(stage, "user.coldwarm", b"")  # tmpfs has these attributes from Linux 6.6
+        os.setxattr(stage, "user.coldwarm", b"")  # tmpfs has these attributes from Linux 6.6.
     except OSError:
-        if os.geteuid():  # root's overlays use trusted.* attributes, which tmpfs always has
+        if os.geteuid():  # Root's overlays use trusted.* attributes, which tmpfs always has.
             kernel.checked(kernel.libc.umount2(os.fsencode(stage), MNT_DETACH), "unmounting")
             os.setxattr(stage, "user.coldwarm", b"")
 

@@ -12,7 +12,7 @@ REFUSED = 125
 
 
 def arguments() -> tuple[dict[str, Any], list[str]]:
-    """The plan, and the command that follows it. The first argument is the package's folder."""
+    """Return the plan and the command after it. The first argument is the package's folder."""
     return json.loads(sys.argv[2]), sys.argv[3:]
 
 
@@ -20,7 +20,7 @@ def refuse(error: OSError) -> NoReturn:
     """Answer in the supervisor's place that the start was not made."""
     reason = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     with contextlib.suppress(OSError):
-        sys.stdin.buffer.readline()  # or the parent's request would meet a closed pipe
+        sys.stdin.buffer.readline()  # Otherwise the parent's request would meet a closed pipe.
         os.write(1, json.dumps({"report": {"refused": reason or str(error)}}).encode())
     os._exit(REFUSED)
 
@@ -34,7 +34,7 @@ def become(command: list[str], set_up: Callable[[], None]) -> NoReturn:
 
 
 def spawn(command: list[str], set_up: Callable[[], None]) -> int:
-    """Signals go on to the child, so that this process lives to tidy up after it."""
+    """Start the command in a child. Signals are passed on, so that this process can tidy up."""
     child = os.fork()
     if not child:
         become(command, set_up)
@@ -49,7 +49,7 @@ def spawn(command: list[str], set_up: Callable[[], None]) -> int:
 
 
 def wait(child: int) -> int:
-    """Its exit status, as a shell gives it."""
+    """Wait for the child, and return its exit status as a shell gives it."""
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

@@ -18,7 +18,7 @@ NOT_YET = {408, 425, 429, 502, 503, 504}
 # answer is final once it has lasted this long with the server all but idle.
 GIVE_UP_S = 10.0
 IDLE_CORES = 0.25
-ERROR_OUTPUT_S = 0.5  # for a server that has failed to say why, or to die
+ERROR_OUTPUT_S = 0.5  # A server that has failed gets this long to print why, or to die.
 
 
 class StartEnded(Exception):
@@ -30,7 +30,7 @@ class WrongAnswer(Exception):
 
 
 class Client:
-    """`run` takes a thread of its own, and `served` says at any time how far it has come."""
+    """A server's client. `run` needs a thread of its own, and `served` shows its progress."""
 
     def __init__(
         self,
@@ -59,13 +59,13 @@ class Client:
         self._opened: dict[Port, float] = {}
         self._spawned = 0.0
         self._line: float | None = None
-        self._failing_since: tuple[float, float] | None = None  # since when, and the CPU time then
-        self._awaited: deque[tuple[float, str]] = deque(maxlen=64)  # each from when
+        self._failing_since: tuple[float, float] | None = None  # This is a time and the CPU time.
+        self._awaited: deque[tuple[float, str]] = deque(maxlen=64)  # Each has its first time.
         self._over = False
         self._wake = threading.Event()
 
     def refusal(self) -> str | None:
-        """Another server on one of the ports would fake a ready one."""
+        """Return an error if one of the ports is in use, since another server would seem ready."""
         taken = next((port for port in self._ports if listening_host(port)), None)
         return f"port {taken.number} is in use before the command starts" if taken else None
 
@@ -78,7 +78,7 @@ class Client:
         self._wake.set()
 
     def served_until(self, killed: float | None) -> ServerEvents:
-        """A request that our own kill broke off says nothing of the server."""
+        """Return the milestones up to our own kill. A request that it broke off is not an error."""
         if killed is None or self.served.answered:
             return self.served
         awaited = (what for since, what in reversed(self._awaited) if since < killed)
@@ -109,7 +109,7 @@ class Client:
         health = self._http.health
         reply: Reply | NoReply | None = None
         while True:
-            over = self._over  # read first: a line that came just before the end still counts
+            over = self._over  # This is read first, so that a line just before the end counts.
             self._probe_ports()
             closed = [port for port in self._ready_ports if port not in self._opened]
             missing = [f"port {port.number} to accept a connection" for port in closed]
@@ -165,13 +165,13 @@ class Client:
         )
 
     def _repeat(self, repeats: Repeats) -> None:
-        deadline = time.monotonic() + 0.9 * self._timeout  # before the supervisor's
+        deadline = time.monotonic() + 0.9 * self._timeout  # The supervisor's comes later.
         pairs = zip(self.served.responses, self._http.requests, strict=True)
         timed = [with_latency(a, r, self._hosts[r.port], repeats, deadline) for a, r in pairs]
         self.served = replace(self.served, responses=tuple(timed))
 
     def _probe_ports(self) -> bool:
-        """Whether some port is still closed."""
+        """Note the ports that have opened, and return whether one is still closed."""
         for port in self._ports:
             if (
                 port not in self._opened
@@ -184,7 +184,7 @@ class Client:
 
     def _ask(self, request: Request) -> Reply | NoReply:
         if self._over:
-            raise StartEnded  # whatever listens there now is not ours
+            raise StartEnded  # Whatever listens on the port now is not our server.
         try:
             # The supervisor's timeout comes first, and ends the server.
             patience_s = max(self._spawned + self._timeout - time.monotonic(), 0) + 2
@@ -209,7 +209,7 @@ class Client:
             self.served = replace(self.served, awaited=what)
 
     def _pause(self, over: bool) -> None:
-        """Polls cost the server time, so they are only as frequent as 0.5% of accuracy needs."""
+        """Sleep between polls. They cost the server time, so they aim only at 0.5% of accuracy."""
         if over:
             raise StartEnded
         pause = min(max((time.monotonic() - self._spawned) / 200, 0.01), 0.1)

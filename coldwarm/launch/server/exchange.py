@@ -19,14 +19,14 @@ from urllib3.exceptions import HTTPError, ReadTimeoutError
 from coldwarm.launch.server.options import Port, Request
 
 LARGEST_KEPT_BODY = 8 << 20
-KEPT_END = 64 << 10  # of a larger body, since a stream reports an error last
+KEPT_END = 64 << 10  # A larger body's end is kept too, since a stream reports an error last.
 QUOTED_CHARACTERS = 300
 
-NewSocket = Callable[[int], socket.socket]  # of an address family, in the server's network
+NewSocket = Callable[[int], socket.socket]  # It makes a socket in the server's network.
 
 
 class NoReply(Exception):
-    """Its message completes a sentence that begins with the request's name."""
+    """No reply came. The message completes a sentence that begins with the request's name."""
 
 
 class Reply(NamedTuple):
@@ -36,10 +36,10 @@ class Reply(NamedTuple):
     sent: float
     first_byte: float
     ended: float
-    body: bytes  # its start, where it is too large to keep
+    body: bytes  # This is only the beginning, if the body is too large to keep.
     size: int
     sha256: str
-    error: bytes = b""  # the part of its body that reports an error
+    error: bytes = b""  # This part of the body reports an error.
 
     @property
     def is_2xx(self) -> bool:
@@ -57,7 +57,7 @@ class Reply(NamedTuple):
             status += ", but with an error"
         said = " ".join((self.error or self.body)[:4096].decode(errors="replace").split())
         if len(said) > QUOTED_CHARACTERS:
-            # Between words, since half of a secret would not be recognised and hidden.
+            # The cut lies between words, since half of a secret would not be recognised.
             said = re.sub(r"[^\s\"',<>]*$", "...", said[:QUOTED_CHARACTERS], count=1)
         return f"{status} ({said})" if said and said.isprintable() else status
 
@@ -100,7 +100,7 @@ class _FinalResponse(http.client.HTTPResponse):
 
 @functools.cache
 def _tls() -> ssl.SSLContext:
-    """No certificate names a loopback address, so none is checked, and none is loaded."""
+    """Return a context that checks no certificate, since none names a loopback address."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
@@ -115,7 +115,7 @@ def listening_host(port: Port, new_socket: NewSocket = socket.socket) -> str | N
         with contextlib.suppress(OSError), new_socket(_family(host)) as probe:
             probe.settimeout(0.2)
             probe.connect((host, port.number))
-            if probe.getsockname() != probe.getpeername():  # TCP can connect to itself
+            if probe.getsockname() != probe.getpeername():  # TCP can connect a socket to itself.
                 return host
     return None
 
@@ -123,10 +123,10 @@ def listening_host(port: Port, new_socket: NewSocket = socket.socket) -> str | N
 def exchange(
     request: Request, host: str, patience_s: float, new_socket: NewSocket = socket.socket
 ) -> Reply:
-    """A bare connection knows no proxy, follows no redirect and tries nothing twice.
+    """Send one request and time its reply, with no proxy, no redirect and no second try.
 
-    Each request has a new one, opened before its clock starts: on a kept one, many small servers
-    stall for 40 ms on a delayed acknowledgement.
+    Each request has a new connection, which is opened before its clock starts. On a kept one, many
+    small servers stall for 40 ms on a delayed acknowledgement.
     """
     deadline = time.monotonic() + patience_s
     connection = HTTPConnection(host, request.port.number, timeout=patience_s)

@@ -10,7 +10,7 @@ from coldwarm.launch.server.exchange import NoReply, Reply, exchange
 from coldwarm.launch.server.options import Repeats, Request
 from coldwarm.results.steady import Spread, Steady
 
-FEWEST_CALLS = 3  # one to warm up, and two for a spread
+FEWEST_CALLS = 3  # One call warms up, and two more give a spread.
 
 
 def with_latency(
@@ -23,7 +23,7 @@ def with_latency(
     ):
         left = deadline - time.monotonic()
         slowest = max((reply.ended - reply.sent for reply in replies), default=0.0)
-        if left <= 1.5 * slowest:  # a server that is left in mid-answer stops badly
+        if left <= 1.5 * slowest:  # A server that is left in mid-answer stops badly.
             break
         try:
             reply = exchange(request, host, left)

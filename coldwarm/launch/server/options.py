@@ -1,4 +1,4 @@
-"""From --ready-url, --request, --data and --header to what is sent."""
+"""Turn --ready-url, --request, --data and --header into the requests that are sent."""
 
 import base64
 import ipaddress
@@ -26,16 +26,16 @@ Headers = tuple[tuple[str, str], ...]
 
 class Port(Struct, frozen=True):
     number: int
-    hosts: tuple[str, ...] = LOCALHOST  # loopback addresses, any of which will do
+    hosts: tuple[str, ...] = LOCALHOST  # Any of these loopback addresses will do.
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    """Only its name may be shown or stored: the rest can hold secrets."""
+    """One HTTP request. Only its name may be shown or stored, since the rest can hold secrets."""
 
-    name: str  # as in "POST /predict", or "POST /predict #2"
+    name: str  # Examples are "POST /predict" and "POST /predict #2".
     port: Port
     tls: bool
-    target: str  # the path and the query
+    target: str  # This is the path with its query.
     headers: Headers
     data: bytes | None = None
 
@@ -46,7 +46,7 @@ class Http(Struct, frozen=True, kw_only=True):
 
 
 class Repeats(Struct, frozen=True):
-    """How often each request is repeated: until either is reached, but three times at least."""
+    """A request is repeated until either limit is reached, but three times at least."""
 
     calls: int = 50
     seconds: float = 2.0
@@ -59,7 +59,7 @@ def parse_http(
     headers: Sequence[str] = (),
     order: Sequence[str] = (),
 ) -> Http | None:
-    """None where nothing is to be sent. Every header goes with every request, and to `ready_url`.
+    """Return the requests, or None if there are none. Every header goes with each of them.
 
     With as many `data` as `requests` they pair in order, and an empty one is no data. One request
     is sent once with each of the data. Otherwise each belongs to the request before it, which takes
@@ -162,7 +162,7 @@ def _request(option: str, url: str, data: bytes | None, headers: Headers) -> Req
 
 
 def _loopback(host: str) -> tuple[str, ...]:
-    """No name is ever looked up, not even localhost."""
+    """Return the addresses of a loopback host. No name is ever looked up, not even localhost."""
     if host == "localhost":
         return LOCALHOST
     try:

@@ -1,4 +1,4 @@
-"""What ends a start when its supervisor is killed."""
+"""End a start even when its supervisor is killed."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ from .tree import own_descendants, send
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
-KILL_PATIENCE_S = 30.0  # a process in a driver call may take its time
+KILL_PATIENCE_S = 30.0  # A process that is in a driver call may take long to die.
 
 
 def fork_under_guard() -> None:
@@ -21,10 +21,10 @@ def fork_under_guard() -> None:
     """
     prctl, guard = ctypes.CDLL(None).prctl, os.getpid()
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an ignored one would be inherited
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # An ignored SIGCHLD would be inherited.
     supervisor = os.fork()
     if supervisor == 0:
-        os.setsid()  # so that no signal to a group takes both
+        os.setsid()  # A signal to one process group must not kill both processes.
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
         if os.getppid() != guard:

@@ -10,13 +10,13 @@ from .quota import find_quota
 from .tracker import TrackedProcess
 from .tree import TICKS_PER_S, list_proc, read_proc, stat_of
 
-SHORTEST_SLICE_S = 0.25  # the kernel counts in steps of 10 ms
+SHORTEST_SLICE_S = 0.25  # The kernel counts in steps of 10 ms.
 SHORTEST_FREEZE_S = 0.5
 
 
 class Counters(NamedTuple):
     t: float
-    cpus: dict[int, list[int]]  # the rows of /proc/stat
+    cpus: dict[int, list[int]]  # These are the rows of /proc/stat.
     ran_s: float
     supervisor_s: float
     waited_s: float
@@ -26,13 +26,13 @@ class Counters(NamedTuple):
 
 class LoadMeter:
     def __init__(self, client: int | None) -> None:
-        """`client` is the process that times a server, whose suspension is the start's too."""
+        """Begin to measure. If the `client` that times a server is suspended, so is the start."""
         self._client = client
         self._quota = find_quota()
         self._own_wait_s = _waited_s("self")
-        self._waits: dict[int, float] = {}  # by thread
+        self._waits: dict[int, float] = {}  # Each thread has waited this long for a CPU.
         self._waited_s = 0.0
-        self._wanted: set[int] = set()  # the CPUs that threads have waited for in this slice
+        self._wanted: set[int] = set()  # Threads have waited for these CPUs in this slice.
         self._slices: list[dict[str, Any]] = []
         self._suspensions: list[tuple[float, float]] = []
         self._stopped_since: float | None = None
@@ -51,7 +51,7 @@ class LoadMeter:
                         self._wanted |= os.sched_getaffinity(thread)
 
     def note_oversleep(self, due: float, now: float) -> None:
-        """The supervisor woke late. Unless it waited for a CPU, it was frozen with the rest."""
+        """Note a suspension if the supervisor woke late, and not because it waited for a CPU."""
         if now - due > SHORTEST_FREEZE_S:
             waited = (_waited_s("self") or 0.0) - (self._own_wait_s or 0.0)
             if now - due - waited > SHORTEST_FREEZE_S:
@@ -93,7 +93,7 @@ class LoadMeter:
         found = {"began": old.t, "ended": new.t, "ran_s": ran}
         if self._own_wait_s is not None:
             found["waited_s"] = new.waited_s - old.waited_s
-        if any(any(row) for row in new.cpus.values()):  # a sandbox's kernel shows zeros
+        if any(any(row) for row in new.cpus.values()):  # A kernel such as gVisor shows zeros.
             found["others_s"] = max(user + nice + system - ours, 0.0)
             found["idle_s"], found["stolen_s"] = max(idle + iowait, 0.0), max(steal, 0.0)
         if new.throttled_s is not None and old.throttled_s is not None:
@@ -120,5 +120,5 @@ def _waited_s(task: str) -> float | None:
 
 
 def _slept_s() -> float:
-    """The monotonic clock stands still while the machine sleeps."""
+    """Return how long the machine has slept. The monotonic clock stands still meanwhile."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()

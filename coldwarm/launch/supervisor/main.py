@@ -1,4 +1,4 @@
-"""Spawn, wait, stop."""
+"""The supervisor's main loop, which spawns the command, waits for it and stops it."""
 
 import collections
 import contextlib
@@ -28,8 +28,8 @@ from .tree import (
 )
 
 LINGER_S = 2.0
-# A server is at work if it is found idle in fewer than three of so many glances, 25 ms apart.
-# Thread pools spin for up to 0.2 s after their last task.
+# A server is at work if fewer than three of this many checks, 25 ms apart, find it idle. Thread
+# pools spin for up to 0.2 s after their last task.
 BUSY_CHECKS = 20
 
 
@@ -48,11 +48,11 @@ class Supervisor:
             for name in ("stdout", "stderr")
         }
         self.socket_channel = socket.socket(fileno=request["socket_channel"])
-        self.last_output: dict[str, float] = {}  # when each stream last spoke
+        self.last_output: dict[str, float] = {}  # Each stream last wrote at this time.
         self.sizes_at_stop: dict[str, int] = {}
         self.monitor = Monitor(request, lambda: self._take_events(0))
         self.deadline = 0.0
-        self.due = 0.0  # the latest time at which this process should have been running
+        self.due = 0.0  # This process should have been running again by this time.
         self.told_to_stop = False
         self.abandoned = False
         self.childless = False
@@ -106,7 +106,7 @@ class Supervisor:
         request, report = self.request, self.report
         for name in self.streams:
             self.selector.register(getattr(self.child, name), selectors.EVENT_READ, name)
-        # A stop that comes while this process works, not sleeps, makes no sleep end late.
+        # SIGCONT reveals a suspension that came while this process was awake, not in a sleep.
         self.due = time.monotonic()
         signal.signal(
             signal.SIGCONT, lambda *_: self.monitor.load.note_oversleep(self.due, time.monotonic())
@@ -135,7 +135,7 @@ class Supervisor:
         tell(ready_line=when)
 
     def _let_stragglers_finish(self) -> None:
-        """A process that outlives the command may still be writing a cache; an idle pool is not."""
+        """Wait for processes that outlive the command, since they may still be writing a cache."""
         deadline = time.monotonic() + LINGER_S
         while not (self.childless or self.abandoned) and time.monotonic() < deadline:
             send([pid for pid in own_descendants() if self._is_idle_pool(pid)], signal.SIGKILL)
@@ -172,7 +172,7 @@ class Supervisor:
             self.report["forced"] = not self._cut_off() and "exited" not in self.report
 
     def _busy_processes(self) -> list[list[str]]:
-        """By their state, since on a loaded machine a busy process gets little CPU time."""
+        """Return the commands that are at work. Their state tells, even if they get no CPU time."""
         seen, idle = collections.Counter[tuple[str, ...]](), 0
         for _ in range(BUSY_CHECKS):
             self.monitor.tracker.look()
@@ -231,13 +231,11 @@ class Supervisor:
                 if self.streams[key.data].feed(data):
                     self._saw_ready_line(now)
             elif self.streams[key.data].quiet_s and "given_up" not in self.report:
-                self._saw_ready_line(
-                    self.last_output[key.data]
-                )  # the end of the output ends its line
+                self._saw_ready_line(self.last_output[key.data])  # The stream's end ends its line.
         return bool(events)
 
     def _send_socket(self, family: int) -> None:
-        """For the parent to reach a server that has a network of its own."""
+        """Send the parent a socket with which it can reach a server in a network of its own."""
         try:
             with socket.socket(family) as made:
                 socket.send_fds(self.socket_channel, [b"+"], [made.fileno()])
@@ -254,7 +252,7 @@ class Supervisor:
                 self.childless = True
                 return
             if ended is None:
-                self.monitor.sample_soon()  # a child may have been stopped, or continued
+                self.monitor.sample_soon()  # A child may have been stopped, or continued.
                 return
             self.monitor.before_reaping(ended.si_pid, now)
             pid, status, usage = os.wait4(ended.si_pid, 0)
@@ -268,6 +266,6 @@ class Supervisor:
 
 def main() -> None:
     line = sys.stdin.buffer.readline()
-    if line.endswith(b"\n"):  # else the parent died before it had asked
+    if line.endswith(b"\n"):  # Otherwise the parent died before it had asked.
         fork_under_guard()
         tell(report=Supervisor(json.loads(line)).run())

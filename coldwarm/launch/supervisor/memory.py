@@ -15,7 +15,7 @@ from .tracker import YOUNG_S, TrackedProcess
 from .tree import read_proc
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-IDLE_SHARE = 300  # pause this many times as long as reading the PSS took
+IDLE_SHARE = 300  # The pause after reading the PSS is this many times as long as the reading.
 # A reading waits until the start is so old that it costs about 1% of that age.
 READABLE_BYTES_PER_S = 1 << 30
 ALWAYS_READABLE_BYTES = 4 << 30
@@ -33,20 +33,20 @@ def resident(pid: int) -> Resident:
 
 class Memory:
     def __init__(self, meanwhile: Callable[[], None]) -> None:
-        """`meanwhile` is called during a long reading, so that nothing else is noticed late."""
+        """Begin to measure. A long reading calls `meanwhile`, so that nothing is noticed late."""
         self._meanwhile = meanwhile
         self._has_pss = os.path.exists("/proc/self/smaps_rollup")
         self._unknown = False
         self._peak = 0
         self._next_reading = 0.0
-        # A process's share, less its anonymous memory. An exec makes it a new process.
+        # Each offset is a process's PSS less its anonymous memory. An exec makes a new process.
         self._offsets: dict[tuple[TrackedProcess, bool], int] = {}
 
     def peak(self, largest_process: int | None) -> int | None:
         return None if self._unknown else max(self._peak, largest_process or 0) or None
 
     def note_new(self, members: list[TrackedProcess]) -> None:
-        """What a fork has at its birth is its parent's."""
+        """Note new processes. The memory that a fork has at its birth counts as its parent's."""
         for member in members:
             if (key := (member, member.stat.forked)) not in self._offsets:
                 self._offsets[key] = -resident(member.pid).anonymous if member.stat.forked else 0

@@ -1,4 +1,4 @@
-"""Everything that the supervisor notes of a running start, at a pace that keeps it cheap."""
+"""Note the processes, memory and load of a running start, at a pace that keeps it cheap."""
 
 import time
 from collections.abc import Callable
@@ -33,14 +33,14 @@ class Monitor:
             self.tracker.add(pid, stat, spawned).record["argv"] = argv
 
     def tick(self, now: float) -> None:
-        """Look, if it is time to."""
+        """Look at the start's processes, if it is time to."""
         if now < self.next_look:
             return
         cost, age = time.process_time(), now - self._began
         if now >= self._next_sample:
             self._sample(now)
             cost = time.process_time() - cost
-            self.memory.sample(self.tracker.living(), now, age)  # it paces its costly part itself
+            self.memory.sample(self.tracker.living(), now, age)  # It paces its own readings.
             pause = min(SAMPLE_IDLE_SHARE * cost, age / 2, LONGEST_SAMPLE_PAUSE_S)
             self._next_sample = now + max(pause, 5 * TICK_S)
             self.next_look = now + max(TICK_S, min(age / 20, LONGEST_LOOK_AWAY_S) / 2)
@@ -65,7 +65,7 @@ class Monitor:
         self.load.sample(members, now, last)
 
     def before_reaping(self, pid: int, now: float) -> None:
-        """A child's last figures can be read until it is waited for."""
+        """Read a child's last figures, which are gone once it has been waited for."""
         if member := self.tracker.members.get(pid):
             self.tracker.read(member, now)
             self.load.note_waits([member])

@@ -9,10 +9,10 @@ from .tree import read
 class Quota(NamedTuple):
     cores: float
     folder: str
-    usage_folder: str | None  # version 1 counts usage in a controller of its own
+    usage_folder: str | None  # Version 1 counts usage in a controller of its own.
 
     def counters(self) -> tuple[float | None, float | None]:
-        """Seconds for which the group was throttled, and CPU seconds that all in it have used."""
+        """Return how long the group was throttled, and how much CPU time it has used."""
         words = read(f"{self.folder}/cpu.stat").split()
         stat = dict(zip(words[::2], words[1::2], strict=False))
         if b"throttled_time" in stat:
@@ -26,20 +26,20 @@ def _scaled(number: bytes | None, per_second: float) -> float | None:
 
 
 def find_quota(proc: str = "/proc/self") -> Quota | None:
-    """The tightest one, of this process's group and the groups above it."""
+    """Return the tightest quota of this process's group and of the groups above it."""
     found = []
     usage_folders = _folders(proc, "cpuacct")
     for group, folder in (_folders(proc, "cpu") or _folders(proc, "")).items():
         limit = read(f"{folder}/cpu.max").split() or [
             read(f"{folder}/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
         ]
-        if all(word.isdigit() for word in limit):  # else "max", -1 or nothing
+        if all(word.isdigit() for word in limit):  # Without a limit, it is "max", -1 or empty.
             found.append(Quota(int(limit[0]) / int(limit[1]), folder, usage_folders.get(group)))
     return min(found, key=lambda quota: quota.cores, default=None)
 
 
 def _folders(proc: str, controller: str) -> dict[str, str]:
-    """The folders of the process's group and of those above it. Version 2 names no controller."""
+    """Return the folders of the process's group and those above. Version 2 has no controller."""
     groups = (line.split(":", 2) for line in os.fsdecode(read(f"{proc}/cgroup")).splitlines())
     group = next((path for _, names, path in groups if controller in names.split(",")), None)
     for line in os.fsdecode(read(f"{proc}/mountinfo")).splitlines() if group else ():

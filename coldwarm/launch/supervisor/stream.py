@@ -8,7 +8,7 @@ LOG_HEAD_BYTES = 4 << 20
 LOG_TAIL_BYTES = 64 << 10
 LONGEST_LINE = 64 << 10
 SHOWN_BYTES = 4000
-# How long a line must stay unfinished to count as whole: "Name? " soon, "loaded 1" much later.
+# An unfinished line counts as whole after this long: "Name? " soon, but "loaded 1" much later.
 PROMPT_QUIET_S = 1.0
 WORD_QUIET_S = 4.0
 ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-Z\\^-~])")
@@ -22,7 +22,7 @@ class Stream:
         self.size = 0
         self.pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self.hash = hashlib.sha256() if digest else None
-        self.quiet_s: float | None = None  # set while the unfinished line matches as it stands
+        self.quiet_s: float | None = None  # This is set while the unfinished line matches.
         self.path = path
         self._log(b"", "wb")
 
@@ -54,12 +54,12 @@ class Stream:
         )
 
     def since(self, size: int) -> str:
-        """What came after the first `size` bytes, as far as it is still held, without colours."""
+        """Return what came after the first `size` bytes and is still held, without colours."""
         held = self.tail[max(len(self.tail) - (self.size - size), 0) :]
         return ESCAPES.sub("", held.decode(errors="replace"))
 
     def last(self) -> str:
-        """The last lines, without the end of one that is cut: it could be half a secret."""
+        """Return the last lines. A line that is cut is left out, since it may be half a secret."""
         text = self.since(self.size - SHOWN_BYTES)
         rest = text.partition("\n")[2] if self.size > SHOWN_BYTES else ""
         return rest if rest.strip() else text

@@ -7,7 +7,7 @@ from typing import Any
 
 from .tree import Stat, argv_of, link, listed, read_proc, stat_of
 
-YOUNG_S = 0.1  # a process is most likely to exec or to end soon after its birth
+YOUNG_S = 0.1  # A process is most likely to exec or to end soon after its birth.
 
 
 class TrackedProcess:
@@ -40,7 +40,7 @@ class ProcessTracker:
         return [member for member in self.members.values() if not member.stat.ended]
 
     def look(self, closely: bool = False) -> list[TrackedProcess]:
-        """Find what has begun and ended. Return those that were read: with `closely`, all."""
+        """Find what began and ended. Return the processes that were read, or all if `closely`."""
         now = time.monotonic()
         due = self._find_new(now)
         for member in list(self.members.values()):
@@ -52,14 +52,14 @@ class ProcessTracker:
         return [self.members[pid] for pid in due if pid in self.members]
 
     def _find_new(self, now: float) -> set[int]:
-        """New processes and their parents, either of which may have called exec."""
+        """Return the new processes and their parents, either of which may have called exec."""
         newest = read_proc(".", "loadavg").rpartition(b" ")[2].strip()
         if newest == self.newest and newest not in (b"", b"0"):
             return set()
         self.newest, names = newest, set(listed("/proc"))
         new = {int(name): stat_of(name) for name in names - self.known if name.isdigit()}
         self.known, found = names, set[int]()
-        # By birth, so that a parent comes first even where process ids have wrapped round.
+        # They are sorted by birth, so that a parent comes first even if pids have wrapped round.
         for _, pid, stat in sorted((stat.born, pid, stat) for pid, stat in new.items() if stat):
             if stat.parent == os.getpid() or stat.parent in self.members:
                 self.add(pid, stat, now)
@@ -95,11 +95,11 @@ class ProcessTracker:
         if member.compiler or not self.pattern.fullmatch(os.path.basename(argv[0])):
             return
         if os.path.basename(link(member.pid, "exe")) in self.wrappers:
-            return  # under a compiler's name; on a miss it starts the real one
+            return  # A wrapper under a compiler's name starts the real one on a miss.
         ancestor = member.parent
         while ancestor:
             if ancestor.compiler and ancestor.record["ended"] is None:
-                return  # a step of a compiler that is counted already
+                return  # This is a step of a compiler that is counted already.
             ancestor = ancestor.parent
         cwd = link(member.pid, "cwd")
         member.compiler = {"pid": member.pid, "argv": argv, "cwd": cwd, "began": now, "ended": now}

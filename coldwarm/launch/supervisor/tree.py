@@ -17,15 +17,15 @@ class Stat(NamedTuple):
     parent: int
     state: bytes
     ended: bool
-    forked: bool  # and has not called exec since
+    forked: bool  # The process was forked, and has not called exec since.
     cpu_s: float
-    children_cpu_s: float  # of those that it has waited for
+    children_cpu_s: float  # Only the children that it has waited for are counted.
     threads: int
-    born: float  # on the boot clock
+    born: float  # This time is on the boot clock.
 
 
 def read(path: str) -> bytes:
-    """Empty where it cannot be read. Half the cost of `open`, which counts at this rate."""
+    """Return a file's bytes, or none if it cannot be read. This costs half as much as `open`."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
@@ -46,7 +46,7 @@ def read_proc(pid: int | str, name: str) -> bytes:
 
 
 def listed(folder: str) -> list[str]:
-    """Python does not try a listing again that a signal has cut short, as it does other calls."""
+    """List a folder. Python does not repeat this call by itself if a signal interrupts it."""
     while True:
         with contextlib.suppress(InterruptedError):
             return os.listdir(folder)
@@ -87,13 +87,13 @@ def argv_of(pid: int) -> list[str]:
 
 
 def is_working(pid: int) -> bool:
-    """Whether one of its threads runs, waits for a CPU or waits for a disk."""
+    """Return whether one of the process's threads runs, waits for a CPU or waits for a disk."""
     threads = (stat_of(f"{pid}/task/{thread}") for thread in list_proc(pid, "task"))
     return any(thread and thread.state in (b"R", b"D") for thread in threads)
 
 
 def files_being_written(pid: int) -> list[str]:
-    """Logs are opened to append, and databases to read as well, so neither is among them."""
+    """Return the files that are open only to write. That leaves out logs and databases."""
     found = []
     for number in set(list_proc(pid, "fd")) - {"0", "1", "2"}:
         flags = re.search(rb"flags:\s*(\d+)", read_proc(pid, f"fdinfo/{number}"))
@@ -113,7 +113,7 @@ def link(pid: int, name: str) -> str:
 
 
 def parents() -> dict[int, int]:
-    """Every living process of the machine, with its parent."""
+    """Return the parent of every living process of the machine."""
     found = {int(name): stat_of(name) for name in listed("/proc") if name.isdigit()}
     return {pid: seen.parent for pid, seen in found.items() if seen and not seen.ended}
 
@@ -139,7 +139,7 @@ def send(pids: list[int], number: int) -> None:
 
 
 def ask_to_stop(pid: int, family: dict[int, int]) -> None:
-    """SIGTERM for a process that handles it, else SIGINT, which lets Python run exit handlers."""
+    """Send SIGTERM, or SIGINT if only that is handled, which lets Python run its exit handlers."""
     status = read_proc(pid, "status").decode(errors="replace")
     caught = re.search(r"SigCgt:\s*(\w+)", status)
     handled = int(caught[1], 16) if caught else 0

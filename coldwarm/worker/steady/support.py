@@ -11,16 +11,14 @@ from typing import Any
 
 import numpy
 
-from coldwarm.worker.adapter import Adapter
-
 from .options import Refused
 
 
 class SteadySupport:
     """Its tensor methods take NumPy arrays too, which every framework accepts as inputs."""
 
-    def __init__(self, adapter: Adapter) -> None:
-        self.adapter = adapter
+    def __init__(self, adapter: Any) -> None:
+        self.adapter = adapter  # This `Adapter` made the object, and its module imports this one.
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, numpy.ndarray) or self.adapter.is_tensor(value)
