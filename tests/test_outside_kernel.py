@@ -41,7 +41,7 @@ class Machine:
                 os.chown(path, user, user)
 
     def spawn(self, prefix, script):
-        swaps = {sys.executable: SYSTEM_PYTHON, prefixes.PACKAGE_PARENT: f"{self.base}/lib"}
+        swaps = {sys.executable: SYSTEM_PYTHON, str(ROOT): f"{self.base}/lib"}
         words = [swaps.get(word, word) for word in prefix] if self.user else prefix
         ids = {"user": self.user, "group": self.user, "extra_groups": []} if self.user else {}
         return subprocess.Popen(

@@ -144,7 +144,8 @@ def test_a_name_that_is_not_utf8_does_not_lose_the_result(tmp_path):
     assert files.read(tmp_path / "r.json").results[0].id == "caf\\udce9/torch"
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path):
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # The limit would cut .pyc files short.
     (path := tmp_path / "out.csv").write_text("old")
 
     def small_disk():
