@@ -23,9 +23,9 @@ def cpu_ms(call, times=1):
 def torch_call(size):
     import torch
 
-    from coldwarm.integrations.torch.packages import Compiled
+    from coldwarm.integrations.torch.packages import PackagedCompile
 
-    class Checked(Compiled):
+    class Checked(PackagedCompile):
         def open(self, stem, trace):
             results = trace.inputs[:1] * len(trace.returned)
             return lambda tensors: results
@@ -47,9 +47,9 @@ def torch_call(size):
 def jax_call(weights_are):
     import jax
 
-    from coldwarm.integrations.jax.packages import Jitted
+    from coldwarm.integrations.jax.packages import PackagedJit
 
-    class Checked(Jitted):
+    class Checked(PackagedJit):
         def open(self, stem, lowered, leaves):
             return lambda *leaves: leaves[:1]
 

@@ -24,13 +24,13 @@ def made_start(import_s=2, compile_s=0, own_s=1, small_imports=0, sampled=False,
     if compile_s:
         add("compile", now + 0.75, compile_s, graph=1)
     now = add("tracing", now, 1 + compile_s, graph=1)
-    sample = events.Sampled(7, now, now + own_s, "warm_up", "app.py:12", "")
+    sample = events.StackSample(7, now, now + own_s, "warm_up", "app.py:12", "")
     now = add("exit", now + own_s, 0, kind="end")
     return Evidence(
         spawned=100.0,
         ready=now + 0.5,
         exited=now + 0.5,
-        processes=(events.Process(**main, t=100.1, ppid=1, argv=("python", "app.py")),),
+        processes=(events.ProcessStarted(**main, t=100.1, ppid=1, argv=("python", "app.py")),),
         graphs=(graph,),
         spans=tuple(spans),
         stacks=(events.Stacks(**main, t=now, samples=(sample,)),) if sampled else (),

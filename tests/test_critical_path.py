@@ -78,7 +78,9 @@ def one_child_after_another(kind, count):
     """A start whose children each take 0.1 s, with 1 ms between them."""
     spans, pythons, tree, builds = [], [], [], []
     if kind != "shell":
-        pythons.append(events.Process(pid=1, tid=1, ppid=0, t=0.01, argv=("python", "app.py")))
+        pythons.append(
+            events.ProcessStarted(pid=1, tid=1, ppid=0, t=0.01, argv=("python", "app.py"))
+        )
     for number in range(1, count + 1):
         pid, began, ended = number + 1, number * 0.101, number * 0.101 + 0.1
         tree.append(SeenProcess(pid=pid, parent=1, argv=("tool",), began=began, ended=ended))
@@ -86,7 +88,9 @@ def one_child_after_another(kind, count):
         if kind != "shell":
             spans.append(events.Span(**wait, other=None if kind == "os.system" else pid))
         if kind == "python":
-            pythons.append(events.Process(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool")))
+            pythons.append(
+                events.ProcessStarted(pid=pid, tid=pid, ppid=1, t=began, argv=("py", "tool"))
+            )
         if kind == "compiler":
             spans.append(
                 events.Span(**wait | {"part": "compile", "kind": "work", "t": ended + 1e-4})

@@ -63,7 +63,7 @@ def test_a_known_version_is_read(variables, version):
     variables["version"].value = version
     reader = cupti.Cupti()
     with reader.recording():
-        assert reader.drain() == [cupti.Activity(100, 250, 7, "add")]
+        assert reader.drain() == [cupti.ActivityRecord(100, 250, 7, "add")]
 
 
 @pytest.mark.parametrize("version", [0, 17, 29, 130600, 140000])

@@ -71,7 +71,7 @@ COMPILED_IN = [
 ]
 
 
-class Replayed(packages.Compiled):
+class Replayed(packages.PackagedCompile):
     """While `building`, it adds to `built`. It notes each mismatch, and then runs uncompiled."""
 
     def __init__(self, model, built=None, **settings):

@@ -50,7 +50,7 @@ def test_a_damaged_event_blinds_and_one_cut_by_a_kill_does_not(tmp_path):
     path = tmp_path / "events"
     path.write_text('{"event":"Mark","name":"done"}\n{"event":"Lookup"}\n{"event":"ma')
     mark, damaged = read_events(path)
-    assert (mark.name, type(damaged)) == ("done", events.Blind)
+    assert (mark.name, type(damaged)) == ("done", events.MissingEvidence)
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,7 @@ def test_a_record_loses_its_secrets_and_keeps_what_is_matched():
         status="timeout",
         error="401 for abc123abc",
         spans=(span,),
-        processes=(events.Process(ppid=1, argv=("prog", "--token", "two words")),),
+        processes=(events.ProcessStarted(ppid=1, argv=("prog", "--token", "two words")),),
         lookups=(events.Lookup(layer="l", outcome="hit", key="abc123abc", components=key),),
         written=(File(path="c/abc123abc", cache="c", layer="l"),),
         answers=events.Answers(

@@ -23,7 +23,7 @@ from coldwarm.worker import steady
 from coldwarm.worker.adapter import load_adapter
 from coldwarm.worker.program import Program
 from coldwarm.worker.steady import chrome_trace, profiles
-from coldwarm.worker.steady.cupti import Activity
+from coldwarm.worker.steady.cupti import ActivityRecord
 from coldwarm.worker.steady.kernel_time import busy_s
 from coldwarm.worker.steady.options import Options
 
@@ -168,7 +168,7 @@ def test_declared_bytes_and_tokens_are_recorded():
 @quick
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 20))))
 def test_busy_time_counts_each_nanosecond_once(spans):
-    activities = [Activity(start, start + length, 0, "k") for start, length in sorted(spans)]
+    activities = [ActivityRecord(start, start + length, 0, "k") for start, length in sorted(spans)]
     covered = {ns for start, length in spans for ns in range(start, start + length)}
     assert busy_s(activities) == len(covered) / 1e9
 

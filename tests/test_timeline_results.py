@@ -47,7 +47,7 @@ def spans(draw):
 
 
 PYTHONS = st.builds(
-    lambda pid, ppid, t, by: events.Process(
+    lambda pid, ppid, t, by: events.ProcessStarted(
         pid=pid, tid=pid, ppid=ppid, t=t, argv=(), forked_by=by
     ),
     *(IDS, IDS, MOMENTS, st.none() | IDS),

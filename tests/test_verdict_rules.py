@@ -88,7 +88,7 @@ def test_a_cold_start_that_is_not_cold_or_not_seen_proves_nothing(sample, flaw):
     elif flaw == "foreign":
         cold = adding(cold, lookups=events.Lookup(layer="graph", outcome="hit", key="z"))
     else:
-        warm = adding(warm, blind=events.Blind(what="torch"))
+        warm = adding(warm, blind=events.MissingEvidence(what="torch"))
     assert judge(cold, warm) == "unproven"
 
 

@@ -98,13 +98,13 @@ class Evidence:
 
     answers: events.Answers = field(default_factory=events.Answers)
     marks: Mapping[events.Milestone, float] = field(default_factory=dict)
-    calls: tuple[events.FirstCall, ...] = ()
-    processes: tuple[events.Process, ...] = ()
+    calls: tuple[events.FirstCallEnded, ...] = ()
+    processes: tuple[events.ProcessStarted, ...] = ()
     helpers: frozenset[int] = frozenset()  # processes that a compiler started
     graphs: tuple[events.Graph, ...] = ()
     spans: tuple[events.Span, ...] = ()
     watchers: tuple[events.Watching, ...] = ()
-    blind: tuple[events.Blind, ...] = ()
+    blind: tuple[events.MissingEvidence, ...] = ()
     unwatched: tuple[events.Unwatched, ...] = ()
     stacks: tuple[events.Stacks, ...] = ()
     lookups: tuple[events.Lookup, ...] = ()

@@ -82,7 +82,7 @@ def _processes(evidence: Evidence) -> list[Process]:
     return sorted(found, key=lambda process: process.label)
 
 
-def _label(process: events.Process) -> str:
+def _label(process: events.ProcessStarted) -> str:
     """The script or module alone, since arguments may hold secrets."""
     words = process.argv[1:]
     name = next((word for word in words if not word.startswith("-")), "python")

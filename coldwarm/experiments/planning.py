@@ -60,7 +60,7 @@ class Planner:
 
     def inspect(self, framework: str, interpreter: Interpreter) -> Evidence:
         adapter, device = registry.adapter(framework), self._session.settings.device
-        request: requests.Inspect = {"task": "inspect", "adapter": adapter, "device": device}
+        request: requests.InspectRequest = {"task": "inspect", "adapter": adapter, "device": device}
         return self._ask(interpreter.path, request)
 
     def _survey(self, python: str, chosen: bool) -> Interpreter:

@@ -100,7 +100,7 @@ def _run_eager(
         starts = []
         for job, outputs in asked.items():
             target = job.target(session.settings, session.host.environ)
-            request = requests.Reference(
+            request = requests.ReferenceRequest(
                 task="reference", target=target, outputs=outputs, prime=job in priming
             )
             sharing = registry.integration(job.framework).sharing if len(asked) > 1 else {}

@@ -93,7 +93,7 @@ def stored(key: str) -> None:
 
 def loaded(path: str) -> None:
     """A library was loaded into the process."""
-    log.emit(events.Load(path=os.path.realpath(path)))
+    log.emit(events.LibraryLoaded(path=os.path.realpath(path)))
 
 
 def note(kind: NoteKind, name: str | None = None, text: str = "", cause: str | None = None) -> None:

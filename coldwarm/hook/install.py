@@ -53,7 +53,7 @@ def _announce() -> None:
     for state in (log.open_graphs, log.held, timing.waiting):
         state.clear()
     log.emit(
-        events.Process(
+        events.ProcessStarted(
             ppid=os.getppid(),
             argv=tuple(sys.orig_argv),
             rank=os.environ.get("RANK"),

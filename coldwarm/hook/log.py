@@ -168,7 +168,7 @@ def leave_graph() -> None:
 
 
 def blind(what: str, error: BaseException) -> None:
-    emit(events.Blind(what=what, error=f"{type(error).__name__}: {error}"))
+    emit(events.MissingEvidence(what=what, error=f"{type(error).__name__}: {error}"))
 
 
 def guarded(what: str, function: Callable[..., Any], *args: Any) -> None:

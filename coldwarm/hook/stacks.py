@@ -22,7 +22,7 @@ OVERDUE_S = 0.05
 WRITE_EVERY_S = 0.1
 
 _sleep = time.sleep  # taken before it is wrapped
-_open: dict[int, list[Any]] = {}  # each thread's latest `Sampled`
+_open: dict[int, list[Any]] = {}  # each thread's latest `StackSample`
 _closed: list[list[Any]] = []
 _lock = _thread.allocate_lock()
 

@@ -33,7 +33,7 @@ def read_events(path: Path) -> Iterator[events.Event]:
                 yield msgspec.convert(fields, events.BY_NAME[fields["event"]])
             except (msgspec.DecodeError, KeyError) as error:
                 if line.endswith(b"\n"):  # else a kill cut it short
-                    yield events.Blind(what="an event", error=str(error))
+                    yield events.MissingEvidence(what="an event", error=str(error))
 
 
 def gather(
@@ -67,7 +67,7 @@ def gather(
     unchanged = before.keys() - {file.path for file in written}
     loaded = [
         sorter.file(path, before[path].size, load.t)
-        for load in all_of(events.Load)
+        for load in all_of(events.LibraryLoaded)
         if (path := sandbox.relative(load.path)) and path in unchanged
     ]
     builds = _builds(compilers, all_of(events.Child), sandbox, sorter)
@@ -78,13 +78,13 @@ def gather(
         failure=next(reversed(all_of(events.Failure)), None),
         answers=_joined(all_of(events.Answers)),
         marks={mark.name: mark.t for mark in all_of(events.Mark)},
-        calls=all_of(events.FirstCall),
-        processes=all_of(events.Process),
-        helpers=_helpers(all_of(events.Process), all_of(events.Child)),
+        calls=all_of(events.FirstCallEnded),
+        processes=all_of(events.ProcessStarted),
+        helpers=_helpers(all_of(events.ProcessStarted), all_of(events.Child)),
         graphs=all_of(events.Graph),
         spans=all_of(events.Span),
         watchers=all_of(events.Watching),
-        blind=(*all_of(events.Blind), *_undeclared(lookups)),
+        blind=(*all_of(events.MissingEvidence), *_undeclared(lookups)),
         unwatched=all_of(events.Unwatched),
         stacks=all_of(events.Stacks),
         lookups=lookups,
@@ -129,14 +129,16 @@ def _joined(answers: Iterable[events.Answers]) -> events.Answers:
     return events.Answers(**known)
 
 
-def _undeclared(lookups: Iterable[events.Lookup]) -> Iterator[events.Blind]:
+def _undeclared(lookups: Iterable[events.Lookup]) -> Iterator[events.MissingEvidence]:
     """A misspelt layer would keep its counters apart from its files."""
     for name in sorted({each.layer for each in lookups} - registry.layers().keys()):
-        yield events.Blind(what=name, error="a probe reports this layer, but nothing declares it")
+        yield events.MissingEvidence(
+            what=name, error="a probe reports this layer, but nothing declares it"
+        )
 
 
 def _helpers(
-    processes: Iterable[events.Process], children: Iterable[events.Child]
+    processes: Iterable[events.ProcessStarted], children: Iterable[events.Child]
 ) -> frozenset[int]:
     pools = [mark for each in registry.integrations() for mark in each.pools]
     helpers = {child.child for child in children if child.helper}

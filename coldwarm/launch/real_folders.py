@@ -62,7 +62,7 @@ def _real_folders(
 def _default_folder(cache: Cache, happened: Sequence[events.Event]) -> str:
     """Expand it as the process that used the cache would, or else as the last Python would."""
     users = {e.pid for e in happened if isinstance(e, events.Folder) and e.cache == cache.name}
-    pythons = [e for e in happened if isinstance(e, events.Process)]
+    pythons = [e for e in happened if isinstance(e, events.ProcessStarted)]
     home, cache_home = os.environ.get("HOME"), os.environ.get("XDG_CACHE_HOME")
     for python in [each for each in pythons if each.pid in users][:1] or pythons[-1:]:
         home, cache_home = python.home, python.cache_home

@@ -142,7 +142,7 @@ class Launch:
             read=() if self._workspace.records_reads else None,
         )
         happened = list(read_events(self._file("events")))
-        calls = (event.ended for event in happened if isinstance(event, events.FirstCall))
+        calls = (event.ended for event in happened if isinstance(event, events.FirstCallEnded))
         happened += list(self._logged_lookups(next(calls, report.spawned)))
         evidence = gather(known, happened, report.compilers, sandbox, self._before)
         for kind in ("events", *self._logs):

@@ -53,7 +53,7 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Process(Event):
+class ProcessStarted(Event):
     """A Python process began, or was forked."""
 
     ppid: int
@@ -114,7 +114,7 @@ class Watching(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blind(Event):
+class MissingEvidence(Event):
     """A probe failed, so evidence is missing."""
 
     what: str
@@ -129,7 +129,7 @@ class Unwatched(Event):
     cause: str | None = None
 
 
-class Sampled(NamedTuple):
+class StackSample(NamedTuple):
     """Consecutive samples that found one thread in one place."""
 
     tid: int
@@ -144,7 +144,7 @@ class Sampled(NamedTuple):
 class Stacks(Event):
     """What the threads of a process were doing. Only an untimed start samples them."""
 
-    samples: tuple[Sampled, ...] = ()
+    samples: tuple[StackSample, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +165,7 @@ class Stored(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Load(Event):
+class LibraryLoaded(Event):
     """A library was loaded. Whether it came from the cache shows in the files."""
 
     path: str
@@ -213,7 +213,7 @@ class Mark(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FirstCall(Event):
+class FirstCallEnded(Event):
     shape: str
     began: float
     ended: float

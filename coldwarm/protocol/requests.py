@@ -8,21 +8,21 @@ from typing import Literal, TypedDict
 Method = Literal["auto", "profiler", "held-events", "events", "loop", "graph", "host"]
 
 
-class Survey(TypedDict):
+class SurveyRequest(TypedDict):
     """Which of these packages does the interpreter have?"""
 
     task: Literal["survey"]
     packages: list[str]
 
 
-class Describe(TypedDict):
+class DescribeRequest(TypedDict):
     """What does this scenario file hold?"""
 
     task: Literal["describe"]
     path: str
 
 
-class Inspect(TypedDict):
+class InspectRequest(TypedDict):
     """What would this framework run on?"""
 
     task: Literal["inspect"]
@@ -70,7 +70,7 @@ class Artifact(TypedDict):
     folder: str
 
 
-class Reference(TypedDict):
+class ReferenceRequest(TypedDict):
     """Run uncompiled and untimed."""
 
     task: Literal["reference"]
@@ -79,7 +79,7 @@ class Reference(TypedDict):
     prime: bool  # load the compiler's modules too
 
 
-class Start(TypedDict):
+class StartRequest(TypedDict):
     """One timed start."""
 
     task: Literal["start"]
@@ -92,7 +92,7 @@ class Start(TypedDict):
     save: Artifact | None  # after all else
 
 
-class Export(TypedDict):
+class ExportRequest(TypedDict):
     """Build a package ahead of time."""
 
     task: Literal["export"]
@@ -100,4 +100,11 @@ class Export(TypedDict):
     artifact: Artifact
 
 
-Request = Survey | Describe | Inspect | Reference | Start | Export
+Request = (
+    SurveyRequest
+    | DescribeRequest
+    | InspectRequest
+    | ReferenceRequest
+    | StartRequest
+    | ExportRequest
+)

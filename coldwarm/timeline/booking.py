@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
-from coldwarm.protocol.events import Sampled
+from coldwarm.protocol.events import StackSample
 from coldwarm.results.timeline import Top
 from coldwarm.timeline.lanes import lanes
 from coldwarm.timeline.model import Lane, Step, Thing
@@ -51,7 +51,7 @@ class Booked:
         return self.path + [s._replace(began=max(s.began, ready)) for s in later if s.ended > ready]
 
     @cached_property
-    def samples(self) -> dict[tuple[int, int], list[Sampled]]:
+    def samples(self) -> dict[tuple[int, int], list[StackSample]]:
         """By process and thread, in order."""
         found = defaultdict(list)
         for stacks in self.evidence.stacks:
@@ -76,7 +76,7 @@ class Booked:
         return amounts
 
 
-def sampled_thing(sample: Sampled, part: str) -> Thing | None:
+def sampled_thing(sample: StackSample, part: str) -> Thing | None:
     if sample.function:
         return Thing(part, sample.function, " > ".join(filter(None, [sample.where, sample.callee])))
     if sample.callee:

@@ -11,14 +11,14 @@ from jax.experimental import serialize_executable
 from coldwarm.hook import captures
 
 from . import eager, fit
-from .packages import Jitted
+from .packages import PackagedJit
 
 
 def install() -> None:
-    eager.replace_jit(Captured)
+    eager.replace_jit(CapturingJit)
 
 
-class Captured(Jitted):
+class CapturingJit(PackagedJit):
     def __init__(self, fun: Any, settings: dict[str, Any]) -> None:
         super().__init__(fun, settings)
         self.site = captures.Site(self.name)

@@ -26,7 +26,7 @@ _jit = jax.jit
 
 
 def install() -> None:
-    eager.replace_jit(Jitted)
+    eager.replace_jit(PackagedJit)
 
 
 def open_package(path: str) -> Any:
@@ -42,7 +42,7 @@ def open_package(path: str) -> Any:
     return serialize_executable.deserialize_and_load(code, *forms, platform, chosen)
 
 
-class Jitted:
+class PackagedJit:
     """One call of jax.jit."""
 
     def __init__(self, fun: Any, settings: dict[str, Any]) -> None:

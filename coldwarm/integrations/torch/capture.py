@@ -13,20 +13,20 @@ from coldwarm.scenario import Skip
 
 from . import eager, fit
 from .export_options import inductor_options
-from .packages import Compiled, Run
-from .tracing import Trace
+from .packages import PackagedCompile, Run
+from .tracing import OpTrace
 
 
 def install() -> None:
-    eager.replace_compile(lambda model, settings: Captured(model, settings).in_place())
+    eager.replace_compile(lambda model, settings: CapturingCompile(model, settings).in_place())
 
 
-class Captured(Compiled):
+class CapturingCompile(PackagedCompile):
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
         super().__init__(model, settings)
         self.site = captures.Site(self.name)
 
-    def open(self, stem: str, trace: Trace) -> Run | None:
+    def open(self, stem: str, trace: OpTrace) -> Run | None:
         self.site.build(stem, lambda: self._build(stem, trace))
         return None if captures.refused() else trace.replay
 
@@ -35,7 +35,7 @@ class Captured(Compiled):
         self._compiled = self.model
         return self.model
 
-    def _build(self, stem: str, trace: Trace) -> None:
+    def _build(self, stem: str, trace: OpTrace) -> None:
         from torch._inductor import aoti_compile_and_package
 
         options, inputs = inductor_options(self.settings), [x.detach() for x in trace.inputs]

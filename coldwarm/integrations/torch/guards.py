@@ -139,7 +139,9 @@ class Guard:
             return value.__mro__ if issubclass(kind, type) else ()
         if issubclass(kind, LEAVES):
             return ()
-        if kind.__name__ in ("Compiled", "Captured") and _is_not_followed(kind.__module__):
+        if kind.__name__ in ("PackagedCompile", "CapturingCompile") and _is_not_followed(
+            kind.__module__
+        ):
             return [value.model]
         if issubclass(kind, torch.Tensor):
             self._read(lambda: (form(value), value.requires_grad, storage(value)))

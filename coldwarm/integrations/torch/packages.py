@@ -24,7 +24,7 @@ import torch
 
 from . import eager, fit
 from .guards import Guard
-from .tracing import Trace
+from .tracing import OpTrace
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 Run = Callable[[list[Any]], Any]  # from tensors to tensors
@@ -55,7 +55,7 @@ open_package = open_public
 
 
 def install() -> None:
-    eager.replace_compile(lambda model, settings: Compiled(model, settings).in_place())
+    eager.replace_compile(lambda model, settings: PackagedCompile(model, settings).in_place())
     eager.drop_hints()
 
 
@@ -96,7 +96,7 @@ def _number(known: list[Any], value: Any) -> int:
     return len(known) - 1
 
 
-class Filler(pickle.Unpickler):
+class OutlineUnpickler(pickle.Unpickler):
     """Makes a value from an outline and its tensors."""
 
     def __init__(self, outline: Outline, tensors: Any) -> None:
@@ -108,7 +108,7 @@ class Filler(pickle.Unpickler):
         return self._kinds[kind][int(number)]
 
 
-class Served(NamedTuple):
+class GuardedPackage(NamedTuple):
     """A package with all that a traced call gave it, which is good while the guard holds."""
 
     guard: Guard
@@ -122,17 +122,17 @@ class Served(NamedTuple):
 
     def run(self, tensors: list[Any]) -> Any:
         with torch._C._DisableAutocast():  # PRIVATE API. The package holds the casts already.
-            return Filler(self.outputs, self.package(tensors + self.weights)).load()
+            return OutlineUnpickler(self.outputs, self.package(tensors + self.weights)).load()
 
 
-class Compiled:
+class PackagedCompile:
     """One call of torch.compile."""
 
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
         self.model, self.settings, owner = model, settings, getattr(model, "__self__", model)
         is_module = isinstance(owner, torch.nn.Module)
         self.name = getattr(type(owner) if is_module else model, "__name__", "callable")
-        self._served: dict[Any, Served] = {}
+        self._served: dict[Any, GuardedPackage] = {}
         self._packages: dict[str, Run] = {}
         self._traces: collections.Counter[Any] = collections.Counter()
         self._compiled: Any = None
@@ -178,7 +178,7 @@ class Compiled:
             why = "it has side effects, or its arguments or the objects around it keep changing"
             return self.mismatch(why)(*args, **kwargs)
         guard = Guard(self.model, *inputs.objects)
-        trace, output, served = Trace(inputs.tensors, guard), None, None
+        trace, output, served = OpTrace(inputs.tensors, guard), None, None
         try:
             _thread.traced = True
             guard.tracer.enter_context(trace.recording())
@@ -203,7 +203,7 @@ class Compiled:
         self._served[kind] = served
         return served.run(inputs.tensors)
 
-    def serve(self, trace: Trace, inputs: Outline, outputs: Outline) -> Served | None:
+    def serve(self, trace: OpTrace, inputs: Outline, outputs: Outline) -> GuardedPackage | None:
         guard = trace.guard
         if torch.is_grad_enabled() and any(each.requires_grad for each in outputs.tensors):
             guard.refuse(TRAINS)
@@ -215,9 +215,9 @@ class Compiled:
         if guard.refusal or not (package := self.find(trace)):
             return None
         shared = {at: each for at, each in enumerate(inputs.tensors) if id(each) in guard.seen}
-        return Served(guard, shared, trace.inputs[len(inputs.tensors) :], package, outputs)
+        return GuardedPackage(guard, shared, trace.inputs[len(inputs.tensors) :], package, outputs)
 
-    def find(self, trace: Trace) -> Run | None:
+    def find(self, trace: OpTrace) -> Run | None:
         forms, settings = list(map(fit.form, trace.inputs)), sorted(self.settings.items())
         exact = torch.are_deterministic_algorithms_enabled()
         key = repr((forms, trace.steps, trace.returned, settings, exact))
@@ -226,7 +226,7 @@ class Compiled:
             self._packages[stem] = package
         return self._packages.get(stem)
 
-    def open(self, stem: str, trace: Trace) -> Run | None:
+    def open(self, stem: str, trace: OpTrace) -> Run | None:
         why = "no package was built for this code with these arguments and settings"
         if os.path.exists(f"{stem}.json"):
             with open(f"{stem}.json") as file:
@@ -254,7 +254,7 @@ def _changed_nothing(guard: Guard, inputs: Outline, args: Any, kwargs: Any) -> b
 class CompiledModule(torch.nn.Module):  # type: ignore[misc]
     """Like torch's own wrapper, it holds the module as `_orig_mod`, and shows its attributes."""
 
-    def __init__(self, compiled: Compiled) -> None:
+    def __init__(self, compiled: PackagedCompile) -> None:
         super().__init__()
         self.training = compiled.model.training
         self._orig_mod = compiled.model

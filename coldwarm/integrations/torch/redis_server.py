@@ -29,7 +29,7 @@ NOTHING_SENT = (
 
 
 @dataclass(frozen=True)
-class Server:
+class RedisServer:
     port: int
     password: str  # its entries are code, so other users of the machine must not write them
 
@@ -60,12 +60,12 @@ def service(folder: Path) -> Iterator[Service]:
 
 
 @contextlib.contextmanager
-def server(folder: Path) -> Iterator[Server]:
+def server(folder: Path) -> Iterator[RedisServer]:
     """`folder` gets its settings and its log. It stores nothing on disk."""
     if not (program := shutil.which(PROGRAM)):
         raise Skipped(f"{PROGRAM} is not on PATH. On Debian: apt-get install {PROGRAM}")
     with socket.create_server((HOST, 0)) as free:
-        made = Server(free.getsockname()[1], secrets.token_hex(16))
+        made = RedisServer(free.getsockname()[1], secrets.token_hex(16))
     settings, log = folder / "redis.conf", folder / "redis.log"
     settings.write_text(f'bind {HOST}\nport {made.port}\nrequirepass {made.password}\nsave ""\n')
     with (

@@ -28,7 +28,7 @@ class Slot:
     number: int
 
 
-class Trace(TorchDispatchMode):  # type: ignore[misc]
+class OpTrace(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True  # They are run, and then refused.
 
     def __init__(self, arguments: list[Any], guard: Guard) -> None:
@@ -121,7 +121,7 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
 
 
 # A method of this name in the class's body would make torch import Dynamo.
-Trace.__torch_dispatch__ = Trace.dispatch
+OpTrace.__torch_dispatch__ = OpTrace.dispatch
 
 
 def _written(op: Any, args: Any, kwargs: Any) -> Any:

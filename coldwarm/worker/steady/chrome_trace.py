@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-Event = dict[str, Any]
+TraceEvent = dict[str, Any]
 
 DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 NO_WORK_CATEGORIES = ("trace", "overhead", "gpu_user_annotation")
@@ -18,20 +18,20 @@ WORKLOAD_CALL = re.compile(r"\bprogram\.py\W\d+\W* call$")
 
 @dataclass
 class Frame:
-    event: Event
+    event: TraceEvent
     stack: tuple[str, ...]  # from the outermost frame to this one
     end_us: float
     self_us: float
 
 
-def read(path: str) -> list[Event]:
+def read(path: str) -> list[TraceEvent]:
     """The events that have a duration."""
     with open(path, encoding="utf-8", errors="replace") as file:
         events = json.load(file, strict=False)["traceEvents"]
     return [event for event in events if event.get("ph") == "X" and "dur" in event]
 
 
-def nest(events: Iterable[Event]) -> list[Frame]:
+def nest(events: Iterable[TraceEvent]) -> list[Frame]:
     """Give each event its stack, and the time that is not its children's."""
     threads = defaultdict(list)
     for event in events:
@@ -54,12 +54,12 @@ def nest(events: Iterable[Event]) -> list[Frame]:
     return frames
 
 
-def name_of(event: Event) -> str:
+def name_of(event: TraceEvent) -> str:
     # Durations and Python's addresses would keep equal frames apart.
     return re.sub(r"\[[0-9.]+ [mun]?s\]$| at 0x[0-9a-f]+", "", str(event.get("name")))
 
 
-def folded_stacks(events: list[Event]) -> tuple[str, str]:
+def folded_stacks(events: list[TraceEvent]) -> tuple[str, str]:
     """Host stacks and device stacks, as lines of "outer;inner nanoseconds".
 
     A kernel stands on top of the host stack that launched it, where the trace links the two.
@@ -96,16 +96,16 @@ def _fold(stacks: Iterable[tuple[tuple[str, ...], float]]) -> str:
     )
 
 
-def _category(event: Event) -> str:
+def _category(event: TraceEvent) -> str:
     return str(event.get("cat", "")).lower()
 
 
-def _on_device(event: Event) -> bool:
+def _on_device(event: TraceEvent) -> bool:
     details = {"kernel_details", "memcpy_details", "memset_details"}  # where there is no category
     return _category(event) in DEVICE_CATEGORIES or not details.isdisjoint(event.get("args", ()))
 
 
-def _link(event: Event) -> str:
+def _link(event: TraceEvent) -> str:
     args = event.get("args", {})
     keys = ("correlation", "correlation_id", "correlation id")
     return next((str(args[key]) for key in keys if key in args), "")

@@ -41,7 +41,7 @@ LEND = ctypes.CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_si
 RETURN = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
 
 
-class Activity(NamedTuple):
+class ActivityRecord(NamedTuple):
     start_ns: int
     end_ns: int
     stream: int
@@ -75,10 +75,10 @@ class Cupti:
             with contextlib.suppress(Refused):
                 self.drain()
 
-    def drain(self) -> list[Activity]:
+    def drain(self) -> list[ActivityRecord]:
         """What has run since the last drain, in order. Synchronise first."""
         self._call("cuptiActivityFlushAll", FORCE_FLUSH)
-        found: list[Activity] = []
+        found: list[ActivityRecord] = []
         while self._returned:
             address, size = self._returned.pop()
             found.extend(self._parse(address, size))
@@ -120,7 +120,7 @@ class Cupti:
         _, last_ns, last_ticks = min(reading() for _ in range(5))
         return (last_ns - first_ns) / (last_ticks - first_ticks)
 
-    def _parse(self, address: int, size: int) -> Iterator[Activity]:
+    def _parse(self, address: int, size: int) -> Iterator[ActivityRecord]:
         data, record = ctypes.string_at(address, size), c_void_p()
         arguments = c_void_p(address), c_size_t(size), byref(record)
         while size and self._library.cuptiActivityGetNextRecord(*arguments) == 0:
@@ -129,13 +129,13 @@ class Cupti:
             if kind in (KERNEL, SERIAL_KERNEL):
                 start, end, stream, symbol, node = KERNEL_RECORD.unpack_from(data, offset)
                 name = _demangle(c_char_p(symbol).value or b"kernel")
-                yield Activity(start, end, stream, name, node != 0)
+                yield ActivityRecord(start, end, stream, name, node != 0)
             elif kind == COPY:
                 direction, start, end, stream = COPY_RECORD.unpack_from(data, offset)
-                yield Activity(start, end, stream, COPY_NAMES.get(direction, "copy"))
+                yield ActivityRecord(start, end, stream, COPY_NAMES.get(direction, "copy"))
             elif kind == FILL:
                 value, start, end, stream = FILL_RECORD.unpack_from(data, offset)
-                yield Activity(start, end, stream, None if value == MARK else "fill")
+                yield ActivityRecord(start, end, stream, None if value == MARK else "fill")
 
     def _lend(self, address: Any, size: Any, most_records: Any) -> None:
         address[0], size[0], most_records[0] = self._libc.calloc(BUFFER_BYTES, 1), BUFFER_BYTES, 0

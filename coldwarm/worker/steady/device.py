@@ -7,12 +7,12 @@ from time import perf_counter
 
 from coldwarm.protocol.answers import CrossCheckAnswer
 
+from .benchmark import Benchmark
 from .cuda import Cuda
 from .event_time import EventTimer
 from .kernel_time import KernelTimer, NoWork
 from .options import Refused, describe
-from .samples import Samples
-from .subject import Subject
+from .samples import CallTimes
 
 MAIN_SHARE, CHECK_SHARE, REPLAY_SHARE = 0.2, 0.1, 0.05  # of the time cap; wall time has half
 TOLERANCE = 0.05
@@ -24,57 +24,57 @@ BUSY = 0.8
 
 
 class DeviceTime:
-    def __init__(self, subject: Subject, cuda: Cuda) -> None:
-        self.subject = subject
+    def __init__(self, bench: Benchmark, cuda: Cuda) -> None:
+        self.bench = bench
         self.kernels: KernelTimer | None = None
         self._cuda = cuda
-        self._samples: dict[str, Samples] = {}  # by method
+        self._samples: dict[str, CallTimes] = {}  # by method
         self._not_held: str | None = None
         self._idle = False
 
     def measure(self) -> None:
         """All but graphs. The profiler always runs: only it sees what ran, and on which streams."""
-        subject, method = self.subject, self.subject.options.method
-        with subject.attempt("profiler"):
+        bench, method = self.bench, self.bench.options.method
+        with bench.attempt("profiler"):
             self._profile()
         if self._idle:
             return
         self._hold()
         if method in ("auto", "profiler") and self._not_held:
-            with subject.attempt("cross-check"):
+            with bench.attempt("cross-check"):
                 self._profile_serially()
         if known := [samples.median for samples in self._samples.values()]:
-            limit_s = BUSY * subject.found["wall_s"]
-            subject.found["launch_bound"] = min(known) < limit_s < subject.host_s
-        with subject.attempt(method):
+            limit_s = BUSY * bench.found["wall_s"]
+            bench.found["launch_bound"] = min(known) < limit_s < bench.host_s
+        with bench.attempt(method):
             self._report_chosen()
 
     def wants_graph(self) -> bool:
-        asked = self.subject.options.method == "graph"
-        return not self._idle and (asked or bool(self.subject.found.get("launch_bound")))
+        asked = self.bench.options.method == "graph"
+        return not self._idle and (asked or bool(self.bench.found.get("launch_bound")))
 
     def measure_graphs(self, earlier_failure: str | None) -> str | None:
         """Capture the call, if it looks safe. Returns why that failed, if it was tried and did."""
-        subject, asked = self.subject, self.subject.options.method == "graph"
+        bench, asked = self.bench, self.bench.options.method == "graph"
         failure = None
         try:
-            subject.support.graph_maker()
+            bench.support.graph_maker()
             if reason := earlier_failure or self._why_not_capture():
                 raise Refused(reason)
             if asked:
                 timer = self._event_timer()
                 self._report("graph", timer.graph(MAIN_SHARE), timer.pool_size)
-            if subject.found.get("launch_bound"):
-                subject.found["graph_replay_s"] = self._replay_wall_s()
+            if bench.found.get("launch_bound"):
+                bench.found["graph_replay_s"] = self._replay_wall_s()
             return None
         except Refused as error:
             reason = describe(error)
         except Exception as error:
             reason = failure = f"capturing the call failed with {describe(error)}"
-        if asked and "device_s" not in subject.found:
-            subject.found["refusals"].append(f"graph: {reason}")
-        if subject.found.get("launch_bound"):
-            subject.found["no_graph_replay"] = reason
+        if asked and "device_s" not in bench.found:
+            bench.found["refusals"].append(f"graph: {reason}")
+        if bench.found.get("launch_bound"):
+            bench.found["no_graph_replay"] = reason
         return failure
 
     def _why_not_capture(self) -> str | None:
@@ -85,14 +85,14 @@ class DeviceTime:
         return self._not_held
 
     def _profile(self) -> None:
-        kernels = KernelTimer(self.subject, self._cuda)
+        kernels = KernelTimer(self.bench, self._cuda)
         try:
             self._samples["profiler"], self.kernels = kernels.run(MAIN_SHARE), kernels
         except NoWork:
             self._idle = True
             raise
         seconds, _ = kernels.by_name()
-        self.subject.found.update(
+        self.bench.found.update(
             {
                 "launches": kernels.launches,
                 "streams": kernels.streams,
@@ -101,7 +101,7 @@ class DeviceTime:
         )
 
     def _hold(self) -> None:
-        main = self.kernels is None or self.subject.options.method == "held-events"
+        main = self.kernels is None or self.bench.options.method == "held-events"
         try:
             samples = self._event_timer().held(MAIN_SHARE if main else CHECK_SHARE)
             self._samples["held-events"] = samples
@@ -112,17 +112,17 @@ class DeviceTime:
         # Kernels on several streams may overlap, or even wait for each other.
         kernels = self.kernels
         if kernels and kernels.streams == 1 and kernels.launches <= MOST_SERIAL_LAUNCHES:
-            serial = KernelTimer(self.subject, self._cuda)
+            serial = KernelTimer(self.bench, self._cuda)
             samples = serial.run(CHECK_SHARE, serial=True)
             if serial.launches == kernels.launches:
                 self._samples["serial-profiler"] = samples
 
     def _event_timer(self) -> EventTimer:
         elsewhere = self.kernels is None or self.kernels.elsewhere
-        return EventTimer(self.subject, self._cuda, all_streams=elsewhere)
+        return EventTimer(self.bench, self._cuda, all_streams=elsewhere)
 
     def _report_chosen(self) -> None:
-        method, samples = self.subject.options.method, self._samples
+        method, samples = self.bench.options.method, self._samples
         if method == "auto" and samples:
             # Each can only overstate. The others always do, by the pauses round each kernel, so
             # one that is clearly lower all the same shows that the profiler was disturbed.
@@ -137,13 +137,13 @@ class DeviceTime:
             run = timer.loop if method == "loop" else timer.per_call
             self._report(method, run(MAIN_SHARE), timer.pool_size)
 
-    def _report(self, method: str, samples: Samples, pool_size: int | None = None) -> None:
-        self.subject.found.update(
+    def _report(self, method: str, samples: CallTimes, pool_size: int | None = None) -> None:
+        self.bench.found.update(
             {
                 "device_s": samples.median,
                 "device": samples.spread(),
                 "method": method,
-                "l2": self.subject.options.l2,
+                "l2": self.bench.options.l2,
                 "pool": pool_size,
                 "check": self._check(method, samples.median),
             }
@@ -166,21 +166,21 @@ class DeviceTime:
 
     def _replay_wall_s(self) -> float:
         """Wall time as it would be if each call were one replay of a graph."""
-        subject = self.subject
-        if subject.feed.changes:
+        bench = self.bench
+        if bench.feed.changes:
             raise Refused("the call changes its inputs, so replays would not repeat it")
-        replay = subject.support.graph_maker()(lambda: subject.call(subject.feed.inputs))
+        replay = bench.support.graph_maker()(lambda: bench.call(bench.feed.inputs))
 
         def take(count: int) -> list[float]:
-            subject.wait()
+            bench.wait()
             began = perf_counter()
             for _ in range(count):
                 replay()
-                if subject.options.sync_each:
-                    subject.wait()
-            subject.wait()
+                if bench.options.sync_each:
+                    bench.wait()
+            bench.wait()
             return [(perf_counter() - began) / count]
 
         take(1)  # uploads the graph
-        count = max(1, int(subject.budget_s(REPLAY_SHARE) / 4 / take(3)[0]))
-        return subject.collect(take, count, REPLAY_SHARE).median
+        count = max(1, int(bench.budget_s(REPLAY_SHARE) / 4 / take(3)[0]))
+        return bench.collect(take, count, REPLAY_SHARE).median

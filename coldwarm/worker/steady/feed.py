@@ -12,7 +12,7 @@ from .options import Refused
 from .support import SteadySupport
 
 
-class Feed:
+class InputFeed:
     def __init__(self, inputs: Inputs, support: SteadySupport, cap_bytes: int) -> None:
         self.inputs = inputs
         self.changes: bool | None = None

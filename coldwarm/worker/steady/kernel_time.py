@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from time import perf_counter
 
 from . import cupti
+from .benchmark import Benchmark
 from .cuda import Cuda, Handle
-from .cupti import Activity
+from .cupti import ActivityRecord
 from .options import Refused
-from .samples import Samples
-from .subject import Subject
+from .samples import CallTimes
 
 
 class NoWork(Refused):
@@ -22,19 +22,19 @@ class NoWork(Refused):
 class KernelTimer:
     """Runs each call alone, after a mark, and gives it all that the GPU did until the next mark."""
 
-    def __init__(self, subject: Subject, cuda: Cuda) -> None:
-        self._subject = subject
+    def __init__(self, bench: Benchmark, cuda: Cuda) -> None:
+        self._bench = bench
         self._cuda = cuda
         self._cupti = cupti.load()
-        self.calls: list[list[Activity]] = []
+        self.calls: list[list[ActivityRecord]] = []
         self.host_s: list[float] = []  # of the same calls, which device time cannot exceed
         self.elsewhere = False  # whether work ran on a stream other than the current one
 
-    def run(self, share: float, *, serial: bool = False) -> Samples:
-        subject = self._subject
+    def run(self, share: float, *, serial: bool = False) -> CallTimes:
+        bench = self._bench
         with self._cupti.recording(serial=serial):
-            batch = subject.calls_in(subject.budget_s(share) / 10, most=64)
-            samples = subject.collect(self._take, batch, share)
+            batch = bench.calls_in(bench.budget_s(share) / 10, most=64)
+            samples = bench.collect(self._take, batch, share)
         if not any(self.calls):
             raise NoWork("the call ran nothing on the GPU")
         return samples
@@ -62,20 +62,20 @@ class KernelTimer:
         return seconds, launches
 
     def _take(self, count: int) -> list[float]:
-        subject, cuda = self._subject, self._cuda
-        current = subject.support.stream()
+        bench, cuda = self._bench, self._cuda
+        current = bench.support.stream()
         stream = cuda.side_stream if current is None else Handle(current)
-        batch, compiles = subject.feed.take(count), subject.compile_count()
-        subject.wait()
+        batch, compiles = bench.feed.take(count), bench.compile_count()
+        bench.wait()
         for inputs in batch:
-            cuda.mark(stream, flush=subject.options.l2 == "flushed")
+            cuda.mark(stream, flush=bench.options.l2 == "flushed")
             cuda.synchronize()
             began = perf_counter()
-            subject.wait(subject.call(inputs))
+            bench.wait(bench.call(inputs))
             self.host_s.append(perf_counter() - began)
 
         activities = self._cupti.drain()
-        if subject.compile_count() != compiles:
+        if bench.compile_count() != compiles:
             return []  # an autotuner's trials are not the call's kernels
         marks = [index for index, activity in enumerate(activities) if activity.name is None]
         if len(marks) != count:
@@ -88,7 +88,7 @@ class KernelTimer:
         return [busy_s(call) for call in calls]
 
 
-def busy_s(activities: Iterable[Activity]) -> float:
+def busy_s(activities: Iterable[ActivityRecord]) -> float:
     """The time in which at least one of them ran. They come in order of their starts."""
     total_ns = covered_until = 0
     for start_ns, end_ns, *_ in activities:

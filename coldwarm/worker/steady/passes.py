@@ -12,11 +12,11 @@ from coldwarm.protocol.answers import ProfileAnswer, SteadyAnswer
 from coldwarm.worker.program import Program
 
 from . import cupti, profiles, wall
+from .benchmark import Benchmark
 from .cuda import Cuda
 from .device import DeviceTime
 from .nvml import Nvml
 from .options import Options, Refused, describe
-from .subject import Subject
 
 
 class Passes:
@@ -34,8 +34,8 @@ class Passes:
         if self._cuda:
             with self._setting_up("clocks"):
                 self._nvml = Nvml(self._cuda.uuid())
-        self._subjects = [
-            Subject(program, shape, options, self._support, self._cuda, compile_count)
+        self._benches = [
+            Benchmark(program, shape, options, self._support, self._cuda, compile_count)
             for shape in program.shapes
         ]
         self._devices: dict[str, DeviceTime] = {}
@@ -43,8 +43,8 @@ class Passes:
     def run(self) -> dict[str, SteadyAnswer]:
         with contextlib.ExitStack() as stack:
             stream = self._enter_stream(stack)
-            for subject in self._subjects:
-                self._step(subject, self._wall_time)
+            for bench in self._benches:
+                self._step(bench, self._wall_time)
             if self._cuda:
                 stack.callback(self._cuda.close)
                 self._device_times(self._cuda)
@@ -53,14 +53,12 @@ class Passes:
                 profile_name := self._options.profile_name
             ):  # last: a framework's profiler slows every later launch
                 self._profiles(profile_name)
-        for subject in self._subjects:
-            subject.found["refusals"] = list(
-                dict.fromkeys(self._refusals + subject.found["refusals"])
-            )
-            subject.found.update({"stream": stream, "sync_each": self._options.sync_each})
-        if self._cuda and self._subjects:
-            self._subjects[0].found["setup_s"] = self._setup_s
-        return {subject.shape: subject.found for subject in self._subjects}
+        for bench in self._benches:
+            bench.found["refusals"] = list(dict.fromkeys(self._refusals + bench.found["refusals"]))
+            bench.found.update({"stream": stream, "sync_each": self._options.sync_each})
+        if self._cuda and self._benches:
+            self._benches[0].found["setup_s"] = self._setup_s
+        return {bench.shape: bench.found for bench in self._benches}
 
     def _enter_stream(self, stack: contextlib.ExitStack) -> str | None:
         options = self._options
@@ -76,23 +74,23 @@ class Passes:
                 return "own"
         return "default"
 
-    def _wall_time(self, subject: Subject) -> None:
-        workload, keywords = self._program.workload, self._program.shapes[subject.shape]
+    def _wall_time(self, bench: Benchmark) -> None:
+        workload, keywords = self._program.workload, self._program.shapes[bench.shape]
         rates: dict[Literal["bytes", "tokens"], Any] = {
             "bytes": workload.bytes,
             "tokens": workload.tokens,
         }
         for key, declared in rates.items():
-            with subject.attempt(f"{key} per call", Exception):
+            with bench.attempt(f"{key} per call", Exception):
                 if declared is not None:
-                    subject.found[key] = float(
+                    bench.found[key] = float(
                         declared(**keywords) if callable(declared) else declared
                     )
-        with subject.window(), subject.attempt("wall time"):
-            wall.measure(subject)
-            if not subject.on_gpu or self._options.method == "host":
-                subject.found["method"] = "host"
-            self._read_gpu_state(subject)
+        with bench.window(), bench.attempt("wall time"):
+            wall.measure(bench)
+            if not bench.on_gpu or self._options.method == "host":
+                bench.found["method"] = "host"
+            self._read_gpu_state(bench)
 
     def _device_times(self, cuda: Cuda) -> None:
         if self._options.method == "host":
@@ -105,59 +103,59 @@ class Passes:
         if self._program.workload.bytes is not None:
             with self._setting_up("copy bandwidth"):
                 bandwidth = cuda.copy_bandwidth(self._options.pool_bytes)
-        for subject in self._timed():
-            subject.found["copy_bytes_per_second"] = bandwidth
-            self._devices[subject.shape] = DeviceTime(subject, cuda)
-            self._step(subject, self._device_time)
+        for bench in self._timed():
+            bench.found["copy_bytes_per_second"] = bandwidth
+            self._devices[bench.shape] = DeviceTime(bench, cuda)
+            self._step(bench, self._device_time)
 
-    def _device_time(self, subject: Subject) -> None:
-        with subject.window():
-            self._devices[subject.shape].measure()
+    def _device_time(self, bench: Benchmark) -> None:
+        with bench.window():
+            self._devices[bench.shape].measure()
 
     def _profiles(self, profile_name: str) -> None:
         options, names = self._options, profiles.file_names(list(self._program.shapes))
         top = options.top if options.kernels else self._program.workload.kernels
-        for subject in self._timed():
+        for bench in self._timed():
             # A profiler that fails, in whatever way, must not cost the times already measured.
-            with subject.attempt("kernel table", Exception):
+            with bench.attempt("kernel table", Exception):
                 if top:
-                    subject.found["profile"] = self._table(subject, top)
-            with subject.attempt("trace", Exception):
+                    bench.found["profile"] = self._table(bench, top)
+            with bench.attempt("trace", Exception):
                 if options.trace:
-                    stem = os.path.join(options.trace, f"{profile_name}.{names[subject.shape]}")
-                    with subject.fed():
-                        subject.found["files"] = profiles.write_trace(subject, stem)
+                    stem = os.path.join(options.trace, f"{profile_name}.{names[bench.shape]}")
+                    with bench.fed():
+                        bench.found["files"] = profiles.write_trace(bench, stem)
 
-    def _table(self, subject: Subject, top: int) -> ProfileAnswer:
-        if not subject.on_gpu:
-            with subject.fed():
-                return profiles.operator_table(subject, top)
-        device = self._devices.get(subject.shape)
+    def _table(self, bench: Benchmark, top: int) -> ProfileAnswer:
+        if not bench.on_gpu:
+            with bench.fed():
+                return profiles.operator_table(bench, top)
+        device = self._devices.get(bench.shape)
         if device is None or device.kernels is None:
             raise Refused("it needs the profiler, which did not run")
         return profiles.kernel_table(device.kernels, top)
 
     def _graphs(self) -> None:
         failure = None
-        for subject in self._timed():
-            device = self._devices.get(subject.shape)
+        for bench in self._timed():
+            device = self._devices.get(bench.shape)
             if device and device.wants_graph():
-                with subject.attempt("graph", Exception), subject.fed(), subject.window():
+                with bench.attempt("graph", Exception), bench.fed(), bench.window():
                     failure = device.measure_graphs(failure) or failure
 
-    def _read_gpu_state(self, subject: Subject) -> None:
+    def _read_gpu_state(self, bench: Benchmark) -> None:
         if self._nvml:
-            subject.found["gpu"] = self._nvml.read()
+            bench.found["gpu"] = self._nvml.read()
 
-    def _timed(self) -> list[Subject]:
-        return [one for one in self._subjects if "wall_s" in one.found and "error" not in one.found]
+    def _timed(self) -> list[Benchmark]:
+        return [one for one in self._benches if "wall_s" in one.found and "error" not in one.found]
 
-    def _step(self, subject: Subject, step: Callable[[Subject], None]) -> None:
+    def _step(self, bench: Benchmark, step: Callable[[Benchmark], None]) -> None:
         try:
-            with subject.fed():
-                step(subject)
+            with bench.fed():
+                step(bench)
         except Exception as error:
-            subject.found["error"] = describe(error)
+            bench.found["error"] = describe(error)
 
     @contextlib.contextmanager
     def _setting_up(self, what: str) -> Iterator[None]:

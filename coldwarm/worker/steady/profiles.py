@@ -12,24 +12,24 @@ from typing import Literal
 from coldwarm.protocol.answers import ProfileAnswer
 
 from . import chrome_trace
+from .benchmark import Benchmark
 from .kernel_time import KernelTimer
 from .options import Refused
-from .subject import Subject
 
 
 def kernel_table(kernels: KernelTimer, top: int) -> ProfileAnswer:
     return _table("kernels", *kernels.by_name(), len(kernels.calls), top)
 
 
-def operator_table(subject: Subject, top: int) -> ProfileAnswer:
-    calls = subject.calls_in(0.1, most=20)
+def operator_table(bench: Benchmark, top: int) -> ProfileAnswer:
+    calls = bench.calls_in(0.1, most=20)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "trace.json")
-        _trace(subject, path, calls, detailed=False)
+        _trace(bench, path, calls, detailed=False)
         events = chrome_trace.read(path)
     seconds: dict[str, float] = defaultdict(float)
     launches: Counter[str] = Counter()
-    for frame in chrome_trace.nest(filter(subject.support.is_operator, events)):
+    for frame in chrome_trace.nest(filter(bench.support.is_operator, events)):
         seconds[frame.stack[-1]] += max(frame.self_us, 0) / 1e6
         launches[frame.stack[-1]] += 1
     if not seconds:
@@ -37,11 +37,11 @@ def operator_table(subject: Subject, top: int) -> ProfileAnswer:
     return _table("operators", seconds, launches, calls, top)
 
 
-def write_trace(subject: Subject, stem: str) -> list[str]:
+def write_trace(bench: Benchmark, stem: str) -> list[str]:
     """Write STEM.trace.json, and beside it the stacks of the host and of the device."""
     os.makedirs(os.path.dirname(stem), exist_ok=True)
     files = [f"{stem}.trace.json"]
-    _trace(subject, files[0], subject.calls_in(0.05, most=5), detailed=True)
+    _trace(bench, files[0], bench.calls_in(0.05, most=5), detailed=True)
     stacks = chrome_trace.folded_stacks(chrome_trace.read(files[0]))
     for side, text in zip(("host", "device"), stacks, strict=True):
         if text:
@@ -59,15 +59,15 @@ def file_names(shapes: list[str]) -> dict[str, str]:
     return dict(zip(shapes, names, strict=True))
 
 
-def _trace(subject: Subject, path: str, calls: int, *, detailed: bool) -> None:
-    batch = subject.feed.take(calls)
+def _trace(bench: Benchmark, path: str, calls: int, *, detailed: bool) -> None:
+    batch = bench.feed.take(calls)
 
     def run() -> None:
         for inputs in batch:
-            subject.wait(subject.call(inputs))
+            bench.wait(bench.call(inputs))
 
-    subject.wait()
-    subject.support.write_trace(path, run, detailed=detailed)
+    bench.wait()
+    bench.support.write_trace(path, run, detailed=detailed)
 
 
 def _table(

@@ -13,7 +13,7 @@ DRIFT = 0.10
 
 
 @dataclass
-class Samples:
+class CallTimes:
     values: list[float] = field(default_factory=list)
     calls: int = 0
 
@@ -39,7 +39,7 @@ class Samples:
         if third < 2:
             return None
         ends = self.values[:third], self.values[-third:]
-        fast, slow = (Samples(end) for end in sorted(ends, key=statistics.median))
+        fast, slow = (CallTimes(end) for end in sorted(ends, key=statistics.median))
         return slow.median > (1 + DRIFT) * fast.median and slow.quartiles()[0] > fast.quartiles()[1]
 
     def spread(self) -> SpreadAnswer:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from coldwarm.protocol import requests
 
 
-def main(request: requests.Export) -> None:
+def main(request: requests.ExportRequest) -> None:
     program, implementation = build(request["target"])
     if program.workload.backward:
         raise Skip("an ahead-of-time package has no backward pass")

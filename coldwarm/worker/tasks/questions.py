@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from coldwarm.protocol.answers import ScenarioAnswer
 
 
-def survey(request: requests.Survey) -> None:
+def survey(request: requests.SurveyRequest) -> None:
     import compileall
 
     package = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
@@ -27,7 +27,7 @@ def survey(request: requests.Survey) -> None:
     emit(events.Answers(has_bytecode=found))
 
 
-def describe(request: requests.Describe) -> None:
+def describe(request: requests.DescribeRequest) -> None:
     scenario = load_scenario(request["path"])
     builders = [implementation.builder for implementation in scenario.implementations]
     found: ScenarioAnswer = {
@@ -50,7 +50,7 @@ def describe(request: requests.Describe) -> None:
     emit(events.Answers(scenario=found))
 
 
-def inspect(request: requests.Inspect) -> None:
+def inspect(request: requests.InspectRequest) -> None:
     adapter = load_adapter(request["adapter"])
     adapter.select_device(request["device"])
     emit(events.Answers(device=adapter.device_name, versions=adapter.versions()))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from coldwarm.protocol import requests
 
 
-def main(request: requests.Reference) -> None:
+def main(request: requests.ReferenceRequest) -> None:
     program, _ = build(request["target"])
 
     from .. import checks  # it needs NumPy, which a mere question does not

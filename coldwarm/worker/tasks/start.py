@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 FILE_CLOCK_PAUSE_S = FILE_CLOCK_LAG_S + 0.001
 
 
-def main(request: requests.Start) -> None:
+def main(request: requests.StartRequest) -> None:
     program, implementation = build(request["target"])
     if request["shapes"] is not None:
         program.shapes = {name: program.shapes[name] for name in request["shapes"]}
@@ -35,7 +35,7 @@ def main(request: requests.Start) -> None:
 
 
 @as_deep_as_a_script
-def run(program: Program, implementation: Implementation, request: requests.Start) -> None:
+def run(program: Program, implementation: Implementation, request: requests.StartRequest) -> None:
     shapes, artifact = list(program.shapes), request["load"]
     recipe = importlib.import_module(artifact["module"]) if artifact else None
     inputs = prepare_call(program, shapes[0])
@@ -101,7 +101,7 @@ def first_call(program: Program, shape: str, inputs: Inputs, began: float) -> An
     program.adapter.synchronize(output)
     ended = log.now()
     log.flush()
-    emit(events.FirstCall(shape=shape, began=began, ended=ended))
+    emit(events.FirstCallEnded(shape=shape, began=began, ended=ended))
     time.sleep(FILE_CLOCK_PAUSE_S)
     return output
 

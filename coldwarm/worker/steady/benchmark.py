@@ -11,9 +11,9 @@ from coldwarm.protocol.answers import SteadyAnswer
 from coldwarm.worker.program import Program
 
 from .cuda import Cuda
-from .feed import Feed
+from .feed import InputFeed
 from .options import Options, Refused, describe
-from .samples import Samples
+from .samples import CallTimes
 from .support import SteadySupport
 
 FEWEST_SAMPLES = 3
@@ -22,7 +22,7 @@ MOST_COMPILES = 10  # more than a framework allows itself before it gives a func
 Take = Callable[[int], list[float]]  # makes that many calls, and returns samples of them
 
 
-class Subject:
+class Benchmark:
     def __init__(
         self,
         program: Program,
@@ -46,20 +46,20 @@ class Subject:
         self.output_bytes = 0
         self._program = program
         self._cuda = cuda
-        self._feed: Feed | None = None
+        self._feed: InputFeed | None = None
         self._changes_inputs: bool | None = None
 
     @property
-    def feed(self) -> Feed:
+    def feed(self) -> InputFeed:
         if self._feed is None:
-            raise RuntimeError("the inputs exist only within Subject.fed()")
+            raise RuntimeError("the inputs exist only within Benchmark.fed()")
         return self._feed
 
     @contextlib.contextmanager
     def fed(self) -> Iterator[None]:
         """Make the inputs, and drop them again: all shapes together may not fit on the device."""
         inputs = self._program.inputs(self.shape)
-        self._feed = Feed(inputs, self.support, self.options.pool_bytes)
+        self._feed = InputFeed(inputs, self.support, self.options.pool_bytes)
         self._feed.changes = self._changes_inputs
         try:
             self.wait(inputs)
@@ -105,9 +105,9 @@ class Subject:
         self.found["compiling_s"] = self.found.get("compiling_s", 0.0) + spent
         return None
 
-    def collect(self, take: Take, batch: int, share: float) -> Samples:
+    def collect(self, take: Take, batch: int, share: float) -> CallTimes:
         """Sample until the median is tight, the time is up, or the fixed count is reached."""
-        samples, compiles, fixed = Samples(), 0, self.options.calls
+        samples, compiles, fixed = CallTimes(), 0, self.options.calls
         left_s = self.budget_s(share)
         while True:
             count = batch if fixed is None else min(batch, fixed - samples.calls)
