@@ -25,9 +25,9 @@ sys.path.insert(0, str(ROOT))
 import coldwarm  # noqa: E402
 from coldwarm import registry  # noqa: E402
 from coldwarm.settings import SteadySettings  # noqa: E402
-from coldwarm.worker import steady  # noqa: E402
 from coldwarm.worker.adapter import load_adapter  # noqa: E402
 from coldwarm.worker.program import Program  # noqa: E402
+from coldwarm.worker.steady.passes import Passes  # noqa: E402
 
 METHODS = ("profiler", "held-events", "events", "loop", "graph")
 USUAL = ("`do_bench`", "`do_bench_cudagraph`", "`torch.utils.benchmark`")
@@ -44,7 +44,7 @@ def measure_scenario(scenario, **options):
     with program.mode():
         for shape in program.shapes:
             adapter.synchronize(program.call(program.inputs(shape)))
-        return steady.measure(program, SteadySettings(**options).request(None), lambda: 0)
+        return Passes(program, SteadySettings(**options).request(None), lambda: 0).run()
 
 
 def measure(fn, *inputs, framework="torch", **options):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from coldwarm.worker.steady import cupti
-from coldwarm.worker.steady.options import Refused
+from coldwarm.worker.steady.support import Refused
 
 LIBRARY = """
 #include <stddef.h>

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coldwarm.evidence.model import Evidence, File
+from coldwarm.hook.shorten import shorten
 from coldwarm.protocol import events
 from coldwarm.redact import HIDDEN, Secrets
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result, Run
-from coldwarm.worker.shorten import shorten
 
 VALUES = st.text(string.ascii_letters + string.digits + "_-", min_size=6).map("zq7{}x".format)
 NAMED = [

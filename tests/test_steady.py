@@ -19,13 +19,12 @@ from coldwarm import registry
 from coldwarm.protocol.answers import SteadyAnswer
 from coldwarm.results.steady import Steady
 from coldwarm.settings import SteadySettings
-from coldwarm.worker import steady
 from coldwarm.worker.adapter import load_adapter
 from coldwarm.worker.program import Program
 from coldwarm.worker.steady import chrome_trace, profiles
 from coldwarm.worker.steady.cupti import ActivityRecord
 from coldwarm.worker.steady.kernel_time import busy_s
-from coldwarm.worker.steady.options import Options
+from coldwarm.worker.steady.passes import Passes
 
 MS = 1e-3
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
@@ -42,7 +41,7 @@ def measure(workload, *, framework="python", compile=False, compiles=(), **optio
     table = SteadySettings(**options).request("one")
     with program.mode():
         program.call(program.inputs("default"))
-        found = steady.measure(program, table, compiles.__len__)
+        found = Passes(program, table, compiles.__len__).run()
     return msgspec.json.decode(json.dumps(found["default"]), type=Steady)
 
 
@@ -58,7 +57,7 @@ def sleeper(seconds_of_call):
 
 
 def test_the_worker_is_given_every_setting_and_the_result_takes_every_figure():
-    given = vars(Options(**SteadySettings(top=3).request(None)))
+    given = SteadySettings(top=3).request(None)
     assert {"enabled": True, **given} == {**asdict(SteadySettings(top=3)), "profile_name": None}
     assert set(SteadyAnswer.__annotations__) == set(Steady.__struct_fields__)
 

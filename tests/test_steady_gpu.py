@@ -25,9 +25,9 @@ DEVICE_METHODS = ("profiler", "held-events", "events", "loop", "graph")
 def measure(fn, *inputs, framework="torch", compile=False, workload=None, **options):
     from coldwarm import registry
     from coldwarm.settings import SteadySettings
-    from coldwarm.worker import steady
     from coldwarm.worker.adapter import load_adapter
     from coldwarm.worker.program import Program
+    from coldwarm.worker.steady.passes import Passes
 
     scenario = coldwarm.Scenario()
     built = coldwarm.Workload(fn, lambda: [make() for make in inputs], **workload or {})
@@ -38,7 +38,7 @@ def measure(fn, *inputs, framework="torch", compile=False, workload=None, **opti
     program.compile()
     with program.mode():
         adapter.synchronize(program.call(program.inputs("default")))
-        return steady.measure(program, SteadySettings(**options).request("t"), lambda: 0)["default"]
+        return Passes(program, SteadySettings(**options).request("t"), lambda: 0).run()["default"]
 
 
 def torch_cases(folder):

@@ -1,8 +1,13 @@
-"""Evidence from inside a Python process. This module is all that a probe needs.
+"""The functions with which a probe reports what a library's cache does.
 
-A probe wraps a few functions of a library once the program itself has imported it. Nothing is
-imported early, and evidence is written when it happens, so `os._exit` and signals lose none.
-The modules loaded at start-up import only what the interpreter has loaded already.
+A probe is a function that `coldwarm.plugin.Integration.probes` names. It is called with the
+library's module, once in each Python process of a start, as soon as the program has imported that
+module. It wraps a few functions with `observe`, and their listeners call `lookup` and the other
+functions here. Each report is written at once, so neither `os._exit` nor a signal loses any.
+
+A probe runs inside the measured time, so it should import little, and never the library itself. For
+the same reason, this package imports only what the interpreter has loaded already. A `part` is a
+name in `coldwarm.protocol.parts.Part`, and `now()` is `time.monotonic()`.
 """
 
 from __future__ import annotations
@@ -43,14 +48,19 @@ __all__ = [
     "watching",
 ]
 
-DETAIL = bool(os.environ.get("COLDWARM_DETAIL"))  # an untimed start, which records whole keys
-UNTIMED = bool(os.environ.get("COLDWARM_UNTIMED"))  # so its exit may be hurried
+# This is true in the untimed starts that explain a changed key. Only they record `components`.
+DETAIL = bool(os.environ.get("COLDWARM_DETAIL"))
+# This is true in the untimed start that looks for caches, whose exit a probe may shorten.
+UNTIMED = bool(os.environ.get("COLDWARM_UNTIMED"))
 
 _folders: set[tuple[str, str | None]] = set()
 
 
 def watching(*layers: str, notes: tuple[NoteKind, ...] = ()) -> None:
-    """From now on, every lookup in these layers is reported, and every note of these kinds."""
+    """Promise to report every lookup in these layers, and every note of these kinds.
+
+    Call it once the probe is in place. coldwarm then takes silence to mean that nothing happened.
+    """
     log.emit(events.Watching(layers=layers, notes=notes))
 
 
@@ -65,7 +75,19 @@ def lookup(
     candidate: bool = False,
     components: Components | None = None,
 ) -> None:
-    """One question to a cache: "hit", "miss", "bypass", or "off" where it is switched off."""
+    """Report one lookup in a layer, which some integration must declare.
+
+    `outcome` is "hit", "miss", "bypass" if the cache refused this one item, or "off" if the cache
+    is switched off. `name` is the function or kernel, as its user knows it. `key` pairs the lookup
+    with those of other starts, and with the file whose `Rule` gives the same key.
+
+    `reason` is the library's own explanation. `cause` is "INTEGRATION.KEY" for one of
+    `Integration.causes`. With a miss, it is shown only if the entry is never stored or is rejected.
+    `candidate` marks a trial of an autotuner, whose key may differ from start to start.
+
+    `components` maps the name of each part of the key to its hash and its readable value. coldwarm
+    shows the parts that differ when a key changes. Compute them only if `DETAIL` is true.
+    """
     log.compile_count += 1
     log.emit(
         events.Lookup(
@@ -82,27 +104,39 @@ def lookup(
 
 
 def unwatched(compiler: str, cause: str | None = None) -> None:
-    """A compiler is at work, with no counter and no cache. `cause` says how to give it one."""
+    """Report that a compiler with no cache did some work, so that the start cannot be a hit.
+
+    `compiler` is its name for messages. `cause` names the `Cause` that says how to give it a cache.
+    """
     log.emit(events.Unwatched(compiler=compiler, cause=cause))
 
 
 def stored(key: str) -> None:
-    """An entry was written whose file's name does not hold its key."""
+    """Report that the entry with this key was written. Use it if no file's name holds the key."""
     log.emit(events.Stored(key=key))
 
 
 def loaded(path: str) -> None:
-    """A library was loaded into the process."""
+    """Report that the process loaded this file, such as a shared library, from a cache."""
     log.emit(events.LibraryLoaded(path=os.path.realpath(path)))
 
 
 def note(kind: NoteKind, name: str | None = None, text: str = "", cause: str | None = None) -> None:
+    """Report something other than a lookup that happened to the function `name`.
+
+    `coldwarm.protocol.events.NoteKind` lists the kinds. `text` is the library's own message, and
+    `cause` is as in `lookup`.
+    """
     log.compile_count += kind in ("graph", "autotune")
     log.emit(events.Note(kind=kind, name=name, text=text, cause=cause))
 
 
 def folder(cache: str, path: object) -> None:
-    """Say where a cache really is: programs and frameworks override the variables."""
+    """Report the folder that a cache really uses, since programs can override its variable.
+
+    `cache` is a `Cache.name`. `path` is a path, the URL of a remote cache, or None if there is no
+    folder. Repeated reports are dropped, so a probe may call this at every lookup.
+    """
     place = None if path is None else str(path)
     if (cache, place) not in _folders:
         _folders.add((cache, place))
@@ -112,17 +146,23 @@ def folder(cache: str, path: object) -> None:
 
 
 def folder_given(cache: str) -> None:
-    """The program itself names a folder for a cache that has none by default."""
+    """Report that the program itself names a folder for a cache that has none by default."""
     log.emit(events.FolderGiven(cache=cache))
 
 
 def fallbacks(cache: str, path: str, *folders: str) -> None:
-    """Say that a cache is in `path`, and which `folders` it would try in turn without that one."""
+    """Report that a cache is in `path`, and which `folders` it would try in turn without that.
+
+    coldwarm uses them to tell whether the cache could be written outside the sandbox.
+    """
     log.emit(events.Fallbacks(cache=cache, path=os.path.realpath(path), folders=folders))
 
 
 def flush_on_request(flusher: Callable[[], None]) -> None:
-    """For counters that must be read: `flusher` is called after each first call, and at exit."""
+    """Register a function that reads a library's counters and reports what is new in them.
+
+    It is called at exit, and in a scenario also before and after each call that is timed.
+    """
     if not log.flushers:
         observe(os, "_exit", before=lambda call: log.flush())
     log.flushers.append(flusher)

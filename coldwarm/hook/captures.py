@@ -1,4 +1,4 @@
-"""What a stand-in for a compile call reports, while it builds a program's packages."""
+"""Help for the code of `StandIns.capture`, which builds packages while a command runs."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import sys
 import traceback
 from collections.abc import Callable
 
+from coldwarm.hook.shorten import first_line
 from coldwarm.protocol.artifacts import EXAMPLES
 from coldwarm.scenario import Skip
 
 from . import log, note, places
-from .table import ERROR_FOOTERS
 
-MOST_PACKAGES = 8  # of one callable
+MOST_PACKAGES = 8  # This is the limit for one callable.
 MOST_IN_ALL = 64
 
 _refused = False
@@ -21,18 +21,18 @@ _sites: list[Site] = []
 
 
 def refused() -> bool:
-    """Whether some callable can have no package, after which no more are built."""
+    """Return whether some callable can have no package. After that, no more are built."""
     return _refused
 
 
 def examples(inside: str) -> str:
-    """The folder for a package's inputs. `inside` is a path in the artifact's own package."""
+    """Return the folder for example inputs. `inside` is a file beside the stand-in's module."""
     artifact = os.path.dirname(os.path.dirname(inside))
     return os.path.join(os.path.dirname(artifact), EXAMPLES)
 
 
 class Site:
-    """One compile call. Make it within that call, so that the user's line is on the stack."""
+    """One compile call of the program. Create it during that call, to record the user's line."""
 
     def __init__(self, name: str) -> None:
         self.name, self.where = name, _users_line()
@@ -40,7 +40,7 @@ class Site:
         _sites.append(self)
 
     def build(self, stem: str, build: Callable[[], object]) -> None:
-        """`build` writes files that begin with `stem`. If it fails, the program goes on."""
+        """Call `build` to write files whose paths begin with `stem`. If it raises, refuse."""
         self._built += 1
         if self._built > MOST_PACKAGES:
             self.refuse(f"it is called with more than {MOST_PACKAGES} kinds of arguments")
@@ -52,12 +52,13 @@ class Site:
             build()
         except Exception as error:
             traceback.print_exception(error)
-            self.refuse(_describe(error))
+            self.refuse(first_line(error, plain=Skip))
         else:
             note("packaged", self.name, self.where)
             log.emit(log.events.Answers(interpreter=sys.executable))
 
     def refuse(self, why: str) -> None:
+        """Report why this callable can have no package, which skips the route."""
         global _refused
         if not _refused:
             _refused = True
@@ -65,7 +66,7 @@ class Site:
 
 
 def _claim(stem: str) -> bool:
-    """Of several processes that make the same call, the first builds its package."""
+    """Return whether this process is the first to ask for this package, and so builds it."""
     try:
         os.mkdir(os.path.join(os.path.dirname(examples(stem)), f"claim-{os.path.basename(stem)}"))
     except FileExistsError:
@@ -79,11 +80,3 @@ def _users_line() -> str:
         if places.is_users_frame(frame) and not ours:
             return places.line(frame)
     return ""
-
-
-def _describe(error: Exception) -> str:
-    text = str(error)
-    for footer in ERROR_FOOTERS:
-        text = text.partition(footer)[0]
-    first = text.strip().partition("\n")[0][:300]
-    return first if isinstance(error, Skip) else f"{type(error).__name__}: {first}"

@@ -1,4 +1,4 @@
-"""Child processes, for those that end before the supervisor's next look."""
+"""Report child processes, since a short one can end between two looks of the supervisor."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def watch(subprocess: Any) -> None:
-    observe(subprocess.Popen, "_execute_child", before=_spawning, after=_spawned, optional=True)
+    observe(subprocess.Popen, "_execute_child", before=_spawning, returned=_spawned, optional=True)
 
 
 def _spawning(call: Call) -> None:
@@ -20,19 +20,19 @@ def _spawning(call: Call) -> None:
 
 
 def _spawned(call: Call) -> None:
-    if call.error is None:
-        args = call["args"]
-        words = [args] if isinstance(args, str | bytes | os.PathLike) else args
-        argv = [os.fsdecode(word) for word in words]
-        log.hold(
-            log.events.Child(
-                child=call["self"].pid,
-                argv=tuple(argv[0].split() if call["shell"] else argv),
-                cwd=os.path.abspath(call["cwd"] or "."),
-                search_path=(call["env"] or os.environ).get("PATH"),
-                helper=bool(set(log.inside()) - {"imports", "device"}),
-            )
+    args, pid = call["args"], call["self"].pid
+    words = [args] if isinstance(args, str | bytes | os.PathLike) else args
+    argv = [os.fsdecode(word) for word in words]
+    if call["shell"]:
+        argv = argv[0].split()
+    log.hold(
+        log.events.Child(
+            child=pid,
+            argv=tuple(argv),
+            cwd=os.path.abspath(call["cwd"] or "."),
+            search_path=(call["env"] or os.environ).get("PATH"),
+            helper=bool(set(log.inside()) - {"imports", "device"}),
         )
-        name = places.command(argv[0].split() if call["shell"] else argv)
-        log.named("spawn", "program", call.began, name, call["self"].pid)
-        log.write_held()
+    )
+    log.named("spawn", "program", call.began, name=places.command(argv), other=pid)
+    log.write_held()

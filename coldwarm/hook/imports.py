@@ -1,4 +1,4 @@
-"""Time imports, and say when a module is there."""
+"""Time each import, and report when an awaited module has been imported."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
     from coldwarm.protocol.parts import Part
 
-PLAIN_WORK = {"imports", "device"}  # whatever is imported in other work is the compiler's
+PLAIN_WORK = {"imports", "device"}  # An import within any other part is the compiler's.
 IMPORTING = ("imports", "compiler_imports")
-ANNOUNCED_DEPTH = 2  # so that the progress line sees past the user's own main module
+ANNOUNCED_DEPTH = 2  # This lets the progress line see past the user's own main module.
 
 
 def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
-    """CPython sends every first import through `_find_and_load`, which it looks up by name."""
+    """Wrap `_find_and_load`, through which CPython sends every first import of a module."""
     machinery: Any = sys.modules["_frozen_importlib"]
     loader: Any = sys.modules["_frozen_importlib_external"].SourceLoader
     find_and_load, source_to_code = machinery._find_and_load, loader.source_to_code
@@ -44,7 +44,7 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
                 arrived(name)
             return module
         finally:
-            if stack:  # a fork empties it
+            if stack:  # A fork empties the stack.
                 stack.pop()
             shortest = log.SHORTEST_NAMED_S if around == part else log.SHORTEST_SPAN_S
             origin = _origin(name)
@@ -60,7 +60,7 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
         log.emit(events.Span(part="bytecode", began=began))
         return code
 
-    # Under importlib's file name, warnings, tracebacks and tracers skip this frame as they do its.
+    # Warnings, tracebacks and tracers skip frames that have importlib's file name.
     _find_and_load.__code__ = _find_and_load.__code__.replace(
         co_filename=find_and_load.__code__.co_filename
     )
@@ -77,7 +77,7 @@ def _announce(name: str, part: Part, began: float) -> bool:
 
 
 def _file(name: str) -> str:
-    # Not by getattr, which would wake a lazy module.
+    # A plain getattr would make a lazy module load itself.
     try:
         path = object.__getattribute__(sys.modules[name], "__dict__").get("__file__")
     except (KeyError, AttributeError):
@@ -86,7 +86,7 @@ def _file(name: str) -> str:
 
 
 def _origin(name: str) -> str:
-    """The file of a top-level package, or of one in a namespace, such as google.protobuf."""
+    """Return the file of a top-level package, or of one in a namespace like google.protobuf."""
     parent, _, _ = name.rpartition(".")
     if parent and ("." in parent or _file(parent)):
         return ""

@@ -8,17 +8,20 @@ import os
 import sys
 from _thread import get_native_id
 
-from . import Call, imports, log, observe, timing, waits
+from . import Call, imports, log, observe, waits
 from .log import events
 from .table import CACHE_VARIABLES, PROBES, TIMERS
+from .wrapping import wrap_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .wrapping import Function
+
 SHORTEST_COLLECTION_S = 2e-3
 
-_awaited: set[str] = set()  # modules that are to be wrapped or probed once they are imported
+_awaited: set[str] = set()  # These modules are to be wrapped or probed once they are imported.
 _forking_thread: int | None = None
 _collecting_since = 0.0
 
@@ -37,7 +40,7 @@ def install() -> None:
     gc.callbacks.append(_collecting)
     atexit.register(log.flush)
     atexit.register(_end_without_threads)
-    timing.replace(atexit, "register", _keeping_ours_first)
+    wrap_path(atexit, "register", _keeping_ours_first)
     for name in _awaited & sys.modules.keys():
         _attach(name)
 
@@ -50,7 +53,7 @@ def _forking() -> None:
 def _announce() -> None:
     for stack in log.open_parts.values():
         stack.clear()
-    for state in (log.open_graphs, log.held, timing.waiting):
+    for state in (log.open_graphs, log.held, waits.waiting):
         state.clear()
     log.emit(
         events.ProcessStarted(
@@ -66,7 +69,7 @@ def _announce() -> None:
 
 
 def _default_given(call: Call) -> None:
-    """The sandbox's value hides this default, which would give the cache a folder in deployment."""
+    """Report a folder that the program gives as a default, which the sandbox's variable hides."""
     if cache := CACHE_VARIABLES.get(call["key"]):
         log.emit(events.FolderGiven(cache=cache, variable=call["key"], path=str(call["value"])))
 
@@ -77,20 +80,20 @@ def _collecting(phase: str, info: dict[str, int]) -> None:
         _collecting_since = log.now()
     elif log.now() - _collecting_since >= SHORTEST_COLLECTION_S:
         log.hold(events.Span(kind="gc", part="gc", began=_collecting_since))
-        if not log.inside():  # else the end of that work writes it
+        if not log.inside():  # Otherwise the end of the current part writes the span.
             log.write_held()
 
 
 def _end_without_threads() -> None:
-    """Where `threading` is loaded, its shutdown has marked the end already."""
+    """Mark the end of the main thread, unless the shutdown of `threading` has done so."""
     if "threading" not in sys.modules:
         waits.end()
 
 
-def _keeping_ours_first(register: timing.Function) -> timing.Function:
+def _keeping_ours_first(register: Function) -> Function:
     def registered(*args: Any, **kwargs: Any) -> Any:
         function = register(*args, **kwargs)
-        if "threading" not in sys.modules:  # the last to be registered runs first
+        if "threading" not in sys.modules:  # The handler that is registered last runs first.
             atexit.unregister(_end_without_threads)
             register(_end_without_threads)
         return function
@@ -100,12 +103,12 @@ def _keeping_ours_first(register: timing.Function) -> timing.Function:
 
 def _attach(name: str) -> None:
     _awaited.discard(name)
-    wrappers = [(path, timing.timer(part, title)) for path, part, title in TIMERS.get(name, ())]
+    wrappers = [(path, waits.timer(part, title)) for path, part, title in TIMERS.get(name, ())]
     for path, wrap in (*wrappers, *waits.WRAPPERS.get(name, ())):
         try:  # noqa: SIM105, since contextlib is not loaded
-            timing.replace(sys.modules[name], path, wrap)
+            wrap_path(sys.modules[name], path, wrap)
         except (TypeError, AttributeError):
-            pass  # it cannot be changed, which loses a name and no evidence
+            pass  # The function cannot be replaced. The timeline only loses a name.
     for probe, function in PROBES.get(name, ()):
         log.guarded(name, _run_probe, probe, function, name)
 

@@ -1,4 +1,4 @@
-"""The event file, to which every process of a start appends."""
+"""Write the event file, to which every process of a start appends."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
 
     class _Events:
-        """Stands in for `coldwarm.protocol.events`, and makes each event as a dict."""
+        """This stands in for `coldwarm.protocol.events`, and makes each event as a dict."""
 
         def __getattr__(self, kind):
             return lambda **fields: {"event": kind, **fields}
@@ -30,15 +30,15 @@ __all__ = ["events", "now"]
 
 PATH = os.environ.get("COLDWARM_EVENTS")
 SHORTEST_SPAN_S = 2e-4
-SHORTEST_NAMED_S = 5e-3  # anything shorter stays with the work around it
-MOST_NAMED = 50_000  # for each process, so that a long run does not fill the disk
+SHORTEST_NAMED_S = 5e-3  # Shorter work counts as part of the work around it.
+MOST_NAMED = 50_000  # This limit on each process keeps a long run from filling the disk.
 
-open_parts: dict[int, list[Part]] = {}  # for each thread, the kinds of work that it is inside
-open_graphs: dict[int, list[int]] = {}  # and the graphs
-compiled_sources: dict[str, float] = {}  # modules that had no bytecode, and what each cost
+open_parts: dict[int, list[Part]] = {}  # Each thread has a stack of the parts that it is in.
+open_graphs: dict[int, list[int]] = {}  # It also has a stack of the graphs that it works on.
+compiled_sources: dict[str, float] = {}  # These are the seconds spent on compiling each module.
 flushers: list[Callable[[], None]] = []
 compile_count = 0
-held: list[str] = []  # lines that only the timeline needs, until the next write
+held: list[str] = []  # These lines wait for the next write. Only the timeline needs them.
 _graph_count = 0
 _named_count = 0
 
@@ -59,20 +59,20 @@ def write_held() -> None:
     lines = []
     try:
         while True:
-            lines.append(held.pop())  # one step, so that no two threads take the same line
+            lines.append(held.pop())  # A pop is atomic, so no two threads take the same line.
     except IndexError:
         pass
     if PATH is None or not lines:
         return
     try:
-        # Opened each time, since programs close descriptors that they do not know.
+        # The file is opened each time, since programs close descriptors that they do not know.
         file = os.open(PATH, os.O_WRONLY | os.O_APPEND)
         try:
             os.write(file, "".join(reversed(lines)).encode())
         finally:
             os.close(file)
     except OSError:
-        pass  # the start is over, or the disk is full, which the parent finds for itself
+        pass  # The start is over, or the disk is full. The parent notices either.
 
 
 def _json(value: Any) -> str:
@@ -91,7 +91,10 @@ def _json(value: Any) -> str:
 
 
 def enter(part: Part) -> float | None:
-    """Book this thread's time to `part`, until `leave` is given what this returns."""
+    """Count this thread's time as `part` from now on, and return the value to give `leave`.
+
+    Pairs of `enter` and `leave` may nest. `observe(part=...)` makes such a pair around each call.
+    """
     stack = open_parts.setdefault(get_ident(), [])
     nested = bool(stack) and stack[-1] == part
     stack.append(part)
@@ -99,15 +102,16 @@ def enter(part: Part) -> float | None:
 
 
 def leave(began: float | None) -> None:
+    """End this thread's innermost `enter`. `began` is what that call returned."""
     stack = open_parts.get(get_ident())
-    if stack:  # a fork empties it
+    if stack:  # A fork empties the stack.
         part = stack.pop()
         if began is not None:
             span(part, began)
 
 
 def span(part: Part, began: float) -> None:
-    """Book the time since `began` to `part`."""
+    """Count this thread's time since `began`, which is a value of `now()`, as `part`."""
     took = now() - began
     if took >= SHORTEST_NAMED_S and not open_graphs.get(get_ident()):
         function, where = places.users_line()
@@ -116,45 +120,26 @@ def span(part: Part, began: float) -> None:
         emit(events.Span(part=part, began=began))
 
 
-def named(
-    kind: events.SpanKind,
-    part: Part,
-    began: float,
-    name: str = "",
-    other: int | None = None,
-    other_cpu_s: float | None = None,
-    unfinished: bool = False,
-    users: bool = False,
-) -> None:
-    """Put the time since `began` on the timeline, with the user's line."""
+def named(kind: events.SpanKind, part: Part, began: float, **more: Any) -> None:
+    """Put the time since `began` on the timeline. `more` holds further fields of the span."""
     global _named_count
     _named_count += 1
     if _named_count <= MOST_NAMED:
         ended = now()
-        function, where = places.users_line()
-        emit(
-            events.Span(
-                kind=kind,
-                part=part,
-                began=began,
-                t=ended,
-                name=name,
-                where=where,
-                function=function,
-                other=other,
-                other_cpu_s=other_cpu_s,
-                unfinished=unfinished,
-                users=users,
-            )
-        )
+        more["function"], more["where"] = places.users_line()
+        emit(events.Span(kind=kind, part=part, began=began, t=ended, **more))
 
 
 def inside() -> list[Part]:
+    """Return the parts that this thread is in, from the outermost to the innermost."""
     return open_parts.get(get_ident(), [])
 
 
 def enter_graph(name: str) -> None:
-    """This thread's events belong to a new graph, until `leave_graph`."""
+    """Report that this thread begins to trace or compile the function `name`.
+
+    Until `leave_graph`, its lookups and spans belong to that function on the timeline.
+    """
     global _graph_count
     _graph_count += 1
     open_graphs.setdefault(get_ident(), []).append(_graph_count)
@@ -162,25 +147,26 @@ def enter_graph(name: str) -> None:
 
 
 def leave_graph() -> None:
+    """End this thread's innermost `enter_graph`."""
     if graphs := open_graphs.get(get_ident()):
         emit(events.GraphEnded())
         graphs.pop()
 
 
-def blind(what: str, error: BaseException) -> None:
+def probe_failed(what: str, error: BaseException) -> None:
     emit(events.MissingEvidence(what=what, error=f"{type(error).__name__}: {error}"))
 
 
 def guarded(what: str, function: Callable[..., Any], *args: Any) -> None:
-    """Run a probe's code. If a library has changed, lose the evidence and not the program."""
+    """Run a probe's code. If it raises, the start loses evidence and the program goes on."""
     try:
         function(*args)
     except Exception as error:
-        blind(what, error)
+        probe_failed(what, error)
 
 
 def flush() -> None:
-    """Write what the probes can only read on request."""
+    """Call the probes' flushers, and write every event that is held."""
     for flusher in flushers:
         guarded(flusher.__module__, flusher)
     write_held()

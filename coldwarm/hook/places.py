@@ -19,7 +19,8 @@ _NOT_USERS = (
     OURS[:-1] + "_worker.py",
     STANDARD,
     _SANDBOX,
-    os.path.dirname(sys.executable or "<") + "/",  # the scripts of installed packages
+    # This folder holds the scripts of installed packages.
+    os.path.dirname(sys.executable or "<") + "/",
 )
 _known: dict[str, bool] = {}
 
@@ -41,11 +42,11 @@ def is_dash_c(frame: FrameType) -> bool:
 
 
 def function(frame: FrameType) -> str:
-    """Its name, or nothing for the top level of a file."""
+    """Return the name of a frame's function, or "" for the top level of a file."""
     code = frame.f_code
-    name: str = getattr(code, "co_qualname", code.co_name)  # not in Python 3.10
+    name: str = getattr(code, "co_qualname", code.co_name)  # Python 3.10 has no co_qualname.
     name = name.replace(".<locals>", "")
-    while name.endswith(">"):  # a comprehension or a lambda belongs to what holds it
+    while name.endswith(">"):  # A comprehension or a lambda goes by its enclosing function.
         name = name.rpartition(".")[0]
     return name
 
@@ -61,7 +62,7 @@ def line(frame: FrameType) -> str:
 
 
 def users_line() -> tuple[str, str]:
-    """The innermost function of the user's on this thread's stack, and its line."""
+    """Return the user's innermost function on this thread's stack, and its current line."""
     frame: FrameType | None = sys._getframe(1)
     while frame and not is_users_frame(frame):
         frame = frame.f_back
@@ -69,5 +70,5 @@ def users_line() -> tuple[str, str]:
 
 
 def command(words: list[str]) -> str:
-    """The program alone, since arguments may hold secrets."""
+    """Return the name of a command's program, without arguments, which may hold secrets."""
     return os.path.basename(words[0]) if words and "=" not in words[0] else "sh"

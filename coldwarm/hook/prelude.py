@@ -1,6 +1,7 @@
-"""Changes to a Python program's start that no variable can make. This needs nothing of coldwarm's.
+"""Changes to a Python program's start that no variable can make.
 
-coldwarm adds calls of these functions to the text, and puts it on PYTHONPATH as `sitecustomize`.
+coldwarm appends calls of these functions to this text, and puts it on PYTHONPATH as
+`sitecustomize`. It is shipped to machines without coldwarm, so it imports nothing from there.
 """
 
 import os
@@ -52,7 +53,7 @@ def relax_collector(seconds: float) -> None:
     def collected(phase: str, info: object) -> None:
         if phase == "stop" and time.monotonic() > until:
             gc.callbacks.remove(collected)
-            young, middle, old = gc.get_threshold()  # the program may have set some of them
+            young, middle, old = gc.get_threshold()  # The program may have changed some of them.
             gc.set_threshold(young, usual[1] if middle == NEVER else middle, old)
 
     gc.callbacks.append(collected)
@@ -110,7 +111,7 @@ def use_bytecode(stores: bool = False) -> None:
             return compile_source(loader, data, path, *args, **more)
         digest, path = imp.source_hash(int.from_bytes(magic, "little"), data), os.fsdecode(path)
         file = f"{folder}/{os.path.basename(path)[:-3]}.{digest.hex()}.pyc"
-        header = magic + b"\3\0\0\0" + digest  # as in PEP 552
+        header = magic + b"\3\0\0\0" + digest  # PEP 552 defines this header.
         try:
             with open(file, "rb") as stored:
                 if stored.read(len(header)) == header:
@@ -120,7 +121,8 @@ def use_bytecode(stores: bool = False) -> None:
         except (OSError, EOFError, ValueError):
             pass
         code = compile_source(loader, data, path, *args, **more)
-        if stores and os.path.isfile(path) and os.stat(path).st_mode & 4:  # not a private module
+        # Only a module that every user may read is stored.
+        if stores and os.path.isfile(path) and os.stat(path).st_mode & 4:
             os.makedirs(folder, exist_ok=True)
             machinery._write_atomic(file, header + marshal.dumps(code))
         return code

@@ -18,5 +18,5 @@ def _start_hook() -> None:
 if sys.version_info[:2] >= (3, 10) and os.environ.get("COLDWARM_EVENTS"):
     try:
         _start_hook()
-    except Exception:  # the user's own sitecustomize must still run
+    except Exception:  # The user's own sitecustomize must still run.
         sys.excepthook(*sys.exc_info())

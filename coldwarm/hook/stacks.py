@@ -21,8 +21,8 @@ PAUSE_S = 0.004
 OVERDUE_S = 0.05
 WRITE_EVERY_S = 0.1
 
-_sleep = time.sleep  # taken before it is wrapped
-_open: dict[int, list[Any]] = {}  # each thread's latest `StackSample`
+_sleep = time.sleep  # This is the function before the hook wraps it.
+_open: dict[int, list[Any]] = {}  # This holds each thread's latest `StackSample`, as a list.
 _closed: list[list[Any]] = []
 _lock = _thread.allocate_lock()
 
@@ -38,19 +38,19 @@ def _begin() -> None:
     _lock = _thread.allocate_lock()
     _open.clear()
     _closed.clear()
-    # Not a `threading.Thread`, which the program would see and might join.
+    # The program would see a `threading.Thread`, and might join it.
     _thread.start_new_thread(_sample, ({_thread.get_ident(): _thread.get_native_id()},))
 
 
 def _sample(tids: dict[int, int]) -> None:
-    """A sample stands for all the time since the last.
+    """Take samples for ever. Each stands for all the time since the one before.
 
-    While native code holds the GIL no sample can be taken, but the next comes as soon as that
-    code returns, and so finds the line that called it. On a busy machine it can come a line late.
+    While native code holds the GIL no sample can be taken, but the next comes as soon as that code
+    returns, and so finds the line that called it. On a busy machine it can come a line late.
     """
     last = written = now()
     while True:
-        # If that code ran while this thread wrote, a pause would let the program leave the line.
+        # An overdue sample is taken at once, before the program leaves the slow line.
         if now() - last < OVERDUE_S:
             _sleep(PAUSE_S)
         moment = now()
@@ -67,8 +67,11 @@ def _sample(tids: dict[int, int]) -> None:
 
 
 def _places() -> dict[int, list[str]]:
-    """Before Python 3.12, making a frame's object can set off a collection. That lets the frame's
-    thread run on and free it, and the interpreter crashes."""
+    """Return the place of each thread.
+
+    Before Python 3.12, making a frame's object can set off a collection. That lets the frame's
+    thread run on and free the frame, which crashes the interpreter, so the collector is paused.
+    """
     if pauses := sys.version_info < (3, 12) and gc.isenabled():
         gc.disable()
     try:
@@ -97,9 +100,9 @@ def write() -> None:
 
 
 def _place(leaf: FrameType) -> list[str]:
-    """The user's innermost function, its line, and the library's function that it called."""
+    """Return the user's innermost function, its line, and the library function that it called."""
     frame: FrameType | None = leaf
-    if _only_entered(leaf):  # the time went to what came before it
+    if _only_entered(leaf):  # The time was spent in the caller, before this call.
         frame = leaf.f_back
     libraries = []
     while frame and not places.is_users_frame(frame):
@@ -125,7 +128,7 @@ def _package(frame: FrameType) -> str:
 
 
 def _callee(frames: list[FrameType]) -> str:
-    """The first with a public name, since decorators and dispatchers tell nothing."""
+    """Return the first function with a public name, since decorators and dispatchers say little."""
     names = [(each, places.function(each)) for each in frames]
     for frame, name in names:
         local = "<locals>" in getattr(frame.f_code, "co_qualname", "")

@@ -1,30 +1,92 @@
-"""Where the standard library blocks, and who ends each wait. The critical path rests on these."""
+"""Time the calls in which a thread blocks, and note who ends each. The critical path uses them."""
 
 from __future__ import annotations
 
 import os
-from _thread import get_native_id
+from _thread import get_ident, get_native_id
 from time import thread_time
 
 from . import log, places
 from .log import events, now
-from .timing import NOBODY, wait
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .timing import Function, Other
+    from coldwarm.protocol.events import SpanKind
+    from coldwarm.protocol.parts import Part
 
-INTERNET = (2, 10)  # AF_INET and AF_INET6
-WAKER = "_coldwarm_waker"  # an attribute: the thread that last woke whoever waits on this object
+    from .wrapping import Decorator, Function
 
-_idle: dict[int, tuple[float, bool]] = {}  # a pool's workers: since when, and if it is on record
+    Other = tuple[int | None, float | None]  # These are a span's `other` and `other_cpu_s`.
+
+NOBODY = (None, None)
+INTERNET = (2, 10)  # These are AF_INET and AF_INET6.
+WAKER = "_coldwarm_waker"  # This attribute of an object holds the thread that last signalled it.
+
+waiting: set[int] = set()  # These threads are in a wait, whose inner waits are not recorded.
+# This says since when each worker of a pool has been idle, and whether that was reported.
+_idle: dict[int, tuple[float, bool]] = {}
+
+
+def timer(part: Part, name: str) -> Decorator:
+    """Return the decorator for a `Timer`. The part "waiting" means a wait for other ranks."""
+    if part == "waiting":
+        return wait("peer", name)
+
+    def wrap(function: Function) -> Function:
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            began = now()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if now() - began >= log.SHORTEST_NAMED_S:
+                    log.named("timer", part, began, name=name)
+
+        return timed
+
+    return wrap
+
+
+def wait(
+    kind: SpanKind,
+    name: str = "",
+    ended_by: Callable[[Any, Any], Other] = lambda first, result: NOBODY,
+    announced: bool = False,
+) -> Decorator:
+    """Return a decorator that records each long call as a wait.
+
+    `ended_by` gets the call's first argument and its result, and returns who ended the wait. An
+    `announced` wait is also recorded when it begins, in case the process is killed in it.
+    """
+
+    def wrap(function: Function) -> Function:
+        def waited(*args: Any, **kwargs: Any) -> Any:
+            thread = get_ident()
+            if thread in waiting:
+                return function(*args, **kwargs)
+            began, first, result = now(), args[0] if args else None, None
+            if announced:
+                other, _ = ended_by(first, None)
+                log.named(kind, "waiting", began, name=name, other=other, unfinished=True)
+            waiting.add(thread)
+            try:
+                result = function(*args, **kwargs)
+                return result
+            finally:
+                waiting.discard(thread)
+                other, cpu_s = ended_by(first, result)
+                if announced or now() - began >= log.SHORTEST_NAMED_S:
+                    log.named(kind, "waiting", began, name=name, other=other, other_cpu_s=cpu_s)
+
+        return waited
+
+    return wrap
 
 
 def _process(process: Any, result: Any) -> Other:
-    popen = getattr(process, "_popen", process)  # `pid` raises once multiprocessing has closed it
+    popen = getattr(process, "_popen", process)  # A closed Process raises when asked for its `pid`.
     return getattr(popen, "pid", None), None
 
 
@@ -41,7 +103,7 @@ def _waker(awaited: Any, result: Any) -> Other:
     return waker
 
 
-def _before(listener: Callable[[Any], object]) -> Callable[[Function], Function]:
+def _before(listener: Callable[[Any], object]) -> Decorator:
     def wrap(function: Function) -> Function:
         def told(*args: Any, **kwargs: Any) -> Any:
             if args:
@@ -74,10 +136,10 @@ def _starting(start: Function) -> Function:
         code = getattr(target, "__code__", None)
         users = code is not None and places.is_users(code.co_filename)
         start(thread)
-        name = thread.name  # unless it was given one, "Thread-1 (function)"
+        name = thread.name  # The default name has the form "Thread-1 (function)".
         if name.startswith("Thread-"):
             name = name.partition(" (")[2][:-1] or type(thread).__name__
-        log.named("start", "program", began, name, thread.native_id, users=users)
+        log.named("start", "program", began, name=name, other=thread.native_id, users=users)
 
     return started
 
@@ -97,7 +159,7 @@ def end() -> None:
 
 
 def _running_job(run: Function) -> Function:
-    """A pool's worker idles in native code, so its waits are the gaps between its jobs."""
+    """Record the gaps between a pool worker's jobs as waits, since it idles in native code."""
 
     def ran(job: Any, *args: Any) -> Any:
         thread = get_native_id()
@@ -127,8 +189,8 @@ def _shell(system: Function) -> Function:
 _FOR_CHILD = wait("child", ended_by=_process, announced=True)
 _SELECT = wait("network", "input", _waker)
 
-# For each module, its functions and what wraps them.
-WRAPPERS: dict[str, list[tuple[str, Callable[[Function], Function]]]] = {
+# This table lists, for each module, its blocking functions and their decorators.
+WRAPPERS: dict[str, list[tuple[str, Decorator]]] = {
     "time": [("sleep", wait("sleep"))],
     "os": [
         ("system", _shell),

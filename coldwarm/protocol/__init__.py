@@ -1,1 +1,1 @@
-"""What the parent and the measured processes tell each other. Standard library only."""
+"""What the parent and the measured processes tell each other. It needs no other package."""

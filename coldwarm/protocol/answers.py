@@ -1,4 +1,4 @@
-"""The larger values in `events.Answers`."""
+"""The types of the larger fields of `events.Answers`."""
 
 from typing import Literal, TypedDict
 
@@ -9,8 +9,8 @@ class ImplementationAnswer(TypedDict):
     eager: bool
     opt_in: bool
     env: dict[str, str]
-    params: str  # only ever compared
-    builder: int  # likewise
+    params: str  # The parent only compares this text with that of other implementations.
+    builder: int  # Implementations that share a builder have the same number.
 
 
 class ScenarioAnswer(TypedDict):

@@ -1,6 +1,6 @@
-"""The folders that a route's build fills, side by side."""
+"""The names on which a route's build, its recipe and the parent agree."""
 
-ARTIFACT = "artifact"  # what is shipped
-EXAMPLES = "examples"  # inputs, on which a package can be called without the model's builder
-IMPORTS = "imports.txt"  # among those: the modules that a recipe needs, one a line
-STRICT = "AOT_STRICT"  # the variable under which a call that has no package raises
+ARTIFACT = "artifact"  # This folder is shipped.
+EXAMPLES = "examples"  # This one holds inputs, on which a package can be called without the model.
+IMPORTS = "imports.txt"  # This file in EXAMPLES lists the modules that a recipe needs.
+STRICT = "AOT_STRICT"  # If this variable is set, a call that has no package raises.

@@ -6,88 +6,90 @@ through `coldwarm.hook.log.events`, which mypy takes for this module.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, dataclass_transform
 
 from coldwarm.protocol.answers import CheckAnswer, ScenarioAnswer, SteadyAnswer
 from coldwarm.protocol.parts import Part, Phase
 
 Outcome = Literal["hit", "miss", "bypass", "off"]
-Components = Mapping[str, tuple[str, str]]  # of a key, by name: a hash and a readable value
+Components = Mapping[str, tuple[str, str]]  # Each part of a key has a hash and a readable value.
 NoteKind = Literal[
-    "graph",  # a tracer captured one
+    "graph",  # A tracer captured a graph.
     "recompile",
     "recompile-limit",
     "graph-break",
-    "compile-error",  # which was suppressed, so that the code runs eager
-    "fell-back",  # the compiler left this function to run eager, for `cause`
-    "autotune",  # one candidate was benchmarked
-    "saving",  # the framework set about storing the key in `name`
-    "not-saving",  # it decided not to, for `cause`
-    "packaged",  # a stand-in built a package for `name`; `text` is the line of the compile call
-    "not-packaged",  # it could not, and `text` says why
+    "compile-error",  # The compiler failed, and the code may have gone on uncompiled.
+    "fell-back",  # The compiler left this function to run eager, for `cause`.
+    "autotune",  # An autotuner timed one candidate.
+    "saving",  # The framework began to store the key in `name`.
+    "not-saving",  # The framework decided not to store that key, for `cause`.
+    "packaged",  # A stand-in built a package for `name`. `text` is the compile call's line.
+    "not-packaged",  # A stand-in could build no package, and `text` says why.
 ]
 Milestone = Phase | Literal["unpacked", "artifact", "done"]
-# What a thread can wait for. A span's `other` is the process or thread, where that is known.
+# A thread can wait for these. A span's `other` is the process or thread, if it is known.
 Wait = Literal["child", "thread", "job", "pipe", "peer", "network", "lock", "sleep"]
 SpanKind = (
     Literal[
-        "work",  # of a compiler
+        "work",  # A compiler was at work.
         "import",
-        "timer",  # a function that an integration names
+        "timer",  # A function ran that an integration's `Timer` names.
         "gc",
-        "spawn",  # this thread started the process `other`
-        "start",  # this thread started the thread `other`
-        "listen",  # this thread opened a port
-        "end",  # this thread's work is over. For a main thread, the exit follows
+        "spawn",  # This thread started the process `other`.
+        "start",  # This thread started the thread `other`.
+        "listen",  # This thread opened a port.
+        "end",  # This thread's work is over. For a main thread, the exit follows.
     ]
     | Wait
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Event:
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class _Frozen:
+    """Each subclass is a frozen dataclass whose fields are keywords."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+class Event(_Frozen):
     pid: int = 0
     tid: int = 0
-    graph: int | None = None  # the `Graph` of this process that the thread was working on
-    t: float = 0.0  # on the monotonic clock, which all processes share
+    graph: int | None = None  # This numbers the `Graph` that the thread was working on.
+    t: float = 0.0  # Times are on the monotonic clock, which all processes share.
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProcessStarted(Event):
     """A Python process began, or was forked."""
 
     ppid: int
     argv: tuple[str, ...]
     rank: str | None = None
-    forked_by: int | None = None  # a thread of the parent
-    python: str | None = None  # its version
-    home: str | None = None  # HOME and XDG_CACHE_HOME, which a wrapper may have changed
+    forked_by: int | None = None  # This is the thread of the parent process that forked.
+    python: str | None = None  # This is the interpreter's version.
+    home: str | None = None  # A wrapper may have changed HOME and XDG_CACHE_HOME.
     cache_home: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Child(Event):
     child: int
     argv: tuple[str, ...]
     cwd: str
     search_path: str | None = None
-    helper: bool = False  # started by a compiler, not by the program
+    helper: bool = False  # If true, a compiler started the child, and not the program.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Graph(Event):
     """Work began on one function. The events of that work carry this one's `graph`."""
 
     name: str
-    where: str = ""  # the user's line that called it
+    where: str = ""  # This is the user's line that called the function.
 
 
-@dataclass(frozen=True, kw_only=True)
 class GraphEnded(Event):
-    """For the progress line."""
+    """Work on a function has ended. Only the progress line needs this."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Span(Event):
     """A stretch of one thread's time, which ends at `t`."""
 
@@ -95,17 +97,16 @@ class Span(Event):
     began: float
     kind: SpanKind = "work"
     name: str = ""
-    where: str = ""  # the user's line, as in "serve.py:12"
-    function: str = ""  # the user's function that holds that line
-    importer: str = ""  # the line that asked for a module, if that is a library's
-    origin: str = ""  # the file of a package that is not the standard library's
-    users: bool = False  # the module, or the thread's function, is the user's own
+    where: str = ""  # This is the user's line, as in "serve.py:12".
+    function: str = ""  # This function of the user's holds that line.
+    importer: str = ""  # This line of a library asked for the module.
+    origin: str = ""  # This is the file of a package outside the standard library.
+    users: bool = False  # If true, the module or the thread's function is the user's own.
     other: int | None = None
-    other_cpu_s: float | None = None  # how long the thread that woke this one had run by then
-    unfinished: bool = False  # it has only begun. A span with the same `began` ends it
+    other_cpu_s: float | None = None  # The thread that woke this one had run for this long.
+    unfinished: bool = False  # The span has only begun. A later one with the same `began` ends it.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Watching(Event):
     """A probe is in place, so silence about these layers and notes means that nothing happened."""
 
@@ -113,7 +114,6 @@ class Watching(Event):
     notes: tuple[NoteKind, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class MissingEvidence(Event):
     """A probe failed, so evidence is missing."""
 
@@ -121,7 +121,6 @@ class MissingEvidence(Event):
     error: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Unwatched(Event):
     """A compiler is at work that has no counter and no cache."""
 
@@ -135,43 +134,40 @@ class StackSample(NamedTuple):
     tid: int
     began: float
     ended: float
-    function: str  # the user's innermost; "" at the top level of a file, or if there is none
+    function: str  # This is the user's innermost function, or "" if there is none.
     where: str
-    callee: str  # the library's function that was called there
+    callee: str  # This function of a library was called there.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Stacks(Event):
     """What the threads of a process were doing. Only an untimed start samples them."""
 
     samples: tuple[StackSample, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class Lookup(Event):
+    """One lookup in a cache. `coldwarm.hook.lookup` describes the fields."""
+
     layer: str
     outcome: Outcome
     name: str | None = None
     key: str | None = None
-    reason: str | None = None  # in the framework's words
-    cause: str | None = None  # an integration's; for a miss, should the entry not be stored
-    candidate: bool = False  # a setting that a search for the fastest one came to try
+    reason: str | None = None
+    cause: str | None = None
+    candidate: bool = False
     components: Components = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Stored(Event):
     key: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class LibraryLoaded(Event):
     """A library was loaded. Whether it came from the cache shows in the files."""
 
     path: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class Folder(Event):
     """Where a cache really is."""
 
@@ -179,25 +175,22 @@ class Folder(Event):
     path: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
 class FolderGiven(Event):
     """The program names a folder for a cache, which the sandbox's variable may hide."""
 
     cache: str
-    variable: str | None = None  # where it gave `path` as that variable's default
+    variable: str | None = None  # The program gave `path` as the default of this variable.
     path: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Fallbacks(Event):
-    """A cache is in `path`. If it had no such folder, it would take the first it can write."""
+    """A cache is in `path`. Without that, it would take the first writable one of `folders`."""
 
     cache: str
     path: str
     folders: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Note(Event):
     kind: NoteKind
     name: str | None = None
@@ -205,25 +198,22 @@ class Note(Event):
     cause: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Mark(Event):
     """The worker has come to the end of this step."""
 
     name: Milestone
 
 
-@dataclass(frozen=True, kw_only=True)
 class FirstCallEnded(Event):
     shape: str
     began: float
     ended: float
 
 
-@dataclass(frozen=True, kw_only=True)
 class Answers(Event):
     """What the worker found. It sends each as soon as it is known, and the parent joins them."""
 
-    has_bytecode: Mapping[str, bool] | None = None  # for each package asked about that is there
+    has_bytecode: Mapping[str, bool] | None = None  # This lists only the packages that exist.
     scenario: ScenarioAnswer | None = None
     device: str | None = None
     versions: Mapping[str, str] | None = None
@@ -235,23 +225,22 @@ class Answers(Event):
     checks: list[CheckAnswer] | None = None
     eager_error: str | None = None
     bytecode_cost_s: float | None = None
-    bytecode_kept_s: float | None = None  # for what Python compiled and stored by itself
-    steady: Mapping[str, SteadyAnswer] | None = None  # by shape
+    bytecode_kept_s: float | None = None  # Python itself stored what it compiled in this time.
+    steady: Mapping[str, SteadyAnswer] | None = None  # The keys are the names of the shapes.
     saving_s: float | None = None
     why_not_saved: str | None = None
     exported_shapes: list[str] | None = None
-    interpreter: str | None = None  # of the process of a command that built a package
+    interpreter: str | None = None  # This Python of a command built a package.
 
 
 FailureKind = Literal["skip", "no-device", "bad-scenario", "error"]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Failure(Event):
     kind: FailureKind
     message: str
-    located: bool = False  # the message names the user's file
-    module: str | None = None  # the one that could not be imported
+    located: bool = False  # If true, the message names the user's file.
+    module: str | None = None  # This module could not be imported.
 
 
 BY_NAME = {kind.__name__: kind for kind in Event.__subclasses__()}

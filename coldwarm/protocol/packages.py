@@ -1,17 +1,17 @@
-"""Where a scenario file lies in its package. The worker imports by this, and a cluster packs."""
+"""Find the package of a scenario file, which the worker imports and a cluster sends along."""
 
 import os
 
 
 def relative_depth(source: bytes) -> int:
-    """The most dots in a relative import; 0 if there is none. `ast` would slow every start."""
+    """Return the most dots in a relative import, or 0. Using `ast` would slow every start."""
     lines = (line.split(None, 2) for line in source.splitlines() if b"import" in line)
     modules = [words[1] for words in lines if len(words) > 2 and words[0] == b"from"]
     return max((len(module) - len(module.lstrip(b".")) for module in modules), default=0)
 
 
 def top_package(path: str, source: bytes) -> str | None:
-    """The folder of the outermost package that holds this file, if one does.
+    """Return the folder of the outermost package that holds this file, if one does.
 
     The file's own folder needs no `__init__.py`, nor does one that a relative import reaches.
     """

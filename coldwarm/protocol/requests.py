@@ -1,6 +1,6 @@
-"""What the parent asks of a worker: one of these, in a JSON file.
+"""What the parent asks of a worker. It writes one of these requests to a JSON file.
 
-"module" and "adapter" are dotted paths within the run's copy of the package.
+The fields "module" and "adapter" are dotted paths within the run's copy of the package.
 """
 
 from typing import Literal, TypedDict
@@ -30,9 +30,9 @@ class InspectRequest(TypedDict):
     device: str
 
 
-class Bytecode(TypedDict):
-    folder: str  # from which coldwarm supplies it
-    users_prefix: str | None  # their own PYTHONPYCACHEPREFIX
+class SuppliedBytecode(TypedDict):
+    folder: str  # coldwarm keeps the bytecode that it supplies in this folder.
+    users_prefix: str | None  # This is the user's own PYTHONPYCACHEPREFIX.
 
 
 class Target(TypedDict):
@@ -42,12 +42,13 @@ class Target(TypedDict):
     name: str
     adapter: str
     device: str
-    bytecode: Bytecode | None
+    bytecode: SuppliedBytecode | None
 
 
 class Outputs(TypedDict):
     save: str | None
-    compare: dict[str, str]  # files that other starts saved, by what a check calls them
+    # This maps the name of each check to the file of outputs to compare with.
+    compare: dict[str, str]
 
 
 class SteadyOptions(TypedDict):
@@ -62,34 +63,34 @@ class SteadyOptions(TypedDict):
     kernels: bool
     top: int
     trace: str | None
-    profile_name: str | None  # only the start that has one writes tables and traces
+    profile_name: str | None  # Only a start that has this name writes tables and traces.
 
 
 class Artifact(TypedDict):
-    module: str  # the one that builds it, or the recipe that loads it
+    module: str  # This module builds the artifact, or is the recipe that loads it.
     folder: str
 
 
 class ReferenceRequest(TypedDict):
-    """Run uncompiled and untimed."""
+    """Run the workload uncompiled and untimed."""
 
     task: Literal["reference"]
     target: Target
     outputs: Outputs
-    prime: bool  # load the compiler's modules too
+    prime: bool  # If true, the compiler's modules are imported too.
 
 
 class StartRequest(TypedDict):
-    """One timed start."""
+    """Make one timed start."""
 
     task: Literal["start"]
     target: Target
     outputs: Outputs
     steady: SteadyOptions | None
-    shapes: list[str] | None  # None for all
+    shapes: list[str] | None  # None stands for all shapes.
     compile: bool
-    load: Artifact | None  # before the compile call, or in its place
-    save: Artifact | None  # after all else
+    load: Artifact | None  # This is loaded before the compile call, or in its place.
+    save: Artifact | None  # This is saved at the very end.
 
 
 class ExportRequest(TypedDict):

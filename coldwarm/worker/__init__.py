@@ -1,1 +1,1 @@
-"""Runs inside the measured process, on any Python 3.10+ that has the framework and NumPy."""
+"""The worker runs a scenario in the measured process, on any Python 3.10+ that has NumPy."""

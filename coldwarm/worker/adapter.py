@@ -14,15 +14,22 @@ from coldwarm.scenario import Workload
 if TYPE_CHECKING:
     from .steady.support import SteadySupport
 
+PLAIN_SUPPORT = "coldwarm.worker.steady.support.SteadySupport"
+
 
 class NoDevice(Exception):
     """The device that was asked for is not there."""
 
 
 class Adapter:
+    """The base class of a framework's adapter. Importing its module should import the framework."""
+
     name = "python"
-    device: Any = "cpu"  # the framework's own object, which builders get as ctx.device
-    device_name = "cpu"  # "cpu" or "cuda:N"
+    device: Any = "cpu"  # Builders get this object of the framework's as ctx.device.
+    device_name = "cpu"  # This is "cpu" or "cuda:N".
+    steady = (
+        ""  # This may name a subclass of `SteadySupport` in the same folder, as "module.Class".
+    )
 
     @property
     def on_gpu(self) -> bool:
@@ -43,7 +50,7 @@ class Adapter:
         self.open_device(index)
 
     def open_device(self, gpu_index: int | None) -> None:
-        pass
+        """Set `device`, and start its runtime. The index is None for the CPU."""
 
     def versions(self) -> dict[str, str]:
         return {}
@@ -54,7 +61,7 @@ class Adapter:
             sys.modules["numpy"].random.seed(seed)
 
     def random_state(self) -> list[object]:
-        """Values that change when a call draws random numbers."""
+        """Return values that change whenever a call draws random numbers."""
         import numpy
 
         _, keys, position, *_ = numpy.random.get_state(legacy=True)
@@ -67,11 +74,11 @@ class Adapter:
         return False
 
     def to_numpy(self, tensor: Any) -> tuple[Any, str]:
-        """A host array, widened where NumPy lacks the type, and the name of the original type."""
+        """Return a host array, widened if NumPy lacks its type, and the original type's name."""
         raise NotImplementedError
 
     def from_numpy(self, array: Any) -> Any:
-        """A host tensor, for a scenario's own compare function."""
+        """Return a host tensor, which a scenario's own compare function gets."""
         return array
 
     def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
@@ -83,16 +90,17 @@ class Adapter:
         return False
 
     def why_not_compiled(self, compiled: Any) -> str | None:
-        """Why the framework ran this callable without its compiler, where it can tell."""
+        """Return why the framework ran this callable without its compiler, if it can tell."""
         return None
 
     def gradient_mode(self, backward: bool) -> contextlib.AbstractContextManager[Any]:
+        """Return a context manager that switches gradients on or off."""
         return contextlib.nullcontext()
 
     def forward_backward(
         self, forward: Callable[..., Any], workload: Workload, args: Any, kwargs: Any
     ) -> Any:
-        """The output, and the gradients of its sum."""
+        """Return the output and the gradients of its sum."""
         raise TypeError(f"{self.name} has no backward pass")
 
     def synchronize(self, output: Any = None) -> None:
@@ -108,14 +116,19 @@ class Adapter:
         """Load what a compile will load, so that no timed start finds the page cache cold."""
 
     def steady_support(self) -> SteadySupport:
-        """Copies, streams, graphs and traces. It is imported late, once the clock has stopped."""
-        from .steady.support import SteadySupport
-
-        return SteadySupport(self)
+        """Return the helper for steady state, which is imported only once the clock has stopped."""
+        folder = type(self).__module__.rpartition(".")[0]
+        path = f"{folder}.{self.steady}" if self.steady else PLAIN_SUPPORT
+        support: SteadySupport = _class_at(path)(self)
+        return support
 
 
 def load_adapter(path: str) -> Adapter:
     """Import a framework, through the adapter at this dotted path."""
-    module, _, name = path.rpartition(".")
-    adapter: Adapter = getattr(importlib.import_module(module), name)()
+    adapter: Adapter = _class_at(path)()
     return adapter
+
+
+def _class_at(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(importlib.import_module(module), name)

@@ -1,4 +1,4 @@
-"""What missing bytecode cost this process, or would have, had coldwarm not supplied it."""
+"""Report what missing bytecode cost this process, or would have cost without coldwarm's."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from coldwarm.protocol import requests
 
 
-def report(supplied: requests.Bytecode | None) -> None:
+def report(supplied: requests.SuppliedBytecode | None) -> None:
     if supplied:
         emit(events.Answers(bytecode_cost_s=_cost_s(supplied)))
     elif not sys.dont_write_bytecode:
@@ -29,17 +29,17 @@ def _was_written(source: str) -> bool:
     return os.path.exists(cached) and os.access(os.path.dirname(cached), os.W_OK)
 
 
-def _cost_s(supplied: requests.Bytecode) -> float:
-    """Each module's compile time is measured once, when it is supplied, and kept in a ledger."""
-    ledger = os.path.join(supplied["folder"], f"costs.{sys.implementation.cache_tag}.jsonl")
+def _cost_s(supplied: requests.SuppliedBytecode) -> float:
+    """Sum the compile times of the loaded modules. Each is measured once, and kept in a file."""
+    path_of_costs = os.path.join(supplied["folder"], f"costs.{sys.implementation.cache_tag}.jsonl")
     sources = {getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values())}
     ours = os.path.dirname(os.path.dirname(__file__))
     new = {path: s for path, s in log.compiled_sources.items() if not path.startswith(ours)}
     costs: dict[str, float] = {}
-    with open(ledger, "a+", encoding="utf-8") as file:
+    with open(path_of_costs, "a+", encoding="utf-8") as file:
         file.seek(0)
         for line in file:
-            with contextlib.suppress(ValueError):  # a line that a kill cut short
+            with contextlib.suppress(ValueError):  # A kill may have cut a line short.
                 costs.update(json.loads(line))
         if new:
             file.write("\n" + json.dumps(new))
@@ -49,7 +49,7 @@ def _cost_s(supplied: requests.Bytecode) -> float:
 
 
 def _lacks_bytecode(source: str, prefix: str | None) -> bool:
-    """Where the user's own starts would look."""
+    """Return whether a module has no bytecode where the user's own starts would look for it."""
     folder, file = os.path.split(os.path.abspath(source))
     name = f"{os.path.splitext(file)[0]}.{sys.implementation.cache_tag}.pyc"
     place = prefix + folder if prefix else os.path.join(folder, "__pycache__")

@@ -7,17 +7,18 @@ import pickle
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
+from coldwarm.hook.shorten import shorten
+
 from .compare import difference
 from .outputs import freeze, leaves, thaw
 from .program import Program
-from .shorten import shorten
 from .structure import Comparison
 
 if TYPE_CHECKING:
     from coldwarm.protocol import requests
     from coldwarm.protocol.answers import CheckAnswer
 
-Outputs = dict[str, Any]  # by shape
+ByShape = dict[str, Any]
 
 
 def capture(program: Program, output: Any) -> Any:
@@ -26,15 +27,16 @@ def capture(program: Program, output: Any) -> Any:
 
 def run(
     program: Program,
-    outputs: Outputs,
+    outputs: ByShape,
     request: requests.Outputs,
     draws: bool = False,
     *,
     confirming: bool = False,
 ) -> list[CheckAnswer]:
-    """`draws` says that the eager calls drew random numbers; it is saved with their outputs.
+    """Save the outputs if the request says so, and return a check against each of its files.
 
-    `confirming` asks only whether the part that can be compared repeats.
+    `draws` says that the eager calls drew random numbers, and is saved with their outputs. With
+    `confirming`, parts that cannot be compared are passed over.
     """
     if request["save"]:
         with open(request["save"], "wb") as file:
@@ -50,8 +52,8 @@ def run(
 
 def _check(
     program: Program,
-    outputs: Outputs,
-    expected: Outputs,
+    outputs: ByShape,
+    expected: ByShape,
     against: str,
     draws: bool,
     confirming: bool,
@@ -68,7 +70,7 @@ def _check(
     compare: Callable[[Any, Any], str | None]
     compare = comparison.exactly if against in ("cold", "eager") else comparison.in_order
     if callable(how):
-        compare = functools.partial(_ask, program, how)
+        compare = functools.partial(_own_comparison, program, how)
     for shape, output in outputs.items():
         if problem := compare(output, expected[shape]):
             if draws and how == "close":
@@ -81,8 +83,8 @@ def _check(
     return "same", ""
 
 
-def _ask(program: Program, how: Any, actual: Any, expected: Any) -> str | None:
-    """What the scenario's own compare function says."""
+def _own_comparison(program: Program, how: Any, actual: Any, expected: Any) -> str | None:
+    """Return the difference that the scenario's own compare function finds, or None."""
     to_tensor = program.adapter.from_numpy
     try:
         answer = how(thaw(actual, to_tensor), thaw(expected, to_tensor))

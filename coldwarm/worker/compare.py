@@ -1,4 +1,4 @@
-"""Whether two tensors or numbers agree. Each function returns what differs, or None."""
+"""Compare two tensors or numbers. A comparison returns what differs, or None."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ DROP_RATE_SIGMAS = 6
 
 
 def _unpack(leaf: Any) -> tuple[Any, float]:
-    """The array, and the tolerance of its type."""
+    """Return the value as an array, and the tolerance of its type."""
     if not isinstance(leaf, Tensor):
         # A Python float is usually the .item() of a float32.
         return numpy.asarray(leaf), 0 if isinstance(leaf, int) else TOLERANCES["float32"]
@@ -84,14 +84,14 @@ def _floats(
 
 
 def _typical(sizes: Any) -> float:
-    """The RMS, without values such as a mask's -1e30, which would excuse any error."""
+    """Return the RMS, leaving out values such as a mask's -1e30, which would excuse any error."""
     sample = sizes[:: sizes.size // 65536 + 1].astype("float64")
     sample = sample[sample < 1e8] if (sample < 1e8).any() else sample
     return math.sqrt(float(numpy.mean(sample * sample)))
 
 
 def _drop_rates(got: Any, wanted: Any) -> str | None:
-    """A two-sample binomial test on the share of zeros."""
+    """Compare the shares of zeros, by a two-sample binomial test."""
     if not got.size:
         return None
     ours, theirs = (1 - numpy.count_nonzero(values) / got.size for values in (got, wanted))

@@ -30,22 +30,12 @@ def main() -> None:
 
 
 def _do(request: Request) -> None:
-    """A timed start imports no other task."""
+    """Run the request's task. A timed start imports no other task."""
     if request["task"] == "start":
         from .tasks import start
 
-        return start.main(request)
+        start.main(request)
+    else:
+        from .tasks import untimed
 
-    from .tasks import export, questions, reference
-
-    match request["task"]:
-        case "survey":
-            return questions.survey(request)
-        case "describe":
-            return questions.describe(request)
-        case "inspect":
-            return questions.inspect(request)
-        case "reference":
-            return reference.main(request)
-        case "export":
-            return export.main(request)
+        getattr(untimed, request["task"])(request)

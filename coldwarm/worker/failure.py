@@ -1,4 +1,4 @@
-"""An exception as one line that names the user's file."""
+"""Report an exception as one line that names the user's file."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ import traceback
 from typing import TYPE_CHECKING
 
 from coldwarm.hook.log import emit, events
-from coldwarm.hook.table import ERROR_FOOTERS
+from coldwarm.hook.shorten import shorten, without_footer
 from coldwarm.scenario import Skip
 
 from .adapter import NoDevice
 from .loader import MODULE
 from .program import BadScenario
-from .shorten import shorten
 
 if TYPE_CHECKING:
     from coldwarm.protocol.events import FailureKind
@@ -44,9 +43,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, tuple(KINDS)):
         return str(error)
     text = error.msg if isinstance(error, SyntaxError) and error.filename else str(error)
-    for footer in ERROR_FOOTERS:
-        text = text.partition(footer)[0]
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = [line.strip() for line in without_footer(text).splitlines() if line.strip()]
     said = f"{_where(error)}{type(error).__name__}: {shorten(' '.join(lines[:3]), 500)}"
     frames = traceback.walk_tb(error.__traceback__)
     if isinstance(error, SystemExit) and any(
@@ -57,7 +54,7 @@ def describe(error: BaseException) -> str:
 
 
 def _where(error: BaseException) -> str:
-    """The innermost line in the scenario's folder or package."""
+    """Return "FILE:LINE: " for the innermost frame in the scenario's folder or package, or ""."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno or 1}: "
     folder = os.path.dirname(getattr(sys.modules.get(MODULE), "__file__", ""))

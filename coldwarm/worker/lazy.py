@@ -1,4 +1,4 @@
-"""Results whose work has yet to be done: coroutines, generators and futures."""
+"""Finish results whose work has yet to be done: coroutines, generators and futures."""
 
 from __future__ import annotations
 
@@ -7,21 +7,17 @@ import sys
 from typing import Any
 
 MOST_ITEMS = 1_000_000
-ASYNC_CODE = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR; `inspect` is slow to import
+# These are CO_COROUTINE and CO_ASYNC_GENERATOR. `inspect` is slow to import.
+ASYNC_CODE = 0x80 | 0x200
 
 
 class Endless(Exception):
-    """An iterator that shows no sign of ending."""
+    """An iterator shows no sign of ending."""
 
 
 def is_lazy(value: Any) -> bool:
-    kind = type(value)
-    return (
-        hasattr(kind, "__next__")
-        or hasattr(kind, "__await__")
-        or hasattr(kind, "__anext__")
-        or _is_future(value)
-    )
+    methods = ("__next__", "__await__", "__anext__")
+    return any(hasattr(type(value), method) for method in methods) or _is_future(value)
 
 
 def is_async(function: Any) -> bool:
@@ -33,8 +29,8 @@ def _is_future(value: Any) -> bool:
     return isinstance(value, getattr(futures, "Future", ()))
 
 
-class Driver:
-    """Runs them to their end. All calls share one event loop, as in a server."""
+class LazyRunner:
+    """Runs lazy results to their end. All calls share one event loop, as in a server."""
 
     def __init__(self) -> None:
         self._loop: Any = None
@@ -48,7 +44,7 @@ class Driver:
         return self._loop
 
     def finish(self, value: Any) -> Any:
-        """What was awaited, or a list of all that was yielded."""
+        """Return the value that was awaited, or a list of all that was yielded."""
         while is_lazy(value):
             if _is_future(value):
                 value = value.result()

@@ -1,4 +1,4 @@
-"""From a scenario file to a program."""
+"""Run a scenario file, and find its scenario."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from importlib.machinery import ModuleSpec
 
 from coldwarm.hook.table import PACKAGES
 from coldwarm.protocol.packages import relative_depth, top_package
-from coldwarm.scenario import Implementation, Scenario
+from coldwarm.scenario import Scenario
 
 from .program import BadScenario
 
-MODULE = "coldwarm_scenario"  # in a package too: cache keys may hold the name
+MODULE = "coldwarm_scenario"  # The name is the same inside a package, since cache keys may hold it.
 PATH_VARIABLE = "COLDWARM_SCENARIO"
 IMPORTABLE = os.path.join(os.path.dirname(__file__), "importable")
 
@@ -38,7 +38,7 @@ def run_file(path: str) -> types.ModuleType:
 
 
 def run_file_in_child() -> None:
-    """As multiprocessing does for a script, refuse to start more processes meanwhile."""
+    """Run the file in a spawned process, which, as for a script, may start no others meanwhile."""
     import multiprocessing
 
     process = vars(multiprocessing.current_process())
@@ -50,10 +50,10 @@ def run_file_in_child() -> None:
 
 
 def _search_path(path: str, top: str | None, relative: bool) -> tuple[list[str], list[str]]:
-    """The folders that go before what is installed, and those that go after it."""
+    """Return the folders that go before the installed packages, and those that go after them."""
     folder, file = os.path.split(path)
     roots = [os.path.dirname(top)] if top else []
-    if top and relative:  # these must find this very package
+    if top and relative:  # Relative imports must find this very package.
         return roots, [folder]
     # A file named after a framework, a standard module or its package must not take its place.
     stem, taken = os.path.splitext(file)[0], {*PACKAGES, *sys.stdlib_module_names}
@@ -80,11 +80,3 @@ def load_scenario(path: str) -> Scenario:
             f"{path} has no implementation; put a decorator such as @scenario.python on a builder"
         )
     return scenario
-
-
-def load_implementation(path: str, name: str) -> tuple[Scenario, Implementation]:
-    scenario = load_scenario(path)
-    for implementation in scenario.implementations:
-        if implementation.name == name:
-            return scenario, implementation
-    raise BadScenario(f"{path} no longer has {name!r}; did it change?")

@@ -1,4 +1,4 @@
-"""Outputs as plain data, which any interpreter and any NumPy can read back."""
+"""Turn outputs into plain data, which any interpreter and any NumPy can read back."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ MOST_OBJECT_BYTES = 2**30
 
 
 class Tensor(NamedTuple):
-    dtype: str  # the framework's, which sets the tolerance
+    dtype: str  # This is the framework's type, which sets the tolerance.
     stored_as: str
     shape: tuple[int, ...]
     data: bytes
@@ -32,14 +32,14 @@ class Tensor(NamedTuple):
 
 
 class Object(NamedTuple):
-    """An object of a class that we do not know, by the state that pickle would keep of it."""
+    """An object of an unknown class, with the state that pickle would keep of it."""
 
     kind: str
     attributes: dict[str, Any]
 
 
 class Symbol(NamedTuple):
-    """A class, a function, a member of an enum, or the like: its name is all of it."""
+    """A class, a function or a member of an enum, which is compared by its name alone."""
 
     name: str
 
@@ -51,12 +51,12 @@ class Opaque(NamedTuple):
 
 
 def freeze(value: Any, adapter: Adapter, *, refuse_lazy: bool = True) -> Any:
-    """A copy on the host, as dicts, tuples, scalars and the classes above."""
+    """Return a copy on the host, made of dicts, tuples, scalars and the classes above."""
     return _Freezer(adapter, refuse_lazy).freeze(value, 0)
 
 
 class _Freezer:
-    """`depth` counts the unknown objects that a value lies within."""
+    """One walk over an output. `depth` counts the unknown objects around a value."""
 
     def __init__(self, adapter: Adapter, refuse_lazy: bool) -> None:
         self._adapter, self._refuse_lazy = adapter, refuse_lazy
@@ -67,7 +67,7 @@ class _Freezer:
         if value is None or type(value) in SCALARS:
             return value
         if id(value) in self._open:
-            return Symbol("what it lies within")
+            return Symbol("a reference to its own container")
         self._open.add(id(value))
         try:
             if depth and self._object_bytes > MOST_OBJECT_BYTES:
@@ -117,7 +117,7 @@ class _Freezer:
             return Opaque(type(value).__name__)
         try:
             return self._unknown(value, depth + 1)
-        except Exception:  # its own code runs here, and may raise anything
+        except Exception:  # The object's own code runs here, and may raise anything.
             return Opaque(type(value).__name__)
 
     def _unknown(self, value: Any, depth: int) -> Any:
@@ -160,7 +160,7 @@ def thaw(value: Any, to_tensor: Callable[[Any], Any]) -> Any:
 
 
 def leaves(value: Any, path: str = "output", *, objects: bool = True) -> Iterator[tuple[str, Any]]:
-    """Without `objects`, an `Object` is a leaf."""
+    """Yield each leaf with its path. Without `objects`, an `Object` is a leaf."""
     if isinstance(value, dict):
         for key in sorted(value):
             yield from leaves(value[key], f"{path}[{key!r}]", objects=objects)

@@ -10,9 +10,9 @@ from typing import Any
 from coldwarm.scenario import Context, Implementation, Scenario, Workload
 
 from .adapter import Adapter
-from .lazy import Driver, Endless, is_async, is_lazy
+from .lazy import Endless, LazyRunner, is_async, is_lazy
 
-Inputs = tuple[tuple[Any, ...], dict[str, Any]]  # positional and keyword arguments
+Inputs = tuple[tuple[Any, ...], dict[str, Any]]  # These are the args and kwargs of a call.
 
 
 class BadScenario(Exception):
@@ -24,15 +24,15 @@ class Program:
         self.adapter = adapter
         self.shapes = scenario.shapes
         self.seed = scenario.seed
-        self._compile = implementation.compile
+        self.implementation = implementation
         adapter.seed(self.seed)
         context = Context(adapter.device, implementation.params, self.seed, adapter.to_tensor)
         self.workload = _as_workload(implementation.builder(context), implementation)
         self.fn = self.workload.fn
         self.came_compiled = adapter.is_compiled(self.fn)
-        self._driver, self._lazy = Driver(), False
+        self._runner, self._lazy = LazyRunner(), False
         if is_async(self.workload.call or self.fn):
-            self._driver.open_loop()  # before the clock starts
+            self._runner.open_loop()  # The loop must exist before the clock starts.
 
     @property
     def has_input_function(self) -> bool:
@@ -40,16 +40,16 @@ class Program:
 
     def compile(self) -> None:
         """Replace `fn` with its compiled form."""
-        if callable(self._compile):
-            self.fn = self._compile(self.workload.fn)
+        how = self.implementation.compile
+        if callable(how):
+            self.fn = how(self.workload.fn)
             if not callable(self.fn):
                 raise BadScenario(f"compile= returned {type(self.fn).__name__}, not a callable")
-        elif self._compile is not False:
-            keywords = {} if self._compile is True else self._compile
-            self.fn = self.adapter.compile(self.workload, keywords)
+        elif how is not False:
+            self.fn = self.adapter.compile(self.workload, {} if how is True else how)
 
     def inputs(self, shape: str) -> Inputs:
-        """A shape's inputs. Fixed inputs are the same objects every time."""
+        """Return a shape's inputs. Fixed inputs are the same objects every time."""
         value = self.workload.inputs
         if self.has_input_function:
             value = _call_with_shape(value, shape, self.shapes[shape])
@@ -59,13 +59,13 @@ class Program:
 
     @contextlib.contextmanager
     def mode(self) -> Iterator[None]:
-        """The gradient mode and the workload's context; every `call` happens inside it."""
+        """Enter the gradient mode and the workload's context, which surround every `call`."""
         context = self.workload.context or contextlib.nullcontext
         with self.adapter.gradient_mode(self.workload.backward), context():
             yield
 
     def call(self, inputs: Inputs) -> Any:
-        """One call, not synchronised."""
+        """Make one call, without waiting for the device."""
         args, kwargs = inputs
         forward: Callable[..., Any] = self.fn
         if self.workload.call is not None:
@@ -80,12 +80,12 @@ class Program:
             return output
         self._lazy = True
         try:
-            return self._driver.finish(output)
+            return self._runner.finish(output)
         except Endless as error:
             raise BadScenario(f"{_place(self.workload.fn)}{error}") from None
 
     def whole_call(self) -> Callable[[Inputs], Any]:
-        """`call` for steady state. It finishes its output only if a first call had to."""
+        """Return the call for steady state. It uses `finish` only if a first call needed it."""
         return (lambda inputs: self.finish(self.call(inputs))) if self._lazy else self.call
 
 
@@ -93,7 +93,7 @@ def _call_with_shape(make: Callable[..., Any], shape: str, keywords: Mapping[str
     try:
         return make(**keywords)
     except TypeError as error:
-        if error.__traceback__ and error.__traceback__.tb_next:  # raised within the function
+        if error.__traceback__ and error.__traceback__.tb_next:  # The function itself raised it.
             raise
         raise BadScenario(
             f"{_place(make)}the input function must take the keys of the shape {shape!r} "

@@ -14,12 +14,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHUNK_SLOTS = 2048
 FRAME_HEADER_SLOTS = 9
-# What `first_call` and `Program.call` take, beyond the one frame that a plain script has.
+# `first_call` and `Program.call` take this much more than a plain script's one frame.
 CALLERS_SLOTS = 24
 
 
 def as_deep_as_a_script(function: Function) -> Function:
-    """A frame of a chunk's size gets a chunk twice as large, and leaves one chunk's room."""
+    """Enlarge a function's frame, so that its callees have as much room as a script's would.
+
+    A frame of a chunk's size gets a chunk twice as large, which leaves one chunk free.
+    """
     code = function.__code__
     own = FRAME_HEADER_SLOTS + code.co_nlocals + len(code.co_cellvars)
     function.__code__ = code.replace(co_stacksize=CHUNK_SLOTS - CALLERS_SLOTS - own)

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .outputs import Object, Opaque, Symbol, Tensor, leaves
-from .shorten import shorten
+from coldwarm.hook.shorten import shorten
 
-Numbers = Callable[[Any, Any], "str | None"]  # what differs between two tensors or numbers
+from .outputs import Object, Opaque, Symbol, Tensor, leaves
+
+Numbers = Callable[[Any, Any], "str | None"]  # It returns what differs between two numbers.
 NUMERIC = (Tensor, bool, int, float, complex)
 
 
 class Comparison:
-    """Each method returns what differs, or None. `doubts` says what could not be compared.
+    """A comparison of outputs, whose methods return what differs, or None.
 
-    Within an unknown object, a compiler may leave other bookkeeping than eager code does. So there
-    only values make a difference, and another structure makes a doubt.
+    `doubts` lists what could not be compared. Within an unknown object, a compiler may leave other
+    bookkeeping than eager code does, so there another structure is only a doubt.
     """
 
     def __init__(self, numbers: Numbers) -> None:
@@ -27,19 +28,19 @@ class Comparison:
         return self._values(got, wanted, path, inside=False)
 
     def in_order(self, got: Any, wanted: Any) -> str | None:
-        """For two implementations, each of which packs and names its values in its own way."""
+        """Compare the leaves in order, since two implementations may pack them differently."""
         ours, theirs = (list(leaves(each, objects=False)) for each in (got, wanted))
         if [_is_plain(v) for _, v in ours] != [_is_plain(v) for _, v in theirs]:
             odd = [(path, v) for path, v in (*ours, *theirs) if not _is_plain(v)]
-            self.doubts += [f"{path}, {_a(v)}, has no counterpart" for path, v in odd]
+            self.doubts += [f"{path}, {_kind_of(v)}, has no counterpart" for path, v in odd]
             ours, theirs = ([p for p in each if _is_plain(p[1])] for each in (ours, theirs))
             if odd and len(ours) != len(theirs):
                 return None
         if len(ours) != len(theirs):
             return f"it holds {len(ours)} values, not {len(theirs)}"
         for (path, one), (_, other) in zip(ours, theirs, strict=True):
-            if not _is_plain(one) and _a(one) != _a(other):
-                self.doubts.append(f"{path} is {_a(one)} here, and {_a(other)} there")
+            if not _is_plain(one) and _kind_of(one) != _kind_of(other):
+                self.doubts.append(f"{path} is {_kind_of(one)} here, and {_kind_of(other)} there")
             elif problem := self.exactly(one, other, path):
                 return problem
         return None
@@ -47,14 +48,14 @@ class Comparison:
     def _values(self, got: Any, wanted: Any, path: str, inside: bool) -> str | None:
         for value in (got, wanted):
             if isinstance(value, Opaque):
-                self.doubts.append(f"{path} is {_a(value)}, which cannot be compared")
+                self.doubts.append(f"{path} is {_kind_of(value)}, which cannot be compared")
                 return None
         if isinstance(got, NUMERIC) and isinstance(wanted, NUMERIC):
             problem = None if got == wanted else self._numbers(got, wanted)
             return problem and f"{path}: {problem}"
         if type(got) is not type(wanted):
             unknown = inside or isinstance(got, Object) or isinstance(wanted, Object)
-            return self._unlike(f"{path} is {_a(got)}, not {_a(wanted)}", unknown)
+            return self._unlike(f"{path} is {_kind_of(got)}, not {_kind_of(wanted)}", unknown)
         if isinstance(got, Object):
             return self._objects(got, wanted, path)
         if isinstance(got, dict):
@@ -74,7 +75,7 @@ class Comparison:
     def _objects(self, got: Object, wanted: Object, path: str) -> str | None:
         ours, theirs = got.attributes, wanted.attributes
         if got.kind != wanted.kind:
-            self.doubts.append(f"{path} is {_a(got)}, not {_a(wanted)}")
+            self.doubts.append(f"{path} is {_kind_of(got)}, not {_kind_of(wanted)}")
         for name in sorted(ours.keys() | theirs.keys()):
             private = name.startswith("_")
             if name not in ours or name not in theirs:
@@ -99,7 +100,7 @@ def _shown(value: Any) -> str:
     return value.name if isinstance(value, Symbol) else shorten(repr(value), 60)
 
 
-def _a(value: Any) -> str:
+def _kind_of(value: Any) -> str:
     if isinstance(value, Object | Opaque):
         return f"an object of the class {value.kind}"
     names = {Tensor: "a tensor", dict: "a mapping", tuple: "a sequence"}

@@ -11,8 +11,7 @@ from typing import Any
 
 import jax
 
-from coldwarm.worker.steady.options import Refused
-from coldwarm.worker.steady.support import SteadySupport
+from coldwarm.worker.steady.support import Refused, SteadySupport
 
 
 class JaxSupport(SteadySupport):

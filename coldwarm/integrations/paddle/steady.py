@@ -8,8 +8,7 @@ from typing import Any
 
 import paddle
 
-from coldwarm.worker.steady.options import Refused
-from coldwarm.worker.steady.support import SteadySupport
+from coldwarm.worker.steady.support import Refused, SteadySupport
 
 EXECUTOR_CAPTURES = "FLAGS_new_executor_use_cuda_graph"  # or its executor refuses a capture
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from coldwarm.worker.steady.options import Refused
-from coldwarm.worker.steady.support import SteadySupport
+from coldwarm.worker.steady.support import Refused, SteadySupport
 
 
 class TensorFlowSupport(SteadySupport):

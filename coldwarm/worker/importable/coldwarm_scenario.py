@@ -1,4 +1,4 @@
-"""What a spawned process imports when it unpickles a class or a function of the scenario file."""
+"""A spawned process imports this when it unpickles a class or function of the scenario file."""
 
 from coldwarm.worker.loader import run_file_in_child
 

@@ -1,4 +1,4 @@
-"""One shape under measurement: its calls, its time cap, and what has been found so far."""
+"""The benchmark of one shape: its calls, its time cap, and its figures so far."""
 
 from __future__ import annotations
 
@@ -7,27 +7,30 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
+from coldwarm.hook.shorten import first_line
 from coldwarm.protocol.answers import SteadyAnswer
+from coldwarm.protocol.requests import SteadyOptions
 from coldwarm.worker.program import Program
 
 from .cuda import Cuda
 from .feed import InputFeed
-from .options import Options, Refused, describe
 from .samples import CallTimes
-from .support import SteadySupport
+from .support import Refused, SteadySupport
 
 FEWEST_SAMPLES = 3
-MOST_COMPILES = 10  # more than a framework allows itself before it gives a function up
+MOST_COMPILES = 10  # No framework recompiles this often before it gives a function up.
 
-Take = Callable[[int], list[float]]  # makes that many calls, and returns samples of them
+Take = Callable[[int], list[float]]  # It makes that many calls, and returns samples of their time.
 
 
 class Benchmark:
+    feed: InputFeed  # It exists only within `inputs()`.
+
     def __init__(
         self,
         program: Program,
         shape: str,
-        options: Options,
+        options: SteadyOptions,
         support: SteadySupport,
         cuda: Cuda | None,
         compile_count: Callable[[], int],
@@ -39,33 +42,26 @@ class Benchmark:
         self.compile_count = compile_count
         self.on_gpu = program.adapter.on_gpu
         self.found: SteadyAnswer = {"window_s": 0.0, "refusals": []}
-        self.call_s = 0.0  # about what one call takes, to size batches by
-        self.launch_s = 0.0  # about what the host needs to queue one, on an idle device
-        self.tail_s = 0.0  # and how long the device is busy after that
-        self.host_s = 0.0  # what the host needs for each call of a batch
+        self.call_s = 0.0  # One call takes about this long. Batches are sized by it.
+        self.launch_s = 0.0  # The host needs about this long to queue a call on an idle device.
+        self.tail_s = 0.0  # The device is busy for this long after that.
+        self.host_s = 0.0  # The host needs this long for each call of a batch.
         self.output_bytes = 0
         self._program = program
         self._cuda = cuda
-        self._feed: InputFeed | None = None
-        self._changes_inputs: bool | None = None
-
-    @property
-    def feed(self) -> InputFeed:
-        if self._feed is None:
-            raise RuntimeError("the inputs exist only within Benchmark.fed()")
-        return self._feed
+        self.pool_bytes = options["pool_mb"] * 2**20
 
     @contextlib.contextmanager
-    def fed(self) -> Iterator[None]:
+    def inputs(self) -> Iterator[None]:
         """Make the inputs, and drop them again: all shapes together may not fit on the device."""
         inputs = self._program.inputs(self.shape)
-        self._feed = InputFeed(inputs, self.support, self.options.pool_bytes)
-        self._feed.changes = self._changes_inputs
+        self.feed = InputFeed(inputs, self.support, self.pool_bytes)
+        self.feed.changes = self.found.get("changes_inputs")
         try:
             self.wait(inputs)
             yield
         finally:
-            self._changes_inputs, self._feed = self._feed.changes, None
+            del self.feed
 
     @contextlib.contextmanager
     def window(self) -> Iterator[None]:
@@ -81,7 +77,15 @@ class Benchmark:
         try:
             yield
         except catch as error:
-            self.found["refusals"].append(f"{what}: {describe(error)}")
+            self.found["refusals"].append(f"{what}: {first_line(error, plain=Refused)}")
+
+    @contextlib.contextmanager
+    def noting_error(self) -> Iterator[None]:
+        """Keep an exception as the shape's error, which ends its measuring."""
+        try:
+            yield
+        except Exception as error:
+            self.found["error"] = first_line(error, plain=Refused)
 
     def wait(self, output: Any = None) -> None:
         self._program.adapter.synchronize(output)
@@ -89,14 +93,14 @@ class Benchmark:
             self._cuda.synchronize()
 
     def budget_s(self, share: float) -> float:
-        """A step's part of the time cap. Long calls get longer, or they would have few samples."""
-        return share * (self.options.max_time or min(max(40 * self.call_s, 0.25), 2.0))
+        """Return a step's share of the time cap. The cap grows with the length of a call."""
+        return share * (self.options["max_time"] or min(max(40 * self.call_s, 0.25), 2.0))
 
     def calls_in(self, seconds: float, most: int = 100_000) -> int:
         return self.feed.limit(max(1, min(most, int(seconds / max(self.call_s, 1e-8)))))
 
     def unless_compiling(self, take: Take, count: int) -> list[float] | None:
-        """The samples of `count` calls; None, and a note, if something compiled among them."""
+        """Return the samples of `count` calls, or None if something compiled among them."""
         before, began = self.compile_count(), perf_counter()
         values = take(count)
         spent = perf_counter() - began
@@ -107,7 +111,7 @@ class Benchmark:
 
     def collect(self, take: Take, batch: int, share: float) -> CallTimes:
         """Sample until the median is tight, the time is up, or the fixed count is reached."""
-        samples, compiles, fixed = CallTimes(), 0, self.options.calls
+        samples, compiles, fixed = CallTimes(), 0, self.options["calls"]
         left_s = self.budget_s(share)
         while True:
             count = batch if fixed is None else min(batch, fixed - samples.calls)

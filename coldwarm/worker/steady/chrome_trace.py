@@ -1,4 +1,4 @@
-"""Self times and flame-graph stacks, from the Chrome trace that every framework can write."""
+"""Compute self times and flame-graph stacks from a Chrome trace."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ WORKLOAD_CALL = re.compile(r"\bprogram\.py\W\d+\W* call$")
 @dataclass
 class Frame:
     event: TraceEvent
-    stack: tuple[str, ...]  # from the outermost frame to this one
+    stack: tuple[str, ...]  # The names run from the outermost frame to this one.
     end_us: float
     self_us: float
 
 
 def read(path: str) -> list[TraceEvent]:
-    """The events that have a duration."""
+    """Return the events that have a duration."""
     with open(path, encoding="utf-8", errors="replace") as file:
         events = json.load(file, strict=False)["traceEvents"]
     return [event for event in events if event.get("ph") == "X" and "dur" in event]
@@ -46,7 +46,7 @@ def nest(events: Iterable[TraceEvent]) -> list[Frame]:
             stack: tuple[str, ...] = ()
             if enclosing:
                 parent = enclosing[-1]
-                end = min(end, parent.end_us)  # rounding can let a child outlast its parent
+                end = min(end, parent.end_us)  # Rounding can let a child outlast its parent.
                 parent.self_us -= end - start
                 stack = parent.stack
             enclosing.append(Frame(event, (*stack, name_of(event)), end, end - start))
@@ -60,7 +60,7 @@ def name_of(event: TraceEvent) -> str:
 
 
 def folded_stacks(events: list[TraceEvent]) -> tuple[str, str]:
-    """Host stacks and device stacks, as lines of "outer;inner nanoseconds".
+    """Return the host's stacks and the device's, as lines of "outer;inner nanoseconds".
 
     A kernel stands on top of the host stack that launched it, where the trace links the two.
     """
@@ -101,7 +101,8 @@ def _category(event: TraceEvent) -> str:
 
 
 def _on_device(event: TraceEvent) -> bool:
-    details = {"kernel_details", "memcpy_details", "memset_details"}  # where there is no category
+    # Some traces have no category.
+    details = {"kernel_details", "memcpy_details", "memset_details"}
     return _category(event) in DEVICE_CATEGORIES or not details.isdisjoint(event.get("args", ()))
 
 

@@ -12,15 +12,15 @@ import uuid
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-from .options import Refused
+from .support import Refused
 
 L2_SIZE_ATTRIBUTE = 38
 NOT_READY = 600
 NON_BLOCKING = 1
-MARK = 0x5EED_C01D  # the value of our own fills, by which the profiler tells them apart
+MARK = 0x5EED_C01D  # Our own fills write this value, by which the profiler recognises them.
 COPY_BYTES = 512 * 2**20
 
-Handle = c_void_p  # of a stream, an event or device memory
+Handle = c_void_p  # It stands for a stream, an event or device memory.
 
 
 class Cuda:
@@ -35,13 +35,13 @@ class Cuda:
         self._call("cuDevicePrimaryCtxRetain", byref(self._context), self._device)
         self._call("cuCtxSetCurrent", self._context)
         self._call("cuDeviceGetAttribute", byref(l2_bytes), L2_SIZE_ATTRIBUTE, self._device)
-        # Twice the size, since the cache does not always evict its oldest line.
+        # A flush writes twice the size, since L2 does not always evict its oldest line.
         self.flush_bytes = 2 * l2_bytes.value
         self._scratch = self._create("cuMemAlloc_v2", c_size_t(self.flush_bytes))
         self.side_stream = self._create("cuStreamCreate", NON_BLOCKING)
 
     def close(self) -> None:
-        # Unchecked: after a workload has broken the context, nothing in it can be freed.
+        # Errors are ignored, since nothing can be freed in a context that a workload broke.
         self._driver.cuMemFree_v2(self._scratch)
         self._driver.cuStreamDestroy_v2(self.side_stream)
 
@@ -91,10 +91,10 @@ class Cuda:
         return milliseconds.value / 1e3
 
     def copy_bandwidth(self, cap_bytes: int) -> float:
-        """Bytes read plus bytes written per second, by a copy far larger than L2."""
+        """Return the bytes read plus written per second, by a copy far larger than L2."""
         size = min(COPY_BYTES, cap_bytes // 2)
         if size < 2 * self.flush_bytes:
-            raise Refused("the memory cap leaves no room for a copy that is larger than L2")
+            raise Refused("--pool-mb leaves no room for a copy that is larger than L2")
         source = self._create("cuMemAlloc_v2", c_size_t(2 * size))
         target = Handle((source.value or 0) + size)
         events = [self.event() for _ in range(7)]

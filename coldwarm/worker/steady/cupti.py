@@ -1,4 +1,4 @@
-"""The start and end of every kernel, copy and fill, from NVIDIA's CUPTI library.
+"""Read the start and end of every kernel, copy and fill from NVIDIA's CUPTI library.
 
 The frameworks' profilers read the same records. Reading them here gives every framework
 one timer, without the seconds that those profilers take to start and to parse their traces.
@@ -19,20 +19,20 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from typing import Any, NamedTuple
 
 from .cuda import MARK
-from .options import Refused
+from .support import Refused
 
-# CUpti_ActivityKind. KERNEL times a kernel by code that CUPTI adds to it. SERIAL_KERNEL runs one
-# kernel at a time, and times it from outside, as events do.
+# These are values of CUpti_ActivityKind. KERNEL times a kernel by code that CUPTI adds to it.
+# SERIAL_KERNEL runs one kernel at a time, and times it from outside, as events do.
 COPY, FILL, SERIAL_KERNEL, KERNEL = 1, 2, 3, 10
 FORCE_FLUSH = 1
 BUFFER_BYTES = 8 * 2**20
 COPY_NAMES = {1: "copy host to device", 2: "copy device to host", 8: "copy device to device"}
 
-# What cuptiGetVersion gives for CUDA 12.1 to 12.9, and for 13.0 to 13.5: the layouts below hold
-# for these. CUDA 12.1 says 18, as 11.8 does, whose records begin in the same way.
+# cuptiGetVersion gives these for CUDA 12.1 to 12.9, and for 13.0 to 13.5. The layouts below hold
+# for them. CUDA 12.1 says 18, as 11.8 does, whose records begin in the same way.
 KNOWN_VERSIONS = (range(18, 29), range(130000, 130600))
 
-# The leading fields of the records in cupti_activity.h. So far, versions only append.
+# These are the leading fields of the records in cupti_activity.h. So far, versions only append.
 KERNEL_RECORD = struct.Struct("16xQQ16xI52xQ32xQ")  # start, end, stream, name, graph node
 COPY_RECORD = struct.Struct("4xB11xQQ8xI")  # direction, start, end, stream
 FILL_RECORD = struct.Struct("4xI8xQQ8xI")  # value, start, end, stream
@@ -45,7 +45,7 @@ class ActivityRecord(NamedTuple):
     start_ns: int
     end_ns: int
     stream: int
-    name: str | None  # None for one of our own marks
+    name: str | None  # The name is None for one of our own marks.
     from_graph: bool = False
 
 
@@ -76,7 +76,7 @@ class Cupti:
                 self.drain()
 
     def drain(self) -> list[ActivityRecord]:
-        """What has run since the last drain, in order. Synchronise first."""
+        """Return what has run since the last drain, in order. Synchronise before you call this."""
         self._call("cuptiActivityFlushAll", FORCE_FLUSH)
         found: list[ActivityRecord] = []
         while self._returned:
@@ -95,7 +95,7 @@ class Cupti:
         return sorted(found, key=lambda activity: activity.start_ns)
 
     def _check_version(self) -> None:
-        """In another layout, the pointer to a kernel's name would lead anywhere."""
+        """Refuse an unknown layout, in which the pointer to a kernel's name could lead anywhere."""
         version = c_uint32()
         if hasattr(self._library, "cuptiGetVersion"):
             self._call("cuptiGetVersion", byref(version))
@@ -106,7 +106,7 @@ class Cupti:
             )
 
     def _measure_clock(self) -> float:
-        """Once a framework's profiler has run, CUPTI counts CPU cycles, not nanoseconds."""
+        """Return nanoseconds per tick. After a framework's profiler, CUPTI counts CPU cycles."""
 
         def reading() -> tuple[int, int, int]:
             ticks, began = ctypes.c_uint64(), time.time_ns()
@@ -152,7 +152,7 @@ class Cupti:
 
 @functools.cache
 def load() -> Cupti:
-    """The one instance: CUPTI keeps pointers to its callbacks for good."""
+    """Return the only instance, since CUPTI keeps pointers to its callbacks for ever."""
     return Cupti()
 
 

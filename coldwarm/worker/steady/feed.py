@@ -8,8 +8,7 @@ from typing import Any
 
 from coldwarm.worker.program import Inputs
 
-from .options import Refused
-from .support import SteadySupport
+from .support import Refused, SteadySupport
 
 
 class InputFeed:
@@ -22,7 +21,7 @@ class InputFeed:
         self.size_bytes = self.size_of(inputs)
 
     def size_of(self, tree: Any) -> int:
-        return sum(map(self._support.size_bytes, filter(self._is_tensor, _leaves(tree))))
+        return sum(map(self._support.size_bytes, filter(self._support.is_tensor, _leaves(tree))))
 
     def remember(self) -> None:
         """Copy the inputs, to see later whether a call has changed them."""
@@ -41,7 +40,7 @@ class InputFeed:
         self._before = None
 
     def limit(self, count: int) -> int:
-        """How many of `count` calls can be fed in one go."""
+        """Return how many of `count` calls can get their inputs at once."""
         if not self.changes:
             return count
         return max(1, min(count, 256, self._cap_bytes // max(self.size_bytes, 1)))
@@ -56,19 +55,16 @@ class InputFeed:
     def restore(self, copied: Inputs) -> None:
         """Undo a call's changes to a copy, in place: a graph holds on to its addresses."""
         for tensor, source in zip(_leaves(copied), _leaves(self.inputs), strict=True):
-            if self._is_tensor(tensor):
+            if self._support.is_tensor(tensor):
                 self._support.overwrite(tensor, source)
 
-    def _is_tensor(self, value: Any) -> bool:
-        return self._support.is_tensor(value)
-
     def _differs(self, now: Any, before: Any) -> bool:
-        if self._is_tensor(now) and self._is_tensor(before):
+        if self._support.is_tensor(now) and self._support.is_tensor(before):
             return self._support.differs(now, before)
         return now is not before
 
     def _copy(self, value: Any, tensors: dict[int, Any], memo: dict[Any, Any]) -> Any:
-        if self._is_tensor(value):
+        if self._support.is_tensor(value):
             if id(value) not in tensors:
                 tensors[id(value)] = self._support.copy(value, memo)
             return tensors[id(value)]

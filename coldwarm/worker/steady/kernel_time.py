@@ -1,9 +1,8 @@
-"""Device time by the profiler: how long the GPU was busy with each call."""
+"""Measure device time with the profiler, as the time for which each call kept the GPU busy."""
 
 from __future__ import annotations
 
 import statistics
-from collections import Counter
 from collections.abc import Iterable
 from time import perf_counter
 
@@ -11,8 +10,8 @@ from . import cupti
 from .benchmark import Benchmark
 from .cuda import Cuda, Handle
 from .cupti import ActivityRecord
-from .options import Refused
 from .samples import CallTimes
+from .support import Refused
 
 
 class NoWork(Refused):
@@ -20,15 +19,15 @@ class NoWork(Refused):
 
 
 class KernelTimer:
-    """Runs each call alone, after a mark, and gives it all that the GPU did until the next mark."""
+    """Runs each call alone after a mark, and counts all GPU work until the next mark as its own."""
 
     def __init__(self, bench: Benchmark, cuda: Cuda) -> None:
         self._bench = bench
         self._cuda = cuda
         self._cupti = cupti.load()
         self.calls: list[list[ActivityRecord]] = []
-        self.host_s: list[float] = []  # of the same calls, which device time cannot exceed
-        self.elsewhere = False  # whether work ran on a stream other than the current one
+        self.host_s: list[float] = []  # The device time of a call cannot exceed its host time.
+        self.other_streams = False  # If true, work ran on a stream other than the current one.
 
     def run(self, share: float, *, serial: bool = False) -> CallTimes:
         bench = self._bench
@@ -51,16 +50,6 @@ class KernelTimer:
     def streams(self) -> int:
         return max(len({activity.stream for activity in call}) for call in self.calls)
 
-    def by_name(self) -> tuple[dict[str, float], Counter[str]]:
-        """Seconds and launches of each kernel, over all calls."""
-        seconds: dict[str, float] = {}
-        launches: Counter[str] = Counter()
-        for call in self.calls:
-            for start_ns, end_ns, _, name, _ in call:
-                seconds[str(name)] = seconds.get(str(name), 0.0) + (end_ns - start_ns) / 1e9
-                launches[str(name)] += 1
-        return seconds, launches
-
     def _take(self, count: int) -> list[float]:
         bench, cuda = self._bench, self._cuda
         current = bench.support.stream()
@@ -68,7 +57,7 @@ class KernelTimer:
         batch, compiles = bench.feed.take(count), bench.compile_count()
         bench.wait()
         for inputs in batch:
-            cuda.mark(stream, flush=bench.options.l2 == "flushed")
+            cuda.mark(stream, flush=bench.options["l2"] == "flushed")
             cuda.synchronize()
             began = perf_counter()
             bench.wait(bench.call(inputs))
@@ -76,7 +65,7 @@ class KernelTimer:
 
         activities = self._cupti.drain()
         if bench.compile_count() != compiles:
-            return []  # an autotuner's trials are not the call's kernels
+            return []  # An autotuner's trials are not the call's kernels.
         marks = [index for index, activity in enumerate(activities) if activity.name is None]
         if len(marks) != count:
             raise Refused("CUPTI's records are incomplete; is another profiler running?")
@@ -84,12 +73,12 @@ class KernelTimer:
         calls = [activities[mark + 1 : end] for mark, end in zip(marks, ends, strict=True)]
         self.calls += calls
         marked = activities[marks[0]].stream
-        self.elsewhere |= any(activity.stream != marked for call in calls for activity in call)
+        self.other_streams |= any(activity.stream != marked for call in calls for activity in call)
         return [busy_s(call) for call in calls]
 
 
 def busy_s(activities: Iterable[ActivityRecord]) -> float:
-    """The time in which at least one of them ran. They come in order of their starts."""
+    """Return the time in which at least one activity ran. They must be sorted by their starts."""
     total_ns = covered_until = 0
     for start_ns, end_ns, *_ in activities:
         total_ns += max(0, end_ns - max(start_ns, covered_until))

@@ -1,4 +1,4 @@
-"""Clocks, throttle reasons and other processes, read through NVML. Nothing is ever set.
+"""Read clocks, throttle reasons and other processes through NVML. Nothing is ever set.
 
 The worker reads them itself, right after each timed stretch, so the parent has nothing to watch.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 from coldwarm.protocol.answers import GpuAnswer
 
-from .options import Refused
+from .support import Refused
 
 SM_CLOCK, MEMORY_CLOCK = 1, 2
 CORE_SENSOR = 0
@@ -52,8 +52,8 @@ class Nvml:
         }
 
     def _other_processes(self) -> int | None:
-        # Counted, not matched by id: in a container NVML gives the host's process ids. A list
-        # that lacks even this process shows nothing.
+        # Processes are only counted, since in a container NVML gives the host's process ids.
+        # A list that lacks even this process proves nothing.
         count = c_uint(0)
         function = getattr(self._library, "nvmlDeviceGetComputeRunningProcesses_v3", None)
         if function and function(self._device, byref(count), None) == INSUFFICIENT_SIZE:

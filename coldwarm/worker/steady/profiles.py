@@ -1,4 +1,4 @@
-"""Kernel tables, traces and stacks. Their calls are never part of a time that is reported."""
+"""Make kernel tables, traces and stacks. Their calls are never part of a reported time."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import os
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from typing import Literal
 
 from coldwarm.protocol.answers import ProfileAnswer
@@ -14,11 +13,13 @@ from coldwarm.protocol.answers import ProfileAnswer
 from . import chrome_trace
 from .benchmark import Benchmark
 from .kernel_time import KernelTimer
-from .options import Refused
+from .support import Refused
 
 
 def kernel_table(kernels: KernelTimer, top: int) -> ProfileAnswer:
-    return _table("kernels", *kernels.by_name(), len(kernels.calls), top)
+    launches = (one for call in kernels.calls for one in call)
+    durations = [(str(one.name), (one.end_ns - one.start_ns) / 1e9) for one in launches]
+    return _table("kernels", durations, len(kernels.calls), top)
 
 
 def operator_table(bench: Benchmark, top: int) -> ProfileAnswer:
@@ -27,14 +28,11 @@ def operator_table(bench: Benchmark, top: int) -> ProfileAnswer:
         path = os.path.join(folder, "trace.json")
         _trace(bench, path, calls, detailed=False)
         events = chrome_trace.read(path)
-    seconds: dict[str, float] = defaultdict(float)
-    launches: Counter[str] = Counter()
-    for frame in chrome_trace.nest(filter(bench.support.is_operator, events)):
-        seconds[frame.stack[-1]] += max(frame.self_us, 0) / 1e6
-        launches[frame.stack[-1]] += 1
-    if not seconds:
+    frames = chrome_trace.nest(filter(bench.support.is_operator, events))
+    if not frames:
         raise Refused("the profiler saw no operator")
-    return _table("operators", seconds, launches, calls, top)
+    durations = [(frame.stack[-1], max(frame.self_us, 0) / 1e6) for frame in frames]
+    return _table("operators", durations, calls, top)
 
 
 def write_trace(bench: Benchmark, stem: str) -> list[str]:
@@ -52,7 +50,7 @@ def write_trace(bench: Benchmark, stem: str) -> list[str]:
 
 
 def file_names(shapes: list[str]) -> dict[str, str]:
-    """A distinct name for each shape that is safe in a path."""
+    """Return a distinct name for each shape that is safe in a path."""
     names = [re.sub(r"[^\w.-]+", "-", shape, flags=re.ASCII)[:60] for shape in shapes]
     if len(set(names)) < len(names):
         names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
@@ -71,12 +69,13 @@ def _trace(bench: Benchmark, path: str, calls: int, *, detailed: bool) -> None:
 
 
 def _table(
-    kind: Literal["kernels", "operators"],
-    seconds: Mapping[str, float],
-    launches: Mapping[str, int],
-    calls: int,
-    top: int,
+    kind: Literal["kernels", "operators"], durations: list[tuple[str, float]], calls: int, top: int
 ) -> ProfileAnswer:
+    """Rank kernels or operators. `durations` holds the name and the seconds of each launch."""
+    seconds: dict[str, float] = defaultdict(float)
+    for name, took_s in durations:
+        seconds[name] += took_s
+    launches = Counter(name for name, _ in durations)
     names = sorted(seconds, key=seconds.__getitem__, reverse=True)
     return {
         "kind": kind,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from coldwarm.protocol.answers import SpreadAnswer
 
-TIGHT = 0.005  # the half-width of the median's 95% interval, as a share of it
+TIGHT = 0.005  # Sampling ends once the median's 95% interval is within this share of it.
 DRIFT = 0.10
 
 
@@ -34,7 +34,7 @@ class CallTimes:
         return 1.57 * (high - low) / math.sqrt(len(self.values)) <= TIGHT * self.median
 
     def drifting(self) -> bool | None:
-        """Whether the first third of the samples lies clear of the last. None if too few."""
+        """Return whether the first and last thirds of the samples differ, or None if too few."""
         third = len(self.values) // 3
         if third < 2:
             return None

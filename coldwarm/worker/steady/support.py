@@ -5,19 +5,21 @@ The defaults serve NumPy code, and refuse all that needs a device or a profiler.
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy
 
 from coldwarm.worker.adapter import Adapter
 
-from .options import Refused
+
+class Refused(Exception):
+    """Something cannot be measured here. The message says why."""
 
 
 class SteadySupport:
-    """Its tensor methods take NumPy arrays too, which every framework accepts as inputs."""
+    """A framework's helper. Its methods also take NumPy arrays, which any framework accepts."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
@@ -29,7 +31,7 @@ class SteadySupport:
         return int(tensor.nbytes)
 
     def copy(self, tensor: Any, memo: dict[Any, Any]) -> Any:
-        """An equal tensor in other memory, for which the compiler will not compile again."""
+        """Return an equal tensor in other memory, for which nothing will be compiled again."""
         copied = tensor.copy(order="K")
         copied.flags.writeable = tensor.flags.writeable
         return copied
@@ -41,14 +43,15 @@ class SteadySupport:
         tensor[...] = source
 
     def stream(self) -> int | None:
-        """The driver's handle of the current stream, where the framework gives it out."""
+        """Return the driver's handle of the current stream, if the framework exposes it."""
         return None
 
-    def own_stream(self) -> contextlib.AbstractContextManager[Any]:
+    def own_stream(self) -> AbstractContextManager[Any]:
+        """Return a context manager in which calls run on a new stream."""
         raise Refused(f"{self.adapter.name} chooses its streams itself")
 
     def graph_maker(self) -> Callable[[Callable[[], object]], Callable[[], object]]:
-        """A function that captures a call's launches in a CUDA graph, and gives a replay."""
+        """Return a function that captures a call in a CUDA graph, and returns its replay."""
         raise Refused(f"{self.adapter.name} has no way to capture a call in a CUDA graph")
 
     def write_trace(self, path: str, run: Callable[[], None], *, detailed: bool) -> None:
@@ -56,5 +59,5 @@ class SteadySupport:
         raise Refused("plain Python has no profiler that sees into compiled code")
 
     def is_operator(self, event: dict[str, Any]) -> bool:
-        """Whether an event of that trace is an operator that ran on the CPU."""
+        """Return whether an event of that trace is an operator that ran on the CPU."""
         return False

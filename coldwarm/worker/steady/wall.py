@@ -1,4 +1,4 @@
-"""Wall time: calls 2 and 3, the warm-up, and then batches on the host's clock."""
+"""Measure wall time: calls 2 and 3, then the warm-up, and then batches on the host's clock."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import statistics
 from time import perf_counter
 
 from .benchmark import FEWEST_SAMPLES, MOST_COMPILES, Benchmark
-from .options import Refused
+from .support import Refused
 
 SETTLED = 0.05
-LONG_CALL_S = 0.05  # long enough that one call is a fair sample
+LONG_CALL_S = 0.05  # One call of this length is a fair sample.
 
 
 def measure(bench: Benchmark) -> None:
@@ -20,23 +20,19 @@ def measure(bench: Benchmark) -> None:
     found["warmup_calls"] = _warm_up(bench, timer, early, warmup_share)
 
     samples = bench.collect(timer, _batch_size(bench, wall_share), wall_share)
-    if samples.drifting() and bench.options.calls is None and bench.options.warmup is None:
+    if samples.drifting() and bench.options["calls"] is None and bench.options["warmup"] is None:
         found["warmup_calls"] += samples.calls
         samples = bench.collect(timer, _batch_size(bench, wall_share), wall_share)
     drifting = samples.drifting()
     bench.call_s = samples.median
     bench.host_s = statistics.median(timer.host_s[-len(samples.values) :])
-    found.update(
-        {
-            "wall_s": samples.median,
-            "wall": samples.spread(),
-            "settled": None if drifting is None else not drifting,
-        }
-    )
+    found["wall_s"] = samples.median
+    found["wall"] = samples.spread()
+    found["settled"] = None if drifting is None else not drifting
 
 
 def _batch_size(bench: Benchmark, share: float) -> int:
-    if not bench.on_gpu or bench.options.sync_each:
+    if not bench.on_gpu or bench.options["sync_each"]:
         return bench.calls_in(bench.budget_s(share) / 40)
     # Host and device overlap, except at the two ends of a batch. Keep those within 1% of it, as
     # far as the time cap allows.
@@ -46,21 +42,21 @@ def _batch_size(bench: Benchmark, share: float) -> int:
 
 
 class BatchTimer:
-    """Back-to-back calls with one final synchronise."""
+    """Times calls that run back to back, with one synchronise after the last."""
 
     def __init__(self, bench: Benchmark) -> None:
         self._bench = bench
-        self.host_s: list[float] = []  # per call, until the last one was queued
+        self.host_s: list[float] = []  # Each is a batch's time per call, until its last was queued.
 
     def __call__(self, count: int) -> list[float]:
         bench = self._bench
         call, wait, batch = bench.call, bench.wait, bench.feed.take(count)
         # A framework may run calls on a CPU in the background, and they would overlap.
-        wait_each = bench.options.sync_each or not bench.on_gpu
+        wait_each = bench.options["sync_each"] or not bench.on_gpu
         wait()
         began = perf_counter()
         for inputs in batch:
-            output = None  # as in a loop that drops its results, their memory is reused
+            output = None  # The last output is dropped first, so that its memory is reused.
             output = call(inputs)
             if wait_each:
                 wait(output)
@@ -96,15 +92,14 @@ def _early_calls(bench: Benchmark) -> list[float]:
     bench.unless_compiling(one_call, 1)
     bench.call_s, bench.launch_s = min(times), min(launches)
     bench.tail_s = min(times[0] - launches[0], times[1] - launches[1])
-    bench.found.update(
-        {"second_call_s": times[0], "third_call_s": times[1], "changes_inputs": feed.changes}
-    )
+    bench.found["second_call_s"], bench.found["third_call_s"] = times
+    bench.found["changes_inputs"] = feed.changes
     return times
 
 
 def _warm_up(bench: Benchmark, timer: BatchTimer, early: list[float], share: float) -> int:
-    """Call until the times stop moving, or as often as was asked. Returns the number of calls."""
-    fixed, times = bench.options.warmup, list(early)
+    """Call until the times stop moving, or as often as was asked. Return the number of calls."""
+    fixed, times = bench.options["warmup"], list(early)
     calls, compiles, left_s = 0, 0, bench.budget_s(share)
     while calls < fixed if fixed is not None else not _settled(times, out_of_time=left_s <= 0):
         count = bench.calls_in(bench.budget_s(share) / 10)
@@ -124,7 +119,7 @@ def _warm_up(bench: Benchmark, timer: BatchTimer, early: list[float], share: flo
 def _settled(times: list[float], *, out_of_time: bool) -> bool:
     if out_of_time and len(times) >= 4:
         return True
-    # Minima, since noise only ever adds time.
+    # Minima are compared, since noise only ever adds time.
     width = 1 if min(times) >= LONG_CALL_S else 3
     if len(times) < 2 * width:
         return False

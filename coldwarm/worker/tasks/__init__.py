@@ -1,1 +1,1 @@
-"""What a worker can be asked to do: see `coldwarm.protocol.requests`."""
+"""The tasks of a worker, one for each request in `coldwarm.protocol.requests`."""

@@ -11,31 +11,30 @@ from coldwarm import hook
 from coldwarm.hook import log
 from coldwarm.hook.log import emit, events
 from coldwarm.protocol.resolution import FILE_CLOCK_LAG_S
-from coldwarm.scenario import Implementation
 
 from ..adapter import load_adapter
-from ..loader import load_implementation
-from ..program import Inputs, Program
+from ..loader import load_scenario
+from ..program import BadScenario, Inputs, Program
 from ..stack import as_deep_as_a_script
 
 if TYPE_CHECKING:
     from coldwarm.protocol import requests
 
-# A pause round each shape's first call, outside the clock, leaves no doubt which touched a file.
+# A pause around each shape's first call, outside the clock, shows which call touched a file.
 FILE_CLOCK_PAUSE_S = FILE_CLOCK_LAG_S + 0.001
 
 
 def main(request: requests.StartRequest) -> None:
-    program, implementation = build(request["target"])
+    program = build(request["target"])
     if request["shapes"] is not None:
         program.shapes = {name: program.shapes[name] for name in request["shapes"]}
-    run(program, implementation, request)
+    run(program, request)
     if request["save"]:
         _save(request["save"])
 
 
 @as_deep_as_a_script
-def run(program: Program, implementation: Implementation, request: requests.StartRequest) -> None:
+def run(program: Program, request: requests.StartRequest) -> None:
     shapes, artifact = list(program.shapes), request["load"]
     recipe = importlib.import_module(artifact["module"]) if artifact else None
     inputs = prepare_call(program, shapes[0])
@@ -47,7 +46,7 @@ def run(program: Program, implementation: Implementation, request: requests.Star
             program.compile()
         emit(events.Mark(name="compile_call"))
         output = first_call(program, shapes[0], inputs, began)
-        facts = _facts(program, implementation)
+        facts = _facts(program)
 
         from .. import bytecode, checks
 
@@ -63,28 +62,33 @@ def run(program: Program, implementation: Implementation, request: requests.Star
     emit(facts)
     emit(events.Answers(checks=checks.run(program, outputs, request["outputs"])))
     if len(shapes) > 1:
-        _note_repetition(program, outputs)
+        from ..shapes import note_repetition
+
+        note_repetition(program, outputs)
     del outputs
     bytecode.report(request["target"]["bytecode"])
     if request["steady"]:
-        from .. import steady
+        from ..steady.passes import Passes
 
         with program.mode():
-            emit(events.Answers(steady=steady.measure(program, request["steady"], _compile_count)))
+            emit(events.Answers(steady=Passes(program, request["steady"], _compile_count).run()))
     program.adapter.hurry_exit()
 
 
-def build(target: requests.Target) -> tuple[Program, Implementation]:
-    """Everything before the compile call, with a mark at the end of each phase."""
+def build(target: requests.Target) -> Program:
+    """Do everything that precedes the compile call, and mark the end of each phase."""
     emit(events.Mark(name="interpreter"))
-    scenario, implementation = load_implementation(target["path"], target["name"])
+    scenario = load_scenario(target["path"])
+    implementation = next((i for i in scenario.implementations if i.name == target["name"]), None)
+    if implementation is None:
+        raise BadScenario(f"{target['path']} no longer has {target['name']!r}; did it change?")
     adapter = load_adapter(target["adapter"])
     emit(events.Mark(name="import"))
     adapter.select_device(target["device"])
     emit(events.Mark(name="device"))
     versions = {"python": sys.version.split()[0], **adapter.versions()}
     emit(events.Answers(device=adapter.device_name, versions=versions))
-    return Program(scenario, implementation, adapter), implementation
+    return Program(scenario, implementation, adapter)
 
 
 def prepare_call(program: Program, shape: str) -> Inputs:
@@ -107,7 +111,7 @@ def first_call(program: Program, shape: str, inputs: Inputs, began: float) -> An
 
 
 def _load(program: Program, recipe: Any, folder: str) -> bool:
-    """Run the very recipe that `routes` prints. False if it has only filled the caches."""
+    """Run the recipe that `routes` prints. Return False if it only filled the caches."""
     began = hook.enter("cache_load")
     model = recipe.load(folder)
     hook.leave(began)
@@ -120,7 +124,7 @@ def _load(program: Program, recipe: Any, folder: str) -> bool:
 
 
 def _save(artifact: requests.Artifact) -> None:
-    """The start's folders are of use even if this fails."""
+    """Save the route's artifact. A failure is only noted, since the caches are still of use."""
     from ..failure import describe
 
     began = log.now()
@@ -131,11 +135,11 @@ def _save(artifact: requests.Artifact) -> None:
     emit(events.Answers(saving_s=log.now() - began))
 
 
-def _facts(program: Program, implementation: Implementation) -> events.Answers:
+def _facts(program: Program) -> events.Answers:
     adapter = program.adapter
     with open("/proc/self/status") as status:
         peaks = [int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")]
-    eager = implementation.compile is False
+    eager = program.implementation.compile is False
     return events.Answers(
         peak_host_bytes=peaks[0] if peaks else None,
         peak_device_bytes=adapter.peak_device_bytes(),
@@ -143,13 +147,6 @@ def _facts(program: Program, implementation: Implementation) -> events.Answers:
         compiled_in_builder=program.came_compiled,
         note=program.workload.note,
     )
-
-
-def _note_repetition(program: Program, outputs: dict[str, Any]) -> None:
-    from ..shapes import repetition
-
-    if line := repetition(program, outputs):
-        emit(events.Answers(note=" ".join(filter(None, [program.workload.note, line]))))
 
 
 def _compile_count() -> int:
