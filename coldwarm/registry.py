@@ -1,5 +1,6 @@
 """The integrations that are installed, and look-ups across them."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +17,7 @@ BUILT_IN = Path(__file__).parent / "integrations"
 BOOKKEEPING = Rule(
     r"(^|/)(locks?(/|$)|\.?[^/]*(\.(lock|lockfile|log|pid|pyc)|-shm|-journal)$)", None
 )
-OWN = Cache("own", move={})  # what the {cache} placeholder stands for
+OWN = Cache("own", move={})  # The placeholder {cache} stands for this cache's folder.
 SCRATCH = Layer("tmp", "temp folder", "scratch")
 CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package", shipped=True))
 
@@ -28,8 +29,10 @@ def integrations() -> tuple[Integration, ...]:
     points = [EntryPoint(n, f"{GROUP}.{n}.integration:INTEGRATION", GROUP) for n in names]
     points += sorted(entry_points(group=GROUP), key=lambda point: point.name)
     found = tuple(map(_load, {point.value: point for point in points}.values()))
-    _refuse_twins("integrations", [each.name for each in found])
-    _refuse_twins("caches", ["tmp", OWN.name, *(c.name for each in found for c in each.caches)])
+    _refuse_duplicates("integrations", [each.name for each in found])
+    _refuse_duplicates(
+        "caches", ["tmp", OWN.name, *(c.name for each in found for c in each.caches)]
+    )
     return found
 
 
@@ -38,11 +41,13 @@ def _load(point: EntryPoint) -> Integration:
         found = point.load()
         if not isinstance(found, Integration):
             raise TypeError(f"it is a {type(found).__name__}, not a coldwarm.plugin.Integration")
+        if point.module.startswith(f"{GROUP}."):
+            found = dataclasses.replace(found, folder=BUILT_IN / point.name)
         for name in (found.name, *(cache.name for cache in found.caches)):
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-                raise ValueError(f"the name {name!r} is not of letters, digits and underscores")
+                raise ValueError(f"the name {name!r} may hold only letters, digits and underscores")
         if (found.probes or found.framework or found.stand_ins) and not found.folder:
-            raise ValueError("it has modules of its own, but names no folder")
+            raise ValueError("it has modules of its own, so it needs folder=")
     except Exception as error:
         raise ColdwarmError(
             f"The plugin {point.name} ({point.value}) does not load: {type(error).__name__}: "
@@ -51,7 +56,7 @@ def _load(point: EntryPoint) -> Integration:
     return found
 
 
-def _refuse_twins(what: str, names: list[str]) -> None:
+def _refuse_duplicates(what: str, names: list[str]) -> None:
     for name in {name for name in names if names.count(name) > 1}:
         raise ColdwarmError(f"Two {what} are named {name!r}. Uninstall one of the plugins.")
 
@@ -69,7 +74,7 @@ def adapter(framework: str) -> str:
 
 
 def packages() -> dict[str, str]:
-    """What pip calls each module that a scenario may lack."""
+    """Return the name under which pip knows each module that a scenario may lack."""
     return {module: name for each in integrations() for module, name in each.packages.items()}
 
 
@@ -98,7 +103,7 @@ def caches() -> tuple[Cache, ...]:
 
 
 def with_variables(names: Iterable[str]) -> tuple[Cache, ...]:
-    """The caches, and one more for each --cache-var that moves none of them."""
+    """Return the caches, and one more for each --cache-var that moves none of them."""
     known = {setting for cache in caches() for setting in cache.move}
     added = [name for name in dict.fromkeys(names) if name not in known]
     rows = [Cache("var_" + re.sub(r"\W", "_", name, flags=re.A), {name: "{}"}) for name in added]
@@ -107,7 +112,7 @@ def with_variables(names: Iterable[str]) -> tuple[Cache, ...]:
 
 @functools.cache
 def layers() -> Mapping[str, tuple[Layer, Integration | None]]:
-    """Each layer with its owner. An integration's list outranks another's rules."""
+    """Return each layer with its owner. `Integration.layers` outranks another's rules."""
     found: dict[str, tuple[Layer, Integration | None]] = {}
     for each in integrations():
         for cache in each.caches:
@@ -118,12 +123,12 @@ def layers() -> Mapping[str, tuple[Layer, Integration | None]]:
 
 
 def layer(name: str) -> Layer:
-    """A result may hold the layers of a plugin that is not installed here."""
+    """Return a layer, or a plain one if a stored result names that of a missing plugin."""
     return layers()[name][0] if name in layers() else Layer(name, name.removeprefix("var_"))
 
 
 def owners(names: Iterable[str]) -> list[Integration]:
-    """The integrations that own these layers."""
+    """Return the integrations that own these layers."""
     found = (layers()[name][1] for name in names if name in layers())
     return list({each.name: each for each in found if each}.values())
 

@@ -22,7 +22,7 @@ class Skip(Exception):
 
 
 class Workload:
-    """What a builder returns when a callable and its inputs are not enough."""
+    """A builder returns this when a callable and its inputs are not enough."""
 
     def __init__(
         self,
@@ -58,12 +58,12 @@ class Workload:
         self.atol = atol
         self.tokens = tokens
         self.bytes = bytes
-        self.kernels = kernels  # rows of the kernel table to show without --kernels
+        self.kernels = kernels  # This many kernels are shown even without --kernels.
         self.note = note
 
 
 class Context:
-    """What a builder is given: the device, its parameters, and reproducible inputs."""
+    """A builder gets this, with the device, its parameters, and reproducible inputs."""
 
     def __init__(
         self, device: Any, params: dict[str, Any], seed: int, to_tensor: Callable[[Any, Any], Any]
@@ -74,12 +74,12 @@ class Context:
         self._to_tensor = to_tensor
 
     def randn(self, name: str, *shape: int, dtype: Any = "float32") -> Any:
-        """Normal values on the device: the same for one name in every framework and process."""
+        """Return normal values on the device. A name gives the same in any framework or process."""
         values = self._generator(name).standard_normal(_sizes(shape), "float32")
         return self._to_tensor(values, dtype)
 
     def randint(self, name: str, high: int, *shape: int, dtype: Any = "int64") -> Any:
-        """Integers from 0 up to `high`, as reproducible as those of `randn`."""
+        """Return integers from 0 to below `high`, as reproducible as the values of `randn`."""
         return self._to_tensor(self._generator(name).integers(0, high, _sizes(shape)), dtype)
 
     def _generator(self, name: str) -> Any:
@@ -91,7 +91,7 @@ class Context:
 
 
 def _sizes(shape: tuple[Any, ...]) -> tuple[int, ...]:
-    """Sizes come one by one or as a tuple, as torch takes them."""
+    """Accept sizes one by one or as a tuple, as torch does."""
     return tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
 
 

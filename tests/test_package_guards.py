@@ -1,6 +1,7 @@
 """A torch package gives the program's own answer or none. A replayed trace plays the package."""
 
 import concurrent.futures
+import importlib
 import random
 import sys
 import types
@@ -243,3 +244,49 @@ def test_threads_that_make_the_first_call_together_share_one_trace():
     with concurrent.futures.ThreadPoolExecutor(16) as pool:
         assert all(each.equal(model(x)) for each in pool.map(compiled, [x] * 32))
     assert (compiled.traces, compiled.mismatches, sys.getprofile()) == (1, [], None)
+
+
+@pytest.fixture(
+    params=[
+        "torch._C._DisableAutocast",
+        "torch._C._len_torch_function_stack",
+        "torch._C._dynamo.guards.GlobalStateGuard",
+        "torch.utils._python_dispatch.TorchDispatchMode",
+        "torch.utils._pytree.tree_map_only",
+        "torch.ops.aten.add_.Tensor._schema",
+    ]
+)
+def import_without_an_api(request, monkeypatch):
+    """Import a fresh copy of a shipped module, while torch lacks one private API."""
+    copy = types.ModuleType(f"aot_{request.param_index}")
+    copy.__path__ = [packages.FOLDER]
+    monkeypatch.setitem(sys.modules, copy.__name__, copy)
+
+    def load(name):
+        owner, _, attribute = request.param.rpartition(".")
+        with monkeypatch.context() as patch:
+            patch.delattr(eval(owner), attribute)
+            return importlib.import_module(f"{copy.__name__}.{name}")
+
+    yield load
+    for name in [name for name in sys.modules if name.startswith(f"{copy.__name__}.")]:
+        del sys.modules[name]
+
+
+def test_a_missing_private_api_leads_to_a_warning_and_a_plain_compile(import_without_an_api):
+    shipped = import_without_an_api("packages")
+    shipped.eager._compile = lambda model, **settings: lambda x: ("compiled", model(x).item())
+    call = shipped.PackagedCompile(torch.neg, {}).replacement()
+    with pytest.warns(UserWarning, match="torch compiles neg: packages need a private API"):
+        assert call(torch.ones(1)) == ("compiled", -1)
+
+
+def test_a_missing_private_api_is_the_reason_for_skipping_a_build(
+    import_without_an_api, monkeypatch
+):
+    capture, notes = import_without_an_api("capture"), []
+    monkeypatch.setattr(capture.captures, "_refused", False)
+    monkeypatch.setattr(capture.captures, "note", lambda *note: notes.append(note))
+    assert capture.CapturingCompile(torch.neg, {}).replacement()(torch.ones(1)).item() == -1
+    ((kind, _, why),) = notes
+    assert kind == "not-packaged" and "private API" in why

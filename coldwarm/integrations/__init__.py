@@ -1,5 +1,5 @@
-"""One folder for each framework or cache, with all that coldwarm knows of it.
+"""Each folder here holds all that coldwarm knows of one framework or cache.
 
-`integration.py` is data for the parent. The other modules run inside measured processes, unless
-`integration.py` imports them.
+`integration.py` is data for the parent, and the registry fills in its `folder`. The other modules
+run inside measured processes, unless `integration.py` imports them.
 """

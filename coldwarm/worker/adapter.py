@@ -36,6 +36,7 @@ class Adapter:
         return self.device_name != "cpu"
 
     def gpu_count(self) -> int:
+        """Return how many GPUs the framework can use."""
         return 0
 
     def select_device(self, wanted: str) -> None:
@@ -53,9 +54,11 @@ class Adapter:
         """Set `device`, and start its runtime. The index is None for the CPU."""
 
     def versions(self) -> dict[str, str]:
+        """Return the versions that a result records, by package name."""
         return {}
 
     def seed(self, seed: int) -> None:
+        """Seed every generator. This is called before the builder and before each checked call."""
         random.seed(seed)
         if "numpy" in sys.modules:
             sys.modules["numpy"].random.seed(seed)
@@ -68,6 +71,7 @@ class Adapter:
         return [random.getstate(), bytes(keys), position]  # type: ignore[arg-type]
 
     def to_tensor(self, array: Any, dtype: Any) -> Any:
+        """Return a NumPy array as a tensor of this type on `device`, for `ctx.randn`."""
         return array.astype(dtype)
 
     def is_tensor(self, value: Any) -> bool:
@@ -82,11 +86,13 @@ class Adapter:
         return array
 
     def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
+        """Return `workload.fn` compiled with the keywords of `compile=`. This is timed."""
         raise TypeError(
             "plain Python has no compiler of its own: give compile= a function or False"
         )
 
     def is_compiled(self, fn: Any) -> bool:
+        """Return whether a builder's callable has been compiled already, outside the clock."""
         return False
 
     def why_not_compiled(self, compiled: Any) -> str | None:

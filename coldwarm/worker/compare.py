@@ -1,7 +1,5 @@
 """Compare two tensors or numbers. A comparison returns what differs, or None."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

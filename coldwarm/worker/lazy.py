@@ -1,7 +1,5 @@
 """Finish results whose work has yet to be done: coroutines, generators and futures."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from typing import Any

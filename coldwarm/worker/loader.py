@@ -1,7 +1,5 @@
 """Run a scenario file, and find its scenario."""
 
-from __future__ import annotations
-
 import os
 import sys
 import types

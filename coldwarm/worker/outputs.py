@@ -1,7 +1,5 @@
 """Turn outputs into plain data, which any interpreter and any NumPy can read back."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import types

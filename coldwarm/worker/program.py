@@ -1,7 +1,5 @@
 """A built workload, ready to be compiled and called on each shape."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Notice when several shapes of a scenario time the same input."""
 
-from __future__ import annotations
-
 import hashlib
 import pickle
 from collections import defaultdict

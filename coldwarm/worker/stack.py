@@ -5,8 +5,6 @@ crosses into a new one (gh-142183). A few more frames move that boundary into ot
 change a warm start by several percent.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeVar
 

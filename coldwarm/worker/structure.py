@@ -1,7 +1,5 @@
 """Walk two frozen outputs side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Caches in front of a C or C++ compiler. They need no probe, since they are no Python."""
+"""Caches in front of a C or C++ compiler. They are not Python programs, so they have no probe."""
 
 import os
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ REMOTES = ("BUCKET", "REDIS", "MEMCACHED", "GCS", "AZURE", "GHA", "WEBDAV", "OSS
 
 
 def _lookups(log: str) -> Iterator[Lookup]:
-    """The statistics log: a "# source" line, then the counters that its call raised."""
+    """Parse the statistics log, in which each "# source" line precedes that call's counters."""
     name = None
     for line in log.splitlines():
         if line.startswith("#"):
@@ -45,9 +45,8 @@ INTEGRATION = Integration(
             "ccache",
             move={"CCACHE_DIR": "{}"},
             default_folder="$XDG_CACHE_HOME/ccache",
-            rules=(
-                Rule(r"^[0-9a-f]/[0-9a-f]/(?!stats|.*M$)", OBJECTS),
-            ),  # a hit may add to a manifest
+            # Manifests, whose names end in M, are left out, since a hit may add to one.
+            rules=(Rule(r"^[0-9a-f]/[0-9a-f]/(?!stats|.*M$)", OBJECTS),),
             detach={"CCACHE_REMOTE_STORAGE": "", "CCACHE_SECONDARY_STORAGE": None},
             switches=("CCACHE_DISABLE", "CCACHE_RECACHE"),
             off={"CCACHE_DISABLE": "1"},

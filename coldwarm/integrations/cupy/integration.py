@@ -1,7 +1,5 @@
 """All that the parent knows of CuPy."""
 
-from pathlib import Path
-
 from coldwarm.plugin import Cache, Dependency, Integration, Layer, Rule
 
 KERNELS = Layer(
@@ -13,7 +11,6 @@ KERNELS = Layer(
 
 INTEGRATION = Integration(
     name="cupy",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "cupy",

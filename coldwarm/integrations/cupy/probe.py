@@ -1,7 +1,5 @@
 """CuPy's kernel cache."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading
@@ -20,7 +18,7 @@ def watch(compiler: Any) -> None:
         _kernel.compiled, _kernel.key = False, None
 
     def compiling(call: hook.Call) -> None:
-        if _kernel.__dict__.get("key"):  # before the key is made, it only preprocesses
+        if _kernel.__dict__.get("key"):  # Before the key is made, CuPy only preprocesses.
             _kernel.compiled = True
 
     def hashed(call: hook.Call) -> None:
@@ -28,8 +26,6 @@ def watch(compiler: Any) -> None:
             _kernel.key = call.result
 
     def ended(call: hook.Call) -> None:
-        if call.error is not None:
-            return
         source, options = call["source"], str(call["options"])
         outcome: Outcome = "miss" if _kernel.compiled else "hit"
         if _kernel.compiled and os.environ.get("CUPY_CACHE_IN_MEMORY", "0") != "0":
@@ -46,7 +42,9 @@ def watch(compiler: Any) -> None:
         backend = getattr(compiler, "_kernel_cache_backend", None)
         hook.folder("cupy", getattr(backend, "_cache_dir", os.environ.get("CUPY_CACHE_DIR")))
 
-    hook.observe(compiler, "_compile_with_cache_cuda", part="cache_load", before=began, after=ended)
+    hook.observe(
+        compiler, "_compile_with_cache_cuda", part="cache_load", before=began, returned=ended
+    )
     hook.observe(compiler, "_hash_hexdigest", after=hashed)
     for name in ("_compile_using_nvrtc_no_warning", "compile_using_nvcc"):
         hook.observe(compiler, name, part="compile", before=compiling)

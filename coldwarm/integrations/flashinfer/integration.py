@@ -1,7 +1,6 @@
 """All that the parent knows of FlashInfer."""
 
 import os
-from pathlib import Path
 
 from coldwarm.plugin import Cache, Dependency, Integration, Layer, Rule
 
@@ -15,7 +14,6 @@ def _cubins() -> str:
 
 INTEGRATION = Integration(
     name="flashinfer",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "flashinfer",
@@ -24,12 +22,12 @@ INTEGRATION = Integration(
             default_folder="~",
             rules=(
                 Rule(r"(^|/)cubins/", None),
-                Rule(r"\.(so|o)$", KERNELS),  # CuTe kernels are objects
+                Rule(r"\.(so|o)$", KERNELS),  # CuTe kernels are object files.
                 Rule(r"(^|/)autotune/.*\.json$", KERNELS),
             ),
         ),
     ),
-    # Not FLASHINFER_CUBIN_DIR itself, which would outrank an installed flashinfer-cubin package.
+    # Pinning FLASHINFER_CUBIN_DIR itself would outrank an installed flashinfer-cubin package.
     pins={"COLDWARM_FLASHINFER_CUBINS": _cubins},
     probes={"flashinfer.jit.env": "probe.keep_downloads"},
     downloads=("~/.cache/flashinfer/cubins", "$FLASHINFER_CUBIN_DIR"),

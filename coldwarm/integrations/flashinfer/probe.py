@@ -1,6 +1,4 @@
-"""Keeps FlashInfer's downloads in their place, when its cache is moved."""
-
-from __future__ import annotations
+"""Keep FlashInfer's downloads in their place when its cache is moved."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Loading models, which the timeline names. These libraries have no compile cache."""
+"""Hugging Face's libraries have no compile cache, but the timeline names their loading."""
 
 from coldwarm.plugin import Cure, Integration, Needs, Timer
 
@@ -15,10 +15,10 @@ OFFLINE = Cure(
     {"HF_HUB_OFFLINE": "1"},
     parts=("waiting",),
     named="network",
-    share=1.5,  # the client and its certificates go too
+    share=1.5,  # The import of the client and its certificates is saved too.
     needs=Needs(
         f"${{HF_HUB_CACHE:-${{HUGGINGFACE_HUB_CACHE:-{HOME}/hub}}}}",
-        r"/(models--[^/]+/(?:blobs|snapshots|refs)/.+|blobs/.+)$",  # newer clients share blobs
+        r"/(models--[^/]+/(?:blobs|snapshots|refs)/.+|blobs/.+)$",  # Newer clients share blobs.
     ),
     risk="any later download fails, and a model that changed on the Hub is not fetched",
 )

@@ -1,9 +1,7 @@
 """JAX and jax.jit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jaxlib
@@ -12,12 +10,10 @@ import numpy
 from coldwarm.scenario import Workload
 from coldwarm.worker.adapter import Adapter
 
-if TYPE_CHECKING:
-    from coldwarm.worker.steady.support import SteadySupport
-
 
 class JaxAdapter(Adapter):
     name = "jax"
+    steady = "steady.JaxSupport"
 
     def gpu_count(self) -> int:
         try:
@@ -38,7 +34,7 @@ class JaxAdapter(Adapter):
         narrow = jax.dtypes.canonicalize_dtype(dtype)
         if narrow != dtype and (dtype.kind in "fc" or (array.astype(narrow) != array).any()):
             raise ValueError(f'JAX would narrow {dtype}; add env={{"JAX_ENABLE_X64": "1"}}')
-        # Converted on the host, so that making an input compiles nothing.
+        # The array is converted on the host, so that making an input compiles nothing.
         return jax.device_put(array.astype(dtype), self.device)
 
     def is_tensor(self, value: Any) -> bool:
@@ -50,9 +46,8 @@ class JaxAdapter(Adapter):
         array, dtype = numpy.asarray(tensor), str(tensor.dtype)
         return array.astype("float32") if dtype.startswith(("bfloat", "float8")) else array, dtype
 
-    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
-        compiled: Callable[..., Any] = jax.jit(workload.fn, **keywords)
-        return compiled
+    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Any:
+        return jax.jit(workload.fn, **keywords)
 
     def is_compiled(self, fn: Any) -> bool:
         # A jitted function has compiled nothing until it is called, so none escapes the clock.
@@ -76,14 +71,8 @@ class JaxAdapter(Adapter):
     def synchronize(self, output: Any = None) -> None:
         jax.block_until_ready(output)
 
-    def peak_device_bytes(self) -> int | None:
-        peak: int | None = (self.device.memory_stats() or {}).get("peak_bytes_in_use")
-        return peak
+    def peak_device_bytes(self) -> Any:
+        return (self.device.memory_stats() or {}).get("peak_bytes_in_use")
 
     def prime(self) -> None:
         jax.jit(jax.numpy.sin)(numpy.ones(2, "float32")).block_until_ready()
-
-    def steady_support(self) -> SteadySupport:
-        from .steady import JaxSupport
-
-        return JaxSupport(self)

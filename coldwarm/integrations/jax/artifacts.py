@@ -1,6 +1,4 @@
-"""JAX's artifact: one serialized executable for each shape."""
-
-from __future__ import annotations
+"""Build JAX's artifact for a scenario: one serialized executable for each shape."""
 
 import contextlib
 import os
@@ -38,10 +36,8 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
             compiled = jitted.lower(*args, **kwargs).compile()
             devices = compiled.runtime_executable().local_devices()
             ids = [device.id for device in devices]
-            entries[key], signatures[key] = (
-                (serialize(compiled), devices[0].platform, ids),
-                signature,
-            )
+            entries[key] = serialize(compiled), devices[0].platform, ids
+            signatures[key] = signature
         if signatures[key] == signature:
             served.append(shape)
     with open(os.path.join(folder, "executables.pickle"), "wb") as file:
@@ -49,6 +45,7 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
     shutil.copy(fit.__file__, folder)
     log.emit(log.events.Mark(name="artifact"))
     example = os.path.join(os.path.dirname(folder), EXAMPLES, "inputs.pickle")
-    with open(example, "wb") as file, contextlib.suppress(Exception):  # the recipe's trial says so
+    # If the inputs cannot be pickled, the recipe's trial reports that.
+    with open(example, "wb") as file, contextlib.suppress(Exception):
         pickle.dump(program.inputs(served[0]), file)
     return served

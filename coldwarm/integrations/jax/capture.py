@@ -1,7 +1,5 @@
 """Serialize an executable at each new kind of call of a jitted function."""
 
-from __future__ import annotations
-
 import os
 import pickle
 from typing import Any

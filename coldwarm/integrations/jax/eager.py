@@ -3,8 +3,6 @@
 JAX_DISABLE_JIT would do more: it splits up jax.numpy's own functions, and unrolls loops.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Whether an executable fits this machine. This file needs nothing of coldwarm's."""
+"""Check whether an executable fits this machine. This file needs nothing of coldwarm's."""
 
 import platform
 
@@ -7,7 +7,7 @@ import jaxlib
 
 
 def machine() -> set[str]:
-    """An executable may use every feature of the machine that built it."""
+    """Describe this machine. An executable may use every feature of the one that built it."""
     with open("/proc/cpuinfo") as file:
         flags = next((line for line in file if line.startswith(("flags", "Features"))), "")
     return {

@@ -1,12 +1,9 @@
 """All that the parent knows of JAX."""
 
-from pathlib import Path
-
-from coldwarm.integrations.jax.cures import CURES
-from coldwarm.integrations.jax.timers import TIMERS
 from coldwarm.plugin import (
     Cache,
     Cause,
+    Cure,
     Dependency,
     Framework,
     Integration,
@@ -15,9 +12,15 @@ from coldwarm.plugin import (
     Route,
     Rule,
     StandIns,
+    Timer,
+    Values,
 )
 
 PARTITION_POINTER = "JAX_REMOVE_CUSTOM_PARTITIONING_PTR_FROM_CACHE_KEY"
+STORE_EVERYTHING: Values = {
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+}
 KEY_RULES = (
     KeyRule(
         Cause(
@@ -58,10 +61,7 @@ CACHE = Cache(
         ),
     ),
     switches=("JAX_ENABLE_COMPILATION_CACHE", "JAX_DISABLE_JIT"),
-    on={
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
-    },
+    on=STORE_EVERYTHING,
     framework="jax",
     off={"JAX_ENABLE_COMPILATION_CACHE": "false"},
     no_default=Cause(
@@ -75,7 +75,7 @@ CACHE = Cache(
 
 
 def _setting(key: str, why: str, name: str, value: str, evicts: bool = False) -> dict[str, Cause]:
-    """A variable is the cure only where the program does not override it."""
+    """Return a setting's two causes, since a variable is no cure if the program overrides it."""
     return {
         key: Cause(why, f"Set {name.upper()}={value}.", {name.upper(): value}, evicts=evicts),
         f"{key}-in-program": Cause(
@@ -114,11 +114,33 @@ CAUSES = {
         "Move the callback out of the jitted function, or remove it for deployment.",
     ),
 }
+CURES = (
+    Cure(
+        "store-everything",
+        "store JAX's quick and small compiles too",
+        STORE_EVERYTHING,
+        parts=("compile",),
+        share=0.9,
+        layers=("xla",),
+        fill="again",
+    ),
+    Cure(
+        "partition-pointer",
+        "leave the functions of custom_partitioning out of JAX's keys",
+        {PARTITION_POINTER: "1"},
+        fill="anew",
+        risk="stale code can hit after those functions are changed",
+    ),
+)
+TIMERS = (
+    Timer("flax.serialization", "from_bytes", "weights", "flax.serialization.from_bytes"),
+    Timer("orbax.checkpoint", "Checkpointer.restore", "weights", "Checkpointer.restore"),
+    Timer("jax._src.distributed", "State.initialize", "waiting", "jax.distributed.initialize"),
+)
 AOT = Route("aot", "export", "artifact", builder="artifacts", recipe="recipe_executables")
 
 INTEGRATION = Integration(
     name="jax",
-    folder=Path(__file__).parent,
     framework=Framework(
         "jax",
         "adapter.JaxAdapter",
@@ -143,7 +165,7 @@ INTEGRATION = Integration(
     },
     timers=TIMERS,
     compiler_switches={"JAX_DISABLE_JIT": ("1", "true", "True")},
-    sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or each would take most of its memory
+    sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # Otherwise each takes most of the GPU.
     causes=CAUSES,
     cures=CURES,
     advice={"compiled-again": "JAX_EXPLAIN_CACHE_MISSES=1 names it."},

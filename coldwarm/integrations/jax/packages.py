@@ -5,8 +5,6 @@ function closed over. A call that has none is compiled as before, with a warning
 AOT_STRICT is set. The folder holds code and pickles, so use only one that you trust.
 """
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import inspect
@@ -30,20 +28,20 @@ def install() -> None:
 
 
 def open_package(path: str) -> Any:
-    """An executable from leaves to leaves."""
+    """Load an executable that takes and returns flat lists of arrays."""
     with open(path, "rb") as file:
         needs, code, takes, returns, platform, ids = pickle.load(file)
     if why := fit.lacking(needs):
         raise RuntimeError(why)
     devices = {device.id: device for device in jax.devices(platform)}
     chosen = [devices[number] for number in ids]
-    # Flat forms, since the program's own may hold functions, which no pickle does.
+    # The structures are flat, since the program's own may hold functions that cannot be pickled.
     forms = map(jax.tree.structure, [((0,) * takes, {}), [0] * returns])
     return serialize_executable.deserialize_and_load(code, *forms, platform, chosen)
 
 
 class PackagedJit:
-    """One call of jax.jit."""
+    """The stand-in for one call of jax.jit."""
 
     def __init__(self, fun: Any, settings: dict[str, Any]) -> None:
         functools.update_wrapper(self, fun, updated=())
@@ -54,7 +52,7 @@ class PackagedJit:
         self._options = settings.get("compiler_options")
         # JAX traces this anew whenever it would trace the function anew for unchanged arguments:
         # under other settings, or once its caches have been cleared.
-        self._witness = _jit(lambda: None)
+        self._settings_tracer = _jit(lambda: None)
         self._static = _static_parameters(fun, settings)
         self._served: dict[Any, Any] = {}
 
@@ -65,7 +63,7 @@ class PackagedJit:
         return self if instance is None else functools.partial(self, instance)
 
     def clear_cache(self) -> None:
-        for each in (self.jitted, self._whole, self._witness):
+        for each in (self.jitted, self._whole, self._settings_tracer):
             each.clear_cache()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -77,7 +75,7 @@ class PackagedJit:
             return self.jitted(*args, **kwargs)
         places = tuple(leaf.sharding if getattr(leaf, "committed", 0) else None for leaf in leaves)
         types = tuple(map(jax.typeof, leaves))
-        kind = (static, tuple(given), form, types, places, self._witness.trace().jaxpr)
+        kind = (static, tuple(given), form, types, places, self._settings_tracer.trace().jaxpr)
         if kind not in self._served:
             lowered = self._whole.lower(*args, **kwargs)
             results = jax.tree.leaves(lowered.out_info)
@@ -105,13 +103,13 @@ class PackagedJit:
 
 
 def _is_traced() -> bool:
-    """Under a trace, a function may close over tracers even where its arguments hold none."""
+    """Return whether JAX is tracing. A function may then close over tracers."""
     clean = getattr(jax._src.core, "trace_state_clean", None)  # PRIVATE API
     return clean is not None and not clean()
 
 
 def _static_parameters(fun: Any, settings: dict[str, Any]) -> set[Any]:
-    """By position and by name. Like jax.jit, it takes the one from the other if that is missing."""
+    """Return the static positions and names. As in jax.jit, either implies the other."""
     numbers, names = (settings.get(f"static_arg{kind}") for kind in ("nums", "names"))
     static: set[Any] = set()
     for given in (numbers, names):

@@ -4,8 +4,6 @@ Counts come from the public `jax.monitoring` events. Its `cache_misses` means "t
 so a miss is a request that was no hit.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import threading
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
 TRACING_EVENTS = ("jaxpr_trace_duration", "jaxpr_to_mlir_module_duration")
 LONGEST_MODULE = 2_000_000
 
-# For each setting that can keep an entry out: the cause, and that where the program has set it.
+# Each setting that can keep an entry out has two causes. The second is for the program's own value.
 CAUSES = {
     "jax_persistent_cache_min_compile_time_secs": ("jax.threshold", "jax.threshold-in-program"),
     "jax_persistent_cache_min_entry_size_bytes": ("jax.size", "jax.size-in-program"),
@@ -105,11 +103,11 @@ def watch_executables(module: Any) -> None:
         built_here = True
 
     def loaded(call: hook.Call) -> None:
-        if call.error is None and not built_here:
+        if not built_here:
             hook.lookup("package", "hit")
 
     hook.observe(module, "serialize", after=built)
-    hook.observe(module, "deserialize_and_load", part="cache_load", after=loaded)
+    hook.observe(module, "deserialize_and_load", part="cache_load", returned=loaded)
 
 
 def _cause(setting: str) -> str:
@@ -133,7 +131,7 @@ def _configured(call: hook.Call) -> None:
 
 
 def _keying(call: hook.Call) -> None:
-    """Readable values for the components that JAX only hashes."""
+    """Keep readable values for the components that JAX only hashes."""
     options = call["compile_options"]
     build = options.executable_build_options
     settings = [f"{name} = {value}" for name, value in options.env_option_overrides]

@@ -13,7 +13,7 @@ def sizes_of(args: Any, kwargs: Any) -> Any:
 
 
 def load(folder: str) -> Any:
-    """The compiled function. It raises on other inputs. Load only a folder that you trust."""
+    """Return the compiled function, which raises on other inputs. Load only a trusted folder."""
     needs, entries = pickle.loads(Path(folder, "executables.pickle").read_bytes())
     if why := runpy.run_path(f"{folder}/fit.py")["lacking"](needs):
         raise RuntimeError(f"This process cannot use {folder}: {why}.")

@@ -1,7 +1,5 @@
 """Copies and traces in JAX. XLA keeps its streams and its graphs to itself."""
 
-from __future__ import annotations
-
 import gzip
 import shutil
 import tempfile
@@ -23,7 +21,7 @@ class JaxSupport(SteadySupport):
     def differs(self, tensor: Any, earlier_copy: Any) -> bool:
         if not isinstance(tensor, jax.Array):
             return super().differs(tensor, earlier_copy)
-        return bool(tensor.is_deleted())  # an array never changes, but a call may consume it
+        return bool(tensor.is_deleted())  # An array never changes, but a call may consume it.
 
     def write_trace(self, path: str, run: Callable[[], None], *, detailed: bool) -> None:
         options = jax.profiler.ProfileOptions()

@@ -1,7 +1,5 @@
 """All that the parent knows of Numba."""
 
-from pathlib import Path
-
 from coldwarm.plugin import Cache, Cause, Dependency, Integration, KeyRule, Layer, Rule
 
 CAUSES = {
@@ -17,7 +15,7 @@ CAUSES = {
 KEY_RULES = (
     KeyRule(
         Cause(
-            "it takes a jitted function, whose type is another in every process",
+            "it takes a jitted function, whose type differs from process to process",
             "Give the function that takes it a signature, in which that argument is a "
             "numba.types.FunctionType, such as FunctionType(float64(float64)).",
         ),
@@ -41,7 +39,7 @@ KEY_RULES = (
     ),
     KeyRule(
         Cause(
-            "its code, or a value that it takes from the function round it, differs",
+            "its code, or a value that it takes from the enclosing function, differs",
             "Pass such values as arguments.",
         ),
         "closure",
@@ -52,7 +50,6 @@ ENTRY = Rule(r"\.nbc$", FUNCTIONS)
 
 INTEGRATION = Integration(
     name="numba",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "numba",

@@ -1,7 +1,5 @@
 """Numba's function cache."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
@@ -14,12 +12,12 @@ _compiling = threading.local()
 
 def watch_cache(caching: Any) -> None:
     hook.observe(caching.Cache, "load_overload", part="cache_load", after=_looked_up)
-    hook.observe(caching.IndexDataCacheFile, "save", after=_saved)
+    hook.observe(caching.IndexDataCacheFile, "save", returned=_saved)
     hook.watching("numba")
     seen: set[str] = set()
 
     def located(call: hook.Call) -> None:
-        """Without a folder that it can write, Numba raises as soon as a function is decorated."""
+        """Report Numba's other folders, since it raises if it can write to none of them."""
         source = call["py_file"]
         beside = os.path.join(os.path.dirname(os.path.abspath(source)), "__pycache__")
         if isinstance(call.result, caching.UserProvidedCacheLocator) and beside not in seen:
@@ -66,7 +64,8 @@ def _report_if_uncached(compiler: Any) -> None:
     cache = getattr(compiler, "_cache", None) or compiler.cache
     if type(cache).__name__ != "NullCache":
         return
-    if hasattr(compiler, "_cache_misses"):  # a dispatcher is also asked for what it has in memory
+    # A dispatcher also calls compile for code that is in memory.
+    if hasattr(compiler, "_cache_misses"):
         compiles = sum(compiler._cache_misses.values())
         if compiles == _reported.get(id(compiler), 0):
             return
@@ -107,5 +106,4 @@ def _looked_up(call: hook.Call) -> None:
 
 
 def _saved(call: hook.Call) -> None:
-    if call.error is None:
-        hook.stored(_key(call["self"], call["key"]))
+    hook.stored(_key(call["self"], call["key"]))

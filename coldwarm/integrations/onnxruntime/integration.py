@@ -1,7 +1,5 @@
 """All that the parent knows of ONNX Runtime."""
 
-from pathlib import Path
-
 from coldwarm.plugin import Cache, Cause, Integration, Layer, Rule
 
 CAUSES = {
@@ -22,7 +20,6 @@ CAUSES = {
 
 INTEGRATION = Integration(
     name="onnxruntime",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "tensorrt",

@@ -1,6 +1,4 @@
-"""Whether a session of ONNX Runtime compiles with no cache."""
-
-from __future__ import annotations
+"""Report each session of ONNX Runtime that compiles with no cache."""
 
 from typing import Any
 
@@ -10,12 +8,11 @@ TENSORRT, OPENVINO = "TensorrtExecutionProvider", "OpenVINOExecutionProvider"
 
 
 def watch(module: Any) -> None:
-    hook.observe(module.InferenceSession, "_create_inference_session", part="compile", after=_made)
+    session = module.InferenceSession
+    hook.observe(session, "_create_inference_session", part="compile", returned=_made)
 
 
 def _made(call: hook.Call) -> None:
-    if call.error is not None:
-        return
     session, cause = call["self"], None
     providers, options = session.get_providers(), session.get_provider_options()
     if TENSORRT in providers:
@@ -23,11 +20,11 @@ def _made(call: hook.Call) -> None:
             hook.folder("tensorrt", options[TENSORRT].get("trt_engine_cache_path") or None)
         else:
             cause = "onnxruntime.tensorrt"
-    elif OPENVINO in providers:  # it does not give its options back
+    elif OPENVINO in providers:  # This provider does not report its options.
         if "cache_dir" not in repr((call["providers"], call["provider_options"])):
             cause = "onnxruntime.openvino"
     elif session.get_session_options().graph_optimization_level.name != "ORT_DISABLE_ALL":
-        optimised = str(session._model_path).endswith(".ort")  # that format is saved optimised
+        optimised = str(session._model_path).endswith(".ort")  # That format is saved optimised.
         cause = None if optimised else "onnxruntime.optimiser"
     if cause:
         hook.unwatched("ONNX Runtime", cause)

@@ -1,7 +1,5 @@
 """All that the parent knows of OpenVINO. No variable names its folder: only the program can."""
 
-from pathlib import Path
-
 from coldwarm.plugin import Cache, Cause, Integration, Layer, Rule
 
 NO_FOLDER = Cause(
@@ -11,7 +9,6 @@ NO_FOLDER = Cause(
 
 INTEGRATION = Integration(
     name="openvino",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "openvino",

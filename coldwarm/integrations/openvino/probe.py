@@ -1,21 +1,18 @@
 """OpenVINO's model cache."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from coldwarm import hook
 
 
 def watch(openvino: Any) -> None:
-    hook.observe(openvino.Core, "compile_model", part="compile", after=_compiled)
-    hook.observe(openvino.Core, "import_model", part="cache_load", after=_imported, optional=True)
+    core = openvino.Core
+    hook.observe(core, "compile_model", part="compile", returned=_compiled)
+    hook.observe(core, "import_model", part="cache_load", returned=_imported, optional=True)
     hook.watching("openvino")
 
 
 def _compiled(call: hook.Call) -> None:
-    if call.error is not None:
-        return
     core, model = call["self"], call.result
     options = [each for each in (*call.args, *call.kwargs.values()) if isinstance(each, dict)]
     folders = [each.get("CACHE_DIR") for each in options]
@@ -30,5 +27,4 @@ def _compiled(call: hook.Call) -> None:
 
 
 def _imported(call: hook.Call) -> None:
-    if call.error is None:
-        hook.lookup("package", "hit")
+    hook.lookup("package", "hit")

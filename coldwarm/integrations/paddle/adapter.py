@@ -1,22 +1,17 @@
 """Paddle and paddle.jit.to_static, which compiles with CINN where the build has it."""
 
-from __future__ import annotations
-
-import contextlib
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import paddle
 
 from coldwarm.scenario import Workload
 from coldwarm.worker.adapter import Adapter
 
-if TYPE_CHECKING:
-    from coldwarm.worker.steady.support import SteadySupport
-
 
 class PaddleAdapter(Adapter):
     name = "paddle"
+    steady = "steady.PaddleSupport"
 
     def gpu_count(self) -> int:
         return int(paddle.device.cuda.device_count()) if paddle.is_compiled_with_cuda() else 0
@@ -60,10 +55,9 @@ class PaddleAdapter(Adapter):
     def from_numpy(self, array: Any) -> Any:
         return paddle.to_tensor(array, place=paddle.CPUPlace())
 
-    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
+    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Any:
         settings = {"input_spec": workload.input_spec, "full_graph": True, **keywords}
-        compiled: Callable[..., Any] = paddle.jit.to_static(workload.fn, **settings)
-        return compiled
+        return paddle.jit.to_static(workload.fn, **settings)
 
     def is_compiled(self, fn: Any) -> bool:
         return "StaticFunction" in type(getattr(fn, "forward", fn)).__name__
@@ -77,9 +71,8 @@ class PaddleAdapter(Adapter):
         backend = getattr(settings.get("backend"), "name", "CINN")
         return None if backend == "CINN" else f"to_static chose the {backend} executor, not CINN"
 
-    def gradient_mode(self, backward: bool) -> contextlib.AbstractContextManager[Any]:
-        mode: contextlib.AbstractContextManager[Any] = paddle.set_grad_enabled(backward)
-        return mode
+    def gradient_mode(self, backward: bool) -> Any:
+        return paddle.set_grad_enabled(backward)
 
     def forward_backward(
         self, forward: Callable[..., Any], workload: Workload, args: Any, kwargs: Any
@@ -95,13 +88,8 @@ class PaddleAdapter(Adapter):
         return {"output": output.detach(), "gradients": {k: v.grad for k, v in leaves.items()}}
 
     def synchronize(self, output: Any = None) -> None:
-        if self.on_gpu:  # it raises on a CPU
+        if self.on_gpu:  # Paddle raises if it is asked to synchronise a CPU.
             paddle.device.synchronize()
 
     def peak_device_bytes(self) -> int | None:
         return int(paddle.device.max_memory_allocated()) if self.on_gpu else None
-
-    def steady_support(self) -> SteadySupport:
-        from .steady import PaddleSupport
-
-        return PaddleSupport(self)

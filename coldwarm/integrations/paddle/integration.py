@@ -32,14 +32,14 @@ def _missing_tools() -> str | None:
 
 def _warnings(versions: Mapping[str, str]) -> Iterator[str]:
     release = tuple(map(int, re.findall(r"\d+", versions.get("paddle", ""))[:2]))
-    if (0, 0) < release < (3, 3):  # a build from source calls itself 0.0.0
+    if (0, 0) < release < (3, 3):  # A build from source calls itself 0.0.0.
         yield f"CINN's kernel cache needs Paddle 3.3 or later, and this is {versions['paddle']}."
     elif "cinn" in versions and (missing := _missing_tools()):
         yield f"{NEEDS_TOOLKIT}; {missing}."
 
 
 def _diagnose(failed: Evidence) -> str | None:
-    """Paddle does not check its compilers. It fails later, in these words and with no code."""
+    """Recognise a missing toolkit. Paddle does not check for one, and fails later with no code."""
     if "Can't find kernel function" not in (failed.error or ""):
         return None
     found = _missing_tools() or "the compile_*.log files in the cache say why they failed"
@@ -52,7 +52,6 @@ def _is_whole(library: Path) -> bool:
 
 INTEGRATION = Integration(
     name="paddle",
-    folder=Path(__file__).parent,
     framework=Framework(
         "paddle",
         "adapter.PaddleAdapter",

@@ -4,8 +4,6 @@ It has no counters, but only a hit maps an entry's library into the process, so 
 the proof. The fused groups in memory, loaded or compiled, say how many lookups there were.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -40,7 +38,7 @@ def _flush() -> None:
     global _groups
     paddle = sys.modules["paddle"]
     count = getattr(paddle.base.core.pir, "cinn_compilation_cache_size", lambda: None)()
-    if count is None:  # a build without CINN
+    if count is None:  # This build has no CINN.
         return
     new, _groups = count - _groups if count >= _groups else count, count
     misses = new - _report_hits()
@@ -48,7 +46,7 @@ def _flush() -> None:
         return
     try:
         flags = paddle.get_flags([ON, FOLDER])
-    except ValueError:  # it knows no such flags
+    except ValueError:  # This Paddle is too old to have these flags.
         flags = {}
     if flags.get(ON):
         hook.folder("cinn", flags[FOLDER])

@@ -1,8 +1,5 @@
 """Copies, streams, graphs and traces in Paddle. Only its CPU paths have been run."""
 
-from __future__ import annotations
-
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +7,7 @@ import paddle
 
 from coldwarm.worker.steady.support import Refused, SteadySupport
 
-EXECUTOR_CAPTURES = "FLAGS_new_executor_use_cuda_graph"  # or its executor refuses a capture
+EXECUTOR_CAPTURES = "FLAGS_new_executor_use_cuda_graph"  # Without it, a capture is refused.
 
 
 class PaddleSupport(SteadySupport):
@@ -33,24 +30,21 @@ class PaddleSupport(SteadySupport):
         with paddle.no_grad():
             super().overwrite(tensor, source)
 
-    def stream(self) -> int | None:
+    def stream(self) -> Any:
         base = getattr(paddle.device.current_stream(), "stream_base", None)
-        handle: int | None = getattr(base, "cuda_stream", None)
-        return handle
+        return getattr(base, "cuda_stream", None)
 
-    def own_stream(self) -> contextlib.AbstractContextManager[Any]:
+    def own_stream(self) -> Any:
         paddle.device.synchronize()
-        guard: contextlib.AbstractContextManager[Any]
-        guard = paddle.device.stream_guard(paddle.device.Stream())
-        return guard
+        return paddle.device.stream_guard(paddle.device.Stream())
 
-    def graph_maker(self) -> Callable[[Callable[[], object]], Callable[[], object]]:
+    def graph_maker(self) -> Any:
         from paddle.device.cuda import graphs
 
         if not graphs.is_cuda_graph_supported():
             raise Refused("this build of Paddle has no CUDA graphs")
 
-        def capture(run: Callable[[], object]) -> Callable[[], object]:
+        def capture(run: Callable[[], object]) -> Any:
             before = paddle.get_flags([EXECUTOR_CAPTURES])
             paddle.set_flags({EXECUTOR_CAPTURES: True})
             try:
@@ -63,8 +57,7 @@ class PaddleSupport(SteadySupport):
                     graph.capture_end()
             finally:
                 paddle.set_flags(before)
-            replay: Callable[[], object] = graph.replay
-            return replay
+            return graph.replay
 
         return capture
 
@@ -74,7 +67,7 @@ class PaddleSupport(SteadySupport):
             targets=[kinds.CPU, kinds.GPU] if self.adapter.on_gpu else [kinds.CPU],
             on_trace_ready=lambda profiler: profiler.export(path, "json"),
             record_shapes=detailed,
-            profile_memory=False,  # its recorder races with the executor's threads, and can crash
+            profile_memory=False,  # Its memory recorder races with the executor, and can crash.
         ):
             run()
 

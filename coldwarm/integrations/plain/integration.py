@@ -6,7 +6,7 @@ from coldwarm.plugin import Cache, Integration, Layer, Rule
 
 
 def _entries(layer: str, *patterns: str) -> tuple[Rule, ...]:
-    """These files are the cache's compiled work. Its others earn no credit and no blame."""
+    """Return rules for a cache's compiled work. Its other files count for size alone."""
     return tuple(Rule(pattern, Layer(layer)) for pattern in patterns)
 
 
@@ -27,7 +27,7 @@ CACHES = (
         move={
             "SGLANG_CACHE_DIR": "{}",
             "SGLANG_DG_CACHE_DIR": "{}/deep_gemm",
-            "SGLANG_JIT_CACHE_DIR": "{}/jit",  # its default does not follow SGLANG_CACHE_DIR
+            "SGLANG_JIT_CACHE_DIR": "{}/jit",  # Its default ignores SGLANG_CACHE_DIR.
         },
         move_if_set={"SGLANG_CUTE_AOT_CACHE_DIR": "{}/cute_aot"},
         rules=_entries(

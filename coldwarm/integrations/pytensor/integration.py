@@ -1,7 +1,5 @@
 """All that the parent knows of PyTensor. Its Numba linker is counted as Numba."""
 
-from pathlib import Path
-
 from coldwarm.integrations.numba.integration import ENTRY
 from coldwarm.plugin import BuildRule, Cache, Flag, Integration, Layer, Rule
 
@@ -17,7 +15,6 @@ TRIALS = Layer("pytensor_trials", "PyTensor flag trial", "inert")
 
 INTEGRATION = Integration(
     name="pytensor",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "pytensor",

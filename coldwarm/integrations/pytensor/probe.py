@@ -1,6 +1,4 @@
-"""Where PyTensor keeps its C modules, and which it loads."""
-
-from __future__ import annotations
+"""Report where PyTensor keeps its C modules, and which of them it loads."""
 
 from typing import Any
 
@@ -9,11 +7,10 @@ from coldwarm import hook
 
 def watch(cmodule: Any) -> None:
     def loaded(call: hook.Call) -> None:
-        if call.error is None:
-            hook.folder("pytensor", cmodule.config.compiledir)
-            hook.loaded(call["fullpath"])
+        hook.folder("pytensor", cmodule.config.compiledir)
+        hook.loaded(call["fullpath"])
 
-    hook.observe(cmodule, "dlimport", after=loaded)
+    hook.observe(cmodule, "dlimport", returned=loaded)
     hook.observe(cmodule.ModuleCache, "module_from_key", part="cache_load", optional=True)
     hook.observe(cmodule.GCC_compiler, "compile_str", part="compile", optional=True)
     hook.observe(cmodule.Compiler, "_try_compile_tmp", part="toolchain", optional=True)

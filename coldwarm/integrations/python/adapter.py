@@ -1,7 +1,5 @@
 """NumPy code, with a compiler that the scenario names."""
 
-from __future__ import annotations
-
 import numpy
 
 from coldwarm.worker.adapter import Adapter

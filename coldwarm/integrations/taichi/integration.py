@@ -4,8 +4,6 @@ It has no counters, so files are the proof: it reads an entry only to load it, a
 kernel that it compiled when the program ends.
 """
 
-from pathlib import Path
-
 from coldwarm.plugin import Cache, Cause, Integration, Layer, Rule
 
 CAUSES = {
@@ -22,7 +20,6 @@ CAUSES = {
 
 INTEGRATION = Integration(
     name="taichi",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "taichi",

@@ -1,6 +1,4 @@
-"""Whether Taichi compiles with its cache on, and where that is."""
-
-from __future__ import annotations
+"""Report whether Taichi compiles with its cache on, and where that cache is."""
 
 from typing import Any
 
@@ -24,5 +22,5 @@ def watch(taichi: Any) -> None:
             hook.unwatched("Taichi", "taichi.off-in-program" if given else "taichi.off-by-variable")
 
     hook.observe(taichi.lang.misc._EnvironmentConfigurator, "__init__", before=configuring)
-    # Once for each kernel. The compile itself is asked for at every launch, too often to watch.
+    # This runs once for each kernel. The compile is requested at every launch, too often to watch.
     hook.observe(taichi.lang.kernel_impl, "transform_tree", part="tracing", before=lowering)

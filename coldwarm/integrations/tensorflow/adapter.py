@@ -1,9 +1,7 @@
 """TensorFlow and tf.function. Only its CPU paths have been run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy
 import tensorflow as tf
@@ -11,12 +9,10 @@ import tensorflow as tf
 from coldwarm.scenario import Workload
 from coldwarm.worker.adapter import Adapter
 
-if TYPE_CHECKING:
-    from coldwarm.worker.steady.support import SteadySupport
-
 
 class TensorFlowAdapter(Adapter):
     name = "tensorflow"
+    steady = "steady.TensorFlowSupport"
 
     def gpu_count(self) -> int:
         return len(tf.config.list_physical_devices("GPU"))
@@ -27,7 +23,7 @@ class TensorFlowAdapter(Adapter):
         if self.gpu_count():
             tf.config.set_visible_devices(gpus, "GPU")
         self.device = "/GPU:0" if gpus else "/CPU:0"
-        tf.constant(0.0)  # starts the runtime
+        tf.constant(0.0)  # This starts the runtime.
 
     def versions(self) -> dict[str, str]:
         return {"tensorflow": tf.__version__}
@@ -49,11 +45,10 @@ class TensorFlowAdapter(Adapter):
     def from_numpy(self, array: Any) -> Any:
         return tf.constant(array)
 
-    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
+    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Any:
         settings = {"jit_compile": True, "input_signature": workload.input_spec, **keywords}
         self._jit_compile = settings["jit_compile"]
-        compiled: Callable[..., Any] = tf.function(workload.fn, **settings)
-        return compiled
+        return tf.function(workload.fn, **settings)
 
     def is_compiled(self, fn: Any) -> bool:
         # A tf.function has compiled nothing until it is called.
@@ -85,8 +80,3 @@ class TensorFlowAdapter(Adapter):
 
     def prime(self) -> None:
         tf.function(tf.sin, jit_compile=True)(tf.ones(2))
-
-    def steady_support(self) -> SteadySupport:
-        from .steady import TensorFlowSupport
-
-        return TensorFlowSupport(self)

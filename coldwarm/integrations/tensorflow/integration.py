@@ -4,8 +4,6 @@ Its counters cannot be read from Python, so files are the proof. They suffice: T
 each cluster that it compiles or fails, and it reads an entry only to load it or fail.
 """
 
-from pathlib import Path
-
 from coldwarm.plugin import Cache, Cause, Dependency, Flag, Framework, Integration, Layer, Rule
 
 FOLDER = Flag("TF_XLA_FLAGS", "--tf_xla_persistent_cache_directory", may_name_file=True)
@@ -21,7 +19,6 @@ CLUSTERS = Layer(
 
 INTEGRATION = Integration(
     name="tensorflow",
-    folder=Path(__file__).parent,
     framework=Framework(
         "tensorflow", "adapter.TensorFlowAdapter", ("2.22.",), gpu_build="'tensorflow[and-cuda]'"
     ),

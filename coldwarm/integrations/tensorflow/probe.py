@@ -1,7 +1,5 @@
 """TensorFlow's tracer, and where its XLA cache is."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any
@@ -24,6 +22,6 @@ def _traced(call: hook.Call) -> None:
         read_only = re.search(r"--tf_xla_persistent_cache_read_only(=true|=1|\s|$)", flags, re.I)
         if folders:
             hook.folder("tensorflow", folders[-1])
-        if read_only or not folders:  # coldwarm's folder is empty, and would stay so
+        if read_only or not folders:  # The sandbox's folder is empty, and would stay so.
             hook.lookup("tf_xla", "off", name=options.name)
     hook.leave_graph()

@@ -1,7 +1,5 @@
 """Copies in TensorFlow, which keeps its streams to itself and writes no Chrome trace."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -21,7 +21,6 @@ def _is_database(path: Path) -> bool:
 
 INTEGRATION = Integration(
     name="tinygrad",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "tinygrad",

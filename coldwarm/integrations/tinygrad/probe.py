@@ -1,7 +1,5 @@
 """tinygrad's kernel cache."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
@@ -29,7 +27,7 @@ def watch(device: Any) -> None:
     def ended(call: hook.Call) -> None:
         table, source = call["self"].cachekey, call["src"]
         on = helpers.CACHELEVEL >= 1 and helpers.CCACHE
-        if call.error is not None or (on and table is None):  # some backends need no compiler
+        if on and table is None:  # Some backends need no compiler.
             return
         outcome: Outcome = "hit" if _kernel.found else "miss" if on else "off"
         key = hashlib.sha256(f"{table} {source}".encode()).hexdigest()
@@ -37,11 +35,11 @@ def watch(device: Any) -> None:
         components = {"source": (source, source), "compiler": (str(table), str(table))}
         hook.lookup("tinygrad", outcome, name=named and named[1], key=key, components=components)
         hook.span("cache_load" if _kernel.found else "compile", _kernel.began)
-        if outcome == "miss":  # a failed write raises
+        if outcome == "miss":  # A failed write would have raised.
             hook.stored(key)
         if on:
             hook.folder("tinygrad", os.path.dirname(os.path.abspath(helpers.CACHEDB)))
 
-    hook.observe(device.Compiler, "compile_cached", before=began, after=ended)
+    hook.observe(device.Compiler, "compile_cached", before=began, returned=ended)
     hook.observe(device, "diskcache_get", after=asked)
     hook.watching("tinygrad")

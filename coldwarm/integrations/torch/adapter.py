@@ -1,12 +1,10 @@
 """PyTorch and torch.compile."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -15,10 +13,7 @@ from coldwarm.worker.adapter import Adapter
 
 from . import pool
 
-if TYPE_CHECKING:
-    from coldwarm.worker.steady.support import SteadySupport
-
-# What Inductor imports only while it compiles. Each release lacks some of them.
+# Inductor imports these only while it compiles. Each release lacks some of them.
 INDUCTOR_MODULES = {
     "": "compile_fx scheduler choices runtime.caching",
     "codegen.": "cpp triton cpp_wrapper_gpu cpp_wrapper_cpu_array_ref halide memory_planning mps "
@@ -36,6 +31,7 @@ COMPILER_MODULES = (
 
 class TorchAdapter(Adapter):
     name = "torch"
+    steady = "steady.TorchSupport"
 
     def gpu_count(self) -> int:
         return int(torch.cuda.device_count()) if torch.cuda.is_available() else 0
@@ -44,7 +40,7 @@ class TorchAdapter(Adapter):
         self.device = torch.device(self.device_name)
         if gpu_index is not None:
             torch.cuda.set_device(gpu_index)
-            torch.cuda.synchronize()  # creates the context
+            torch.cuda.synchronize()  # This creates the CUDA context.
 
     def versions(self) -> dict[str, str]:
         found = {"torch": str(torch.__version__)}
@@ -80,9 +76,8 @@ class TorchAdapter(Adapter):
     def from_numpy(self, array: Any) -> Any:
         return torch.tensor(array)
 
-    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Callable[..., Any]:
-        compiled: Callable[..., Any] = torch.compile(workload.fn, **keywords)
-        return compiled
+    def compile(self, workload: Workload, keywords: Mapping[str, Any]) -> Any:
+        return torch.compile(workload.fn, **keywords)
 
     def is_compiled(self, fn: Any) -> bool:
         parts = fn.modules() if isinstance(fn, torch.nn.Module) else [fn]
@@ -99,9 +94,8 @@ class TorchAdapter(Adapter):
         switches = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
         return next((f"{name}=1 is set" for name in switches if os.environ.get(name) == "1"), None)
 
-    def gradient_mode(self, backward: bool) -> contextlib.AbstractContextManager[Any]:
-        mode: contextlib.AbstractContextManager[Any] = torch.set_grad_enabled(backward)
-        return mode
+    def gradient_mode(self, backward: bool) -> Any:
+        return torch.set_grad_enabled(backward)
 
     def forward_backward(
         self, forward: Callable[..., Any], workload: Workload, args: Any, kwargs: Any
@@ -130,14 +124,9 @@ class TorchAdapter(Adapter):
         pool.stop_waiting()
 
     def prime(self) -> None:
-        # Best effort: a timed start that still had to read from disk is repeated anyway.
+        # Errors do no harm, since a timed start that had to read from disk is repeated.
         with contextlib.suppress(Exception):
             torch.compile(torch.sin, backend="aot_eager")(torch.ones(2))
         for module in COMPILER_MODULES:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
-
-    def steady_support(self) -> SteadySupport:
-        from .steady import TorchSupport
-
-        return TorchSupport(self)

@@ -1,12 +1,10 @@
-"""torch's artifacts: a bundle of cache entries, and an AOTInductor package."""
-
-from __future__ import annotations
+"""Build torch's artifacts for a scenario: a bundle of cache entries, or an AOTInductor package."""
 
 import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -17,11 +15,10 @@ from coldwarm.scenario import Implementation, Skip
 from coldwarm.worker.program import Inputs, Program
 
 from . import fit
-from .export_options import inductor_options
 
 
 def save(folder: str) -> None:
-    """Under TORCH_CACHING_PRECOMPILE this call also writes Dynamo's entries to the cache folder."""
+    """Save the bundle. Under TORCH_CACHING_PRECOMPILE this also stores Dynamo's entries."""
     if not hasattr(torch.compiler, "save_cache_artifacts"):
         raise Skip("torch.compiler.save_cache_artifacts() needs torch 2.7 or later")
     saved = torch.compiler.save_cache_artifacts()
@@ -35,7 +32,9 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
     """Build one package from the first shape, and return the shapes that it serves."""
     import torch._inductor
 
-    options = _inductor_options(implementation.compile)
+    if callable(how := implementation.compile):
+        raise Skip("its compile= is a function, whose work an export would leave out")
+    options = inductor_options({} if isinstance(how, bool) else how)
     first, *others = program.shapes
     args, kwargs = program.inputs(first)
     kwargs = dict(sorted(kwargs.items()))  # The check of the inputs numbers them in this order.
@@ -53,7 +52,7 @@ def export(program: Program, implementation: Implementation, folder: str) -> lis
 
 
 def write_check(exported: Any, served: Iterable[Inputs], folder: str) -> None:
-    """A package does not check its inputs, so its recipe does, by the rule that export found."""
+    """Write the rule by which the recipe checks inputs, since a package does not check them."""
     kinds, sizes = zip(*(fit.describe(*inputs)[:2] for inputs in served), strict=True)
     names = exported.graph_signature.user_inputs
     values = (node.meta["val"] for node in exported.graph.nodes if node.name in names)
@@ -68,14 +67,21 @@ def write_check(exported: Any, served: Iterable[Inputs], folder: str) -> None:
     shutil.copy(fit.__file__, folder)
 
 
-def _inductor_options(compile: Any) -> dict[str, Any]:
-    if callable(compile):
-        raise Skip("its compile= is a function, whose work an export would leave out")
-    return inductor_options({} if compile is True else compile)
+def inductor_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Translate the keywords of torch.compile into the options of AOTInductor."""
+    from torch._inductor import list_mode_options
+
+    if keywords.get("backend") not in (None, "inductor"):
+        raise Skip(f"AOTInductor cannot replace the backend {keywords['backend']!r}")
+    mode = list_mode_options(keywords.get("mode") or "default")
+    # Without a fixed number, a machine with more cores would overrun a kernel's per-thread sums.
+    options = {"cpp.threads": torch.get_num_threads(), **mode, **(keywords.get("options") or {})}
+    options.pop("triton.cudagraphs", None)  # A package replays no CUDA graphs.
+    return options
 
 
 def _keep_example(inputs: Inputs, exported: Any, folder: str) -> None:
-    """With the modules that register its classes, without which no loader can read the package."""
+    """Save example inputs, and list the modules whose classes the package takes or returns."""
     specs, modules = [exported.call_spec.in_spec, exported.call_spec.out_spec], set()
     while specs:
         spec = specs.pop()
@@ -83,7 +89,7 @@ def _keep_example(inputs: Inputs, exported: Any, folder: str) -> None:
         specs += spec.children() if hasattr(spec, "children") else spec.children_specs
     with open(os.path.join(folder, IMPORTS), "w") as file:
         file.write("\n".join(sorted(modules - {"builtins", "collections"})))
-    with contextlib.suppress(Exception):  # the recipe's trial then says that they are missing
+    with contextlib.suppress(Exception):  # If this fails, the recipe's trial reports it.
         torch.save(inputs, os.path.join(folder, "inputs.pt"))
 
 
@@ -106,7 +112,7 @@ def _sizes(inputs: Inputs) -> list[tuple[int, ...]]:
 
 
 def _varying_sizes(example: Inputs, others: list[list[tuple[int, ...]]]) -> Any:
-    """Only sizes that differ between the scenario's shapes are left open."""
+    """Return export's dynamic_shapes, with only the sizes that differ between the shapes."""
     ranks = [len(size) for size in _sizes(example)]
     alike = [sizes for sizes in others if [len(size) for size in sizes] == ranks]
     varying = torch.export.ShapesCollection()

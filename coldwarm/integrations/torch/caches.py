@@ -6,7 +6,7 @@ from coldwarm.integrations.torch.causes import KEY_RULES
 from coldwarm.integrations.triton import integration as triton
 from coldwarm.plugin import Cache, Layer, Rule
 
-CPU_PROBE_MARK = b"_chk_kernel"  # as in __avx_chk_kernel and __amx_chk_kernel
+CPU_PROBE_MARK = b"_chk_kernel"  # It occurs in __avx_chk_kernel and __amx_chk_kernel.
 CACHE_SWITCHES = (
     "TORCHINDUCTOR_FORCE_DISABLE_CACHES",
     "TORCH_COMPILE_FORCE_DISABLE_CACHES",

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from coldwarm.hook import captures
+from coldwarm.integrations.torch.artifacts import inductor_options
 from coldwarm.scenario import Skip
 
 from . import eager, fit
-from .export_options import inductor_options
 from .packages import PackagedCompile, Run
-from .tracing import OpTrace
+
+if TYPE_CHECKING:
+    from .tracing import OpTrace
 
 
 def install() -> None:
-    eager.replace_compile(lambda model, settings: CapturingCompile(model, settings).in_place())
+    eager.replace_compile(lambda model, settings: CapturingCompile(model, settings).replacement())
 
 
 class CapturingCompile(PackagedCompile):

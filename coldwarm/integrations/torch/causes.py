@@ -115,6 +115,6 @@ KEY_RULES = (
             "Make that value the same in every process, or pass it in as a tensor.",
         ),
         "^gm$",
-        r"[ (\[]-?\d[\d.e+-]*([,)\];]|$)",  # a number among a call's arguments
+        r"[ (\[]-?\d[\d.e+-]*([,)\];]|$)",  # This is a number among a call's arguments.
     ),
 )

@@ -21,7 +21,7 @@ CURES = (
         "trust the compiler with this CPU's vector instructions",
         {"TORCHINDUCTOR_VEC_ISA_OK": "1"},
         parts=("toolchain",),
-        share=0.7,  # the probes for bf16, VNNI and AMX still run
+        share=0.7,  # The tests for bf16, VNNI and AMX still run.
         layers=(CPU_PROBES.name,),
         fill="anew",
     ),

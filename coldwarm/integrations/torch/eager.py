@@ -1,7 +1,5 @@
 """Take torch.compile out of a running program. This file needs nothing of coldwarm's."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import types
@@ -11,21 +9,21 @@ from typing import Any
 import torch
 
 # These pass on the program's own call. The rest of torch, such as flex_attention, needs Dynamo.
-PASSING_ON = ("torch.nn.modules.module", "torch.compiler")
+FORWARDERS = ("torch.nn.modules.module", "torch.compiler")
 
 _compile = torch.compile
-_hints: list[Callable[[], Any]] = []  # what the compiler is to be told, if it is needed after all
+_hints: list[Callable[[], Any]] = []  # These wait until the compiler is needed after all.
 _needed = False
 
 
 def install() -> None:
-    """The program runs uncompiled, and does not import the compiler for that."""
+    """Make the program run uncompiled, without importing the compiler."""
     replace_compile(lambda model, settings: model)
-    drop_hints()
+    defer_hints()
 
 
 def replace_compile(stand_in: Callable[[Any, dict[str, Any]], Any]) -> None:
-    """As a function, as a decorator, and in Module.compile, which calls it."""
+    """Replace torch.compile, whether it is called directly, as a decorator or by Module.compile."""
 
     def compile(model: Any = None, **settings: Any) -> Any:
         if model is None:
@@ -43,11 +41,11 @@ def really_compile(model: Any, settings: dict[str, Any]) -> Any:
     return _compile(model, **settings)
 
 
-def drop_hints() -> None:
-    """Each of these would import the compiler, so it waits until the compiler is needed."""
+def defer_hints() -> None:
+    """Put off each hint until the compiler is needed, since the hint would import it."""
     for name in ("disable", "allow_in_graph", "assume_constant_result"):
         hint = getattr(torch.compiler, name, None)
-        _replace(torch.compiler, name, functools.partial(_put_off, hint))
+        _replace(torch.compiler, name, functools.partial(_deferred, hint))
     for name in ("reset", "cudagraph_mark_step_begin"):
         hint = getattr(torch.compiler, name, None)
         _replace(torch.compiler, name, functools.partial(_if_needed, hint))
@@ -58,9 +56,9 @@ def _if_needed(hint: Any) -> None:
         hint()
 
 
-def _put_off(hint: Any, fn: Any = None, *args: Any, **kwargs: Any) -> Any:
+def _deferred(hint: Any, fn: Any = None, *args: Any, **kwargs: Any) -> Any:
     if fn is None:
-        return lambda fn: _put_off(hint, fn, *args, **kwargs)
+        return lambda fn: _deferred(hint, fn, *args, **kwargs)
     if _needed:
         return hint(fn, *args, **kwargs)
     told = [fn]
@@ -77,7 +75,7 @@ def _replace(owner: Any, name: str, ours: Callable[..., Any]) -> None:
     @functools.wraps(theirs)
     def chosen(*args: Any, **kwargs: Any) -> Any:
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        internal = caller.startswith("torch.") and caller not in PASSING_ON
+        internal = caller.startswith("torch.") and caller not in FORWARDERS
         return (theirs if internal else ours)(*args, **kwargs)
 
     setattr(owner, name, chosen)

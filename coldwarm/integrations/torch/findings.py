@@ -1,4 +1,4 @@
-"""What Dynamo's notes show."""
+"""The findings that come from Dynamo's notes, and the diagnosis of a stale lock."""
 
 import re
 from collections import Counter
@@ -12,8 +12,8 @@ SIZE_GUARD = re.compile(r"size mismatch at index \d+\. expected (\d+), actual (\
 SYMBOLIC_SIZE_GUARD = re.compile(r"\.size\(\)\[\d+\]|stride mismatch")
 
 
-def _cure(guard: str) -> str:
-    """Dynamo gives a failed guard only as text."""
+def _advice(guard: str) -> str:
+    """Return the advice for a failed guard, which Dynamo gives only as text."""
     sizes = SIZE_GUARD.search(guard)
     if (sizes and min(map(int, sizes.groups())) < 2) or re.match(r"2 <= .*\.size\(\)", guard):
         return (
@@ -23,7 +23,7 @@ def _cure(guard: str) -> str:
     if sizes:
         return "Mark the sizes that vary with torch._dynamo.mark_dynamic before the first call."
     if SYMBOLIC_SIZE_GUARD.search(guard):
-        return "The graph holds only for some sizes or layouts: keep the inputs to one side of it."
+        return "The graph holds only for some sizes or layouts. Keep all inputs within that guard."
     return "Keep what that guard tests the same in every call; a number can go in as a tensor."
 
 
@@ -42,7 +42,7 @@ def recompiled(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
         f"{counted(len(notes), 'time')}{', at ' + listed(shapes) if shapes else ''}. "
         f"The guard that failed: {listed((note.text[:200] for note in notes), 2)}.",
         advice="Each graph is traced again in every start, even on a hit. "
-        + " ".join(dict.fromkeys(_cure(note.text) for note in notes)),
+        + " ".join(dict.fromkeys(_advice(note.text) for note in notes)),
     )
 
 

@@ -1,6 +1,4 @@
-"""Whether a package fits this machine and these inputs. This file needs nothing of coldwarm's."""
-
-from __future__ import annotations
+"""Check whether a package fits a machine and its inputs. This file needs nothing of coldwarm's."""
 
 import json
 import math
@@ -9,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_flatten  # PRIVATE API
 
 
 def machine(gpu: bool) -> set[str]:
-    """A package may use every feature of the machine that built it."""
+    """Describe this machine. A package may use every feature of the one that built it."""
     with open("/proc/cpuinfo") as file:
         flags = next((line for line in file if line.startswith(("flags", "Features"))), "")
     gpus = range(torch.cuda.device_count() if gpu else 0)
@@ -34,27 +31,28 @@ def lacking(needs: list[str]) -> str:
 
 
 def storage(tensor: Any) -> int | None:
-    """Which memory a tensor uses. A sparse or nested one has none of its own."""
+    """Identify the memory that a tensor uses. A sparse or nested one has none of its own."""
     dense = tensor.layout == torch.strided and not tensor.is_nested
     return tensor.untyped_storage()._cdata if dense else None  # PRIVATE API
 
 
-def form(tensor: Any) -> tuple[Any, ...] | None:
+def layout(tensor: Any) -> tuple[Any, ...] | None:
     if tensor.layout != torch.strided or tensor.is_nested:
         return None
     return tensor.dtype, tensor.device, tensor.shape, tensor.stride(), tensor.is_conj()
 
 
 def describe(args: Any, kwargs: Any) -> tuple[str, str, list[Any]]:
-    """A call without the sizes of its tensors, those sizes with their strides, and the tensors."""
-    leaves, tree = tree_flatten((args, dict(sorted(kwargs.items()))))
+    """Return a call's types as text, its tensors' sizes and strides as text, and its tensors."""
+    call = args, dict(sorted(kwargs.items()))
+    leaves, tree = torch.utils._pytree.tree_flatten(call)  # PRIVATE API
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
     kinds = [(x.dtype, x.device, x.dim()) if isinstance(x, torch.Tensor) else x for x in leaves]
-    return f"{kinds} in {tree}", str(list(map(form, tensors))), tensors
+    return f"{kinds} in {tree}", str(list(map(layout, tensors))), tensors
 
 
 def checked(folder: str, load: Any) -> Any:
-    """The model that `load` gives, which raises for a call that it was not built for."""
+    """Return the model that `load` gives, made to raise for a call that it was not built for."""
     built = json.loads(Path(folder, "fit.json").read_text())
     if why := lacking(built["needs"]):
         raise RuntimeError(f"This process cannot use {folder}: {why}.")

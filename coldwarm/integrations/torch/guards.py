@@ -1,11 +1,9 @@
-"""Whether a traced call would go the same way again. This file needs nothing of coldwarm's.
+"""Check that a traced call would go the same way again. This file needs nothing of coldwarm's.
 
 A guard notes all that the call can reach, before the code that reads it runs. A needless alarm only
 costs one more trace. Modules and classes are too large to note whole, so of those it notes the
 names that the running code mentions.
 """
-
-from __future__ import annotations
 
 import collections
 import contextlib
@@ -29,10 +27,11 @@ from typing import Any
 
 import torch
 
-from .fit import form, storage
+from .fit import layout, storage
 
 LEAVES = (str, bytes, int, float, type(None), types.CodeType, logging.Logger, io.IOBase, Field)
-UNSEEN = {"tolist", "numpy", "data_ptr", "untyped_storage"}  # methods that bypass the dispatcher
+BYPASS_DISPATCHER = {"tolist", "numpy", "data_ptr", "untyped_storage"}
+STAND_INS = ("PackagedCompile", "CapturingCompile")
 # A call of a C function of this name, module or class does more than compute.
 EFFECTS = {"print", "input", "open", "manual_seed", "now", "today", "time", "random"}
 EFFECTS |= {"posix", "io", "_io", "socket", "_queue", "sqlite3"}
@@ -44,7 +43,7 @@ class Guard:
     def __init__(self, *roots: Any) -> None:
         self.seen: dict[int, Any] = {}
         self.is_pure = True  # The call has changed nothing, so it may be made again or left out.
-        self.refusal = ""  # Why no package can stand for the call.
+        self.refusal = ""  # This says why no package can stand for the call.
         self.tracer = contextlib.ExitStack()  # Closing it ends the trace, and the call goes on.
         self._entered: set[Any] = set()
         self._names: set[str] = set()
@@ -84,8 +83,8 @@ class Guard:
             module, name = (called.__module__ or "torch").partition(".")[0], called.__name__
             foreign = module not in ("torch", "numpy") and module not in sys.stdlib_module_names
             owner = type(called.__self__)
-            unseen = name == "run_backward" or (name in UNSEEN and issubclass(owner, torch.Tensor))
-            if foreign or unseen:
+            reads_tensor = name in BYPASS_DISPATCHER and issubclass(owner, torch.Tensor)
+            if foreign or reads_tensor or name == "run_backward":
                 self.refuse(f"it calls {name}(), whose work a package cannot do", changed=True)
             self.is_pure &= not {module, name, owner.__module__} & EFFECTS
         elif event == "call" and frame.f_code.co_name.endswith("_compilation_env"):  # PRIVATE API
@@ -134,17 +133,15 @@ class Guard:
         if issubclass(kind, type | types.ModuleType):
             if not _is_not_followed(value.__module__ if issubclass(kind, type) else value.__name__):
                 self._spaces.append(space := vars(value))
-                self._read(lambda: len(space) - ("__slotnames__" in space))  # pickle adds that
+                self._read(lambda: len(space) - ("__slotnames__" in space))  # pickle adds it.
                 self._note(space, self._names & space.keys())
             return value.__mro__ if issubclass(kind, type) else ()
         if issubclass(kind, LEAVES):
             return ()
-        if kind.__name__ in ("PackagedCompile", "CapturingCompile") and _is_not_followed(
-            kind.__module__
-        ):
+        if kind.__name__ in STAND_INS and _is_not_followed(kind.__module__):
             return [value.model]
         if issubclass(kind, torch.Tensor):
-            self._read(lambda: (form(value), value.requires_grad, storage(value)))
+            self._read(lambda: (layout(value), value.requires_grad, storage(value)))
             return [vars(value)]
         if issubclass(kind, types.FunctionType | threading.local | ContextVar | weakref.ref):
             self._read(lambda: list(map(id, _parts(value))))
@@ -173,7 +170,7 @@ class Guard:
 
 
 def _parts(value: Any) -> list[Any]:
-    """Of these objects, the garbage collector shows too much or too little."""
+    """Return what an object leads to, where the garbage collector shows too much or little."""
     if isinstance(value, types.FunctionType):
         defaults = value.__defaults__, value.__kwdefaults__
         return [value.__code__, value.__closure__, vars(value), *defaults]
@@ -183,7 +180,7 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _is_not_followed(module: Any) -> bool:
-    """The state of the standard library, of torch's internals and of these files is no input."""
+    """Return whether a module is the standard library's, torch's internals or one of these."""
     top, inner, *_ = f"{module}.".split(".")
     internal = top == "torch" and inner not in ("", "nn")
     return internal or top in sys.stdlib_module_names or str(module).startswith(f"{__package__}.")

@@ -1,7 +1,5 @@
 """All that the parent knows of torch."""
 
-from pathlib import Path
-
 from coldwarm.integrations.torch import caches, findings
 from coldwarm.integrations.torch.causes import CAUSES
 from coldwarm.integrations.torch.cures import CURES
@@ -13,7 +11,6 @@ TRIED = ("2.6.", "2.11.", "2.13.", "2.14.", "2.16.")
 
 INTEGRATION = Integration(
     name="torch",
-    folder=Path(__file__).parent,
     framework=Framework("torch", "adapter.TorchAdapter", TRIED, routes=ROUTES),
     stand_ins=STAND_INS,
     packages={"torch": "torch", "transformers": "transformers"},

@@ -1,6 +1,6 @@
 """AOTInductor packages in the place of torch.compile. This file needs nothing of coldwarm's.
 
-The packages lie beside it. Each is known by the operations that a call performs, and takes the
+The packages lie beside it. Each is known by the operations that a call perlayouts, and takes the
 program's own tensors as its weights. A call that has no package is compiled as before, with a
 warning; it raises where AOT_STRICT is set. The folder holds code, so use only one that you trust.
 """
@@ -23,13 +23,20 @@ from typing import Any, NamedTuple
 import torch
 
 from . import eager, fit
-from .guards import Guard
-from .tracing import OpTrace
+
+try:
+    from .guards import Guard
+    from .tracing import OpTrace, check_private_api
+
+    check_private_api()
+    UNSUPPORTED = ""
+except Exception as error:  # Every call is then compiled as before.
+    UNSUPPORTED = f"packages need a private API that torch {torch.__version__} lacks ({error})"
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-Run = Callable[[list[Any]], Any]  # from tensors to tensors
+Run = Callable[[list[Any]], Any]  # It takes tensors and returns tensors.
 TRAINS = "its result has gradients, which a package cannot give; call it under torch.no_grad()"
-MOST_TRACES = 8  # in a row, of one kind of arguments
+MOST_TRACES = 8  # This limits the traces in a row of one kind of arguments.
 MOST_KINDS = 64
 
 _tracing = threading.RLock()  # A trace sets a flag that all threads share.
@@ -44,7 +51,7 @@ def open_public(path: str) -> Run:
 
 
 def open_direct(path: str) -> Run:
-    """Unlike the public loader, it imports no compiler."""
+    """Load a package without importing the compiler, as the public loader would."""
     defaults = {"2.6.": (), "2.7.": (False,)}.get(torch.__version__[:4], (False, 1, -1))
     package = torch._C._aoti.AOTIModelPackageLoader(path, "model", *defaults)  # PRIVATE API
     run: Run = getattr(package, "boxed_run", package.run)
@@ -55,8 +62,8 @@ open_package = open_public
 
 
 def install() -> None:
-    eager.replace_compile(lambda model, settings: PackagedCompile(model, settings).in_place())
-    eager.drop_hints()
+    eager.replace_compile(lambda model, settings: PackagedCompile(model, settings).replacement())
+    eager.defer_hints()
 
 
 def install_direct() -> None:
@@ -71,9 +78,9 @@ class Outline(pickle.Pickler):
     def __init__(self, value: Any) -> None:
         file = io.BytesIO()
         super().__init__(file, protocol=4)
-        self.fast = True  # else the bytes would tell which strings are one object
+        self.fast = True  # Otherwise the bytes would tell which strings are one object.
         self.tensors: list[Any] = []
-        self.objects: list[Any] = []  # the modules, functions and classes, which are not copied
+        self.objects: list[Any] = []  # Modules, functions and classes are not copied.
         self.dump(value)
         self.data = file.getvalue()
 
@@ -109,10 +116,10 @@ class OutlineUnpickler(pickle.Unpickler):
 
 
 class GuardedPackage(NamedTuple):
-    """A package with all that a traced call gave it, which is good while the guard holds."""
+    """A package with the weights that a traced call used. It is valid while the guard holds."""
 
     guard: Guard
-    shared: dict[int, Any]  # the arguments that the callable can also reach by another way
+    shared: dict[int, Any]  # The callable can also reach these arguments by another way.
     weights: list[Any]
     package: Run
     outputs: Outline
@@ -126,7 +133,7 @@ class GuardedPackage(NamedTuple):
 
 
 class PackagedCompile:
-    """One call of torch.compile."""
+    """The stand-in for one call of torch.compile."""
 
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
         self.model, self.settings, owner = model, settings, getattr(model, "__self__", model)
@@ -137,8 +144,8 @@ class PackagedCompile:
         self._traces: collections.Counter[Any] = collections.Counter()
         self._compiled: Any = None
 
-    def in_place(self) -> Any:
-        """What the program gets."""
+    def replacement(self) -> Any:
+        """Return what the program gets from torch.compile."""
         if isinstance(self.model, torch.nn.Module):
             return CompiledModule(self)
 
@@ -151,15 +158,17 @@ class PackagedCompile:
     def call(self, args: Any, kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling() or getattr(_thread, "traced", False):
             return self.model(*args, **kwargs)  # An outer callable holds this one.
+        if UNSUPPORTED:
+            return self.mismatch(UNSUPPORTED)(*args, **kwargs)
         try:
             inputs = Outline((args, kwargs))
         except Exception as error:
             return self.mismatch(f"its arguments cannot be described ({error})")(*args, **kwargs)
-        forms = [(fit.form(tensor), tensor.requires_grad) for tensor in inputs.tensors]
+        layouts = [(fit.layout(tensor), tensor.requires_grad) for tensor in inputs.tensors]
         modes = [torch.is_grad_enabled(), torch.is_inference_mode_enabled()]
         modes += map(torch.is_autocast_enabled, ("cpu", "cuda"))
         modes += [torch._C._len_torch_function_stack()]  # PRIVATE API. torch.device(...) is on it.
-        kind = (inputs.data, *map(id, inputs.objects), *forms, *modes)
+        kind = (inputs.data, *map(id, inputs.objects), *layouts, *modes)
         if (served := self._served.get(kind)) and served.fits(inputs.tensors):
             self._traces[kind] = 0
             return served.run(inputs.tensors)
@@ -218,9 +227,9 @@ class PackagedCompile:
         return GuardedPackage(guard, shared, trace.inputs[len(inputs.tensors) :], package, outputs)
 
     def find(self, trace: OpTrace) -> Run | None:
-        forms, settings = list(map(fit.form, trace.inputs)), sorted(self.settings.items())
+        layouts, settings = list(map(fit.layout, trace.inputs)), sorted(self.settings.items())
         exact = torch.are_deterministic_algorithms_enabled()
-        key = repr((forms, trace.steps, trace.returned, settings, exact))
+        key = repr((layouts, trace.steps, trace.returned, settings, exact))
         stem = os.path.join(FOLDER, hashlib.sha256(key.encode()).hexdigest()[:32])
         if stem not in self._packages and (package := self.open(stem, trace)):
             self._packages[stem] = package
@@ -235,7 +244,7 @@ class PackagedCompile:
         return None if why else open_package(f"{stem}.pt2")
 
     def mismatch(self, why: str) -> Any:
-        """What makes the call in a package's place."""
+        """Return the callable that makes a call for which there is no package."""
         if os.environ.get("AOT_STRICT"):
             raise RuntimeError(f"{self.name} has no package: {why}")
         warnings.warn(f"torch compiles {self.name}: {why}", stacklevel=1)

@@ -1,6 +1,4 @@
-"""Inductor waits seconds at the exit for its idle compile workers. The supervisor can end them."""
-
-from __future__ import annotations
+"""Skip Inductor's wait at exit for its idle compile workers, which the supervisor can end."""
 
 import atexit
 import sys
@@ -19,6 +17,7 @@ def stop_waiting() -> None:
 
 
 def watch(async_compile: object) -> None:
-    """In a command's timed start, that wait is part of what is measured."""
+    """Skip the wait only in an untimed start. In a command's timed start, it is measured."""
     if hook.UNTIMED:
-        atexit.register(stop_waiting)  # after Inductor's own handler, so that it runs before it
+        # It is registered after Inductor's handler, so it runs first.
+        atexit.register(stop_waiting)

@@ -41,7 +41,7 @@ TIMER_PARTS: dict[str, Part] = {
     "CachingAutotuner.benchmark_all_configs": "autotune",
     "CachingAutotuner.coordinate_descent_tuning": "autotune",
 }
-BYPASS_CAUSES = (  # torch gives a bypass no code, only these words
+BYPASS_CAUSES = (  # torch gives a bypass no code, only these words.
     ("custom pass", "torch.custom-pass"),
     ("custom_pass", "torch.custom-pass"),
     ("autograd_function_apply", "torch.autograd-function"),
@@ -58,9 +58,9 @@ _details: dict[tuple[str, str], list[dict[str, Any]]] = {}
 _frames: list[str] = []
 _timers: list[tuple[str, float | None]] = []
 _guard: list[str] = []
-_at_limit: list[str] = []  # the current frame, if it has reached the recompile limit
-_saved: set[str] = set()  # the keys that AOTAutograd set about storing
-_has_backward = False  # of a graph since the last flush
+_at_limit: list[str] = []  # This holds the current frame if it has reached the recompile limit.
+_saved: set[str] = set()  # AOTAutograd has begun to store these keys.
+_has_backward = False  # A graph with a backward pass was traced since the last flush.
 
 
 def watch_events(utils: Any) -> None:
@@ -83,11 +83,12 @@ def hide_probes(trace_rules: Any) -> None:
 
 def watch_frames(convert_frame: Any) -> None:
     hook.observe(convert_frame, "_compile", part="tracing", before=_frame_began, after=_frame_ended)
-    hook.observe(convert_frame, "fullgraph_capture", part="tracing", optional=True)  # no _compile
+    # It skips _compile.
+    hook.observe(convert_frame, "fullgraph_capture", part="tracing", optional=True)
     for name, listener in (
         ("get_and_maybe_log_recompilation_reasons", _guard_failed),
         ("exceeds_recompile_limit", _limit_checked),
-        ("get_and_maybe_log_recompilation_reason", _guard_failed),  # their names in 2.6
+        ("get_and_maybe_log_recompilation_reason", _guard_failed),  # torch 2.6 has these names.
         ("exceeds_cache_size_limit", _limit_checked),
     ):
         hook.observe(convert_frame, name, after=listener, optional=True)
@@ -110,18 +111,18 @@ def watch_autograd_cache(module: Any) -> None:
     hook.observe(module.AOTAutogradCache, "try_load", part="cache_load", optional=True)
     hook.observe(module.AOTAutogradCache, "save", before=saving, optional=True)
     if hook.DETAIL:
-        module.log.setLevel("DEBUG")  # some versions list a key's components only for the log
+        module.log.setLevel("DEBUG")  # Some versions list a key's components only for the log.
 
 
 def watch_joint_graphs(module: Any) -> None:
-    """For the releases that have no timer round this."""
+    """Notice a backward graph in the releases that have no timer around its tracing."""
     hook.observe(module, "aot_dispatch_autograd_graph", before=_joint_graph_traced, optional=True)
 
 
 def watch_refused_saves(module: Any) -> None:
     def decided(call: hook.Call) -> None:
         if call.result is False:
-            caller = sys._getframe()  # only the caller knows the key
+            caller = sys._getframe()  # Only the caller knows the key.
             while caller.f_globals is not vars(module) and caller.f_back:
                 caller = caller.f_back
             key = caller.f_locals["cache_info"].cache_key
@@ -131,7 +132,7 @@ def watch_refused_saves(module: Any) -> None:
 
 
 def watch_saves_after_backward(module: Any) -> None:
-    """For the releases that decide inside a closure, which the first backward pass calls."""
+    """Notice a refused save in the releases that decide during the first backward pass."""
 
     def handed_over(call: hook.Call) -> None:
         if not (save := call.kwargs.get("try_save_cache_entry")):
@@ -154,12 +155,12 @@ def watch_code_cache(codecache: Any) -> None:
     for name in ("prepare_key", "load_with_key"):
         hook.observe(codecache.FxGraphCache, name, part="cache_load", optional=True)
     hook.observe(codecache, "_precompile_header", part="toolchain", optional=True)
-    hook.observe(codecache.CppCodeCache, "_load_library", after=_kernel_loaded, optional=True)
+    hook.observe(codecache.CppCodeCache, "_load_library", returned=_kernel_loaded, optional=True)
     hook.observe(codecache.AotCodeCompiler, "compile", before=package_built, optional=True)
 
 
 def watch_benchmarks(module: Any) -> None:
-    """Not by torch's counters: it stores them in an entry, and adds them again on each hit."""
+    """Count the autotuner's trials. torch's own counters repeat them on each cache hit."""
     depth = 0
 
     def began(call: hook.Call) -> None:
@@ -169,7 +170,7 @@ def watch_benchmarks(module: Any) -> None:
     def ended(call: hook.Call) -> None:
         nonlocal depth
         depth -= 1
-        if not depth:  # one benchmarker may hand over to another
+        if not depth:  # One benchmarker may hand over to another.
             hook.note("autotune")
 
     for owner in list(vars(module).values()):
@@ -200,8 +201,7 @@ def _waiting(call: hook.Call) -> None:
 
 
 def _kernel_loaded(call: hook.Call) -> None:
-    if call.error is None:
-        hook.loaded(call["path"])
+    hook.loaded(call["path"])
 
 
 def _timer_part(name: str) -> Part | None:
@@ -225,7 +225,7 @@ def _timer_ended(call: hook.Call) -> None:
     if _timers and _timers[-1][0] == call["event_name"]:
         hook.leave(_timers.pop()[1])
     if not _frames and not _timers:
-        _flush()  # a backward pass or an exported program compiles outside any frame
+        _flush()  # A backward pass or an exported program compiles outside any frame.
 
 
 def _cache_event(call: hook.Call) -> None:
@@ -247,14 +247,15 @@ def _cache_event(call: hook.Call) -> None:
 
 
 def _report_unused(layer: str) -> None:
-    """torch also calls the FX graph cache disabled where, by design, it has no use for it."""
+    """Report a cache that torch calls disabled, which it also does if it has no use for it."""
     inductor, autograd = (
         sys.modules[f"torch.{name}.config"] for name in ("_inductor", "_functorch")
     )
     name = _frames[-1] if _frames else None
     if layer != "fx_graph" or inductor.force_disable_caches or not inductor.fx_graph_cache:
         hook.lookup(layer, "off", name=name)
-    elif not getattr(autograd, "bundled_autograd_cache", False):  # whose miss stands for this
+    # Otherwise the miss of the bundled cache stands for this one.
+    elif not getattr(autograd, "bundled_autograd_cache", False):
         reason = "the graph is compiled for export, or its backend has no cache"
         hook.lookup(layer, "bypass", name=name, reason=reason, cause="torch.ahead-of-time")
 
@@ -271,7 +272,7 @@ def _components(lines: list[str]) -> dict[str, tuple[str, str]]:
 
 
 def _frame_began(call: hook.Call) -> None:
-    _flush()  # the program may have cleared the counters
+    _flush()  # The program may have cleared the counters.
     _frames.append(frame_name(call["code"], call["locals"]))
     hook.enter_graph(_frames[-1])
     _guard.clear()
@@ -337,13 +338,13 @@ def _flush(discard: bool = False) -> None:
         hook.note("graph", name=name, cause="torch.no-kernels")
     for reason in list(_counters.get("graph_break", ())):
         for _ in range(_increase("graph_break", reason)):
-            if not re.search(
-                "recompile limit|cache_size_limit", reason
-            ):  # that has a note of its own
+            # Reaching the recompile limit has a note of its own.
+            if not re.search("recompile limit|cache_size_limit", reason):
                 hook.note("graph-break", name=name, text=reason.strip().split("\n")[0])
 
 
 def _report_folder() -> None:
     config = sys.modules.get("torch._inductor.config")
-    if not getattr(config, "force_disable_caches", False):  # that takes a new folder each time
+    # With its caches off, Inductor takes a new folder in each start.
+    if not getattr(config, "force_disable_caches", False):
         hook.folder("inductor", os.environ.get("TORCHINDUCTOR_CACHE_DIR"))

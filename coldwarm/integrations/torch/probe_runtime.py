@@ -1,6 +1,4 @@
-"""What torch runs without Dynamo's compiler: TorchScript, packages, and eager code by stance."""
-
-from __future__ import annotations
+"""Watch what torch runs without Dynamo: TorchScript, packages, and eager code under a stance."""
 
 from typing import Any
 
@@ -14,26 +12,26 @@ _built_a_package = False
 def watch(torch: Any) -> None:
     for owner in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         _watch_first_call(owner)
-    for name in RUNNERS:  # the public loaders end in these too
+    for name in RUNNERS:  # The public loaders use these too.
         if runner := getattr(torch._C._aoti, name, None):
-            hook.observe(runner, "__init__", part="cache_load", after=_loaded)
+            hook.observe(runner, "__init__", part="cache_load", returned=_loaded)
     hook.observe(torch.compiler, "load_compiled_function", part="cache_load", optional=True)
 
 
 def _watch_first_call(owner: Any) -> None:
-    """Libraries script functions at import that never run, so only a call counts."""
+    """Report the first call, since libraries script many functions that never run."""
     original = vars(owner)["__call__"]
 
     def called(call: hook.Call) -> None:
         if "tracing" not in hook.inside():
-            owner.__call__ = original  # later calls cost nothing
+            owner.__call__ = original  # Later calls cost nothing.
             hook.unwatched("TorchScript", "torch.torchscript")
 
     hook.observe(owner, "__call__", before=called)
 
 
 def watch_stances(eval_frame: Any) -> None:
-    """Under eager_on_recompile, only the hook that follows the guards hears that none passed."""
+    """Notice a call that runs eager under eager_on_recompile. Only the guards' hook sees that."""
 
     def guards_checked(passed: bool) -> bool:
         if not passed and eval_frame._stance.stance == "eager_on_recompile":
@@ -58,5 +56,5 @@ def package_built(call: hook.Call) -> None:
 
 def _loaded(call: hook.Call) -> None:
     # A load inside another is reported by that one.
-    if call.error is None and not _built_a_package and "cache_load" not in hook.inside():
+    if not _built_a_package and "cache_load" not in hook.inside():
         hook.lookup("package", "hit")

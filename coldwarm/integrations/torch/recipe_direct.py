@@ -6,7 +6,7 @@ from torch.utils import _pytree as pytree  # PRIVATE API
 
 
 def load(folder: str) -> Any:
-    """The compiled model, with its weights. It raises on other inputs or another machine."""
+    """Return the compiled model with its weights. It raises on other inputs or machines."""
     return runpy.run_path(f"{folder}/fit.py")["checked"](folder, load_unchecked)
 
 

@@ -15,9 +15,9 @@ from coldwarm.plugin import Service
 
 PROGRAM = "redis-server"
 HOST = "127.0.0.1"
-PATIENCE_S = 30.0
+TIMEOUT_S = 30.0
 # The shell ends the server when its input closes, which even SIGKILL of coldwarm brings about.
-KEEPER = '"$@" & read -r _; kill -9 $!; wait'
+WATCHDOG = '"$@" & read -r _; kill -9 $!; wait'
 STORED_BYTES = (
     "local n = 0 for _, key in ipairs(redis.call('keys', '*')) do "
     "n = n + redis.call('strlen', key) end return n"
@@ -31,10 +31,10 @@ NOTHING_SENT = (
 @dataclass(frozen=True)
 class RedisServer:
     port: int
-    password: str  # its entries are code, so other users of the machine must not write them
+    password: str  # The entries are code, so other users of the machine must not write them.
 
     def stored_bytes(self) -> int:
-        with socket.create_connection((HOST, self.port), PATIENCE_S) as connection:
+        with socket.create_connection((HOST, self.port), TIMEOUT_S) as connection:
             connection.sendall(f'AUTH {self.password}\r\nEVAL "{STORED_BYTES}" 0\r\n'.encode())
             with connection.makefile("rb") as answers:
                 welcome, count = answers.readline(), answers.readline()
@@ -61,7 +61,7 @@ def service(folder: Path) -> Iterator[Service]:
 
 @contextlib.contextmanager
 def server(folder: Path) -> Iterator[RedisServer]:
-    """`folder` gets its settings and its log. It stores nothing on disk."""
+    """Run a server that stores nothing on disk. Its settings and its log go to `folder`."""
     if not (program := shutil.which(PROGRAM)):
         raise Skipped(f"{PROGRAM} is not on PATH. On Debian: apt-get install {PROGRAM}")
     with socket.create_server((HOST, 0)) as free:
@@ -71,7 +71,7 @@ def server(folder: Path) -> Iterator[RedisServer]:
     with (
         log.open("wb") as output,
         subprocess.Popen(
-            ["/bin/sh", "-c", KEEPER, "sh", program, settings],
+            ["/bin/sh", "-c", WATCHDOG, "sh", program, settings],
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=output,
@@ -84,8 +84,8 @@ def server(folder: Path) -> Iterator[RedisServer]:
 
 
 def _await_ready(log: Path) -> None:
-    """By its log, so that nothing is sent to another program that has taken the port."""
-    deadline = time.monotonic() + PATIENCE_S
+    """Wait by reading the log, so that nothing is sent to another program on that port."""
+    deadline = time.monotonic() + TIMEOUT_S
     while "ready to accept connections" not in (said := log.read_text(errors="replace")).lower():
         if time.monotonic() > deadline or "abort" in said.lower():
             last = said.strip().rpartition("\n")[2]

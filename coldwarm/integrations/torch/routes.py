@@ -9,23 +9,23 @@ from coldwarm.plugin import Route, StandIns
 
 
 def _precompile_saved_nothing(build: Evidence) -> str | None:
-    if build.failure:  # some versions raise where they cannot save a model, and others only log
+    if build.failure:  # Some versions raise if they cannot save a model. Others only log it.
         return f"It cannot be built: {(build.error or '').rstrip('.')}."
     if build.error or any(file.layer == DYNAMO.name for file in build.written):
         return None
     return (
-        "Dynamo saved no entry for this model. It cannot save guards on a class that is "
-        "defined inside a function, for one; --keep DIR has the log."
+        "Dynamo saved no entry for this model. One known cause is a class that is defined inside "
+        "a function. Add --keep DIR to see torch's log."
     )
 
 
 def _module_was_local(start: Evidence) -> str | None:
-    """Dynamo names a module that is not global by its address, and saves that name."""
+    """Explain why an entry does not load if Dynamo named a local module in it by address."""
     lost = re.search(r"NameError: name '___module_(\w+)_\d+_c\d+'", start.error or "")
     if not lost:
         return None
     return (
-        f"Dynamo cannot load its entry, since `{lost[1]}` is no global name in the model's file. "
+        f"Dynamo cannot load its entry, since `{lost[1]}` is not global in the model's file. "
         f"Import it at the top, or add `global {lost[1]}` before the import."
     )
 
@@ -37,7 +37,7 @@ ROUTES = (
         "artifact",
         builder="artifacts",
         recipe="recipe_bundle",
-        if_rebuilt="A bundle holds cache entries, but not what torch builds round them: C++ "
+        if_rebuilt="A bundle holds cache entries, but not what torch builds around them: C++ "
         "kernels, headers, CPU tests and Triton's helpers. The route `everything` does.",
     ),
     Route(
@@ -58,7 +58,7 @@ ROUTES = (
             for layer in ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE")
         },
         service=redis_server.service,
-        if_rebuilt="The server holds graphs, but not what torch builds round them: C++ kernels, "
+        if_rebuilt="The server holds graphs, but not what torch builds around them: C++ kernels, "
         "headers, CPU tests and Triton's helpers. The route `everything` does.",
     ),
     Route(
@@ -85,5 +85,4 @@ STAND_INS = StandIns(
     capture="capture.install",
     loaders={"aot-direct": "packages.install_direct", "aot": "packages.install"},
     shipped=("eager", "fit", "guards", "packages", "tracing"),
-    building=("capture", "export_options"),
 )

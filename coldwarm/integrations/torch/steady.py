@@ -1,7 +1,5 @@
 """Copies, streams, graphs and traces in PyTorch."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import warnings
@@ -12,16 +10,14 @@ import torch
 
 from coldwarm.worker.steady.support import SteadySupport
 
-SMALL_BYTES = 16 * 2**20  # copying these to the host is quicker than loading a kernel for them
+SMALL_BYTES = 16 * 2**20  # Smaller tensors are compared on the host, which is quicker.
 
 
 class TorchSupport(SteadySupport):
     _capture_stream: Any = None
 
     def size_bytes(self, tensor: Any) -> int:
-        return int(tensor.numel() if torch.is_tensor(tensor) else tensor.size) * int(
-            tensor.itemsize
-        )
+        return int(tensor.numel() * tensor.itemsize if torch.is_tensor(tensor) else tensor.nbytes)
 
     def copy(self, tensor: Any, memo: dict[Any, Any]) -> Any:
         if not torch.is_tensor(tensor):
@@ -36,7 +32,7 @@ class TorchSupport(SteadySupport):
             return super().differs(tensor, earlier_copy)
         if tensor.shape != earlier_copy.shape:
             return True
-        # By value, since a hand-written kernel does not advance a tensor's version counter.
+        # Values are compared, since a hand-written kernel leaves the version counter alone.
         now, before = (one.detach().to_dense() for one in (tensor, earlier_copy))
         if self.size_bytes(now) <= SMALL_BYTES:
             now, before = now.cpu(), before.cpu()
@@ -50,32 +46,30 @@ class TorchSupport(SteadySupport):
     def stream(self) -> int:
         return int(torch.cuda.current_stream().cuda_stream)
 
-    def own_stream(self) -> contextlib.AbstractContextManager[Any]:
+    def own_stream(self) -> Any:
         torch.cuda.synchronize()
-        context: contextlib.AbstractContextManager[Any] = torch.cuda.stream(torch.cuda.Stream())
-        return context
+        return torch.cuda.stream(torch.cuda.Stream())
 
-    def graph_maker(self) -> Callable[[Callable[[], object]], Callable[[], object]]:
+    def graph_maker(self) -> Any:
         return self._capture
 
-    def _capture(self, run: Callable[[], object]) -> Callable[[], object]:
+    def _capture(self, run: Callable[[], object]) -> Any:
         self._capture_stream = self._capture_stream or torch.cuda.Stream()
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(self._capture_stream), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # autograd warns of the change of stream
-            run()  # libraries set up their workspace for a new stream, which cannot be captured
+            warnings.simplefilter("ignore")  # Autograd warns of the change of stream.
+            run()  # Libraries set up a new stream's workspace, which cannot be captured.
             torch.cuda.synchronize()
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 run()
             except Exception:
-                with contextlib.suppress(Exception):  # keep the error that names the cause
+                with contextlib.suppress(Exception):  # The first error names the cause.
                     graph.capture_end()
                 raise
             graph.capture_end()
-        replay: Callable[[], object] = graph.replay
-        return replay
+        return graph.replay
 
     def write_trace(self, path: str, run: Callable[[], None], *, detailed: bool) -> None:
         kinds = torch.profiler.ProfilerActivity

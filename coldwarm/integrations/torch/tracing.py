@@ -1,10 +1,8 @@
-"""The operations of one uncompiled call, by which a package is known and from which it is built.
+"""Record the operations of one uncompiled call, from which a package is built and found.
 
 Whatever the Python code reads or decides shows in these operations, and the tensors that it finds,
 such as weights, become inputs. This file needs nothing of coldwarm's, and imports no compiler.
 """
-
-from __future__ import annotations
 
 import contextlib
 import sys
@@ -44,7 +42,7 @@ class OpTrace(TorchDispatchMode):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        """The code takes its path for a compiler, and autocast reuses no earlier cast."""
+        """Record a block. Its code takes the path for a compiler, and autocast reuses no cast."""
         compiling, cache = torch.compiler.is_compiling(), torch.is_autocast_cache_enabled()
         torch.compiler._is_compiling_flag = True  # PRIVATE API
         torch.set_autocast_cache_enabled(False)
@@ -124,8 +122,18 @@ class OpTrace(TorchDispatchMode):  # type: ignore[misc]
 OpTrace.__torch_dispatch__ = OpTrace.dispatch
 
 
+def check_private_api() -> None:
+    """Raise unless the private APIs that packages rely on work, by tracing one tiny operation."""
+    tensor, guard = torch.empty(0, device="cpu"), Guard()
+    torch._C._len_torch_function_stack()
+    with torch._C._DisableAutocast(), OpTrace([tensor], guard).recording():
+        tensor.add_(1)
+    if guard.is_pure or not guard.holds():
+        raise RuntimeError("its dispatcher does not report a write to a tensor")
+
+
 def _written(op: Any, args: Any, kwargs: Any) -> Any:
-    """Normalizations write their running statistics although their schemas do not say so."""
+    """Return the tensors that an operation writes, with a normalization's running statistics."""
     schema = op._schema.arguments  # PRIVATE API
     given = dict(zip((each.name for each in schema), args, strict=False)) | kwargs
     names = [each.name for each in schema if each.alias_info and each.alias_info.is_write]

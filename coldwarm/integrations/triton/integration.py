@@ -1,7 +1,6 @@
 """Triton's kernels, the helper libraries that launch them, and its autotuner's choices."""
 
 import os
-from pathlib import Path
 
 from coldwarm.plugin import BuildRule, Cache, Cause, Cure, Integration, KeyRule, Layer, Rule
 
@@ -40,7 +39,6 @@ def _overrides() -> str:
 
 INTEGRATION = Integration(
     name="triton",
-    folder=Path(__file__).parent,
     packages={"triton": "triton"},
     caches=(
         Cache(
@@ -66,8 +64,9 @@ INTEGRATION = Integration(
     layers=(KERNELS, HELPERS, AUTOTUNE),
     builds=(
         BuildRule(HELPERS, source=rf"/{HELPER_NAME}\.c$"),
-        BuildRule(HELPERS, source=r"/triton/backends/\w+/driver\.c$"),  # from 3.8
-        BuildRule(HELPERS, source=r"/tmp\w{8}/main\.c$", output=rf"/{HELPER_NAME}\."),  # up to 3.3
+        BuildRule(HELPERS, source=r"/triton/backends/\w+/driver\.c$"),  # Triton 3.8 builds this.
+        # Triton builds this up to 3.3.
+        BuildRule(HELPERS, source=r"/tmp\w{8}/main\.c$", output=rf"/{HELPER_NAME}\."),
         BuildRule(KERNELS, program=r"/triton/backends/|/torch/bin/ptxas"),
     ),
     probes={
@@ -87,7 +86,7 @@ INTEGRATION = Integration(
             fill="again",
         ),
     ),
-    hold_paths=("__grp__*.json",),  # each lists the files of one kernel
+    hold_paths=("__grp__*.json",),  # Each lists the files of one kernel.
     savings={"autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1."},
     advice={
         "autotuned-again": "A kernel under triton.autotune keeps its choice only with "

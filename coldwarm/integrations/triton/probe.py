@@ -1,7 +1,5 @@
 """Triton's kernel cache, its autotuner and its helper libraries."""
 
-from __future__ import annotations
-
 import os
 import threading
 from typing import TYPE_CHECKING, Any
@@ -25,17 +23,15 @@ def watch_compiler(compiler: Any) -> None:
         _kernel.compiled = True
 
     def ended(call: hook.Call) -> None:
-        if call.error is not None:
-            return
         manager, source = _kernel.manager, call["src"]
-        if hasattr(compiler, "knobs"):  # from Triton 3.4
+        if hasattr(compiler, "knobs"):  # Triton has these from 3.4.
             off = compiler.knobs.compilation.always_compile
         else:
             off = os.environ.get("TRITON_ALWAYS_COMPILE") == "1"
         outcome: Outcome = "off" if off else "miss" if _kernel.compiled else "hit"
         components = _components(source, call.result) if hook.DETAIL else {}
         name = call.result.name
-        # Inductor's search takes another path each time, so its new keys are no changed ones.
+        # Inductor's search takes another path each time, so its new keys do not count as changed.
         candidate = name.startswith("triton_") and "autotune" in hook.inside()
         hook.lookup(
             "triton",
@@ -49,7 +45,7 @@ def watch_compiler(compiler: Any) -> None:
         folder = getattr(manager, "cache_dir", None)
         hook.folder("triton", os.path.dirname(folder) if folder else "remote://cache-manager")
 
-    hook.observe(compiler, "compile", before=began, after=ended)
+    hook.observe(compiler, "compile", before=began, returned=ended)
     hook.observe(compiler, "get_cache_manager", after=opened)
     for source in (compiler.ASTSource, compiler.IRSource):
         hook.observe(source, "make_ir", before=lowered)

@@ -1,7 +1,6 @@
 """All that the parent knows of vLLM. What Inductor and Triton keep in its folder is theirs."""
 
 import os
-from pathlib import Path
 
 from coldwarm.plugin import Cache, Cause, Integration, Layer, Rule
 
@@ -16,7 +15,7 @@ REJECTED = Cause(
     "Set VLLM_USE_AOT_COMPILE=0. vLLM then traces the model in every start, but loads its "
     "compiled graphs.",
     env={"VLLM_USE_AOT_COMPILE": "0"},
-    changes_keys=True,  # torch puts a UUID into the keys of what it compiles ahead of time
+    changes_keys=True,  # torch puts a UUID into the keys of what it compiles ahead of time.
     rejects=True,
 )
 
@@ -27,7 +26,6 @@ def _assets() -> str:
 
 INTEGRATION = Integration(
     name="vllm",
-    folder=Path(__file__).parent,
     caches=(
         Cache(
             "vllm",

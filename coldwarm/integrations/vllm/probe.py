@@ -1,7 +1,5 @@
 """vLLM's compile cache: one artifact for a whole model, or one graph for each piece of it."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any
@@ -13,7 +11,7 @@ def watch_artifacts(decorators: Any) -> None:
     errors: list[BaseException] = []
 
     def logged(record: Any) -> bool:
-        """vLLM swallows the error of a load, but warns while it handles it."""
+        """Keep the error of a load, which vLLM swallows but warns about while it handles it."""
         errors.extend(filter(None, [sys.exc_info()[1]]))
         return True
 
@@ -54,13 +52,11 @@ def watch_graphs(backends: Any) -> None:
 
     def compiled(call: hook.Call) -> None:
         manager, index = call["self"], call["graph_index"]
-        if call.error is not None:
-            return
         name, key = f"vLLM's graph {index}", f"{manager.cache_dir} {index} {call['compile_range']}"
         stored = (call["compile_range"], index, manager.compiler.name) in manager.cache
         if manager.disable_cache:
             hook.lookup("vllm", "off", name=name)
-        elif stored:  # else it repeats another piece, or goes only into the model's artifact
+        elif stored:  # Other pieces are repeats, or go only into the model's artifact.
             hook.lookup("vllm", "hit" if loaded else "miss", name=name, key=key)
             if not loaded:
                 hook.stored(key)
@@ -68,11 +64,11 @@ def watch_graphs(backends: Any) -> None:
     manager = backends.CompilerManager
     hook.observe(manager, "initialize_cache", after=lambda call: _report_folders())
     hook.observe(manager, "load", part="cache_load", after=looked_up)
-    hook.observe(manager, "compile", part="compile", after=compiled)
+    hook.observe(manager, "compile", part="compile", returned=compiled)
 
 
 def _report_folders() -> None:
-    """vLLM moves both caches into its own folder."""
+    """Report vLLM's folder, and those of Inductor and Triton, which vLLM moves into it."""
     hook.folder("vllm", sys.modules["vllm.envs"].VLLM_CACHE_ROOT)
     for cache, variable in (
         ("inductor", "TORCHINDUCTOR_CACHE_DIR"),

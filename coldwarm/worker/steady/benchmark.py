@@ -1,7 +1,5 @@
 """The benchmark of one shape: its calls, its time cap, and its figures so far."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from time import perf_counter

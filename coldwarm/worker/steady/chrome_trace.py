@@ -1,7 +1,5 @@
 """Compute self times and flame-graph stacks from a Chrome trace."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

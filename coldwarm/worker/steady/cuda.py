@@ -4,8 +4,6 @@ Every framework runs in the device's primary context, so one set of events, flus
 serves them all. Nothing here compiles, and its memory is not the framework's allocator's.
 """
 
-from __future__ import annotations
-
 import ctypes
 import statistics
 import uuid

@@ -4,8 +4,6 @@ The frameworks' profilers read the same records. Reading them here gives every f
 one timer, without the seconds that those profilers take to start and to parse their traces.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

@@ -1,7 +1,5 @@
 """Measure a shape's device time by the chosen method, check it by another, and replay a graph."""
 
-from __future__ import annotations
-
 import statistics
 from time import perf_counter
 

@@ -1,7 +1,5 @@
 """Measure device time with CUDA events, around a call, a loop or a graph's replay."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Measure device time with the profiler, as the time for which each call kept the GPU busy."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Iterable
 from time import perf_counter

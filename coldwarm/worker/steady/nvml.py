@@ -3,8 +3,6 @@
 The worker reads them itself, right after each timed stretch, so the parent has nothing to watch.
 """
 
-from __future__ import annotations
-
 import ctypes
 from ctypes import byref, c_uint, c_ulonglong, c_void_p
 from typing import Any

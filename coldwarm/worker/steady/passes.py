@@ -1,7 +1,5 @@
 """Measure steady state in passes. Each covers all shapes before one that could disturb it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Iterator

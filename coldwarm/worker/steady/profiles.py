@@ -1,7 +1,5 @@
 """Make kernel tables, traces and stacks. Their calls are never part of a reported time."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """Times per call, and the rules for when there are enough of them."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from dataclasses import dataclass, field

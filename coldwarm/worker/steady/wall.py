@@ -1,7 +1,5 @@
 """Measure wall time: calls 2 and 3, then the warm-up, and then batches on the host's clock."""
 
-from __future__ import annotations
-
 import statistics
 from time import perf_counter
 
