@@ -1,7 +1,5 @@
 """Inputs for repeated calls: the same ones each time, unless a call changes them."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from typing import Any

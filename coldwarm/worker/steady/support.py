@@ -3,8 +3,6 @@
 The defaults serve NumPy code, and refuse all that needs a device or a profiler.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
