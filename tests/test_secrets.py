@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coldwarm.evidence.model import Evidence, File
+from coldwarm.hook.shorten import shorten
 from coldwarm.protocol import events
 from coldwarm.redact import HIDDEN, Secrets
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result, Run
-from coldwarm.worker.shorten import shorten
 
 VALUES = st.text(string.ascii_letters + string.digits + "_-", min_size=6).map("zq7{}x".format)
 NAMED = [
@@ -168,7 +168,7 @@ def test_a_record_loses_its_secrets_and_keeps_what_is_matched():
         status="timeout",
         error="401 for abc123abc",
         spans=(span,),
-        processes=(events.Process(ppid=1, argv=("prog", "--token", "two words")),),
+        processes=(events.ProcessStarted(ppid=1, argv=("prog", "--token", "two words")),),
         lookups=(events.Lookup(layer="l", outcome="hit", key="abc123abc", components=key),),
         written=(File(path="c/abc123abc", cache="c", layer="l"),),
         answers=events.Answers(

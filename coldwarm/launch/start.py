@@ -118,7 +118,7 @@ class Launch:
             read=() if self._workspace.records_reads else None,
         )
         recorded = read_events(self._file("events"))
-        calls = (event.ended for event in recorded if isinstance(event, events.FirstCall))
+        calls = (event.ended for event in recorded if isinstance(event, events.FirstCallEnded))
         recorded += self._logged_lookups(next(calls, report.spawned))
         evidence = gather(known, recorded, report.compilers, sandbox, self._before)
         for kind in ("events", *self._logs):

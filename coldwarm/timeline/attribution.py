@@ -9,7 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.protocol.events import Sampled
+from coldwarm.protocol.events import StackSample
 from coldwarm.results.timeline import Top
 from coldwarm.timeline.lanes import lanes
 from coldwarm.timeline.model import Cost, PathStep, ThreadLane
@@ -47,7 +47,7 @@ class StartTimeline:
         return self.path + [s._replace(began=max(s.began, ready)) for s in later if s.ended > ready]
 
     @cached_property
-    def samples(self) -> dict[tuple[int, int], list[Sampled]]:
+    def samples(self) -> dict[tuple[int, int], list[StackSample]]:
         """Return the stack samples by process and thread, in order."""
         found = defaultdict(list)
         for stacks in self.evidence.stacks:
@@ -72,7 +72,7 @@ class StartTimeline:
         return amounts
 
 
-def sampled_cost(sample: Sampled, part: str) -> Cost | None:
+def sampled_cost(sample: StackSample, part: str) -> Cost | None:
     if sample.function:
         return Cost(part, sample.function, " > ".join(filter(None, [sample.where, sample.callee])))
     if sample.callee:

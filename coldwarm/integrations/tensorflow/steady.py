@@ -1,14 +1,11 @@
 """Copies in TensorFlow, which keeps its streams to itself and writes no Chrome trace."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from coldwarm.worker.steady.options import Refused
-from coldwarm.worker.steady.support import SteadySupport
+from coldwarm.worker.steady.support import Refused, SteadySupport
 
 
 class TensorFlowSupport(SteadySupport):

@@ -1,6 +1,6 @@
 """AOTInductor packages in the place of torch.compile. This file needs nothing of coldwarm's.
 
-The packages lie beside it. Each is known by the operations that a call performs, and takes the
+The packages lie beside it. Each is known by the operations that a call perlayouts, and takes the
 program's own tensors as its weights. A call that has no package is compiled as before, with a
 warning; it raises where AOT_STRICT is set. The folder holds code, so use only one that you trust.
 """
@@ -23,13 +23,20 @@ from typing import Any, NamedTuple
 import torch
 
 from . import eager, fit
-from .guards import Guard
-from .tracing import Trace
+
+try:
+    from .guards import Guard
+    from .tracing import OpTrace, check_private_api
+
+    check_private_api()
+    UNSUPPORTED = ""
+except Exception as error:  # Every call is then compiled as before.
+    UNSUPPORTED = f"packages need a private API that torch {torch.__version__} lacks ({error})"
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-Run = Callable[[list[Any]], Any]  # from tensors to tensors
+Run = Callable[[list[Any]], Any]  # It takes tensors and returns tensors.
 TRAINS = "its result has gradients, which a package cannot give; call it under torch.no_grad()"
-MOST_TRACES = 8  # in a row, of one kind of arguments
+MOST_TRACES = 8  # This limits the traces in a row of one kind of arguments.
 MOST_KINDS = 64
 
 _tracing = threading.RLock()  # A trace sets a flag that all threads share.
@@ -44,7 +51,7 @@ def open_public(path: str) -> Run:
 
 
 def open_direct(path: str) -> Run:
-    """Unlike the public loader, it imports no compiler."""
+    """Load a package without importing the compiler, as the public loader would."""
     defaults = {"2.6.": (), "2.7.": (False,)}.get(torch.__version__[:4], (False, 1, -1))
     package = torch._C._aoti.AOTIModelPackageLoader(path, "model", *defaults)  # PRIVATE API
     run: Run = getattr(package, "boxed_run", package.run)
@@ -55,8 +62,8 @@ open_package = open_public
 
 
 def install() -> None:
-    eager.replace_compile(lambda model, settings: Compiled(model, settings).in_place())
-    eager.drop_hints()
+    eager.replace_compile(lambda model, settings: PackagedCompile(model, settings).replacement())
+    eager.defer_hints()
 
 
 def install_direct() -> None:
@@ -71,9 +78,9 @@ class Outline(pickle.Pickler):
     def __init__(self, value: Any) -> None:
         file = io.BytesIO()
         super().__init__(file, protocol=4)
-        self.fast = True  # else the bytes would tell which strings are one object
+        self.fast = True  # Otherwise the bytes would tell which strings are one object.
         self.tensors: list[Any] = []
-        self.objects: list[Any] = []  # the modules, functions and classes, which are not copied
+        self.objects: list[Any] = []  # Modules, functions and classes are not copied.
         self.dump(value)
         self.data = file.getvalue()
 
@@ -96,7 +103,7 @@ def _number(known: list[Any], value: Any) -> int:
     return len(known) - 1
 
 
-class Filler(pickle.Unpickler):
+class OutlineUnpickler(pickle.Unpickler):
     """Makes a value from an outline and its tensors."""
 
     def __init__(self, outline: Outline, tensors: Any) -> None:
@@ -108,11 +115,11 @@ class Filler(pickle.Unpickler):
         return self._kinds[kind][int(number)]
 
 
-class Served(NamedTuple):
-    """A package with all that a traced call gave it, which is good while the guard holds."""
+class GuardedPackage(NamedTuple):
+    """A package with the weights that a traced call used. It is valid while the guard holds."""
 
     guard: Guard
-    shared: dict[int, Any]  # the arguments that the callable can also reach by another way
+    shared: dict[int, Any]  # The callable can also reach these arguments by another way.
     weights: list[Any]
     package: Run
     outputs: Outline
@@ -122,23 +129,23 @@ class Served(NamedTuple):
 
     def run(self, tensors: list[Any]) -> Any:
         with torch._C._DisableAutocast():  # PRIVATE API. The package holds the casts already.
-            return Filler(self.outputs, self.package(tensors + self.weights)).load()
+            return OutlineUnpickler(self.outputs, self.package(tensors + self.weights)).load()
 
 
-class Compiled:
-    """One call of torch.compile."""
+class PackagedCompile:
+    """The stand-in for one call of torch.compile."""
 
     def __init__(self, model: Any, settings: dict[str, Any]) -> None:
         self.model, self.settings, owner = model, settings, getattr(model, "__self__", model)
         is_module = isinstance(owner, torch.nn.Module)
         self.name = getattr(type(owner) if is_module else model, "__name__", "callable")
-        self._served: dict[Any, Served] = {}
+        self._served: dict[Any, GuardedPackage] = {}
         self._packages: dict[str, Run] = {}
         self._traces: collections.Counter[Any] = collections.Counter()
         self._compiled: Any = None
 
-    def in_place(self) -> Any:
-        """What the program gets."""
+    def replacement(self) -> Any:
+        """Return what the program gets from torch.compile."""
         if isinstance(self.model, torch.nn.Module):
             return CompiledModule(self)
 
@@ -151,15 +158,17 @@ class Compiled:
     def call(self, args: Any, kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling() or getattr(_thread, "traced", False):
             return self.model(*args, **kwargs)  # An outer callable holds this one.
+        if UNSUPPORTED:
+            return self.mismatch(UNSUPPORTED)(*args, **kwargs)
         try:
             inputs = Outline((args, kwargs))
         except Exception as error:
             return self.mismatch(f"its arguments cannot be described ({error})")(*args, **kwargs)
-        forms = [(fit.form(tensor), tensor.requires_grad) for tensor in inputs.tensors]
+        layouts = [(fit.layout(tensor), tensor.requires_grad) for tensor in inputs.tensors]
         modes = [torch.is_grad_enabled(), torch.is_inference_mode_enabled()]
         modes += map(torch.is_autocast_enabled, ("cpu", "cuda"))
         modes += [torch._C._len_torch_function_stack()]  # PRIVATE API. torch.device(...) is on it.
-        kind = (inputs.data, *map(id, inputs.objects), *forms, *modes)
+        kind = (inputs.data, *map(id, inputs.objects), *layouts, *modes)
         if (served := self._served.get(kind)) and served.fits(inputs.tensors):
             self._traces[kind] = 0
             return served.run(inputs.tensors)
@@ -178,7 +187,7 @@ class Compiled:
             why = "it has side effects, or its arguments or the objects around it keep changing"
             return self.mismatch(why)(*args, **kwargs)
         guard = Guard(self.model, *inputs.objects)
-        trace, output, served = Trace(inputs.tensors, guard), None, None
+        trace, output, served = OpTrace(inputs.tensors, guard), None, None
         try:
             _thread.traced = True
             guard.tracer.enter_context(trace.recording())
@@ -203,7 +212,7 @@ class Compiled:
         self._served[kind] = served
         return served.run(inputs.tensors)
 
-    def serve(self, trace: Trace, inputs: Outline, outputs: Outline) -> Served | None:
+    def serve(self, trace: OpTrace, inputs: Outline, outputs: Outline) -> GuardedPackage | None:
         guard = trace.guard
         if torch.is_grad_enabled() and any(each.requires_grad for each in outputs.tensors):
             guard.refuse(TRAINS)
@@ -215,18 +224,18 @@ class Compiled:
         if guard.refusal or not (package := self.find(trace)):
             return None
         shared = {at: each for at, each in enumerate(inputs.tensors) if id(each) in guard.seen}
-        return Served(guard, shared, trace.inputs[len(inputs.tensors) :], package, outputs)
+        return GuardedPackage(guard, shared, trace.inputs[len(inputs.tensors) :], package, outputs)
 
-    def find(self, trace: Trace) -> Run | None:
-        forms, settings = list(map(fit.form, trace.inputs)), sorted(self.settings.items())
+    def find(self, trace: OpTrace) -> Run | None:
+        layouts, settings = list(map(fit.layout, trace.inputs)), sorted(self.settings.items())
         exact = torch.are_deterministic_algorithms_enabled()
-        key = repr((forms, trace.steps, trace.returned, settings, exact))
+        key = repr((layouts, trace.steps, trace.returned, settings, exact))
         stem = os.path.join(FOLDER, hashlib.sha256(key.encode()).hexdigest()[:32])
         if stem not in self._packages and (package := self.open(stem, trace)):
             self._packages[stem] = package
         return self._packages.get(stem)
 
-    def open(self, stem: str, trace: Trace) -> Run | None:
+    def open(self, stem: str, trace: OpTrace) -> Run | None:
         why = "no package was built for this code with these arguments and settings"
         if os.path.exists(f"{stem}.json"):
             with open(f"{stem}.json") as file:
@@ -235,7 +244,7 @@ class Compiled:
         return None if why else open_package(f"{stem}.pt2")
 
     def mismatch(self, why: str) -> Any:
-        """What makes the call in a package's place."""
+        """Return the callable that makes a call for which there is no package."""
         if os.environ.get("AOT_STRICT"):
             raise RuntimeError(f"{self.name} has no package: {why}")
         warnings.warn(f"torch compiles {self.name}: {why}", stacklevel=1)
@@ -254,7 +263,7 @@ def _changed_nothing(guard: Guard, inputs: Outline, args: Any, kwargs: Any) -> b
 class CompiledModule(torch.nn.Module):  # type: ignore[misc]
     """Like torch's own wrapper, it holds the module as `_orig_mod`, and shows its attributes."""
 
-    def __init__(self, compiled: Compiled) -> None:
+    def __init__(self, compiled: PackagedCompile) -> None:
         super().__init__()
         self.training = compiled.model.training
         self._orig_mod = compiled.model

@@ -1,10 +1,8 @@
-"""The operations of one uncompiled call, by which a package is known and from which it is built.
+"""Record the operations of one uncompiled call, from which a package is built and found.
 
 Whatever the Python code reads or decides shows in these operations, and the tensors that it finds,
 such as weights, become inputs. This file needs nothing of coldwarm's, and imports no compiler.
 """
-
-from __future__ import annotations
 
 import contextlib
 import sys
@@ -28,7 +26,7 @@ class Slot:
     number: int
 
 
-class Trace(TorchDispatchMode):  # type: ignore[misc]
+class OpTrace(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True  # They are run, and then refused.
 
     def __init__(self, arguments: list[Any], guard: Guard) -> None:
@@ -44,7 +42,7 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        """The code takes its path for a compiler, and autocast reuses no earlier cast."""
+        """Record a block. Its code takes the path for a compiler, and autocast reuses no cast."""
         compiling, cache = torch.compiler.is_compiling(), torch.is_autocast_cache_enabled()
         torch.compiler._is_compiling_flag = True  # PRIVATE API
         torch.set_autocast_cache_enabled(False)
@@ -121,11 +119,21 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
 
 
 # A method of this name in the class's body would make torch import Dynamo.
-Trace.__torch_dispatch__ = Trace.dispatch
+OpTrace.__torch_dispatch__ = OpTrace.dispatch
+
+
+def check_private_api() -> None:
+    """Raise unless the private APIs that packages rely on work, by tracing one tiny operation."""
+    tensor, guard = torch.empty(0, device="cpu"), Guard()
+    torch._C._len_torch_function_stack()
+    with torch._C._DisableAutocast(), OpTrace([tensor], guard).recording():
+        tensor.add_(1)
+    if guard.is_pure or not guard.holds():
+        raise RuntimeError("its dispatcher does not report a write to a tensor")
 
 
 def _written(op: Any, args: Any, kwargs: Any) -> Any:
-    """Normalizations write their running statistics although their schemas do not say so."""
+    """Return the tensors that an operation writes, with a normalization's running statistics."""
     schema = op._schema.arguments  # PRIVATE API
     given = dict(zip((each.name for each in schema), args, strict=False)) | kwargs
     names = [each.name for each in schema if each.alias_info and each.alias_info.is_write]

@@ -1,6 +1,4 @@
-"""Self times and flame-graph stacks, from the Chrome trace that every framework can write."""
-
-from __future__ import annotations
+"""Compute self times and flame-graph stacks from a Chrome trace."""
 
 import json
 import re
@@ -9,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-Event = dict[str, Any]
+TraceEvent = dict[str, Any]
 
 DEVICE_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 NO_WORK_CATEGORIES = ("trace", "overhead", "gpu_user_annotation")
@@ -18,20 +16,20 @@ WORKLOAD_CALL = re.compile(r"\bprogram\.py\W\d+\W* call$")
 
 @dataclass
 class Frame:
-    event: Event
-    stack: tuple[str, ...]  # from the outermost frame to this one
+    event: TraceEvent
+    stack: tuple[str, ...]  # The names run from the outermost frame to this one.
     end_us: float
     self_us: float
 
 
-def read(path: str) -> list[Event]:
-    """The events that have a duration."""
+def read(path: str) -> list[TraceEvent]:
+    """Return the events that have a duration."""
     with open(path, encoding="utf-8", errors="replace") as file:
         events = json.load(file, strict=False)["traceEvents"]
     return [event for event in events if event.get("ph") == "X" and "dur" in event]
 
 
-def nest(events: Iterable[Event]) -> list[Frame]:
+def nest(events: Iterable[TraceEvent]) -> list[Frame]:
     """Give each event its stack, and the time that is not its children's."""
     threads = defaultdict(list)
     for event in events:
@@ -46,7 +44,7 @@ def nest(events: Iterable[Event]) -> list[Frame]:
             stack: tuple[str, ...] = ()
             if enclosing:
                 parent = enclosing[-1]
-                end = min(end, parent.end_us)  # rounding can let a child outlast its parent
+                end = min(end, parent.end_us)  # Rounding can let a child outlast its parent.
                 parent.self_us -= end - start
                 stack = parent.stack
             enclosing.append(Frame(event, (*stack, name_of(event)), end, end - start))
@@ -54,13 +52,13 @@ def nest(events: Iterable[Event]) -> list[Frame]:
     return frames
 
 
-def name_of(event: Event) -> str:
+def name_of(event: TraceEvent) -> str:
     # Durations and Python's addresses would keep equal frames apart.
     return re.sub(r"\[[0-9.]+ [mun]?s\]$| at 0x[0-9a-f]+", "", str(event.get("name")))
 
 
-def folded_stacks(events: list[Event]) -> tuple[str, str]:
-    """Host stacks and device stacks, as lines of "outer;inner nanoseconds".
+def folded_stacks(events: list[TraceEvent]) -> tuple[str, str]:
+    """Return the host's stacks and the device's, as lines of "outer;inner nanoseconds".
 
     A kernel stands on top of the host stack that launched it, where the trace links the two.
     """
@@ -96,16 +94,17 @@ def _fold(stacks: Iterable[tuple[tuple[str, ...], float]]) -> str:
     )
 
 
-def _category(event: Event) -> str:
+def _category(event: TraceEvent) -> str:
     return str(event.get("cat", "")).lower()
 
 
-def _on_device(event: Event) -> bool:
-    details = {"kernel_details", "memcpy_details", "memset_details"}  # where there is no category
+def _on_device(event: TraceEvent) -> bool:
+    # Some traces have no category.
+    details = {"kernel_details", "memcpy_details", "memset_details"}
     return _category(event) in DEVICE_CATEGORIES or not details.isdisjoint(event.get("args", ()))
 
 
-def _link(event: Event) -> str:
+def _link(event: TraceEvent) -> str:
     args = event.get("args", {})
     keys = ("correlation", "correlation_id", "correlation id")
     return next((str(args[key]) for key in keys if key in args), "")

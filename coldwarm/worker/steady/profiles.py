@@ -1,47 +1,43 @@
-"""Kernel tables, traces and stacks. Their calls are never part of a time that is reported."""
-
-from __future__ import annotations
+"""Make kernel tables, traces and stacks. Their calls are never part of a reported time."""
 
 import os
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from typing import Literal
 
 from coldwarm.protocol.answers import ProfileAnswer
 
 from . import chrome_trace
+from .benchmark import Benchmark
 from .kernel_time import KernelTimer
-from .options import Refused
-from .subject import Subject
+from .support import Refused
 
 
 def kernel_table(kernels: KernelTimer, top: int) -> ProfileAnswer:
-    return _table("kernels", *kernels.by_name(), len(kernels.calls), top)
+    launches = (one for call in kernels.calls for one in call)
+    durations = [(str(one.name), (one.end_ns - one.start_ns) / 1e9) for one in launches]
+    return _table("kernels", durations, len(kernels.calls), top)
 
 
-def operator_table(subject: Subject, top: int) -> ProfileAnswer:
-    calls = subject.calls_in(0.1, most=20)
+def operator_table(bench: Benchmark, top: int) -> ProfileAnswer:
+    calls = bench.calls_in(0.1, most=20)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "trace.json")
-        _trace(subject, path, calls, detailed=False)
+        _trace(bench, path, calls, detailed=False)
         events = chrome_trace.read(path)
-    seconds: dict[str, float] = defaultdict(float)
-    launches: Counter[str] = Counter()
-    for frame in chrome_trace.nest(filter(subject.support.is_operator, events)):
-        seconds[frame.stack[-1]] += max(frame.self_us, 0) / 1e6
-        launches[frame.stack[-1]] += 1
-    if not seconds:
+    frames = chrome_trace.nest(filter(bench.support.is_operator, events))
+    if not frames:
         raise Refused("the profiler saw no operator")
-    return _table("operators", seconds, launches, calls, top)
+    durations = [(frame.stack[-1], max(frame.self_us, 0) / 1e6) for frame in frames]
+    return _table("operators", durations, calls, top)
 
 
-def write_trace(subject: Subject, stem: str) -> list[str]:
+def write_trace(bench: Benchmark, stem: str) -> list[str]:
     """Write STEM.trace.json, and beside it the stacks of the host and of the device."""
     os.makedirs(os.path.dirname(stem), exist_ok=True)
     files = [f"{stem}.trace.json"]
-    _trace(subject, files[0], subject.calls_in(0.05, most=5), detailed=True)
+    _trace(bench, files[0], bench.calls_in(0.05, most=5), detailed=True)
     stacks = chrome_trace.folded_stacks(chrome_trace.read(files[0]))
     for side, text in zip(("host", "device"), stacks, strict=True):
         if text:
@@ -52,31 +48,32 @@ def write_trace(subject: Subject, stem: str) -> list[str]:
 
 
 def file_names(shapes: list[str]) -> dict[str, str]:
-    """A distinct name for each shape that is safe in a path."""
+    """Return a distinct name for each shape that is safe in a path."""
     names = [re.sub(r"[^\w.-]+", "-", shape, flags=re.ASCII)[:60] for shape in shapes]
     if len(set(names)) < len(names):
         names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
     return dict(zip(shapes, names, strict=True))
 
 
-def _trace(subject: Subject, path: str, calls: int, *, detailed: bool) -> None:
-    batch = subject.feed.take(calls)
+def _trace(bench: Benchmark, path: str, calls: int, *, detailed: bool) -> None:
+    batch = bench.feed.take(calls)
 
     def run() -> None:
         for inputs in batch:
-            subject.wait(subject.call(inputs))
+            bench.wait(bench.call(inputs))
 
-    subject.wait()
-    subject.support.write_trace(path, run, detailed=detailed)
+    bench.wait()
+    bench.support.write_trace(path, run, detailed=detailed)
 
 
 def _table(
-    kind: Literal["kernels", "operators"],
-    seconds: Mapping[str, float],
-    launches: Mapping[str, int],
-    calls: int,
-    top: int,
+    kind: Literal["kernels", "operators"], durations: list[tuple[str, float]], calls: int, top: int
 ) -> ProfileAnswer:
+    """Rank kernels or operators. `durations` holds the name and the seconds of each launch."""
+    seconds: dict[str, float] = defaultdict(float)
+    for name, took_s in durations:
+        seconds[name] += took_s
+    launches = Counter(name for name, _ in durations)
     names = sorted(seconds, key=seconds.__getitem__, reverse=True)
     return {
         "kind": kind,

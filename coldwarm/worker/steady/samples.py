@@ -1,19 +1,17 @@
 """Times per call, and the rules for when there are enough of them."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from dataclasses import dataclass, field
 
 from coldwarm.protocol.answers import SpreadAnswer
 
-TIGHT = 0.005  # the half-width of the median's 95% interval, as a share of it
+TIGHT = 0.005  # Sampling ends once the median's 95% interval is within this share of it.
 DRIFT = 0.10
 
 
 @dataclass
-class Samples:
+class CallTimes:
     values: list[float] = field(default_factory=list)
     calls: int = 0
 
@@ -34,12 +32,12 @@ class Samples:
         return 1.57 * (high - low) / math.sqrt(len(self.values)) <= TIGHT * self.median
 
     def drifting(self) -> bool | None:
-        """Whether the first third of the samples lies clear of the last. None if too few."""
+        """Return whether the first and last thirds of the samples differ, or None if too few."""
         third = len(self.values) // 3
         if third < 2:
             return None
         ends = self.values[:third], self.values[-third:]
-        fast, slow = (Samples(end) for end in sorted(ends, key=statistics.median))
+        fast, slow = (CallTimes(end) for end in sorted(ends, key=statistics.median))
         return slow.median > (1 + DRIFT) * fast.median and slow.quartiles()[0] > fast.quartiles()[1]
 
     def spread(self) -> SpreadAnswer:
