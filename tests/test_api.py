@@ -153,3 +153,10 @@ def test_a_fault_in_summing_up_keeps_the_results_that_were_taken_before_it(monke
         api.command(["true"], runs=3, store="store")
     stored = api.load("store")
     assert not stored.complete and stored.results[0].samples
+
+
+@pytest.mark.parametrize("gate", [{"require_hit": True}, {"budget": ["warm.ready_s=0.001"]}])
+def test_a_gate_that_fails_raises_with_the_saved_run(gate):
+    with pytest.raises(api.GateFailed) as failure:
+        api.command([sys.executable, "-c", "pass"], runs=1, json="r.json", **gate)
+    assert failure.value.run == api.load("r.json") and "exec/" in str(failure.value)

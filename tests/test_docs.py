@@ -21,8 +21,11 @@ from coldwarm.settings import Settings
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
+LAST_RELEASE = "ffcbb73"
+
+
+def blocks(page, text=None):
+    return re.findall(r"^```(\w+)\n(.*?)^```", text or PAGES[page].read_text(), re.M | re.S)
 
 
 def commands(text, programs=("coldwarm ",)):
@@ -43,11 +46,26 @@ def test_examples_use_options_that_exist(page):
 @pytest.mark.sweep
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(cli, page):
+    run_examples(cli, blocks(page))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
+def test_the_last_releases_examples_run(cli, page):
+    name = f"{LAST_RELEASE}:{PAGES[page].relative_to(ROOT)}"
+    shown = subprocess.run(["git", "show", name], cwd=ROOT, capture_output=True, text=True)
+    old = [block for block in blocks(page, shown.stdout) if block[0] != "text"]
+    if shown.returncode or old == [block for block in blocks(page) if block[0] != "text"]:
+        pytest.skip("git has no other examples for this page than today's")
+    run_examples(cli, old)
+
+
+def run_examples(cli, examples):
     """A block that begins with a file's name in a comment is that file."""
     site = cli.folder / "site"  # what an example installs goes here
     env = cli.env | {"PYTHONPATH": f"{site}:{cli.env['PYTHONPATH']}", "PIP_TARGET": str(site)}
     env |= {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # to pip, 0 turns isolation off
-    for kind, text in blocks(page):
+    for kind, text in examples:
         if named := re.match(r"# ([\w/]+\.(py|toml))\n", text):
             cli.write(named[1], text)
         for words in commands(text, ("coldwarm ", "python ", "tuned/run ")) if kind == "sh" else ():

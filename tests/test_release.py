@@ -1,4 +1,7 @@
-"""What the last release offered and stored still works. That release made tests/data/release."""
+"""What earlier releases offered and stored still works.
+
+In tests/data/release, commit 83b2c29 made `store`, and commit ffcbb73 `results` and the interface.
+"""
 
 import json
 import shutil
@@ -6,6 +9,7 @@ import shutil
 import click
 import msgspec
 import pytest
+from click.testing import CliRunner
 from conftest import ROOT
 
 from coldwarm import api
@@ -16,6 +20,7 @@ from coldwarm.settings import Settings
 RELEASE = ROOT / "tests" / "data" / "release"
 INTERFACE = json.loads((RELEASE / "interface.json").read_text())
 FILES = sorted((RELEASE / "store").glob("*.json"))
+RESULTS = sorted((RELEASE / "results").glob("*.json"))
 
 
 def holds(new, old):
@@ -55,7 +60,7 @@ def test_every_setting_keeps_its_default():
     assert holds(msgspec.to_builtins(now) | {"timeout": now.timeout_s}, INTERFACE["settings"])
 
 
-@pytest.mark.parametrize("path", FILES, ids=range(len(FILES)))
+@pytest.mark.parametrize("path", FILES + RESULTS, ids=lambda path: path.stem[-14:])
 def test_a_stored_run_opens_whole(path):
     run = api.load(path)
     assert holds(json.loads(msgspec.json.encode(run)), json.loads(path.read_text()))
@@ -64,6 +69,18 @@ def test_a_stored_run_opens_whole(path):
             result.variant and f"@{result.variant}"
         )
         assert result.name in repr(run)
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("exec-server", "exec"), ("warm-from", "exec"), ("tune", "tune"), ("routes", "routes")],
+)
+def test_a_stored_run_is_known_by_the_command_that_made_it(name, command, tmp_path):
+    path = RELEASE / "results" / f"{name}.json"
+    assert {result.made_by for result in api.load(path).results} == {command}
+    page = tmp_path / "page.html"
+    CliRunner().invoke(group, ["report", str(path), "--html", str(page)], catch_exceptions=False)
+    assert api.load(path).results[0].name in page.read_text()
 
 
 def test_the_store_has_every_kind_of_result_and_its_accepted_step_holds(tmp_path):

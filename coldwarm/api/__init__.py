@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from coldwarm.api import reading
 from coldwarm.api.keywords import PathLike
 from coldwarm.api.reading import check, compare
-from coldwarm.api.result import Interrupted, Run
+from coldwarm.api.result import GateFailed, Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BadInput",
     "ColdwarmError",
+    "GateFailed",
     "Interrupted",
     "Run",
     "check",
@@ -34,7 +35,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """What only reads results does not wait for the measuring side to be imported."""
+    """Import the measuring functions on first use, so that reading results starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "tuning" if name == "tune" else "measuring"
@@ -46,5 +47,5 @@ def __dir__() -> list[str]:
 
 
 def load(path: PathLike) -> Run:
-    """The run in a result file, or a store's newest."""
+    """Return the run in a result file, or a store's newest."""
     return Run.of(reading.load(path))

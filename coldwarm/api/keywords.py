@@ -1,4 +1,4 @@
-"""From a function's keywords to settings."""
+"""Turn a function's keywords into settings."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ STEADY = {field.name for field in msgspec.structs.fields(SteadySettings)} - {"en
 
 
 def take(keywords: Mapping[str, Any], **defaults: Any) -> tuple[Settings, Listener]:
-    """`defaults` are a function's own, for what neither the keywords nor the file set."""
+    """Return the settings and the listener. `defaults` rank below the keywords and the file."""
     given = {name: value for name, value in keywords.items() if value is not None}
     progress, config = given.pop("progress", False), given.pop("config", None)
     given = _plain(given)

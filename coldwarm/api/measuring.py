@@ -144,7 +144,7 @@ def routes(
 
 
 def _warm_pythons(given: Texts | Mapping[str, PathLike]) -> dict[str, str]:
-    """Each is FRAMEWORK=PATH, or a path alone for every framework."""
+    """Parse --warm-python, which is FRAMEWORK=PATH, or a path alone for every framework."""
     frameworks = registry.frameworks()
     if isinstance(given, Mapping):
         keywords.choices("framework", list(given), frameworks)

@@ -22,10 +22,10 @@ Budgets = Mapping[str, float | str] | Sequence[str] | str
 
 
 def load(path: PathLike, *, warn: Warn | None = None) -> Run:
-    """The run in a file, or a store's newest run. A store whose newest is in doubt is bad input."""
+    """Return the run in a file, or a store's newest. It is an error if that cannot be told."""
     run, gaps = _newest(Path(path), warn or _ignore)
     if gaps:
-        raise BadInput(f"The newest run of {path} is in doubt: {gaps[0].detail}")
+        raise BadInput(f"Cannot tell which run of {path} is the newest: {gaps[0].detail}")
     return run
 
 
@@ -95,7 +95,7 @@ def open_store(
     budget: Budgets,
     warn: Warn,
 ) -> Gate:
-    """A store's history, ready to be judged or drawn."""
+    """Return a store's history, ready to be judged or drawn."""
     folder, share, labels = Path(store), _share(threshold), _pairs(label)
     if not (isinstance(confirm, int) and 1 <= confirm <= 10):
         raise BadInput(f"confirm is a number of runs from 1 to 10, not {confirm!r}.")

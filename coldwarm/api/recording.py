@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from coldwarm import __version__
-from coldwarm.api.result import Interrupted, Run
+from coldwarm.api.result import GateFailed, Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.experiments.experiment import Experiment
 from coldwarm.experiments.jobs import ScenarioJob
@@ -21,12 +21,13 @@ from coldwarm.experiments.outside.places import named_place
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.history import budget
+from coldwarm.judge.gate import why_gate_fails
 from coldwarm.launch import locks, machine
 from coldwarm.launch.host import Host
 from coldwarm.launch.workspace import workspace
 from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
-from coldwarm.report import trace
+from coldwarm.report import trace, words
 from coldwarm.results import files, outputs, store
 from coldwarm.settings import Settings
 
@@ -63,7 +64,7 @@ class Recording:
 
     @contextlib.contextmanager
     def session(self) -> Iterator[Session]:
-        """However the block ends, what was measured in it is saved."""
+        """However the block ends, what was measured in it is saved. Then the gates are applied."""
         run, failure = self.run, None
         self._check_outputs()
         try:
@@ -90,6 +91,15 @@ class Recording:
             failure = self._publish() or failure
         if failure:
             raise failure
+        if reasons := self._failed_gates():
+            raise GateFailed(run, reasons)
+
+    def _failed_gates(self) -> list[str]:
+        broken = budget.judge(self.run, map(budget.parse, self.settings.budget))
+        reasons = [f"{change.id}: {words.sentence(change)}" for change in broken]
+        if self.settings.require_hit and (why := why_gate_fails(self.run)):
+            reasons.append(why)
+        return reasons
 
     def record(self, experiment: Experiment) -> Run:
         """Rewrite the result file as samples finish, so that even SIGKILL loses few."""

@@ -4,6 +4,7 @@ import html
 
 from msgspec import structs
 
+from coldwarm.errors import ColdwarmError
 from coldwarm.report.text import as_text
 from coldwarm.results import model
 
@@ -20,6 +21,16 @@ class Run(model.Run, kw_only=True):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+class GateFailed(ColdwarmError):
+    """A gate that was asked for has failed. `run` holds the results, which have been saved."""
+
+    exit_code = 3
+
+    def __init__(self, run: Run, reasons: list[str]) -> None:
+        super().__init__("\n".join(reasons))
+        self.run = run
 
 
 class Interrupted(KeyboardInterrupt):

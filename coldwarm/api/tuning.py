@@ -72,7 +72,7 @@ def _free_folder(given: PathLike, settings: Settings) -> Path:
 
 
 def _cures(given: Texts | Mapping[str, Mapping[str, str]], secrets: Secrets) -> list[Cure]:
-    """Each is a known cure's name, or NAME:K=V for a setting of the user's."""
+    """Parse --cure, which is a known cure's name, or NAME:K=V for a setting of the user's."""
     if isinstance(given, Mapping):
         given = [f"{name}:{k}={v}" for name, env in given.items() for k, v in env.items()]
     known, found = known_cures(), {}

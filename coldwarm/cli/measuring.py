@@ -12,8 +12,6 @@ import click
 from coldwarm import api
 from coldwarm.cli.options import defining_words, to_keywords
 from coldwarm.errors import ColdwarmError
-from coldwarm.history import budget
-from coldwarm.judge.gate import why_gate_fails
 from coldwarm.redact import Secrets
 from coldwarm.report import text, words
 from coldwarm.report.answer import Asked
@@ -29,23 +27,24 @@ class Terminal(Progress):
     def __init__(self, stop_listening: Callable[[], None], verbose: bool, asked: Asked) -> None:
         super().__init__()
         self._stop_listening, self._verbose, self._asked = stop_listening, verbose, asked
-        self.settings = Settings()
 
     def closing(self) -> None:
         self._stop_listening()
 
     def finished(self, run: Run, settings: Settings) -> None:
-        self.settings = settings
         if run.results and settings.json != "/dev/stdout":
             text.show(run, verbose=self._verbose, asked=self._asked)
 
 
 def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
     """Call a function of `coldwarm.api` with a command's parameters; return the exit status."""
+    failed_gate = None
     with _stoppable() as stop_listening:
         terminal = Terminal(stop_listening, params.pop("verbose", False), _asked(args, params))
         try:
             run = function(*args, progress=terminal, **to_keywords(params))
+        except api.GateFailed as error:
+            run, failed_gate = error.run, error
         except api.Interrupted as interruption:
             click.echo(str(interruption), err=True)
             return 130
@@ -53,16 +52,9 @@ def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
         return 1
     if run.results and all(result.status == "skipped" for result in run.results):
         raise ColdwarmError(f"Nothing could be measured. {run.results[0].reason}")
-    settings = terminal.settings
-    failed = [
-        f"{change.id}: {words.sentence(change)}"
-        for change in budget.judge(run, map(budget.parse, settings.budget))
-    ]
-    if settings.require_hit and (why := why_gate_fails(run)):
-        failed.append(why)
-    for line in failed:
-        click.echo(words.plain(line), err=True)
-    return 3 if failed else 0
+    if failed_gate:
+        click.echo("\n".join(map(words.plain, str(failed_gate).splitlines())), err=True)
+    return 3 if failed_gate else 0
 
 
 def _asked(args: Sequence[Any], params: Mapping[str, Any]) -> Asked:

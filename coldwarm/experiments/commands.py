@@ -1,4 +1,4 @@
-"""From commands and their variants to jobs."""
+"""Turn commands and their variants into jobs."""
 
 import hashlib
 import os
@@ -85,14 +85,14 @@ def words_hash(argv: Sequence[str]) -> str:
 
 
 def _asked(http: Http | None) -> list[str]:
-    """Other requests are another workload. Their data may hold secrets, so only its size counts."""
+    """Return what identifies the requests. Their data may hold secrets, so only its size counts."""
     if http is None:
         return []
     return [f"{r.name} {len(r.data or b'')}" for r in (http.health, *http.requests) if r]
 
 
 def _slugs(commands: list[list[str]]) -> list[str]:
-    """The words without their folders; where that is too long or not enough, a hash too."""
+    """Name each command by its words, without folders. A long or ambiguous name gets a hash."""
     plain = []
     for argv in commands:
         words = [os.path.basename(word.rstrip("/")) for word in argv]

@@ -1,4 +1,4 @@
-"""What `doctor` looks at."""
+"""The checks that `doctor` makes."""
 
 import fnmatch
 import os
@@ -93,7 +93,7 @@ def _disk(session: Session) -> Iterator[Item]:
     if os.statvfs(root).f_flag & os.ST_NOEXEC:
         yield Item("warn", "sandboxes", "it is mounted noexec, so no kernel loads; set TMPDIR")
     if not session.workspace.records_reads:
-        yield Item("warn", "sandboxes", "it records no reads: caches without counters are unproven")
+        yield Item("warn", "sandboxes", "they record no reads, so a cache needs counters to hit")
 
 
 def _outside(host: Host) -> Iterator[Item]:
@@ -122,9 +122,11 @@ def _lock() -> Item:
 def _variables(environ: Mapping[str, str]) -> Iterator[Item]:
     for cache in registry.caches():
         for name in environ.keys() & set(cache.switches):
-            yield Item("warn", name, "a switch: `run` drops it, `exec` leaves it")
+            yield Item("warn", name, "it can switch a cache off. `run` unsets it; `exec` does not")
         for pattern in cache.detach:
             for name in fnmatch.filter(environ, pattern):
-                yield Item("ok", name, "a remote cache: it is detached in every start")
+                yield Item("ok", name, "it names a remote cache, so every start runs without it")
     if "PYTHONHASHSEED" in environ:
-        yield Item("warn", "PYTHONHASHSEED", "pinned: it may hide a miss where it is not")
+        yield Item(
+            "warn", "PYTHONHASHSEED", "it is set, which can hide a miss that others will have"
+        )

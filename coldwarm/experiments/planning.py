@@ -1,4 +1,4 @@
-"""From scenario files to jobs. The files are only ever run by a worker."""
+"""Turn scenario files into jobs. The files are only ever run by a worker."""
 
 import dataclasses
 import fnmatch
@@ -53,7 +53,7 @@ class Planner:
         return [job for job in jobs if with_opt_in or not job.opt_in]
 
     def interpreters(self, framework: str) -> dict[str, Interpreter]:
-        """By what each adds to an implementation's name."""
+        """Return a framework's interpreters, by the suffix that each adds to a job's name."""
         chosen = self._chosen.get(framework)
         paths = chosen or {"": sys.executable}
         return {suffix: self._survey(path, bool(chosen)) for suffix, path in paths.items()}
@@ -82,7 +82,7 @@ class Planner:
             )
 
     def _describe(self, path: Path) -> tuple[ScenarioAnswer, str | None]:
-        """What the file holds; or a stand-in, and why it cannot be loaded here.
+        """Return what the file holds, or a placeholder and the reason why it cannot be loaded.
 
         A file that imports its framework at the top loads only where that is installed.
         """
@@ -96,7 +96,7 @@ class Planner:
             framework = next(named, "")
         if missing in registry.packages() or evidence.status == "skipped":
             why = not_installed(missing, python) if missing else evidence.error
-            return _stand_in((missing and framework) or "python"), why
+            return _placeholder((missing and framework) or "python"), why
         if evidence.error or not evidence.answers.scenario:
             located = evidence.failure and evidence.failure.located
             raise BadInput(evidence.error if located else f"Cannot load {path}: {evidence.error}")
@@ -143,7 +143,7 @@ def _has_lone_twin(one: ImplementationAnswer, every: list[ImplementationAnswer])
     return len({each["builder"] for each in others}) == 1 and all(each["eager"] for each in others)
 
 
-def _stand_in(framework: str) -> ScenarioAnswer:
+def _placeholder(framework: str) -> ScenarioAnswer:
     only = ImplementationAnswer(
         name=framework, framework=framework, eager=False, opt_in=False, env={}, params="", builder=0
     )
@@ -157,9 +157,9 @@ def _lacks(interpreter: Interpreter, framework: str) -> str | None:
 
 
 def _named_pythons(host: Host, framework: str, given: Sequence[str]) -> dict[str, str]:
-    """Several get "+NAME", from the last parts of their paths that tell them apart.
+    """Give each of several interpreters a suffix "+NAME", from the parts of its path that differ.
 
-    Not from their versions: an upgrade in place must continue its history.
+    Their versions would not do, since an upgrade in place must continue its history.
     """
     paths = list(dict.fromkeys(_executable(host, framework, path) for path in given))
     if len(paths) == 1:
@@ -188,7 +188,7 @@ def refuse_duplicates(jobs: Sequence[Job]) -> None:
 
 
 def select(jobs: Sequence[AnyJob], patterns: Sequence[str]) -> list[AnyJob]:
-    """The jobs whose name or id one of the --only globs matches."""
+    """Return the jobs whose name or id one of the --only globs matches."""
 
     def names(job: Job, pattern: str) -> list[str]:
         return [f"{job.scenario}/{name}" if "/" in pattern else name for name in job.names]

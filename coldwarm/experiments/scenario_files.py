@@ -1,4 +1,4 @@
-"""From what the user typed to scenario files."""
+"""Find the scenario files that the user's arguments name."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from coldwarm.launch.library import PACKAGE
 
 
 def bundled() -> dict[str, Path]:
-    """In a wheel they are inside the package; in a checkout, beside it."""
+    """Return the bundled scenarios. A wheel has them in the package, and a checkout beside it."""
     folder = PACKAGE / "bundled"
     folder = folder if folder.is_dir() else PACKAGE.parent / "scenarios"
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}

@@ -19,7 +19,7 @@ class TimedStarts:
         self._analysis: summary.Analysis | None = None
 
     def add(self, cold: Evidence, warm: Evidence, sampled: Evidence | None) -> None:
-        """`sampled` is the untimed warm start whose stacks were sampled."""
+        """Add a sample's starts. `sampled` is the untimed warm start whose stacks were sampled."""
         self._colds.append(cold)
         self._warms.append(warm)
         self._sampled, self._analysis = sampled, None
@@ -33,7 +33,7 @@ class TimedStarts:
         result.cold.top, result.warm.top, result.timeline = self._analysis
 
     def typical(self) -> Iterator[tuple[str, Evidence]]:
-        """The median cold and warm starts and the sampled one, with a title for each."""
+        """Yield the median cold and warm starts and the sampled one, with a title for each."""
         for title, starts in (("cold", self._colds), ("warm", self._warms)):
             yield from ((title, start) for start in summary.middle(starts)[:1])
         if self._sampled and self._sampled.stacks:

@@ -38,13 +38,15 @@ def _moved(drill: Drill) -> str:
         return same_path
     setting = " ".join(f"{name}={value}" for name, value in drill.cure.env.items())
     if not drill.cure.works:
-        return f"{same_path} {setting} does not cure it (tried)."
-    return f"Set {setting} where the cache is filled and where it is used (tried: it then hits)."
+        return f"{same_path} {setting} was tried, and does not cure it."
+    return (
+        f"Set {setting} where the cache is filled and where it is used. That was tried, and hits."
+    )
 
 
 def _new_container(lost: Sequence[File], cold: Evidence) -> str:
     if not lost:
-        return "Keep the temp folder too: nothing else was taken away."
+        return "Keep the temp folder too, since it is all that this drill took away."
     homes = {cache.name: cache.home for cache in registry.caches()}
     places = [
         registry.layer(file.layer).home or homes.get(file.cache) or f"the {file.cache} cache"

@@ -30,8 +30,8 @@ class DrillContext:
     filled: CacheState
     saved: Path  # a copy of that cache as the cold start left it
     cold: Evidence
-    plain: JudgedStart  # a warm start on it
-    timeout: float  # after which a start has hung
+    plain: JudgedStart  # a warm start on the unharmed cache
+    timeout: float  # a start that takes longer counts as hung
     ranks: int
     kills: int
 
@@ -49,19 +49,19 @@ class DrillContext:
             harm.cut_short(sandbox.root / file.path for file in cut)
             yield replace(self.filled, sandbox=sandbox)
 
-    def start(self, cache: CacheState, label: str, bound: bool = False) -> JudgedStart:
+    def start(self, cache: CacheState, label: str, no_root: bool = False) -> JudgedStart:
         stem = "".join(c if c.isalnum() else "-" for c in f"{self.runner.job.variant} {label}")
-        options = StartOptions(timeout=self.timeout, bound_by_permissions=bound)
+        options = StartOptions(timeout=self.timeout, bound_by_permissions=no_root)
         return self.runner.start(cache, stem[:80], options)
 
-    def test(self, label: str, cache: CacheState, bound: bool = False) -> DrillStart:
-        """Make a start. Unless it goes as a plain warm one does, see whether the next one heals."""
+    def test(self, label: str, cache: CacheState, no_root: bool = False) -> DrillStart:
+        """Make the start under test. If it is no hit, make another, to see if the cache heals."""
         self.runner.say(label)
-        first = self.start(cache, label, bound)
+        first = self.start(cache, label, no_root)
         if outcome(first, self.plain) == "hit":
             return DrillStart(label, first)
         self.runner.say("the start after that")
-        return DrillStart(label, first, self.start(cache, f"next {label}", bound))
+        return DrillStart(label, first, self.start(cache, f"next {label}", no_root))
 
 
 def moved(run: DrillContext) -> DrillLog:
@@ -101,11 +101,11 @@ def frozen(run: DrillContext) -> DrillLog:
         harm.freeze(cache.sandbox.root / name for name in names)
         if not read_only.holds(cache.sandbox.root / names[0]):
             raise Skipped("Permissions do not stop a write here. Run coldwarm as an ordinary user.")
-        tried = run.test("on a read-only cache", cache, bound=True)
+        tried = run.test("on a read-only cache", cache, no_root=True)
     if read_only.is_root() and tried.start.outcome in FAILURES:
         run.runner.say("the same user on a writable cache")
         with run.restored() as cache:
-            control = run.start(cache, "control", bound=True)
+            control = run.start(cache, "control", no_root=True)
         if control.outcome in FAILURES:
             raise Skipped(
                 "Without root's right to ignore permissions it fails on a writable cache too "
@@ -211,4 +211,4 @@ DRILLS: dict[str, Callable[[DrillContext], DrillLog]] = {
     "new-node": new_node,
 }
 NAMES = (*DRILLS, "changed")
-USUAL = tuple(name for name in NAMES if name != "new-node")  # that one slows other processes too
+USUAL = tuple(name for name in NAMES if name != "new-node")  # it slows other processes too

@@ -1,4 +1,4 @@
-"""What the old cache meets in the `changed` drill."""
+"""The change of settings, Python or code that the drill `changed` tries the old cache on."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class WarmChange:
         return listed(parts, 6)
 
     def apply(self, session: Session, job: Job) -> Job:
-        """The job as it is after the change. Bad input shows here, before anything is measured."""
+        """Return the job after the change. Bad input shows here, before anything is measured."""
         if not isinstance(job, ScenarioJob) or not (self.scenario or job.framework in self.python):
             return Variant("changed", env=self.env, argv=self.command).of(job)
         python = {job.framework: self.python.get(job.framework, job.interpreter.path)}

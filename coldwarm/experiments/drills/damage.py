@@ -16,7 +16,7 @@ POLL_S = 0.001
 
 
 class Moment(NamedTuple):
-    """When a layer's `nth` file appears."""
+    """The moment at which the `nth` of a layer's files appears."""
 
     layer: str
     nth: int
@@ -29,7 +29,10 @@ class Moment(NamedTuple):
 
 
 def moments(cold: Evidence, most: int) -> list[Moment]:
-    """Compilers write in place, so their layers come first; then last files, then middle ones."""
+    """Return the moments to kill at: each layer's first file, then its last, then those between.
+
+    Layers that a compiler writes come first, since compilers write their output in place.
+    """
     totals = Counter(file.layer for file in cold.written if file.role != "inert")
     roles = {file.layer: file.role for file in cold.written if file.role != "inert"}
     built = {build.layer for build in cold.builds}
@@ -41,7 +44,7 @@ def moments(cold: Evidence, most: int) -> list[Moment]:
 
 
 def kill_at(moment: Moment, sandbox: Sandbox, cold: Evidence, start: Running) -> None:
-    """Returns after the kill, or once the start has ended by itself."""
+    """Kill the start at that moment. Return early if it ends by itself."""
     sorter = Sorter(sandbox, cold.folders)
     seen: set[str] = set()
     count = 0
@@ -57,14 +60,14 @@ def kill_at(moment: Moment, sandbox: Sandbox, cold: Evidence, start: Running) ->
 
 
 def half_written(killed: Evidence, cold: Evidence) -> list[File]:
-    """What the kill left much shorter than a whole start does; whole files vary a little."""
+    """Return the files that the kill left too short. Whole files vary a little in size."""
     sizes = {file.path: file.size for file in killed.written}
     entries = (file for file in cold.written if file.role != "inert")
     return [file for file in entries if sizes.get(file.path, file.size) < 0.9 * file.size]
 
 
 def kinds(cold: Evidence, warm: Evidence) -> tuple[dict[str, list[File]], list[str]]:
-    """The kinds of file that a warm start reads, and the names of the entries that it does not."""
+    """Return the files that a warm start reads, by kind, and the kinds that it does not read."""
     read = {file.path for file in (*(warm.read or ()), *warm.loaded)}
     groups = defaultdict(list)
     for file in cold.written:

@@ -1,4 +1,4 @@
-"""From a drill's starts to its outcome, its sample and its status."""
+"""Turn a drill's starts into its outcome, its sample and its status."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,15 +22,15 @@ STATUS: dict[Outcome | None, Status] = {
 }
 NO_DRILLS = {
     "none": "Nothing was compiled, so there is no cache to rehearse.",
-    "miss": "Even a plain warm start misses. Mend that first.",
-    "unproven": "Nothing proves that a plain warm start hits. Mend that first.",
+    "miss": "Even a plain warm start misses. Fix that first.",
+    "unproven": "Nothing proves that a plain warm start hits. Fix that first.",
 }
 
 
 class DrillStart(NamedTuple):
     label: str
     start: JudgedStart
-    next: JudgedStart | None = None  # the start after it, where it was no hit
+    next: JudgedStart | None = None  # the following start, which is made if this one was no hit
     note: str = ""
 
 
@@ -55,7 +55,7 @@ def why_no_drills(plain: Result) -> str | None:
 
 
 def outcome(tested: JudgedStart, plain: JudgedStart) -> Outcome:
-    """What a plain warm start compiles too is not the drill's doing."""
+    """Return a start's outcome. Work that a plain warm start compiles too does not count."""
     if tested.outcome == "recompiled" and tested.verdict == plain.verdict == "partial":
         usual = plain.compiles
         if all(count <= usual.get(layer, 0) for layer, count in tested.compiles.items()):
@@ -122,7 +122,7 @@ def summarize(name: str, of: str, log: DrillLog, cold: Evidence, plain: JudgedSt
     if empty and (empty.evidence.error or empty.wrong):
         drill.outcome = empty.outcome
         drill.summary = f"The change fails on an empty cache too. {_detail(empty, plain)}"
-        drill.advice = "Mend that first: the old cache is not the cause."
+        drill.advice = "Fix that first: the old cache is not the cause."
         return drill
     every = [*_failed_racers(log), *log.trials]
     drill.trials = [_trial(tried, plain) for tried in every]
@@ -172,7 +172,7 @@ def _crowd(racers: list[JudgedStart], cold: Evidence) -> str:
 def to_sample(
     drill: Drill, log: DrillLog, plain: JudgedStart
 ) -> tuple[Sample, dict[str, JudgedStart], list[Finding]]:
-    """The sample, whose warm start is the worst trial's; the starts by name; the findings."""
+    """Return a sample with the worst trial as its warm start, the starts, and the findings."""
     sample = Sample()
     starts = {f"racing cold ({n})": racer for n, racer in enumerate(log.racers, 1)}
     if log.racers:
@@ -183,16 +183,13 @@ def to_sample(
         return sample, starts, []
     worst = _worst(log.trials, plain)
     warm = worst.start.evidence
-    sample.warm, sample.verdict, starts["warm"] = (
-        worst.start.start,
-        worst.start.verdict,
-        worst.start,
-    )
+    sample.warm, sample.verdict = worst.start.start, worst.start.verdict
+    starts["warm"] = worst.start
     if worst.next:
         sample.later_warm = [worst.next.start]
     found = []
     if outcome(worst.start, plain) == "recompiled":
-        # The misses' own causes guess at what the drill knows.
+        # The drill knows the cause, so the misses' own guesses at it are left out.
         missed = any(lookup.outcome != "hit" for lookup in warm.covered_lookups())
         found = list(misses.rebuilt(warm, missed, drill.advice))
         if missed:
@@ -202,12 +199,12 @@ def to_sample(
 
 
 def worst(drills: Sequence[Drill]) -> Drill:
-    """Of the same drill in several samples."""
+    """Return the worst of one drill's outcomes in several samples."""
     return max(drills, key=lambda d: (BEST_TO_WORST.index(d.outcome or "hit"), d.heals is False))
 
 
 def concluded(result: Result, plain: Result) -> Result:
-    """With its drill's cost, and the status that follows from the outcome."""
+    """Return the result with its drill's cost, and the status that follows from the outcome."""
     drill = result.drill
     assert drill
     if result.warm and result.warm.ready_s and plain.warm and plain.warm.ready_s:

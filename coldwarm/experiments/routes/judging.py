@@ -16,7 +16,7 @@ UNEXPLAINED = misses.Explanation(
 
 
 def refusal(route: plugin.Route, build: Evidence, has_files: bool) -> str | None:
-    """Why a build gives this route nothing to ship; None also where it failed outright."""
+    """Return why a build gives this route nothing to ship. A build that crashed gives None."""
     if build.status == "skipped":
         return f"It cannot be built: {(build.error or '').rstrip('.')}."
     if build.error or route.build == "export":
@@ -33,7 +33,7 @@ def refusal(route: plugin.Route, build: Evidence, has_files: bool) -> str | None
 
 
 def why_no_packages(build: Evidence) -> str | None:
-    """`build` is a command's start under the stand-in that builds them."""
+    """Return why the start that should build a command's packages built none."""
     for note in build.covered_notes("not-packaged"):
         return f"{note.name} cannot be exported: {note.text.rstrip('.')}."
     if build.error:
@@ -42,7 +42,7 @@ def why_no_packages(build: Evidence) -> str | None:
 
 
 def why_not_eager(start: Evidence) -> str | None:
-    """Whether a command got round the stand-in for its compile call."""
+    """Return why a start is not eager, if it compiled in spite of the stand-in."""
     owners = registry.owners(each.layer for each in start.lookups)
     names = [each.name for each in owners if each.stand_ins and not each.stand_ins.eager_compiles]
     if not (names or start.covered_notes("graph")):
@@ -51,7 +51,7 @@ def why_not_eager(start: Evidence) -> str | None:
 
 
 def build_s(route: plugin.Route, build: Evidence) -> float:
-    """From spawn to the artifact. For a cache, that is the last shape's result."""
+    """Return the time from spawn to the artifact. A cache is ready at the last shape's result."""
     if "artifact" in build.marks:
         return build.marks["artifact"] - build.spawned
     if build.is_command:
@@ -86,7 +86,7 @@ def _answer_s(result: Result) -> float | None:
 
 
 def rank(results: Sequence[Result]) -> None:
-    """Only a route that was used, and whose output is right, has a place."""
+    """Rank the routes. Only one that was used, and whose output is right, gets a rank."""
     floor = next((_answer_s(result) for result in results if result.eager), None)
     order = sorted(results, key=lambda result: _answer_s(result) or float("inf"))
     place = 0

@@ -43,9 +43,8 @@ def run(
     path.write_bytes((source + LAST_LINES).encode(errors="backslashreplace"))
     sandbox.clear()
     env = dict(options.env)
-    if isinstance(
-        job, ScenarioJob
-    ):  # the user's own script would lie beside the scenario's modules
+    if isinstance(job, ScenarioJob):
+        # The user's own script would lie beside the scenario's modules.
         theirs = environment.fill(runner.session.users_env(job).get("PYTHONPATH", ""), sandbox)
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(job.file.path.parent), theirs]))
     command = Command((python, str(path)), ready_when=f"^{DONE}$")

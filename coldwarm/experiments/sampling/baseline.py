@@ -27,7 +27,7 @@ def add(arm: Arm, cold: Evidence) -> None:
 
 
 def _why_none(start: Evidence, caches: Mapping[str, Cache], switched_off: bool) -> str | None:
-    """`start` is a cold start, or one for which every known switch was `switched_off`."""
+    """Return why there is no baseline, from a cold start or one with the caches `switched_off`."""
     entries = [file for file in start.covered_writes() if file.role == "program"]
     kept = [file.layer for file in entries if not caches[file.cache].off and file.cache != "tmp"]
     if kept:

@@ -1,4 +1,4 @@
-"""A warm start on a folder that the user filled, where no cold start says what it should hold."""
+"""The findings of a start on the user's folder, where no cold start says what it should hold."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -18,7 +18,7 @@ FILL_AGAIN = (
 
 
 def of_start(warm: Evidence, homes: Collection[str]) -> Iterator[Finding]:
-    """`homes` are the sandbox's folders that hold the copies."""
+    """Yield a start's findings. `homes` are the sandbox's folders that hold the copies."""
     yield from _doubts(warm, homes)
     yield from _misses(warm)
 

@@ -52,7 +52,7 @@ class GivenFolder:
 def parse(
     host: Host, texts: Sequence[str], settings: Settings, uses_placeholder: bool
 ) -> list[GivenFolder]:
-    """Each text is DIR or NAME=DIR, where NAME is a cache or the variable that moves it."""
+    """Parse --warm-from, which is DIR or NAME=DIR. NAME is a cache, or a variable that moves it."""
     caches = registry.with_variables(settings.cache_var)
     named = {k: each for each in caches for k in (each.name, *each.move) if isinstance(k, str)}
     named[environment.PLACEHOLDER] = registry.OWN
@@ -102,7 +102,7 @@ def _whose(
 
 
 def _placed(host: Host, path: Path, cache: Cache | None) -> GivenFolder:
-    """Some caches have their own path in their keys, so the copy should appear at that path."""
+    """Plan to show the copy at the original's path, since some caches have that in their keys."""
     if cache and cache.name in (TEMP, registry.OWN.name):
         return GivenFolder(path, cache, None)
     try:
@@ -121,14 +121,14 @@ def _files(folder: Path) -> Iterator[str]:
 
 
 def _belongs_in_temp(folder: Path) -> bool:
-    """A cache's default folder can be the one in which its framework keeps temp files too."""
+    """Whether the folder also holds files that its framework looks for in the temp folder."""
     rules = [rule for each in registry.integrations() for rule in each.temp_rules if rule.layer]
     paths = (f"{folder.name}/{name}" for name in _files(folder))
     return any(re.search(rule.pattern, path) for path in paths for rule in rules)
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Writable, and with what its links lead to, so that no write reaches the user's files."""
+    """Make a writable copy. Links are followed, so that no write reaches the user's files."""
     try:
         shutil.copytree(source, target, copy_function=copy_file, dirs_exist_ok=True)
     except shutil.Error as error:
