@@ -22,7 +22,7 @@ class Coldwarm:
         """Fail, with the findings, wherever `--require-hit` would."""
         __tracebackhide__ = True
         from coldwarm.judge.gate import why_gate_fails
-        from coldwarm.report.text import as_text
+        from coldwarm.report.show import as_text
 
         if why := why_gate_fails(run):
             raise AssertionError(f"{why}\n\n{as_text(run)}")

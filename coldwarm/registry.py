@@ -8,7 +8,7 @@ from pathlib import Path
 
 from coldwarm.errors import ColdwarmError
 from coldwarm.plugin import Cache, Cause, Framework, Integration, Layer, Rule
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 GROUP = "coldwarm.integrations"
 BUILT_IN = Path(__file__).parent / "integrations"

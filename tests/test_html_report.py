@@ -21,7 +21,7 @@ from coldwarm.report import words
 from coldwarm.results import files
 from coldwarm.results.model import Result, Times
 from coldwarm.timeline import summary
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 PACKAGE = HOSTILE.replace(".", "")
 QUIET = [

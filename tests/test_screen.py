@@ -11,7 +11,7 @@ from msgspec import convert
 
 from coldwarm.judge.account import stored_uncounted
 from coldwarm.launch.outside.abilities import why_not_traced
-from coldwarm.report import concerns, layout, text
+from coldwarm.report import concerns, layout, show
 from coldwarm.results.findings import Code, Finding
 from coldwarm.results.model import Result
 
@@ -32,7 +32,7 @@ def shown(results, monkeypatch, columns=100, verbose=False):
     monkeypatch.setenv("COLUMNS", str(columns))
     out = layout.console()
     out.file = io.StringIO()
-    text.show(made_runs.run(0, *results), out, verbose)
+    show.show(made_runs.run(0, *results), out, verbose)
     return out.file.getvalue()
 
 

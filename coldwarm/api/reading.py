@@ -14,7 +14,7 @@ from coldwarm.history.gate import Gate
 from coldwarm.results import accepted, files, source
 from coldwarm.results.model import Run
 from coldwarm.results.source import Warn
-from coldwarm.wording import counted
+from coldwarm.value_text import counted
 
 PathLike = str | os.PathLike[str]
 Labels = Mapping[str, str] | Sequence[str] | str

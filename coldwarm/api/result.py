@@ -4,7 +4,7 @@ import html
 
 from msgspec import structs
 
-from coldwarm.report.text import as_text
+from coldwarm.report.show import as_text
 from coldwarm.results import model
 
 

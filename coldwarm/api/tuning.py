@@ -20,7 +20,7 @@ from coldwarm.launch.environment import PLACEHOLDER
 from coldwarm.plugin import Cure
 from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 OWN_RISK = "it is your own setting, checked only on this run's outputs"
 

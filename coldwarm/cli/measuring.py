@@ -15,7 +15,7 @@ from coldwarm.errors import ColdwarmError
 from coldwarm.history import budget
 from coldwarm.judge.gate import why_gate_fails
 from coldwarm.redact import Secrets
-from coldwarm.report import text, words
+from coldwarm.report import show, words
 from coldwarm.report.answer import Asked
 from coldwarm.report.progress import Progress
 from coldwarm.results.model import Run
@@ -37,7 +37,7 @@ class Terminal(Progress):
     def finished(self, run: Run, settings: Settings) -> None:
         self.settings = settings
         if run.results and settings.json != "/dev/stdout":
-            text.show(run, verbose=self._verbose, asked=self._asked)
+            show.show(run, verbose=self._verbose, asked=self._asked)
 
 
 def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:

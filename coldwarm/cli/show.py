@@ -18,10 +18,10 @@ def command(source: Path, verbose: bool) -> None:
       coldwarm show result.json
       coldwarm show nightly/ -v
     """
-    from coldwarm.report import text
+    from coldwarm.report import show
 
     whole = {"run": None, "label": (), "threshold": 5, "confirm": 1, "max_age": None, "budget": ()}
     run, _ = reading.open_source(source, **whole)
     if not run.results:
         click.echo("This run has no results.")
-    text.show(run, verbose=verbose)
+    show.show(run, verbose=verbose)

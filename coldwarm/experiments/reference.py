@@ -16,7 +16,7 @@ from coldwarm.launch.plan import Worker
 from coldwarm.launch.workspace import bytecode_folder
 from coldwarm.protocol import requests
 from coldwarm.results.model import Check
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from msgspec import inspect
 
-from coldwarm import wording
+from coldwarm import value_text
 from coldwarm.errors import BadInput, suggest
 from coldwarm.history import metrics, observations
 from coldwarm.history.changes import WHOLE_RUN, Change
@@ -84,7 +84,7 @@ def _judge(result: Result, budget: Budget) -> Iterator[Change]:
     if result.status != "ok":
         yield _broken(result.id, budget, "", None, f"not measured, since it is {result.status}")
         return
-    show = wording.seconds if budget.unit == "s" else wording.size
+    show = value_text.seconds if budget.unit == "s" else value_text.size
     for shape, value in _values(result, budget.figure).items():
         if value is None:
             yield _broken(result.id, budget, shape, None, "not measured")

@@ -10,7 +10,7 @@ from coldwarm.history.observations import Observation
 from coldwarm.redact import HIDDEN
 from coldwarm.results.timeline import Top
 from coldwarm.timeline import wording
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 _FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
 _MOST_VERSION_LINES = 6

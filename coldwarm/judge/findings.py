@@ -12,7 +12,7 @@ from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
 from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Finding
-from coldwarm.wording import counted, from_home, listed
+from coldwarm.value_text import counted, from_home, listed
 
 MOVE_IT = (
     "Let the program take the folder from the usual variable, from one of its own that you name "

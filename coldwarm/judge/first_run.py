@@ -7,7 +7,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.evidence.parts import parts
 from coldwarm.judge.noise import spoils
 from coldwarm.results.findings import Finding
-from coldwarm.wording import from_home, seconds
+from coldwarm.value_text import from_home, seconds
 
 LONG_START_S = 20.0  # a single sample of a longer cold start is not worth making twice
 LEAST_READ_BYTES = 8 << 20  # a start that read less from disk did not wait for it

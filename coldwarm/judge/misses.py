@@ -12,7 +12,7 @@ from coldwarm.plugin import Cause
 from coldwarm.protocol.events import Lookup
 from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Finding
-from coldwarm.wording import counted, listed
+from coldwarm.value_text import counted, listed
 
 SAVE_FAILED = Cause(
     "the framework tried to save the entry, and could not serialise or write it",

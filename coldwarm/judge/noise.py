@@ -11,7 +11,7 @@ from coldwarm.evidence.observed import Load, Slice
 from coldwarm.results.findings import Finding
 from coldwarm.results.noise import Noise
 from coldwarm.timeline.model import union_s
-from coldwarm.wording import listed, seconds
+from coldwarm.value_text import listed, seconds
 
 SPOILING_S = 0.15
 SPOILING_SHARE = 0.05

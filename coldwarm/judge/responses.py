@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from coldwarm.evidence.observed import Response
 from coldwarm.results.model import Check
 from coldwarm.results.server import ProbeBudget
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 PROBE_MARGIN = 1.5
 PROBE_PERIODS_S = (1, 2, 5, 10)

@@ -6,7 +6,7 @@ from coldwarm.judge import verdict
 from coldwarm.judge.noise import host_busy
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 BEST_TO_WORST = ("same", "unchecked", "different")
 OWN_OUTPUTS = {"cold": "the cold start's", "eager": "eager's"}  # any other is a result's id

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from coldwarm.evidence.model import Evidence
 from coldwarm.results.findings import Finding
 from coldwarm.timeline.model import union_s
-from coldwarm.wording import listed, seconds
+from coldwarm.value_text import listed, seconds
 
 COMPILING = ("compiler_imports", "tracing", "cache_load", "toolchain", "compile", "autotune")
 

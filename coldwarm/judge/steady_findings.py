@@ -12,7 +12,7 @@ from coldwarm.judge.steady_summary import known, worst_state
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result, Sample, Start
 from coldwarm.results.steady import Steady
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 Shapes = dict[str, Steady]
 

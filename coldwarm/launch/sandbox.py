@@ -11,7 +11,7 @@ from coldwarm.evidence.accesses import Place, within
 from coldwarm.launch.workspace import copy_tree, files_at, remove
 from coldwarm.plugin import Cache, Layer, Rule
 from coldwarm.registry import BOOKKEEPING
-from coldwarm.wording import from_home
+from coldwarm.value_text import from_home
 
 
 class FileState(NamedTuple):

@@ -8,7 +8,7 @@ from coldwarm.report.concerns import concerns
 from coldwarm.report.words import name_of
 from coldwarm.results.model import Result
 from coldwarm.timeline.wording import phrase, things
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 VERDICTS = {
     "unproven": "It is not proven that the warm start hit its cache",

@@ -9,7 +9,7 @@ from coldwarm.report.words import output
 from coldwarm.results.deployment import Route
 from coldwarm.results.model import Result, Run
 from coldwarm.results.tuning import Step, Tuning
-from coldwarm.wording import seconds, size
+from coldwarm.value_text import seconds, size
 
 NAMES = {
     "as-is": "as deployed",

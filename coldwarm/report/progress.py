@@ -13,7 +13,7 @@ from coldwarm.judge import summary, verdict
 from coldwarm.listener import Listener
 from coldwarm.report.words import plain
 from coldwarm.results.model import Sample
-from coldwarm.wording import counted, seconds
+from coldwarm.value_text import counted, seconds
 
 MOST_ROWS = 12
 

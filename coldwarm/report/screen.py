@@ -13,7 +13,7 @@ from coldwarm.report.answer import Asked, answer
 from coldwarm.report.concerns import Concern, concerns
 from coldwarm.report.words import name_of, plain
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.wording import counted, listed, seconds
+from coldwarm.value_text import counted, listed, seconds
 
 MOST_LINES = 45
 MOST_EVIDENCE_LINES = 10

@@ -13,7 +13,7 @@ from coldwarm.report import words
 from coldwarm.report.layout import WIDTH, TrimmedTable
 from coldwarm.results.model import Result
 from coldwarm.results.steady import Profile, Spread, Steady
-from coldwarm.wording import counted, seconds
+from coldwarm.value_text import counted, seconds
 
 METHODS = {
     "profiler": "kernel time by the profiler",

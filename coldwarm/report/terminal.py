@@ -7,7 +7,7 @@ from rich.console import Console
 from coldwarm.report import grid, layout, steady, terminal_detail, terminal_server
 from coldwarm.report.words import name_of, plain, speedup
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.wording import counted, listed, seconds, size
+from coldwarm.value_text import counted, listed, seconds, size
 
 
 def show(out: Console, run: Run) -> None:

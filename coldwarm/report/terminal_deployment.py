@@ -9,7 +9,7 @@ from coldwarm.report import layout, terminal
 from coldwarm.report.words import healing, output, plain, route_order, times
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.wording import seconds, size
+from coldwarm.value_text import seconds, size
 
 UNRANKED = (
     "No route has a rank or a recipe, since no output was checked. Give --check-stdout, "

@@ -11,7 +11,7 @@ from coldwarm.registry import layer_name
 from coldwarm.report import layout, terminal_top
 from coldwarm.report.words import name_of, phase_name
 from coldwarm.results.model import Layer, Outside, Result, Sample, Start, Times
-from coldwarm.wording import counted, from_home, listed, seconds, size
+from coldwarm.value_text import counted, from_home, listed, seconds, size
 
 PART_NAMES = {
     "compiler_imports": "the compiler's imports",

@@ -8,7 +8,7 @@ from coldwarm.judge.responses import describe_budget
 from coldwarm.report import layout
 from coldwarm.report.words import name_of
 from coldwarm.results.model import Result, Times
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 STREAMED_S = 0.05  # an answer whose first byte comes this much earlier gets a row for that
 NO_REQUEST = (

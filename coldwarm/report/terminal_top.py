@@ -5,7 +5,7 @@ from rich.console import Console
 from coldwarm.report import layout
 from coldwarm.results.model import Result
 from coldwarm.timeline.wording import phrase, things
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 MOST = 5
 SAMPLED = "~ is an estimate: a share of the unnamed time, by the stacks of an untimed start."

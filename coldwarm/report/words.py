@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from coldwarm.history.changes import Change, Growth, Judgement
 from coldwarm.results.model import Ratio, Result
-from coldwarm.wording import counted, seconds, size
+from coldwarm.value_text import counted, seconds, size
 
 # Control characters, line separators, lone surrogates and what reorders text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from coldwarm.results.timeline import Top
 from coldwarm.timeline.booking import THE_REST
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 PHRASES = {
     "interpreter": "start of Python for {}",

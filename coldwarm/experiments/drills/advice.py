@@ -7,7 +7,7 @@ from coldwarm.evidence.model import Evidence, File
 from coldwarm.judge.judged_start import FAILURES
 from coldwarm.registry import layers_named
 from coldwarm.results.deployment import Drill
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 PUBLISH_WHOLE = (
     "Fill the cache in a private folder, and rename or copy it into place only after the start "

@@ -19,7 +19,7 @@ from coldwarm.judge.judged_start import FAILURES, JudgedStart
 from coldwarm.launch import harm, page_cache, read_only
 from coldwarm.registry import layers_named
 from coldwarm.results.deployment import TriedSetting
-from coldwarm.wording import counted, listed, size
+from coldwarm.value_text import counted, listed, size
 
 
 @dataclass(frozen=True)

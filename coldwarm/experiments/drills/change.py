@@ -13,7 +13,7 @@ from coldwarm.experiments.session import Session
 from coldwarm.experiments.variants import Variant
 from coldwarm.launch.workspace import bytecode_folder, remove
 from coldwarm.redact import Secrets
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 
 @dataclass(frozen=True)

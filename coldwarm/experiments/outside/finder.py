@@ -24,7 +24,7 @@ from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import Trial
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.results.model import Outside
-from coldwarm.wording import from_home, listed
+from coldwarm.value_text import from_home, listed
 
 # A start that lacks a file may wait for it, so a trial may take only this many cold starts.
 TRIAL_PATIENCE, LEAST_TRIAL_PATIENCE_S = 4, 30.0

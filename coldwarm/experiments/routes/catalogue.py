@@ -10,7 +10,7 @@ from coldwarm.experiments.routes.stand_ins import EagerArm, PackageArm
 from coldwarm.experiments.runner import Runner
 from coldwarm.experiments.variants import Variant
 from coldwarm.plugin import Route
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 EAGER = Route("eager", None, "nothing")
 FOLDER = Route("folder", "fill", "documented")

@@ -8,7 +8,7 @@ from coldwarm.judge import account, misses
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 UNEXPLAINED = misses.Explanation(
     [], advice="If a plain warm start misses too, `coldwarm run` shows the cause."

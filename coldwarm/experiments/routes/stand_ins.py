@@ -18,7 +18,7 @@ from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.launch.workspace import remove, size_bytes
 from coldwarm.protocol.artifacts import ARTIFACT, EXAMPLES, STRICT
 from coldwarm.results.model import Result
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 NO_CALL = "coldwarm saw it make no compile call that it can replace."
 OTHER_OUTPUT = (

@@ -19,7 +19,7 @@ from coldwarm.launch.outside.contents import content_of
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.sorting import Sorter
 from coldwarm.launch.workspace import files_at
-from coldwarm.wording import counted, from_home, listed
+from coldwarm.value_text import counted, from_home, listed
 
 COPY = "@CACHE_COPY@"  # in a saved file, this stands for the folder that the caches are copied to
 NOT_PRIVATE = stat.S_IRGRP | stat.S_IROTH

@@ -24,7 +24,7 @@ from coldwarm.launch.plan import Command
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import copy_tree, size_bytes
 from coldwarm.plugin import Cure, Flag, Setting
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 IN_THE_IMAGE = "/opt/tuned"
 STARTUP = "python-startup"  # the prelude's folder, beside the caches

@@ -10,7 +10,7 @@ from coldwarm.judge.summary import calls_to_pay
 from coldwarm.results.model import Result
 from coldwarm.results.tuning import Outcome
 from coldwarm.timeline.processes import pool_wait_s
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 MOST_ROUNDS = 5
 LEAST_GAIN, LEAST_GAIN_S = 0.02, 0.1

@@ -17,7 +17,7 @@ from coldwarm.launch.versions import installed_in
 from coldwarm.plugin import Cure
 from coldwarm.protocol.events import Span
 from coldwarm.timeline.model import union_s
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 PREFIX = "without-"
 RISK = "on other inputs, the library may need that package, or answer differently without it"

@@ -18,7 +18,7 @@ from coldwarm.judge import account
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.plugin import Cure, Flag
 from coldwarm.results.tuning import Step
-from coldwarm.wording import listed, seconds
+from coldwarm.value_text import listed, seconds
 
 SHIP_CACHES = Candidate(CACHES)
 NOT_CHECKED = "it may change the output, which could not be checked"

@@ -15,7 +15,7 @@ from coldwarm.experiments.warm_from.folders import GivenFolder
 from coldwarm.judge import verdict
 from coldwarm.launch.sorting import Sorter
 from coldwarm.results.model import Result
-from coldwarm.wording import from_home, listed
+from coldwarm.value_text import from_home, listed
 
 VARIANT = "warm-from"  # so that a store keeps these apart from the warm starts of a plain `exec`
 

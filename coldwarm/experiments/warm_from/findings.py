@@ -9,7 +9,7 @@ from coldwarm.judge import account, misses
 from coldwarm.judge import findings as of_samples
 from coldwarm.registry import caches_named
 from coldwarm.results.findings import Finding
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 FILL_AGAIN = (
     "Fill the folder again with this program, these versions and these settings, on this kind of "

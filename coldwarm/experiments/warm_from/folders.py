@@ -20,7 +20,7 @@ from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import copy_file, temp_root
 from coldwarm.plugin import Cache, Values
 from coldwarm.settings import Settings
-from coldwarm.wording import listed
+from coldwarm.value_text import listed
 
 TEMP = "tmp"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from coldwarm.evidence.model import Evidence, within
 from coldwarm.results.findings import Finding
-from coldwarm.wording import counted, listed
+from coldwarm.value_text import counted, listed
 
 SIZE_GUARD = re.compile(r"size mismatch at index \d+\. expected (\d+), actual (\d+)")
 SYMBOLIC_SIZE_GUARD = re.compile(r"\.size\(\)\[\d+\]|stride mismatch")

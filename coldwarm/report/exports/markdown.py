@@ -8,7 +8,7 @@ from coldwarm.history.changes import Change, Judgement
 from coldwarm.report import words
 from coldwarm.report.judgement_outline import headline, sections
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.wording import seconds, size
+from coldwarm.value_text import seconds, size
 
 # Inline markup, HTML, entities, table cells, maths, emoji codes and what GitHub turns into links.
 _MARKUP = re.compile(r"[\\`*_\[\]<&|~$!]|:(?=\S)|(?<=www)\.", re.IGNORECASE)

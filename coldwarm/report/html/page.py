@@ -4,7 +4,7 @@ import base64
 import hashlib
 from importlib.resources import files
 
-from coldwarm import wording
+from coldwarm import value_text
 from coldwarm.errors import BadInput
 from coldwarm.history import observations
 from coldwarm.history.gate import Gate
@@ -33,7 +33,7 @@ def render(run: Run, gate: Gate | None = None) -> str:
     )
     environment.globals |= {
         "words": words,
-        "wording": wording,
+        "wording": value_text,
         "headline": headline,
         "machine_type": observations.machine_type,
     }

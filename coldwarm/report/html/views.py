@@ -6,7 +6,7 @@ from coldwarm.report import ladder, words
 from coldwarm.report.answer import answer
 from coldwarm.report.html import waterfall
 from coldwarm.results.model import Result, Run, Shape, Times
-from coldwarm.wording import seconds, size
+from coldwarm.value_text import seconds, size
 
 _COLOURS = 10
 _MEMORIES = {

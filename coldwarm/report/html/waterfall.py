@@ -8,7 +8,7 @@ from coldwarm.results.model import Result, Times
 from coldwarm.results.timeline import Chart, GraphRow, Label, Lane, Timeline
 from coldwarm.timeline.chart import MOSTLY, SAMPLED
 from coldwarm.timeline.wording import phrase, things
-from coldwarm.wording import seconds
+from coldwarm.value_text import seconds
 
 UNKNOWN = 10
 COLOURS = {  # of page.css, in the order of a start
