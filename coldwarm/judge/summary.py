@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -41,6 +42,18 @@ PACKAGE_SAVINGS: dict[Part, str] = {
 SEE_ROUTES = "see `coldwarm routes`"
 ROUTES_OF_COMMAND = "try `coldwarm routes -- COMMAND`, with --check-stdout or a server's options"
 WORTH_SAYING_S = 0.05
+
+
+class Timing(NamedTuple):
+    """A median time, with the noise that was seen in its samples."""
+
+    time_s: float
+    noise_s: float
+
+    def is_about(self, other: "Timing") -> bool:
+        """Return whether the two differ by no more than their own noise, or the usual noise."""
+        noise_s = max(self.noise_s + other.noise_s, USUAL_NOISE * other.time_s)
+        return abs(self.time_s - other.time_s) <= noise_s
 
 
 def median(values: Iterable[float | None]) -> float | None:
@@ -167,15 +180,15 @@ def calls_to_pay(extra_s: float, our_call_s: float, their_call_s: float) -> int 
 
 def break_even(result: Result, eager: Result) -> BreakEven | None:
     """On the first shape, by wall time: the first call, and then steady state."""
-    (ours, our_noise), (theirs, their_noise) = _steady_wall_s(result), _steady_wall_s(eager)
+    ours, theirs = call_timing(result), call_timing(eager)
     if not ours or not theirs or result.device != eager.device:
         return None
-    if abs(ours - theirs) <= max(our_noise + their_noise, USUAL_NOISE * theirs):
+    if ours.is_about(theirs):
         return None  # neither a number nor "never" would be known
 
     def calls(compiled: Times | None, plain: Times | None) -> int | None:
         assert compiled and plain and compiled.first_run_s and plain.first_run_s
-        return calls_to_pay(compiled.first_run_s - plain.first_run_s, ours, theirs)
+        return calls_to_pay(compiled.first_run_s - plain.first_run_s, ours.time_s, theirs.time_s)
 
     return BreakEven(
         against=eager.id,
@@ -184,13 +197,22 @@ def break_even(result: Result, eager: Result) -> BreakEven | None:
     )
 
 
-def _steady_wall_s(result: Result) -> tuple[float, float]:
-    """The first shape's time per call and its noise; 0 where it was not measured."""
+def call_timing(result: Result) -> Timing | None:
+    """Return the steady wall time of a call of the first shape, if it was measured."""
     first = result.shapes[0].steady if result.shapes and result.status == "ok" else None
-    if first is None or first.wall is None:
-        return (first and first.wall_s) or 0.0, 0.0
-    between_starts = (first.wall.highest_s or 0) - (first.wall.lowest_s or 0)
-    return first.wall_s or 0.0, max(first.wall.q3_s - first.wall.q1_s, between_starts) / 2
+    if first is None or not first.wall_s:
+        return None
+    return Timing(first.wall_s, first.wall.noise_s if first.wall else 0.0)
+
+
+def start_timing(result: Result, state: str) -> Timing | None:
+    """Return the time from the spawn to the answer of the "cold" or the "warm" starts."""
+    medians = getattr(result, state)
+    if not (medians and medians.answer_s):
+        return None
+    starts = (getattr(sample, state) for sample in result.samples)
+    times_s = [start.answer_s for start in starts if start and start.answer_s] or [0.0]
+    return Timing(medians.answer_s, (max(times_s) - min(times_s)) / 2)
 
 
 def largest_saving(result: Result) -> Saving | None:

@@ -16,6 +16,11 @@ class Spread(Struct, kw_only=True):
     lowest_s: float | None = None  # of the medians of several starts
     highest_s: float | None = None
 
+    @property
+    def noise_s(self) -> float:
+        """Half of the quartile range, or of the range between starts if that is wider."""
+        return max(self.q3_s - self.q1_s, (self.highest_s or 0) - (self.lowest_s or 0)) / 2
+
 
 class CrossCheck(Struct, kw_only=True):
     """Device time by a second method. One that is only an upper bound can only be too low."""
