@@ -1,4 +1,4 @@
-"""What a run tells of itself while it goes."""
+"""The interface through which a run reports its progress."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,13 @@ from coldwarm.settings import Settings
 
 
 class Listener:
-    """Hears how a run goes. This one keeps silent."""
+    """A run calls these methods as it goes. This base class shows nothing."""
 
-    is_live = False  # whether it shows what a start is doing
+    is_live = False  # Only a live listener is told what the running start is doing.
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
+        """Enclose the whole run, so that a display can be opened and closed."""
         yield
 
     def will_run(self, starts: int, sends_requests: bool, is_prepared: bool) -> None:
@@ -26,22 +27,22 @@ class Listener:
             )
 
     def step(self, text: str) -> None:
-        """What is going on now."""
+        """The run has begun the step that `text` describes."""
 
     def doing(self, text: str) -> None:
-        """What the running start is doing, about once a second."""
+        """The running start is doing this. A live listener is told about once a second."""
 
     def sampled(self, result_id: str, samples: Sequence[Sample]) -> None:
-        """A result has a further sample."""
+        """A result has gained a sample. `samples` holds all that it has so far."""
 
     def expect(self, seconds: float) -> None:
-        """About how long the run has left."""
+        """The run has about this long left."""
 
     def say(self, text: str) -> None:
-        """A line that stays."""
+        """Show a line that stays on the screen."""
 
     def closing(self) -> None:
-        """The measuring is over. What is left, cleaning and saving, must not be interrupted."""
+        """The measuring is over. The cleaning and saving that follow must not be interrupted."""
 
     def finished(self, run: Run, settings: Settings) -> None:
-        """The run is saved, whole or not."""
+        """The run has been saved, whether it is complete or not."""

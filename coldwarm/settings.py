@@ -16,7 +16,7 @@ from coldwarm.protocol.requests import Method, SteadyOptions
 
 DEFAULT_TIMEOUT_S = 900.0
 PATH_SETTINGS = ("json", "store", "timeline", "keep")
-MOST_MIB, MOST_LEVELS = 4, 32  # The limits of a settings file.
+MOST_MIB, MOST_LEVELS = 4, 32  # A settings file may be this large and this deeply nested.
 KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 TOO_MANY_DOTS = re.compile(rf"(?:\.[ \t]*+{KEY_PART}[ \t]*+){{{MOST_LEVELS}}}")
 Count = Annotated[int, Meta(ge=1)]
@@ -31,15 +31,15 @@ class SteadySettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields
     sync_each: bool = False
     calls: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     warmup: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
-    max_time: Annotated[float, Meta(gt=0, le=3600)] | None = None  # seconds for each shape
-    pool_mb: Annotated[int, Meta(ge=1)] = 2048  # for copies of inputs, and outputs held back
+    max_time: Annotated[float, Meta(gt=0, le=3600)] | None = None  # It is in seconds per shape.
+    pool_mb: Annotated[int, Meta(ge=1)] = 2048  # It caps the copies of inputs and outputs.
     kernels: bool = False
     top: Annotated[int, Meta(ge=1)] = 14
     trace: str | None = None
 
     def __post_init__(self) -> None:
         if self.sync_each and self.method == "graph":
-            raise ValueError("a graph cannot hold a synchronise. Drop sync-each, or the method")
+            raise ValueError("a graph cannot hold a synchronise. Drop sync-each or method=graph")
 
     def request(self, profile_name: str | None) -> SteadyOptions:
         options = msgspec.structs.asdict(self) | {"profile_name": profile_name}
@@ -53,7 +53,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     explain: bool = True
     only: list[str] = []
     device: str = "auto"
-    python: dict[str, str | list[str]] = {}  # several are measured side by side
+    python: dict[str, str | list[str]] = {}  # Several interpreters are measured side by side.
     env: dict[str, str] = {}
     cache_var: list[str] = []
     cache_dir: list[str] = []
@@ -90,7 +90,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
 
 
 def load(options: Mapping[str, Any], config: Path | None = None, **defaults: Any) -> Settings:
-    """Lay `options`, written as in the file, over the nearest settings file."""
+    """Return the settings: `options` override the settings file, which overrides `defaults`."""
     path = config or _nearest_file(Path.cwd())
     stored = _read(path) if path else {}
     if path:
@@ -98,7 +98,7 @@ def load(options: Mapping[str, Any], config: Path | None = None, **defaults: Any
         _anchor_paths(stored, path.absolute().parent)
     if when_busy := os.environ.get("COLDWARM_WHEN_BUSY"):
         stored["when-busy"] = when_busy
-    for key, value in _tidy(dict(options)).items():
+    for key, value in _normalised(dict(options)).items():
         below = stored.get(key)
         both = isinstance(below, dict) and isinstance(value, dict)
         stored[key] = below | value if both else value
@@ -125,7 +125,7 @@ def _read(path: Path) -> dict[str, Any]:
         if path.name == "pyproject.toml" or "tool" in table:
             for name in ("tool", "coldwarm"):
                 table = msgspec.convert(table.get(name, {}), dict[str, Any])
-        return _tidy(table)
+        return _normalised(table)
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
@@ -134,23 +134,23 @@ def _read(path: Path) -> dict[str, Any]:
         raise BadInput(f"Cannot read the settings in {path}: {error}") from None
 
 
-def _tidy(table: dict[str, Any]) -> dict[str, Any]:
-    """Accept what TOML invites: snake_case keys, one glob alone, and numbers as variables."""
-    tidy = {key.replace("_", "-"): value for key, value in table.items()}
-    for key, value in tidy.items():
+def _normalised(table: dict[str, Any]) -> dict[str, Any]:
+    """Also accept snake_case keys, one string for a list, and numbers as values of variables."""
+    result = {key.replace("_", "-"): value for key, value in table.items()}
+    for key, value in result.items():
         if key in ("only", "cache-var", "cache-dir", "budget") and isinstance(value, str):
-            tidy[key] = [value]
+            result[key] = [value]
         elif key == "budget" and isinstance(value, dict):
-            tidy[key] = list(_limits(value))
+            result[key] = list(_limits(value))
         elif key in ("env", "label") and isinstance(value, dict):
-            tidy[key] = {k: str(v) if type(v) in (int, float) else v for k, v in value.items()}
+            result[key] = {k: str(v) if type(v) in (int, float) else v for k, v in value.items()}
         elif key == "steady" and isinstance(value, dict):
-            tidy[key] = _tidy(value)
-    return tidy
+            result[key] = _normalised(value)
+    return result
 
 
 def _limits(table: dict[str, Any], above: str = "") -> Iterator[str]:
-    """TOML reads `warm.ready_s = 10` as a table in a table."""
+    """Flatten a table of budgets, since TOML reads `warm.ready_s = 10` as a table in a table."""
     for name, limit in table.items():
         if isinstance(limit, dict):
             yield from _limits(limit, f"{above}{name}.")
@@ -159,6 +159,8 @@ def _limits(table: dict[str, Any], above: str = "") -> Iterator[str]:
 
 
 def _anchor_paths(table: dict[str, Any], folder: Path) -> None:
+    """Make the table's paths relative to the folder of the settings file."""
+
     def anchored(path: str) -> str:
         return str(folder / os.path.expanduser(path))
 

@@ -1,11 +1,20 @@
-"""Names, lists and amounts, as findings and tables word them."""
+"""Lists, paths, counts, times and sizes as text, for findings and tables."""
 
 import os
+import re
 from collections.abc import Iterable
+
+# Control characters, line separators, lone surrogates and the marks that reorder text on screen.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal, an XML parser or a reader of lines would not take as text."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def listed(items: Iterable[str | None], most: int = 3, nothing: str = "a function") -> str:
-    """Join without repeats, as in "a, b and 4 more"."""
+    """Join the items without repeats, as in "a, b and 4 more"."""
     names = [item for item in dict.fromkeys(items) if item]
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most} more"]
@@ -29,6 +38,10 @@ def size(value: float | None) -> str:
     if value is not None and value < 1000:
         return f"{value:.0f} B"
     return _scaled(value, (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)))
+
+
+def amount(value: float | None, unit: str | None) -> str:
+    return size(value) if unit == "bytes" else seconds(value)
 
 
 def _scaled(value: float | None, units: tuple[tuple[str, float], ...]) -> str:

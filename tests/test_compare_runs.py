@@ -6,7 +6,7 @@ from made_runs import busy_result, cli, fill, gate, result, run
 
 from coldwarm.api import reading
 from coldwarm.history.comparison import compare
-from coldwarm.report.judgement_outline import headline
+from coldwarm.report.change_text import headline
 from coldwarm.results import files
 from coldwarm.results.model import Machine, Result
 

@@ -31,8 +31,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from coldwarm.cli.export import FORMATS
 from coldwarm.report.exports import figures, junit, markdown, prometheus
-from coldwarm.report.words import plain
 from coldwarm.results.model import Result
+from coldwarm.value_text import printable
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_markdown_in_githubs_parser(store):
     for text in (export(store, "markdown"), cli("check", store, "--format", "markdown").stdout):
         page = Rendered(text)
         assert "table" in page.tags and page.tags <= OUR_TAGS
-        assert plain(HOSTILE) in page.text and "@team" not in text
+        assert printable(HOSTILE) in page.text and "@team" not in text
         assert "cache load + run: 2.00 s -> 3.00 s" in page.text
 
 
@@ -89,11 +89,11 @@ def test_any_name_stays_text(pieces):
     name = f"a{''.join(pieces)}z"
     made = run(0, result(f"s/{name}"))
     page = Rendered(markdown.markdown(made))
-    assert plain(name).replace("\u2060", "") in page.text and page.tags <= OUR_TAGS
+    assert printable(name).replace("\u2060", "") in page.text and page.tags <= OUR_TAGS
     (suite,) = junitparser.JUnitXml.fromstring(junit.junit(made).encode())
-    assert [case.name for case in suite] == [plain(name)]
+    assert [case.name for case in suite] == [printable(name)]
     families = {f.name: f for f in text_string_to_metric_families(prometheus.prometheus(made))}
-    assert families["coldwarm_ready_seconds"].samples[0].labels["implementation"] == plain(name)
+    assert families["coldwarm_ready_seconds"].samples[0].labels["implementation"] == printable(name)
 
 
 def test_csv_holds_every_run_and_no_formula(store):
@@ -102,7 +102,7 @@ def test_csv_holds_every_run_and_no_formula(store):
     assert warm == ["3.0"] * 8 + ["4.0"]
     assert not any(cell.startswith(tuple("=+-@\t\r")) for row in rows for cell in row.values())
     (failed,) = (row for row in rows if row["status"] == "error")
-    assert (failed["value"], failed["reason"]) == ("", "'" + plain(HOSTILE))
+    assert (failed["value"], failed["reason"]) == ("", "'" + printable(HOSTILE))
 
 
 def test_junit_in_junitparser(store):

@@ -17,11 +17,10 @@ from made_runs import (
 from made_starts import made_start
 
 from coldwarm.evidence import parts
-from coldwarm.report import words
 from coldwarm.results import files
 from coldwarm.results.model import Result, Times
 from coldwarm.timeline import summary
-from coldwarm.value_text import seconds
+from coldwarm.value_text import printable, seconds
 
 PACKAGE = HOSTILE.replace(".", "")
 QUIET = [
@@ -130,7 +129,7 @@ def test_the_waterfall_zooms_and_tells_what_is_under_the_pointer(show, with_time
     page.evaluate("new Promise(requestAnimationFrame)")  # the scroll to the row hides the tip
     row.locator(".track").hover()
     assert page.get_by_role("tooltip").inner_text().splitlines() == [
-        f"import of {words.plain(PACKAGE)}",
+        f"import of {printable(PACKAGE)}",
         "2.00 s, from 100 ms; on the critical path",
         "app.py:1",
     ]
@@ -201,7 +200,7 @@ def test_a_store_shows_its_alarms_steps_and_version_changes(show, store):
 def test_names_stay_text(show, store):
     page = show(store)
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
-    assert words.plain(HOSTILE) in page.inner_text("#findings")
+    assert printable(HOSTILE) in page.inner_text("#findings")
 
 
 CONTRAST = """() => {

@@ -10,7 +10,7 @@ from recordings import SUBJECTS, load, replay
 from coldwarm import registry
 from coldwarm.evidence import file
 from coldwarm.judge.verdict import Case, judge
-from coldwarm.report.terminal_detail import activity
+from coldwarm.report.terminal.proof import activity
 from coldwarm.results.model import Start
 
 EXPECTED = {
@@ -60,7 +60,7 @@ def test_probes_and_tables_agree_and_events_keep_their_ids(name):
 
 def test_a_hit_in_the_drivers_cache_alone_names_what_was_loaded():
     (sample,) = replay("cudnn-gpu")["app.py"]["samples"]
-    assert "CUDA driver 5 reused" in activity(msgspec.convert(sample["warm"], Start))
+    assert "CUDA driver 5 reused" in activity(msgspec.convert(sample["warm"], Start).layers)
 
 
 def test_a_lookup_names_its_graph():

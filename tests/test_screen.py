@@ -11,7 +11,8 @@ from msgspec import convert
 
 from coldwarm.judge.account import stored_uncounted
 from coldwarm.launch.outside.abilities import why_not_traced
-from coldwarm.report import concerns, layout, show
+from coldwarm.report import concerns, show
+from coldwarm.report.terminal import layout
 from coldwarm.results.findings import Code, Finding
 from coldwarm.results.model import Result
 
@@ -46,7 +47,7 @@ def test_real_results_fit_one_screen(monkeypatch, name, columns):
     results = [convert(each, Result) for each in recordings.replay(name).values()]
     lines = shown(results, monkeypatch, columns).splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= columns
-    assert " cold and " in lines[0]
+    assert (" starts soonest " if len(results) > 1 else " cold and ") in lines[0]
     assert len(shown(results, monkeypatch, columns, verbose=True).splitlines()) > len(lines)
 
 

@@ -9,7 +9,8 @@ from rich.console import Console
 
 from coldwarm.judge.steady_findings import findings
 from coldwarm.judge.steady_summary import summarize
-from coldwarm.report.steady import render
+from coldwarm.report.terminal import layout
+from coldwarm.report.terminal.steady import tables
 from coldwarm.results.model import Call, Result, Sample, Shape, Start
 from coldwarm.results.steady import CrossCheck, GpuState, Kernel, Profile, Spread, Steady
 
@@ -157,9 +158,9 @@ def test_a_low_clock_or_a_cap_alone_is_no_throttling():
         assert codes(with_steady(gpu=gpu)) == []
 
 
-def shown(*results, width=200):
+def shown(*results, width=layout.WIDTH):
     console = Console(file=io.StringIO(), width=width)
-    render(console, list(results))
+    layout.print_blocks(console, [layout.Block(tables(list(results)))])
     return console.file.getvalue()
 
 

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_runs import HOSTILE
 from made_starts import made_start
-from rich.console import Console
 
 from coldwarm.evidence import file, parts
 from coldwarm.evidence.model import Build, Evidence
 from coldwarm.evidence.observed import Response, SeenProcess, Served
 from coldwarm.protocol import events
-from coldwarm.report import terminal_top, trace
+from coldwarm.report import trace
+from coldwarm.report.terminal import breakdown
 from coldwarm.results.model import Result, Times
 from coldwarm.results.timeline import GraphRow, GraphTimes, Top
 from coldwarm.timeline import booking, summary
@@ -195,11 +195,8 @@ def test_the_terminal_gives_five_things_and_labels_estimates():
     timed, sampled = (made_start(name=HOSTILE, sampled=each) for each in (False, True))
     top = summary.analyse([], [timed], sampled).warm_top
     result = Result(id="exec/app", warm=Times(ready_s=timed.ready - timed.spawned, top=top))
-    out = Console(width=300, markup=False, highlight=False, color_system=None)
-    with out.capture() as captured:
-        terminal_top.show(out, result)
-        terminal_top.show(out, result, cold=True)
-    heading, *rows, note = captured.get().strip().splitlines()
+    elements = breakdown.waits([result], [result])
+    _, heading, *rows, note = (line.plain for each in elements for line in each.lines(300))
     assert "inferred" in heading and "untimed" in note and len(rows) == 5
     assert rows[0].split()[:5] == ["2.00", "s", "43%", "import", "of"] and "\x1b" not in rows[0]
     assert rows[1].split()[0] == "~1.00"

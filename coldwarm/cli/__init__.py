@@ -12,23 +12,35 @@ import click
 from coldwarm import __version__
 from coldwarm.errors import ColdwarmError, suggest
 
-COMMANDS = {
-    "run": "Measure scenarios: cold start, warm start and steady state.",
-    "exec": "Measure any unchanged command.",
-    "rehearse": "Try a cache against what deployment does to it.",
-    "routes": "Rank the ways to start warm.",
-    "tune": "Find the settings that make a program start fastest, and save them.",
-    "show": "Print a stored result again.",
-    "compare": "Compare two results.",
-    "check": "Judge a store's newest run against its history.",
-    "nightly": "Measure into a store, check and report; silent while all is well.",
-    "report": "Write an HTML page.",
-    "export": "Write results in another tool's format.",
-    "merge": "Join the result files of shards.",
-    "schema": "Print the JSON Schema of result files.",
-    "list": "Show what would run.",
-    "doctor": "Show what this machine can measure, and what would spoil it.",
+# The help lists the commands under the question that they answer. A new command is one more row.
+QUESTIONS = {
+    "How long is a cold start, how long is a warm one, and how fast is the result?": {
+        "run": "Compare a scenario's implementations.",
+        "list": "Show what `run` would measure.",
+        "doctor": "Show what this machine can measure, and what would spoil it.",
+    },
+    "Did the warm start really hit, and is its answer right? If not, why?": {
+        "exec": "Measure any unchanged command, and explain each miss.",
+    },
+    "Where does each second go?": {
+        "show": "Print a stored result; -v adds every part of each start.",
+        "report": "Write an HTML page, with the timeline of each start.",
+    },
+    "What is the fastest way to start it, and will that survive deployment?": {
+        "tune": "Find and save the settings that make a program start fastest.",
+        "routes": "Rank the ways to ship compiled work.",
+        "rehearse": "Try a cache against what deployment does to it.",
+    },
+    "Did any of that change, in this commit or last night?": {
+        "compare": "Say what got faster or slower between two results.",
+        "check": "Judge a store's newest run against its history.",
+        "nightly": "Measure, check and report; print nothing while all is well.",
+        "merge": "Join the result files of shards.",
+        "export": "Write results in another tool's format.",
+        "schema": "Print the JSON Schema of result files.",
+    },
 }
+COMMANDS = [name for commands in QUESTIONS.values() for name in commands]
 EXAMPLES = """\b
 Examples:
   coldwarm run rmsnorm                      the bundled reference layer
@@ -41,9 +53,9 @@ Exit status: 0 measured; 1 a failure, a timeout or a wrong output; 2 bad usage o
 """
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
@@ -54,12 +66,15 @@ class Commands(click.Group):
         return found
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        for question, commands in QUESTIONS.items():
+            formatter.write_paragraph()
+            formatter.write_text(question)
+            with formatter.indentation():
+                formatter.write_dl([(f"{name:8}", text) for name, text in commands.items()])
 
 
 @click.group(
-    cls=Commands,
+    cls=LazyGroup,
     epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -70,7 +85,7 @@ def group() -> None:
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # cron's locale may not hold a user's names
+        if hasattr(stream, "reconfigure"):  # Under cron, the locale may lack a name's characters.
             stream.reconfigure(errors="backslashreplace")
     try:
         sys.exit(group.main(prog_name="coldwarm", standalone_mode=False) or 0)

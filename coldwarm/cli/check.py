@@ -1,40 +1,28 @@
-"""coldwarm check"""
-
+import gc
 import shlex
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from coldwarm.cli import reading
+from coldwarm.cli import options, reading
 
 
-@click.command("check", short_help="Judge a store's newest run against its history.")
-@click.argument("store", type=reading.PATH)
-@reading.history_options
-@click.option(
+@click.command("check")
+@click.argument("store", type=options.PATH)
+@options.using(reading.HISTORY)
+@options.repeated(
     "--accept",
-    multiple=True,
+    "[GLOB]",
+    "Take what this run shows as the new normal, for all results or for these.",
     is_flag=False,
     flag_value="*",
-    metavar="[GLOB]",
-    help="Take what this run shows as the new normal, for all results or for these.",
 )
-@click.option("--note", default="", help="Why, kept with an acceptance.")
+@click.option("--note", default="", help="The reason, which is stored with an acceptance.")
 @click.option("--all", "every_figure", is_flag=True, help="Show every figure and every step.")
 @click.option("--quiet", is_flag=True, help="Print nothing if the run passes.")
-@reading.format_option
-def command(
-    store: Path,
-    accept: Sequence[str],
-    note: str,
-    every_figure: bool,
-    quiet: bool,
-    form: str,
-    **options: Any,
-) -> None:
+@reading.FORMAT
+def command(store: Path, every_figure: bool, quiet: bool, form: str, **params: Any) -> int:
     """Judge the newest run in STORE against the runs before it, and find earlier steps.
 
     The exit status is 3 on a regression, in this run and in later ones, until it is undone or
@@ -49,20 +37,16 @@ def command(
     """
     from coldwarm.api.reading import check
 
-    reading.pause_collector()
-    judgement = check(store, accept=accept, note=note, warn=reading.warn, **options)
-    if accept or not (quiet and judgement.passed):
+    gc.disable()  # A history is millions of objects without cycles, so collecting only costs time.
+    judgement = check(store, warn=reading.warn, **params)
+    if params["accept"] or not (quiet and judgement.passed):
         reading.show(judgement, form, every_figure)
     if form == "text" and any(change.since_run for change in judgement.regressions):
-        words = ["coldwarm", "check", str(store), *_repeated(options)]
+        # The hint repeats the options that decide what alarms, so that it accepts what was shown.
+        words = ["coldwarm", "check", str(store)]
+        words += [word for pair in params["label"] for word in ("--label", pair)]
+        if params["threshold"] != 5:
+            words += ["--threshold", f"{params['threshold']:g}"]
         words += ["--run", judgement.run_id, "--accept"]
         click.echo(f"If this is intended: {shlex.join(words)}")
-    sys.exit(reading.exit_status(judgement))
-
-
-def _repeated(options: dict[str, Any]) -> list[str]:
-    """The options that decide what alarms, so that the hint accepts just what was shown."""
-    words = [word for pair in options["label"] for word in ("--label", pair)]
-    if options["threshold"] != 5:
-        words += ["--threshold", f"{options['threshold']:g}"]
-    return words
+    return reading.exit_status(judgement)

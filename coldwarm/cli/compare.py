@@ -1,20 +1,17 @@
-"""coldwarm compare"""
-
-import sys
 from pathlib import Path
 
 import click
 
-from coldwarm.cli import reading
+from coldwarm.cli import options, reading
 
 
-@click.command("compare", short_help="Say what got faster or slower between two results.")
-@click.argument("old", type=reading.PATH)
-@click.argument("new", type=reading.PATH)
-@reading.threshold_option
+@click.command("compare")
+@click.argument("old", type=options.PATH)
+@click.argument("new", type=options.PATH)
+@reading.THRESHOLD
 @click.option("--force", is_flag=True, help="Judge across machine types and scenario changes too.")
-@reading.format_option
-def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> None:
+@reading.FORMAT
+def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> int:
     """Compare two result files, figure by figure. A store stands for its newest run.
 
     Each figure is faster, slower, the same or inconclusive. The exit status is 3 when one is
@@ -29,4 +26,4 @@ def command(old: Path, new: Path, threshold: float, force: bool, form: str) -> N
 
     judgement = compare(old, new, threshold=threshold, force=force, warn=reading.warn)
     reading.show(judgement, form, every_figure=True)
-    sys.exit(reading.exit_status(judgement))
+    return reading.exit_status(judgement)

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import options, steady_options
+from coldwarm.cli import options
 
 EXAMPLES = """\b
 Examples:
@@ -16,8 +16,8 @@ Examples:
 """
 
 
-class Exec(click.Command):
-    """Options end where the command begins, which is easy to miss where no -- marks the place."""
+class ExecCommand(click.Command):
+    """Options end where the user's command begins. Without a --, a late one gets a warning."""
 
     allow_interspersed_args = False
 
@@ -37,19 +37,18 @@ class Exec(click.Command):
         return rest
 
 
-@click.command("exec", cls=Exec, epilog=EXAMPLES)
+@click.command("exec", cls=ExecCommand, epilog=EXAMPLES)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
-@click.option(
+@options.repeated(
     "--warm-from",
-    multiple=True,
-    metavar="[CACHE=]DIR",
-    help="Make no cold start, and one warm start on a copy of this folder. Repeat for more caches.",
+    "[CACHE=]DIR",
+    "Make no cold start, and one warm start on a copy of this folder. Repeat for more caches.",
 )
 @options.using(
     options.COMMAND,
     options.SAMPLING,
     options.MEASURING,
-    steady_options.OF_REQUESTS,
+    options.STEADY_REQUESTS,
     without=options.PYTHON,
 )
 def command(words: tuple[str, ...], **params: Any) -> int:

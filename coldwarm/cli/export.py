@@ -1,11 +1,9 @@
-"""coldwarm export"""
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from coldwarm.cli import reading
+from coldwarm.cli import options, reading
 
 FORMATS = (
     *("markdown", "csv", "junit", "prometheus"),
@@ -13,17 +11,13 @@ FORMATS = (
 )
 
 
-@click.command("export", short_help="Write results in another tool's format.")
-@click.argument("source", type=reading.PATH)
+@click.command("export")
+@click.argument("source", type=options.PATH)
 @click.option("--format", "form", required=True, type=click.Choice(FORMATS), help="For which tool.")
-@click.option(
-    "-o", "--output", type=reading.PATH, metavar="FILE", help="Replace this file in one step."
-)
+@click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write it to this file.")
 @click.option("--require-hit", is_flag=True, help="In junit, fail every verdict but hit.")
-@reading.history_options
-def command(
-    source: Path, form: str, output: Path | None, require_hit: bool, **options: Any
-) -> None:
+@options.using(reading.HISTORY)
+def command(source: Path, form: str, output: Path | None, require_hit: bool, **params: Any) -> None:
     """Export a result file, or a store's newest run, to standard output or a file.
 
     Of a store, csv holds every run, and markdown, junit and prometheus add what `check` says.
@@ -34,40 +28,32 @@ def command(
       coldwarm export nightly/ --format prometheus -o textfiles/coldwarm.prom
       coldwarm export nightly/ --format csv -o history.csv
     """
+    from coldwarm.report.exports import junit, markdown, prometheus, spreadsheet, trackers
     from coldwarm.results import outputs
-
-    kinds = {"markdown": outputs.MARKDOWN, "csv": outputs.CSV, "junit": outputs.JUNIT}
-    kinds["prometheus"] = outputs.PROMETHEUS
-    reading.check_output(output, kinds.get(form, outputs.JSON), source)
-    reading.emit(_text(source, form, require_hit, options), output)
-
-
-def _text(source: Path, form: str, require_hit: bool, options: dict[str, Any]) -> str:
-    from coldwarm.report.exports import junit, markdown, prometheus, table, trackers
     from coldwarm.results.source import scan
 
-    run, gate = reading.open_source(source, **options)
+    file_formats = {
+        "markdown": outputs.MARKDOWN,
+        "csv": outputs.CSV,
+        "junit": outputs.JUNIT,
+        "prometheus": outputs.PROMETHEUS,
+    }
+    reading.check_output(output, file_formats.get(form, outputs.JSON), source)
+    run, gate = reading.open_source(source, **params)
     for gap in gate.history.gaps if gate else []:
         reading.warn(f"The newest run is in doubt: {gap.detail}")
-    match form:
-        case "csv" if gate:
-            chosen = {stored.stamp.path for stored in gate.history.runs}
-            runs = scan(source, lambda _: None)  # damage has been named already
-            kept = (each for stamp, each in runs if stamp.path in chosen)
-            return table.table(kept)
-        case "csv":
-            return table.table([run])
-        case "markdown":
-            return markdown.markdown(run, gate.judge() if gate else None)
-        case "junit":
-            return junit.junit(run, gate.judge() if gate else None, require_hit)
-        case "prometheus":
-            return prometheus.prometheus(run, gate.judge() if gate else None)
-        case "github-benchmark":
-            return trackers.github_benchmark(run)
-        case "bencher":
-            return trackers.bencher(run)
-        case "pytorch-v3":
-            return trackers.pytorch_v3(run)
-        case _:
-            return trackers.pyperf(run)
+    if form == "csv" and gate:
+        chosen = {stored.stamp.path for stored in gate.history.runs}
+        runs = scan(source, lambda _: None)  # Damaged files were named when the store was opened.
+        text = spreadsheet.csv_text(each for stamp, each in runs if stamp.path in chosen)
+    elif form == "csv":
+        text = spreadsheet.csv_text([run])
+    elif form == "markdown":
+        text = markdown.markdown(run, gate.judge() if gate else None)
+    elif form == "junit":
+        text = junit.junit(run, gate.judge() if gate else None, require_hit)
+    elif form == "prometheus":
+        text = prometheus.prometheus(run, gate.judge() if gate else None)
+    else:  # Each tracker's function has the name of its format.
+        text = getattr(trackers, form.replace("-", "_"))(run)
+    reading.emit(text, output)

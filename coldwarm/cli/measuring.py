@@ -1,94 +1,94 @@
 """What the measuring commands add to the library: signals, printing and the exit status."""
 
-import contextlib
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
 
 from coldwarm import api
-from coldwarm.cli.options import defining_words, to_keywords
+from coldwarm.cli import signals
+from coldwarm.cli.options import to_keywords
 from coldwarm.errors import ColdwarmError
 from coldwarm.history import budget
 from coldwarm.judge.gate import why_gate_fails
 from coldwarm.redact import Secrets
-from coldwarm.report import show, words
-from coldwarm.report.answer import Asked
+from coldwarm.report.answer import FAILURES, Invocation
+from coldwarm.report.change_text import sentence
 from coldwarm.report.progress import Progress
+from coldwarm.report.show import show
+from coldwarm.report.terminal.layout import console
 from coldwarm.results.model import Run
 from coldwarm.settings import Settings
+from coldwarm.value_text import printable
 
-FAILED = ("error", "timeout", "wrong-output")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# These options say what is measured, so an advised command repeats them.
+DEFINING = (
+    "config", "device", "python", "env", "variant", "cache_var", "cache_dir", "timeout",
+    "prepare", "prepare_cold", "ready_when", "ready_port", "ready_url", "header", "warm_from",
+)  # fmt: skip
 
 
-class Terminal(Progress):
-    def __init__(self, stop_listening: Callable[[], None], verbose: bool, asked: Asked) -> None:
+class TerminalListener(Progress):
+    """Shows the progress, and then prints the results."""
+
+    def __init__(self, verbose: bool, invoked: Invocation) -> None:
         super().__init__()
-        self._stop_listening, self._verbose, self._asked = stop_listening, verbose, asked
+        self._verbose, self._invoked = verbose, invoked
         self.settings = Settings()
 
     def closing(self) -> None:
-        self._stop_listening()
+        signals.ignore_stop()
 
     def finished(self, run: Run, settings: Settings) -> None:
         self.settings = settings
-        if run.results and settings.json != "/dev/stdout":
-            show.show(run, verbose=self._verbose, asked=self._asked)
+        if settings.json != "/dev/stdout":
+            show(run, console(), self._verbose, self._invoked)
 
 
 def measure(function: Callable[..., Run], *args: Any, **params: Any) -> int:
     """Call a function of `coldwarm.api` with a command's parameters; return the exit status."""
-    with _stoppable() as stop_listening:
-        terminal = Terminal(stop_listening, params.pop("verbose", False), _asked(args, params))
+    terminal = TerminalListener(params.pop("verbose"), _invocation(args, params))
+    with signals.on_stop(_interrupt):
         try:
             run = function(*args, progress=terminal, **to_keywords(params))
         except api.Interrupted as interruption:
             click.echo(str(interruption), err=True)
             return 130
-    if any(result.status in FAILED for result in run.results):
+    if any(result.status in FAILURES for result in run.results):
         return 1
     if run.results and all(result.status == "skipped" for result in run.results):
         raise ColdwarmError(f"Nothing could be measured. {run.results[0].reason}")
     settings = terminal.settings
     failed = [
-        f"{change.id}: {words.sentence(change)}"
+        f"{change.id}: {sentence(change)}"
         for change in budget.judge(run, map(budget.parse, settings.budget))
     ]
     if settings.require_hit and (why := why_gate_fails(run)):
         failed.append(why)
     for line in failed:
-        click.echo(words.plain(line), err=True)
+        click.echo(printable(line), err=True)
     return 3 if failed else 0
 
 
-def _asked(args: Sequence[Any], params: Mapping[str, Any]) -> Asked:
-    words = defining_words(params)
-    env = params.get("env", {})
-    secrets = Secrets(os.environ, env, commands=[sys.argv[1:]], texts=params.get("data", ()))
-    return Asked(secrets.command(words), [each for each in args if isinstance(each, str)])
+def _interrupt(*_: object) -> None:
+    signals.ignore_stop()  # A second signal must not cut the cleaning short.
+    raise KeyboardInterrupt
 
 
-@contextlib.contextmanager
-def _stoppable() -> Iterator[Callable[[], None]]:
-    """The first stop signal raises KeyboardInterrupt; no later one cuts the cleaning short."""
-
-    def stop_listening() -> None:
-        for number in heard:
-            signal.signal(number, signal.SIG_IGN)
-
-    def stop(*_: object) -> None:
-        stop_listening()
-        raise KeyboardInterrupt
-
-    # SIGHUP is ignored on purpose under nohup; SIGINT by any shell that runs us in the background.
-    heard = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, stop) for number in heard}
-    try:
-        yield stop_listening
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def _invocation(args: Sequence[Any], params: Mapping[str, Any]) -> Invocation:
+    """Spell the defining options out again as words, with their secrets hidden."""
+    pairs: list[tuple[str, object]] = []
+    for name in DEFINING:
+        given = params.get(name)
+        if isinstance(given, dict):
+            lists = {k: v if isinstance(v, list) else [v] for k, v in given.items()}
+            given = tuple(f"{k}={each}" for k, values in lists.items() for each in values)
+        pairs += [(name, each) for each in (given if isinstance(given, tuple) else [given]) if each]
+    left = {name: list(params.get(name, ())) for name in ("request", "data")}
+    pairs += [(name, left[name].pop(0)) for name in params.get("request_order", ()) if left[name]]
+    words = [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value))]
+    data = params.get("data", ())
+    secrets = Secrets(os.environ, params["env"], commands=[sys.argv[1:]], texts=data)
+    return Invocation(secrets.command(words), [each for each in args if isinstance(each, str)])

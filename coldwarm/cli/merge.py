@@ -1,32 +1,28 @@
-"""coldwarm merge"""
-
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from coldwarm.cli import reading
+from coldwarm.cli import options, reading
 from coldwarm.errors import BadInput
 
 
-@click.command("merge", short_help="Join the shards of a run into one result.")
-@click.argument("parts", nargs=-1, required=True, type=reading.PATH)
+@click.command("merge")
+@click.argument("parts", nargs=-1, required=True, type=options.PATH)
 @click.option(
-    "--json", "-o", "--output", "output", type=reading.PATH, metavar="FILE", help="Write it here."
+    "--json", "-o", "--output", "output", type=options.PATH, metavar="FILE", help="Write it here."
 )
-@click.option("--store", type=reading.PATH, metavar="DIR", help="Add it to this store.")
-@click.option(
+@click.option("--store", type=options.PATH, metavar="DIR", help="Add it to this store.")
+@options.value(
     "--max-spread",
+    "HOURS",
+    "A shard is stale if it ended this long before the last one began. Default: 12.",
     type=click.FloatRange(min=0),
     default=12,
-    show_default=True,
-    metavar="HOURS",
-    help="A shard that ended this long before the last one began is stale.",
 )
 def command(
     parts: Sequence[Path], output: Path | None, store: Path | None, max_spread: float
-) -> None:
+) -> int:
     """Join result files, or folders of them, into one run. By default it goes to standard output.
 
     Each result keeps its samples and its machine. If a shard is missing, stale, damaged or
@@ -70,4 +66,4 @@ def command(
         reading.warn(problem)
     if not merged["complete"]:
         reading.warn("The merged run is incomplete.")
-        sys.exit(1)
+    return 0 if merged["complete"] else 1

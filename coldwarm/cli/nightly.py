@@ -1,9 +1,6 @@
-"""coldwarm nightly"""
-
 import hashlib
 import os
 import shlex
-import signal
 import socket
 import subprocess
 import sys
@@ -16,17 +13,17 @@ from pathlib import Path
 import click
 from filelock import Timeout
 
+from coldwarm.cli import options, signals
 from coldwarm.errors import BadInput, ColdwarmError
 from coldwarm.launch import locks
 from coldwarm.launch.orphans import ending_with_this_process
 
 MEASURING = ("run", "exec", "rehearse", "routes", "tune")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 TAIL_LINES = 60
 
 
-class _Verbatim(click.Command):
-    """The words are another command's, so none is parsed here, and its -- stays."""
+class PassThrough(click.Command):
+    """Only --store and --help are parsed. All other words, and any --, go to another command."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -44,16 +41,16 @@ class _Verbatim(click.Command):
         return []
 
 
-@click.command("nightly", cls=_Verbatim)
-@click.option(
+@click.command("nightly", cls=PassThrough)
+@options.value(
     "--store",
-    type=click.Path(path_type=Path, readable=False),
+    "DIR",
+    "The store. Default: $COLDWARM_STORE, or ~/.local/share/coldwarm/store.",
+    type=options.PATH,
     envvar="COLDWARM_STORE",
-    metavar="DIR",
-    help="The store. Default: $COLDWARM_STORE, or ~/.local/share/coldwarm/store.",
 )
-@click.argument("words", nargs=-1, metavar="[run|exec|rehearse|routes] [ARGUMENT...]")
-def command(store: Path | None, words: Sequence[str]) -> None:
+@click.argument("words", nargs=-1, metavar="[run|exec|rehearse|routes|tune] [ARGUMENT...]")
+def command(store: Path | None, words: Sequence[str]) -> int:
     """Run a coldwarm command (default: run rmsnorm) into a store, check that run against its
     history, and write DIR/report.html.
 
@@ -79,35 +76,35 @@ def command(store: Path | None, words: Sequence[str]) -> None:
         raise BadInput(f"COLDWARM_CHECK cannot be split into options: {error}.") from None
     # Each step runs coldwarm in the way in which this process was started.
     program = [sys.executable, *sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]]
-    # One lock for each job on each host, since a store may be shared.
+    # Each job on each host has a lock of its own, since a store may be shared.
     job = hashlib.sha256(os.fsencode("\0".join([socket.gethostname(), *words]))).hexdigest()[:12]
     logs = store / "logs"
-    with _alone(logs / f".{job}.lock", store):
+    with _job_lock(logs / f".{job}.lock", store):
         log = logs / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.getpid()}.log"
-        night = _Night(program, store, log, result=logs / f".{job}.result")
+        night = NightlyJob(program, store, log, result=logs / f".{job}.result")
         night.result.unlink(missing_ok=True)
         try:
-            status = night.play(words, check_options)
+            return night.run(words, check_options)
         finally:
             night.result.unlink(missing_ok=True)
-    sys.exit(status)
 
 
 @dataclass
-class _Night:
+class NightlyJob:
     program: list[str]
     store: Path
     log: Path
-    result: Path  # a copy of tonight's run, since another job may write to the store too
+    result: Path  # This copy identifies tonight's run, since other jobs may write to the store too.
     interrupted: bool = False
 
-    def play(self, words: Sequence[str], check_options: list[str]) -> int:
+    def run(self, words: Sequence[str], check_options: list[str]) -> int:
+        """Measure, check and report, and return the exit status."""
         before = set(self.store.glob("*.json"))
         outputs = ("--store", str(self.store), "--json", str(self.result))
         measured, said = self._step(words[0], *outputs, *words[1:])
         if measured:
             click.echo(f"coldwarm {words[0]} ended with status {measured}. The end of {self.log}:")
-            _echo(said[-TAIL_LINES:])
+            click.echo(b"\n".join(said[-TAIL_LINES:]))
         if measured in (2, 130):
             return measured
         if set(self.store.glob("*.json")) <= before:
@@ -117,11 +114,11 @@ class _Night:
             check_options = [*check_options, "--run", str(self.result)]
         checked, said = self._step("check", str(self.store), *check_options)
         if checked:
-            _echo(said or [f"coldwarm check ended with status {checked}.".encode()])
+            click.echo(b"\n".join(said) or f"coldwarm check ended with status {checked}.")
         page = self.store / "report.html"
         reported, said = self._step("report", str(self.store), "--html", str(page), *check_options)
         if reported:
-            _echo(said[-1:] or [f"coldwarm report ended with status {reported}.".encode()])
+            click.echo(said[-1] if said else f"coldwarm report ended with status {reported}.")
         elif measured or checked:
             click.echo(f"Report: {page}")
         statuses = (measured, checked, reported)
@@ -136,27 +133,19 @@ class _Night:
             if child:
                 child.terminate()
 
-        # SIGHUP is ignored on purpose under nohup.
-        nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-        heard = [number for number in STOP_SIGNALS if not (nohup and number == signal.SIGHUP)]
-        handlers = {number: signal.signal(number, stop) for number in heard}
-        with open(self.log, "a+b") as log:
+        with signals.on_stop(stop), open(self.log, "a+b") as log:
             start = log.tell()
-            try:
-                child = subprocess.Popen(
-                    [*self.program, *words],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=_environment(),
-                    preexec_fn=ending_with_this_process(),
-                )
-                if self.interrupted:
-                    child.terminate()
-                status = child.wait()
-            finally:
-                for number, handler in handlers.items():
-                    signal.signal(number, handler)
+            child = subprocess.Popen(
+                [*self.program, *words],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=_environment(),
+                preexec_fn=ending_with_this_process(),
+            )
+            if self.interrupted:
+                child.terminate()
+            status = child.wait()
             if self.interrupted:
                 click.echo(f"Interrupted. See {self.log}", err=True)
                 sys.exit(130)
@@ -176,7 +165,7 @@ def _environment() -> dict[str, str]:
 
 
 @contextmanager
-def _alone(path: Path, store: Path) -> Iterator[None]:
+def _job_lock(path: Path, store: Path) -> Iterator[None]:
     """Hold the job's lock, or refuse to run. The kernel frees the lock after a crash."""
     with ExitStack() as held:
         try:
@@ -190,8 +179,3 @@ def _alone(path: Path, store: Path) -> Iterator[None]:
                 f"Cannot write the store {store}: {error.strerror}. Choose another with --store."
             ) from None
         yield
-
-
-def _echo(lines: Sequence[bytes]) -> None:
-    for line in lines:
-        click.echo(line)

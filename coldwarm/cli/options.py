@@ -1,201 +1,204 @@
-"""The options that the measuring commands share. Unset ones leave the settings file's value."""
+"""The options that several commands share. One that is not given leaves the setting as it is."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, get_args
 
 import click
 
-from coldwarm.cli import steady_options
+from coldwarm.protocol.requests import Method
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-DEFINING = (
-    "config", "device", "python", "env", "variant", "cache_var", "cache_dir", "timeout",
-    "prepare", "prepare_cold", "ready_when", "ready_port", "ready_url", "header", "warm_from",
-)  # fmt: skip
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+PATH = click.Path(path_type=Path, readable=False)
+POSITIVE = click.FloatRange(0, min_open=True)
 
 
-def pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    for value in values:
-        if "=" not in value[1:]:
-            name = re.sub(r"(?s)([^\w.-]).+", r"\1...", value)  # The rest may be a secret.
-            raise click.BadParameter(f"{name!r} is not of the form {option.metavar}.")
-    return dict(value.split("=", 1) for value in values)
+def value(flag: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+    return click.option(flag, metavar=metavar, help=text, **more)
 
 
-def _gathered_pairs(
-    ctx: click.Context, option: click.Parameter, values: tuple[str, ...]
-) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for value in values:
-        for name, text in pairs(ctx, option, (value,)).items():
-            found.setdefault(name, []).append(text)
-    return found
+def repeated(flag: str, metavar: str, text: str, **more: Any) -> Decorator:
+    return value(flag, metavar, text, multiple=True, **more)
 
 
-def pair_option(flag: str, metavar: str, text: str) -> Any:
-    return click.option(flag, multiple=True, metavar=metavar, callback=pairs, help=text)
+def pairs(flag: str, text: str) -> Decorator:
+    """Make an option that takes K=V several times, and gives a dictionary."""
+    return repeated(flag, "K=V", text, callback=_as_dict)
 
 
-def count_option(flag: str, text: str) -> Callable[[Function], Function]:
-    return click.option(flag, type=click.IntRange(1), metavar="N", help=text)
+def count(flag: str, text: str, least: int = 1, most: int | None = None) -> Decorator:
+    return value(flag, "N", text, type=click.IntRange(least, most))
 
 
-def _flag(flag: str, text: str) -> Any:
+def duration(flag: str, text: str) -> Decorator:
+    return value(flag, "SECONDS", text, type=POSITIVE)
+
+
+def choice(flag: str, choices: list[str], text: str, **more: Any) -> Decorator:
+    return click.option(flag, type=click.Choice(choices), help=text, **more)
+
+
+def switch(flag: str, text: str) -> Decorator:
     return click.option(flag, is_flag=True, default=None, help=text)
 
 
-PYTHON = click.option(
+def _as_dict(ctx: click.Context, option: click.Parameter, given: Iterable[str]) -> dict[str, str]:
+    return {name: texts[-1] for name, texts in _as_lists(ctx, option, given).items()}
+
+
+def _as_lists(
+    ctx: click.Context, option: click.Parameter, given: Iterable[str]
+) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for pair in given:
+        if "=" not in pair[1:]:
+            shown = re.sub(r"(?s)([^\w.-]).+", r"\1...", pair)  # The rest may be a secret.
+            raise click.BadParameter(f"{shown!r} is not of the form {option.metavar}.")
+        name, _, text = pair.partition("=")
+        found.setdefault(name, []).append(text)
+    return found
+
+
+ONLY = repeated("--only", "GLOB", "Take only the implementations of this name. Repeat for more.")
+PYTHON = repeated(
     "--python",
-    multiple=True,
-    metavar="FRAMEWORK=PATH",
-    callback=_gathered_pairs,
-    help="The interpreter that has that framework. Repeat it to compare several.",
+    "FRAMEWORK=PATH",
+    "The interpreter that has that framework. Repeat it to compare several.",
+    callback=_as_lists,
 )
 PLANNING = [
-    click.option(
-        "--only", multiple=True, metavar="GLOB", help="Only what has this name. Repeat for more."
-    ),
+    ONLY,
     PYTHON,
-    pair_option("--env", "K=V", "Set a variable in every start."),
-    click.option(
+    pairs("--env", "Set a variable in every start."),
+    value(
         "--config",
+        "FILE",
+        "The settings. Default: the nearest coldwarm.toml, or [tool.coldwarm] in pyproject.toml.",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        metavar="FILE",
-        help="Settings. Default: the nearest coldwarm.toml, or [tool.coldwarm] in pyproject.toml.",
     ),
 ]
 VERBOSE = click.option("-v", "--verbose", is_flag=True, help="Print all of the detail.")
-TIMELINE = click.option(
-    "--timeline", metavar="FILE", help="Write a cold and a warm start as a trace for Perfetto."
+TIMELINE = value("--timeline", "FILE", "Write a cold and a warm start as a trace for Perfetto.")
+BUDGET = repeated(
+    "--budget", "FIGURE=LIMIT", "Fail if the figure is over the limit, as in warm.ready_s=10."
 )
 MEASURING = [
     VERBOSE,
     *PLANNING,
-    click.option("--device", metavar="NAME", help="auto (a GPU if there is one), cpu or cuda:N."),
-    click.option(
-        "--cache-var", multiple=True, metavar="NAME", help="A variable that moves a cache of yours."
-    ),
-    click.option(
-        "--cache-dir",
-        multiple=True,
-        metavar="FOLDER",
-        help="A cache that no variable moves. Starts see a private folder there.",
-    ),
-    click.option(
-        "--prepare", metavar="'COMMAND'", help="A shell command to run before every start."
-    ),
-    click.option(
-        "--prepare-cold",
-        metavar="'COMMAND'",
-        help="A shell command to run before each cold start, as in 'rm -f kernel.so'.",
-    ),
-    click.option(
-        "--timeout",
-        type=click.FloatRange(0, min_open=True),
-        metavar="SECONDS",
-        help="For each start. Default: 900.",
-    ),
-    click.option("--json", metavar="FILE", help="Write the result file."),
+    value("--device", "NAME", "auto (a GPU if there is one), cpu or cuda:N."),
+    repeated("--cache-var", "NAME", "A variable that moves a cache of yours."),
+    repeated("--cache-dir", "FOLDER", "A cache that no variable moves. Starts get a private one."),
+    value("--prepare", "'COMMAND'", "A shell command to run before every start."),
+    value("--prepare-cold", "'COMMAND'", "One to run before cold starts, as in 'rm -f kernel.so'."),
+    duration("--timeout", "The time limit of each start. Default: 900."),
+    value("--json", "FILE", "Write the result file."),
     TIMELINE,
-    click.option("--store", metavar="DIR", help="Add the result to a store."),
-    pair_option("--label", "K=V", "Record a label with the run."),
-    _flag("--require-hit", "Exit with 3 unless every compiled implementation hits."),
-    click.option(
-        "--budget",
-        multiple=True,
-        metavar="FIGURE=LIMIT",
-        help="Exit with 3 unless the figure is within the limit, as in warm.ready_s=10.",
-    ),
-    click.option("--keep", metavar="DIR", help="Keep sandboxes and logs there."),
-    click.option(
+    value("--store", "DIR", "Add the result to a store."),
+    pairs("--label", "Record a label with the run."),
+    switch("--require-hit", "Exit with 3 unless every compiled implementation hits."),
+    BUDGET,
+    value("--keep", "DIR", "Keep sandboxes and logs there."),
+    choice(
         "--lock",
-        type=click.Choice(["machine", "device", "none"]),
-        help="What no other run may time on meanwhile. Default: machine.",
+        ["machine", "device", "none"],
+        "What other runs of coldwarm must wait for. Default: machine.",
     ),
-    click.option(
+    value(
         "--lock-timeout",
+        "SECONDS",
+        "Give up waiting for the lock after this long. Default: never.",
         type=click.FloatRange(0),
-        metavar="SECONDS",
-        help="Give up waiting for the lock. Default: never.",
     ),
-    click.option(
+    choice(
         "--when-busy",
-        type=click.Choice(["retake", "report", "ignore"]),
-        help="What to do with a sample that other work on the machine spoils. Default: retake.",
+        ["retake", "report", "ignore"],
+        "What to do with a sample that other work on the machine spoils. Default: retake.",
     ),
-    click.option(
-        "--explain/--no-explain",
-        default=None,
-        help="Explain a changed key in extra, untimed starts (the default), or do not.",
-    ),
+    switch("--explain/--no-explain", "Explain a changed key in untimed starts. Default: on."),
 ]
 SAMPLING = [
-    count_option("--runs", "Samples; each is a cold start and a warm one. Default: 3."),
-    count_option("--warm-runs", "Warm starts in each sample. Default: 1."),
-    _flag("--baseline", "Add a start with the disk caches off."),
+    count("--runs", "The number of samples; each is a cold start and a warm one. Default: 3."),
+    count("--warm-runs", "The number of warm starts in each sample. Default: 1."),
+    switch("--baseline", "Add a start with the disk caches off."),
 ]
 COMMAND = [
-    click.option("--name", multiple=True, metavar="NAME", help="One for each command."),
-    click.option(
+    repeated("--name", "NAME", "Name the result. Give one name for each command."),
+    repeated(
         "--variant",
-        multiple=True,
-        metavar="NAME:K=V",
-        help="Measure under this setting too. Repeat a NAME to set more; NAME alone sets nothing.",
+        "NAME:K=V",
+        "Measure under this setting too. Repeat a NAME to set more; NAME alone sets nothing.",
     ),
-    click.option(
-        "--ready-when", metavar="REGEX", help="Stop the clock at this line of a server's output."
-    ),
-    click.option(
+    value("--ready-when", "REGEX", "Stop the clock at this line of a server's output."),
+    value(
         "--ready-port",
+        "PORT",
+        "Stop the clock when this loopback port accepts a connection.",
         type=click.IntRange(1, 65535),
-        metavar="PORT",
-        help="Stop the clock when this loopback port accepts a connection.",
     ),
-    click.option(
+    value(
         "--ready-url",
-        metavar="URL",
-        help="Stop the clock at this loopback URL's first 2xx. Of several --ready-*, at the last.",
+        "URL",
+        "Stop the clock at this loopback URL's first 2xx. With several --ready-*, all must hold.",
     ),
-    click.option(
-        "--request",
-        multiple=True,
-        metavar="URL",
-        help="Send this once the server is ready, and time its answer. Repeat for more.",
-    ),
-    click.option(
-        "--data",
-        multiple=True,
-        metavar="TEXT|@FILE",
-        help="POST this with the --request before it.",
-    ),
-    click.option("--header", multiple=True, metavar="K:V", help="Send this with every request."),
+    repeated("--request", "URL", "Time this request once the server is ready. Repeat for more."),
+    repeated("--data", "TEXT|@FILE", "POST this with the --request before it."),
+    repeated("--header", "K:V", "Send this with every request."),
 ]
+SCENARIOS_OR_COMMAND = [
+    click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND..."),
+    switch("--check-stdout", "Check that the command always prints the same."),
+    repeated("--check-file", "FILE", "Check that the command always writes the same to this file."),
+    *MEASURING,
+    *COMMAND,
+]
+STEADY = [
+    switch("--steady/--no-steady", "Measure the steady state. Default: on."),
+    choice(
+        "--method",
+        list(get_args(Method)),
+        f"The device timer: {', '.join(get_args(Method))}.",
+        metavar="NAME",
+    ),
+    choice("--l2", ["flushed", "kept"], "The GPU's L2 cache before each call. Default: flushed."),
+    choice("--stream", ["default", "own"], "The CUDA stream of the timed calls."),
+    switch("--sync-each", "Synchronise after each call."),
+    count("--calls", "Time exactly N calls. Default: until the estimate is tight."),
+    count("--warmup", "Warm up with exactly N calls. Default: until times settle.", least=0),
+    duration("--max-time", "The cap on timing one shape. Default: 0.25 to 2, by a call's length."),
+    count("--pool-mb", "The memory cap on input and output pools, in MB. Default: 2048."),
+    switch("--kernels", "Print the top kernels; on a CPU, the top operators."),
+    count("--top", "As --kernels, with N rows. Default: 14."),
+    value("--trace", "DIR", "Write Chrome traces and flame-graph stacks here."),
+]
+STEADY_REQUESTS = [
+    switch("--steady/--no-steady", "Repeat each --request to time its latency. Default: on."),
+    count("--calls", "Repeat each request N times. Default: up to 50."),
+    duration("--max-time", "The cap on repeating one request. Default: 2."),
+]
+
+
+class ScenariosOrCommand(click.Command):
+    """Scenarios stand before any --, and a command after it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        words = args[cut + 1 :] if cut < len(args) else None
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params.update(command=words, request_order=request_order(args))
+        return rest
 
 
 def request_order(args: list[str]) -> tuple[str, ...]:
-    """click keeps each option's values apart, and --data belongs to the --request before it."""
+    """Return the order of --request and --data, which click loses but which pairs them up."""
     flags = (word.partition("=")[0] for word in args[: (*args, "--").index("--")])
     return tuple(flag[2:] for flag in flags if flag in ("--request", "--data"))
 
 
-def defining_words(params: Mapping[str, Any]) -> list[str]:
-    """The options that say what is measured, each as a flag and a value."""
-    pairs: list[tuple[str, object]] = []
-    for name in DEFINING:
-        given = params.get(name)
-        if isinstance(given, dict):
-            lists = {k: v if isinstance(v, list) else [v] for k, v in given.items()}
-            given = tuple(f"{k}={each}" for k, values in lists.items() for each in values)
-        pairs += [(name, each) for each in (given if isinstance(given, tuple) else [given]) if each]
-    left = {name: list(params.get(name, ())) for name in ("request", "data")}
-    pairs += [(name, left[name].pop(0)) for name in params.get("request_order", ()) if left[name]]
-    return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value))]
+def using(*groups: Iterable[Decorator], without: object = None) -> Decorator:
+    """Return a decorator that gives a command every option of these groups, in order."""
 
-
-def using(*groups: Iterable[Any], without: object = None) -> Callable[[Function], Function]:
-    def decorate(function: Function) -> Function:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed([option for group in groups for option in group]):
             function = function if option is without else option(function)
         return function
@@ -203,8 +206,6 @@ def using(*groups: Iterable[Any], without: object = None) -> Callable[[Function]
     return decorate
 
 
-def to_keywords(params: dict[str, Any]) -> dict[str, Any]:
-    """For `coldwarm.api`: the options that were given."""
-    steady = steady_options.take(params)
-    given = {**params, "steady": steady}.items()
-    return {name: value for name, value in given if value not in (None, (), {})}
+def to_keywords(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that were given, as keywords of `coldwarm.api`."""
+    return {name: given for name, given in params.items() if given not in (None, (), {})}

@@ -1,26 +1,23 @@
-"""What the commands that read results have in common. Heavy imports wait until they are used."""
+"""What the commands that read results have in common. Slow imports wait until they are needed."""
 
 from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from coldwarm.cli import options
 from coldwarm.errors import BadInput
+from coldwarm.value_text import printable
 
 if TYPE_CHECKING:
     from coldwarm.history.changes import Judgement
     from coldwarm.history.gate import Gate
     from coldwarm.results.model import Run
     from coldwarm.results.outputs import Format
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-PATH = click.Path(path_type=Path, readable=False)
 
 
 def _percent(context: click.Context, option: click.Parameter, text: str) -> float:
@@ -33,95 +30,68 @@ def _percent(context: click.Context, option: click.Parameter, text: str) -> floa
     return percent
 
 
-threshold_option = click.option(
+THRESHOLD = options.value(
     "--threshold",
+    "PERCENT",
+    "The smallest change that counts. Default: 5.",
     default="5",
-    show_default=True,
-    metavar="PERCENT",
     callback=_percent,
-    help="The smallest change that counts.",
 )
-format_option = click.option(
+FORMAT = click.option(
     "--format",
     "form",
     type=click.Choice(["text", "markdown", "json"]),
     default="text",
-    show_default=True,
-    help="How to print the judgement.",
+    help="How to print the judgement. Default: text.",
 )
+HISTORY = [
+    options.value("--run", "ID|FILE", "Take this run as the newest."),
+    options.repeated("--label", "K=V", "Take only the runs with this label."),
+    THRESHOLD,
+    options.value(
+        "--confirm",
+        "RUNS",
+        "How many runs must show a slowdown; 2 rules out single spikes. Default: 1.",
+        type=click.IntRange(1, 10),
+        default=1,
+    ),
+    options.value("--max-age", "HOURS", "Fail if the newest run is older.", type=options.POSITIVE),
+    options.BUDGET,
+]
 
 
-def history_options(function: F) -> F:
-    """The options of `api.reading.open_store`."""
-    for option in (
-        click.option(
-            "--budget",
-            multiple=True,
-            metavar="FIGURE=LIMIT",
-            help="Also alarm when a figure is over this limit, as in warm.ready_s=10.",
-        ),
-        click.option(
-            "--max-age",
-            type=click.FloatRange(min=0, min_open=True),
-            metavar="HOURS",
-            help="Also alarm when the newest run is older than this.",
-        ),
-        click.option(
-            "--confirm",
-            type=click.IntRange(1, 10),
-            default=1,
-            show_default=True,
-            metavar="RUNS",
-            help="Runs that must show a slowdown; 2 rules out single spikes.",
-        ),
-        threshold_option,
-        click.option("--label", multiple=True, metavar="K=V", help="Only runs with this label."),
-        click.option("--run", metavar="ID|FILE", help="Take this run as the newest."),
-    ):
-        function = option(function)
-    return function
-
-
-def pause_collector() -> None:
-    """A history is millions of objects without cycles, and each pass would visit them all."""
-    gc.disable()
-
-
-def open_source(path: Path, **options: Any) -> tuple[Run, Gate | None]:
-    """The run in a file; or a store's newest run, with its history."""
+def open_source(path: Path, **params: Any) -> tuple[Run, Gate | None]:
+    """Return the run in a file, or a store's newest run with its history."""
     from coldwarm.api.reading import open_store
     from coldwarm.results import files
 
     if not path.is_dir():
-        if options["budget"] or options["max_age"]:
+        if params["budget"] or params["max_age"]:
             raise BadInput(f"--budget and --max-age judge a store, and {path} is not one.")
         return files.read(path), None
-    pause_collector()
-    gate = open_store(path, warn=warn, **options)
+    gc.disable()  # A history is millions of objects without cycles, so collecting only costs time.
+    gate = open_store(path, warn=warn, **params)
     return files.read(gate.history.newest.stamp.path), gate
 
 
 def warn(message: str) -> None:
-    from coldwarm.report.words import plain
-
-    click.echo(plain(message), err=True)
+    click.echo(printable(message), err=True)
 
 
 def show(judgement: Judgement, form: str, every_figure: bool) -> None:
-    if form == "json":
-        import msgspec
+    """Print a judgement in the form that --format chose."""
+    import msgspec
 
+    from coldwarm.report.exports.markdown import judgement_markdown
+    from coldwarm.report.terminal.judgement import elements
+    from coldwarm.report.terminal.layout import print_elements
+
+    if form == "json":
         emit(msgspec.json.format(msgspec.json.encode(judgement), indent=1).decode() + "\n", None)
     elif form == "markdown":
-        from coldwarm.report.exports.markdown import judgement_markdown
-
         emit(judgement_markdown(judgement), None)
     else:
-        from rich.console import Console
-
-        from coldwarm.report.judgement import render
-
-        render(Console(width=None if sys.stdout.isatty() else 100), judgement, every_figure)
+        print_elements(elements(judgement, every_figure))
 
 
 def exit_status(judgement: Judgement) -> int:
@@ -129,7 +99,7 @@ def exit_status(judgement: Judgement) -> int:
 
 
 def emit(text: str, path: Path | None) -> None:
-    """As UTF-8 whatever the locale, to a file or to standard output."""
+    """Write the text to a file or to standard output, as UTF-8 whatever the locale is."""
     from coldwarm.results import files
 
     data = text.encode("utf-8", "backslashreplace")
@@ -141,6 +111,7 @@ def emit(text: str, path: Path | None) -> None:
 
 
 def check_output(path: Path | None, form: Format, *sources: Path) -> None:
+    """Refuse an output that would replace one of the sources, or a file of another format."""
     from coldwarm.results import outputs
 
     if path is not None and str(path) != "-":

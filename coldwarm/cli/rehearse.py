@@ -24,57 +24,19 @@ Examples:
   coldwarm rehearse --check-stdout -- python infer.py
 """
 OPTIONS = [
-    click.option(
-        "--drill",
-        multiple=True,
-        metavar="NAME",
-        help="Only these drills.",
-    ),
-    click.option(
-        "--ranks",
-        type=click.IntRange(2, 256),
-        default=4,
-        metavar="N",
-        help="Processes in the stampede. Default: 4.",
-    ),
-    click.option(
-        "--kills",
-        type=click.IntRange(1),
-        default=3,
-        metavar="N",
-        help="The most moments to kill at. Default: 3.",
-    ),
-    options.pair_option("--warm-env", "K=V", "For `changed`: a variable that is new."),
-    click.option(
-        "--warm-python",
-        multiple=True,
-        metavar="[FRAMEWORK=]PATH",
-        help="For `changed`: another interpreter.",
-    ),
-    click.option("--warm-scenario", metavar="FILE", help="For `changed`: the scenario's new code."),
-    click.option("--warm-command", metavar="'COMMAND'", help="For `changed`: the new command."),
-    click.option("--check-stdout", is_flag=True, help="A command's output is what it prints."),
-    click.option(
-        "--check-file", multiple=True, metavar="FILE", help="A command's output is this file."
-    ),
-    options.count_option("--runs", "Repeat it all N times. Default: 1."),
+    options.repeated("--drill", "NAME", "Try only this drill. Repeat for more."),
+    options.count("--ranks", "The number of processes in `stampede`. Default: 4.", 2, 256),
+    options.count("--kills", "The most moments at which `killed` kills. Default: 3."),
+    options.pairs("--warm-env", "For `changed`: a variable that is new."),
+    options.repeated("--warm-python", "[FRAMEWORK=]PATH", "For `changed`: another interpreter."),
+    options.value("--warm-scenario", "FILE", "For `changed`: the scenario's new code."),
+    options.value("--warm-command", "'COMMAND'", "For `changed`: the new command."),
+    options.count("--runs", "Repeat it all N times. Default: 1."),
 ]
 
 
-class Rehearse(click.Command):
-    """Scenarios stand before any --, and a command after it."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        cut = args.index("--") if "--" in args else len(args)
-        words = args[cut + 1 :] if cut < len(args) else None
-        rest = super().parse_args(ctx, args[:cut])
-        ctx.params.update(command=words, request_order=options.request_order(args))
-        return rest
-
-
-@click.command("rehearse", cls=Rehearse, epilog=EXAMPLES)
-@click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND...")
-@options.using(OPTIONS, options.MEASURING, options.COMMAND)
+@click.command("rehearse", cls=options.ScenariosOrCommand, epilog=EXAMPLES)
+@options.using(OPTIONS, options.SCENARIOS_OR_COMMAND)
 def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Fill a compile cache once, and try copies of it against what deployment does to them.
 

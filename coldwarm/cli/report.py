@@ -1,18 +1,16 @@
-"""coldwarm report"""
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from coldwarm.cli import reading
+from coldwarm.cli import options, reading
 
 
-@click.command("report", short_help="Write a result or a store as one HTML page.")
-@click.argument("source", type=reading.PATH)
-@click.option("--html", required=True, type=reading.PATH, metavar="FILE", help="The page to write.")
-@reading.history_options
-def command(source: Path, html: Path, **options: Any) -> None:
+@click.command("report")
+@click.argument("source", type=options.PATH)
+@click.option("--html", required=True, type=options.PATH, metavar="FILE", help="The page to write.")
+@options.using(reading.HISTORY)
+def command(source: Path, html: Path, **params: Any) -> None:
     """Write one page that works offline, from a result file or a store.
 
     For a store, the page shows the newest run, what `check` says of it, and every series over time.
@@ -26,4 +24,4 @@ def command(source: Path, html: Path, **options: Any) -> None:
     from coldwarm.results import outputs
 
     reading.check_output(html, outputs.HTML, source)
-    reading.emit(page.render(*reading.open_source(source, **options)), html)
+    reading.emit(page.render(*reading.open_source(source, **params)), html)

@@ -3,8 +3,7 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import options, steady_options
-from coldwarm.cli.rehearse import Rehearse
+from coldwarm.cli import options
 
 EXAMPLES = """\b
 Routes:
@@ -24,28 +23,20 @@ Examples:
   coldwarm routes model.py --route folder --route aot --runs 5 --json routes.json
   coldwarm routes --check-stdout --save artifacts/ -- python infer.py
 """
+OPTIONS = [
+    options.repeated("--route", "NAME", "Try only this route, and eager. Repeat for more."),
+    options.value(
+        "--save",
+        "DIR",
+        "Save each winner's artifact and recipe in a new folder there.",
+        type=click.Path(file_okay=False, path_type=Path),
+    ),
+    options.count("--runs", "The number of starts from each route, once it is built. Default: 3."),
+]
 
 
-@click.command("routes", cls=Rehearse, epilog=EXAMPLES)
-@click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND...")
-@click.option(
-    "--route",
-    multiple=True,
-    metavar="NAME",
-    help="Only these routes.",
-)
-@click.option(
-    "--save",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Save each winner's artifact and recipe in a new folder there.",
-)
-@click.option("--check-stdout", is_flag=True, help="A command's output is what it prints.")
-@click.option(
-    "--check-file", multiple=True, metavar="FILE", help="A command's output is this file."
-)
-@options.count_option("--runs", "Starts from each route, which is built once. Default: 3.")
-@options.using(options.MEASURING, options.COMMAND, steady_options.OPTIONS)
+@click.command("routes", cls=options.ScenariosOrCommand, epilog=EXAMPLES)
+@options.using(OPTIONS, options.SCENARIOS_OR_COMMAND, options.STEADY)
 def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Build each way to ship compiled work, start from it in an empty sandbox, and rank them."""
     from coldwarm import api

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import options, steady_options
+from coldwarm.cli import options
 
 EXAMPLES = """\b
 Examples:
@@ -16,9 +16,9 @@ Examples:
 
 @click.command("run", epilog=EXAMPLES)
 @click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...")
-@options.using(options.SAMPLING, options.MEASURING, steady_options.OPTIONS)
-@click.option("--shard", metavar="I/N", help="Only part I of N of the scenarios; see `merge`.")
-@click.option("--ray", metavar="ADDRESS", help="Spread the scenarios over this Ray cluster.")
+@options.using(options.SAMPLING, options.MEASURING, options.STEADY)
+@options.value("--shard", "I/N", "Measure only part I of N of the scenarios; see `merge`.")
+@options.value("--ray", "ADDRESS", "Spread the scenarios over this Ray cluster.")
 def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Measure scenarios in fresh processes, with empty compile caches and then with filled ones.
 

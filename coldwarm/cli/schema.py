@@ -1,9 +1,7 @@
-"""coldwarm schema"""
-
 import click
 
 
-@click.command("schema", short_help="Print the JSON Schema of a result file.")
+@click.command("schema")
 def command() -> None:
     """Print the JSON Schema of a result file.
 

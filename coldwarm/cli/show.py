@@ -1,5 +1,3 @@
-"""coldwarm show"""
-
 from pathlib import Path
 
 import click
@@ -8,7 +6,7 @@ from coldwarm.cli import options, reading
 
 
 @click.command("show")
-@click.argument("source", type=reading.PATH, metavar="RESULT")
+@click.argument("source", type=options.PATH, metavar="RESULT")
 @options.VERBOSE
 def command(source: Path, verbose: bool) -> None:
     """Print a result file again, or the newest run of a store.
@@ -18,10 +16,11 @@ def command(source: Path, verbose: bool) -> None:
       coldwarm show result.json
       coldwarm show nightly/ -v
     """
-    from coldwarm.report import show
+    from coldwarm.report.show import show
+    from coldwarm.report.terminal.layout import console
 
-    whole = {"run": None, "label": (), "threshold": 5, "confirm": 1, "max_age": None, "budget": ()}
-    run, _ = reading.open_source(source, **whole)
+    plain = {"run": None, "label": (), "threshold": 5, "confirm": 1, "max_age": None, "budget": ()}
+    run, _ = reading.open_source(source, **plain)
     if not run.results:
         click.echo("This run has no results.")
-    show.show(run, verbose=verbose)
+    show(run, console(), verbose)

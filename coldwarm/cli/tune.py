@@ -1,10 +1,8 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
-from coldwarm.cli import options, steady_options
-from coldwarm.cli.rehearse import Rehearse
+from coldwarm.cli import options
 
 EXAMPLES = """\b
 Examples:
@@ -16,45 +14,24 @@ Examples:
   coldwarm tune --check-stdout --cure precompile --cure few:OMP_NUM_THREADS=2 -- python infer.py
 """
 OPTIONS = [
-    click.option(
-        "--save",
-        type=click.Path(path_type=Path),
-        metavar="DIR",
-        help="Write what to ship into this new folder. DIR/run COMMAND... needs no coldwarm.",
-    ),
-    click.option("--check-stdout", is_flag=True, help="A command's output is what it prints."),
-    click.option(
-        "--check-file", multiple=True, metavar="FILE", help="A command's output is this file."
-    ),
-    click.option(
+    options.value("--save", "DIR", "Write what to ship, and its script `run`, to this new folder."),
+    options.duration(
         "--time-limit",
-        type=click.FloatRange(0, min_open=True),
-        metavar="SECONDS",
-        help="For all but the packages. Default: ten cold starts, and 200 at least.",
+        "The limit on all but the packages. Default: ten cold starts, and 200 at least.",
     ),
-    click.option(
+    options.repeated(
         "--cure",
-        multiple=True,
-        metavar="NAME[:K=V]",
-        help="Also try this risky cure, or this setting of yours. Repeat a NAME to set more.",
+        "NAME[:K=V]",
+        "Also try this risky cure, or this setting of yours. Repeat a NAME to set more.",
     ),
-    click.option(
-        "--aot/--no-aot",
-        default=True,
-        help="Build and time an ahead-of-time package too (the default), or do not.",
-    ),
-    options.count_option("--runs", "Starts from what was saved. Default: 3."),
+    options.switch("--aot/--no-aot", "Build and time an ahead-of-time package too. Default: on."),
+    options.count("--runs", "The number of starts from what was saved. Default: 3."),
 ]
 
 
-@click.command("tune", cls=Rehearse, epilog=EXAMPLES)
-@click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND...")
+@click.command("tune", cls=options.ScenariosOrCommand, epilog=EXAMPLES)
 @options.using(
-    OPTIONS,
-    options.COMMAND,
-    options.MEASURING,
-    steady_options.OF_REQUESTS,
-    without=options.TIMELINE,
+    OPTIONS, options.SCENARIOS_OR_COMMAND, options.STEADY_REQUESTS, without=options.TIMELINE
 )
 def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Make an unchanged program start faster, with only the cures that are measured to help.

@@ -1,14 +1,15 @@
-"""The answer in a sentence or two, and the command that is most worth running next."""
+"""The first sentences about a result, and the command that is most worth running next."""
 
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from coldwarm.report.concerns import concerns
-from coldwarm.report.words import name_of
-from coldwarm.results.model import Result
+from coldwarm.report.ranking import leaders, rivals
+from coldwarm.report.result_text import grouped, name_of
+from coldwarm.results.model import Result, Times
 from coldwarm.timeline.wording import phrase, things
-from coldwarm.value_text import seconds
+from coldwarm.value_text import listed, seconds
 
 VERDICTS = {
     "unproven": "It is not proven that the warm start hit its cache",
@@ -24,101 +25,96 @@ FAILURES = {
 }
 
 
-class Asked(NamedTuple):
-    """The words that made a run, so that it can be made again."""
+class Invocation(NamedTuple):
+    """What the user asked to measure, so that an advised command can measure the same."""
 
-    options: Sequence[str] = ()
+    options: Sequence[str] = ()  # Each flag is followed by its value.
     scenarios: Sequence[str] = ()
 
 
-class Answer(NamedTuple):
+class Conclusion(NamedTuple):
     text: str
+    advice: str = ""
     command: str | None = None
 
 
-def answer(results: Sequence[Result], asked: Asked | None = None) -> Answer:
-    """Of the result that most needs attention: the worst, and of those the slowest."""
-    result = min(results, key=_urgency)
-    name = name_of(result)
+def answer(results: Sequence[Result], invoked: Invocation | None = None) -> Conclusion:
+    """Sum up one scenario's results, and advise on the one that most needs attention."""
+    result, compared = min(results, key=_urgency), rivals(results)
+    ranking = " ".join(leaders(compared))
     if result.status in FAILURES:
-        return Answer(f"{name} {FAILURES[result.status]}.")
+        failed = grouped((r for r in results if r.status in FAILURES), lambda r: r.status)
+        told = [f"{listed(map(name_of, own))} {FAILURES[word]}." for word, own in failed.items()]
+        return Conclusion(" ".join([*told, ranking and f"Of the others: {ranking}"]).strip())
     if not (result.warm and result.verdict):
-        return Answer(f"{name} was not measured.")
-    warm = result.warm
+        return Conclusion(f"{name_of(result)} was not measured.")
+    if invoked:
+        invoked = invoked._replace(options=_of_variant(result, results, invoked.options))
+    advice, command = _next_step(result, invoked)
+    verdict = VERDICTS[result.verdict]
+    if ranking:
+        verdict = verdict.replace("warm start", f"warm start of {name_of(result)}")
+        return Conclusion(ranking, f"{verdict}. {advice}".strip(), command)
+    return Conclusion(f"{_start_times(result, result.warm)} {verdict}.", advice, command)
+
+
+def _start_times(result: Result, warm: Times) -> str:
     if warm.first_response_s:
-        did = "gives its first answer after"
+        verb = "gives its first answer after"
     else:
-        did = "is ready after" if warm.serving else "takes" if result.command else "starts in"
-    times = [
-        f"{seconds(start.first_response_s or start.ready_s or 0)} {state}"
-        for state, start in (("cold", result.cold), ("warm", warm))
-        if start
-    ]
-    told = f"{name} {did} {' and '.join(times)}. {VERDICTS[result.verdict]}."
-    if asked:
-        asked = asked._replace(options=_of_variant(result, results, asked.options))
-    advice, command = _next_step(result, asked)
-    return Answer(f"{told} {advice}".strip(), command)
+        verb = "is ready after" if warm.serving else "takes" if result.command else "starts in"
+    cold = f"{seconds(result.cold.answer_s)} cold and " if result.cold else ""
+    return f"{name_of(result)} {verb} {cold}{seconds(warm.answer_s)} warm."
 
 
 def _urgency(result: Result) -> tuple[int, float]:
+    """Sort the worst outcome first, and among equals the slowest cold start."""
     ranks = [*FAILURES, *VERDICTS, "skipped"]
     word = (result.verdict or "skipped") if result.status == "ok" else result.status
     return ranks.index(word), -((result.cold and result.cold.ready_s) or 0)
 
 
-def _next_step(result: Result, asked: Asked | None) -> tuple[str, str | None]:
-    again = "exec" if result.command else "run"
+def _next_step(result: Result, invoked: Invocation | None) -> tuple[str, str | None]:
+    """Return the advice, and its command. A stored result lacks the options for a command."""
+    again, end = "exec" if result.command else "run", ":" if invoked else "."
+
+    def command(verb: str, options: list[str], prefix: Sequence[str] = ()) -> str | None:
+        return invoked and shlex.join([*prefix, *_command(verb, options, result, invoked)])
+
     serious = [each for each in concerns([result]) if each.is_serious and each.code != "host-busy"]
-    cures = [finding for each in serious for finding, _ in each.forms if finding.env]
-    if cures:
-        env = cures[0].env
-        unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
-        given = [w for k, v in env.items() if v is not None for w in ("--env", f"{k}={v}")]
-        command = _command(again, given, result, asked, ["env", *unset] if unset else [])
-        return f"The cure for [{cures[0].code}] is a setting{_colon(command)}", command
-    if options := [w for each in serious for finding, _ in each.forms[:1] for w in finding.options]:
-        command = _command(again, options, result, asked)
-        return (
-            f"If that cache holds nothing that you need, have it emptied{_colon(command)}",
-            command,
-        )
+    if cure := next((found for each in serious for found, _ in each.cases if found.env), None):
+        unset = [word for name, v in cure.env.items() if v is None for word in ("-u", name)]
+        given = [w for k, v in cure.env.items() if v is not None for w in ("--env", f"{k}={v}")]
+        prefix = ["env", *unset] if unset else []
+        return f"The cure for [{cure.code}] is a setting{end}", command(again, given, prefix)
+    if options := [word for each in serious for word in each.cases[0][0].options]:
+        advice = f"If that cache holds nothing that you need, have it emptied{end}"
+        return advice, command(again, options)
     if result.verdict in ("miss", "partial", "unproven") and serious:
-        command = _command(again, ["--require-hit"], result, asked)
-        then = ", and then check" if command else ""
-        return f"Follow the advice for [{serious[0].code}]{then}{_colon(command)}", command
-    if result.eager or result.verdict not in ("hit", "none"):
+        then = ", and then check:" if invoked else "."
+        return f"Follow the advice for [{serious[0].code}]{then}", command(again, ["--require-hit"])
+    if result.eager or result.verdict not in ("hit", "none") or not result.warm:
         return "", None
-    assert result.warm
+    advice = "Search for a faster start" + (":" if invoked else " with coldwarm tune.")
+    for largest in things(result.warm.top)[:1]:
+        if largest.sampled is not True:
+            cost = f"{phrase(largest.part, largest.name)}, {seconds(largest.spent_s)}"
+            advice = f"Its largest cost: {cost}. {advice}"
     checks = ["--check-stdout"] if result.command and not result.warm.serving else []
-    command = _command("tune", checks, result, asked)
-    largest = [
-        f"Its largest cost: {phrase(each.part, each.name)}, {seconds(each.spent_s)}. "
-        for each in things(result.warm.top)[:1]
-        if each.sampled is not True
-    ]
-    search = "Search for a faster start" + (":" if command else " with coldwarm tune.")
-    return "".join([*largest, search]), command
+    return advice, command("tune", checks)
 
 
-def _colon(command: str | None) -> str:
-    return ":" if command else "."
-
-
-def _command(
-    verb: str, more: list[str], result: Result, asked: Asked | None, before: Sequence[str] = ()
-) -> str | None:
-    """None for a stored result, which does not hold all the options that made it."""
-    if asked is None:
-        return None
+def _command(verb: str, options: list[str], result: Result, invoked: Invocation) -> list[str]:
+    """Return the words of a coldwarm command that measures this one result again."""
     if result.command:
-        what = ["--", *result.command]
+        subject = ["--", *result.command]
     else:
-        one = len(asked.scenarios) == 1 and asked.scenarios[0].endswith((".py", result.scenario))
-        what = [*asked.scenarios, "--only", result.name if one else result.id]
-    pairs = _pairs(asked.options)
-    own = [word for pair in pairs if verb == "exec" or pair[0] != "--warm-from" for word in pair]
-    return shlex.join([*before, "coldwarm", verb, *own, *more, *what])
+        scenarios = invoked.scenarios
+        is_one_file = len(scenarios) == 1 and scenarios[0].endswith((".py", result.scenario))
+        subject = [*scenarios, "--only", result.name if is_one_file else result.id]
+    pairs = _pairs(invoked.options)
+    kept = [word for pair in pairs if verb == "exec" or pair[0] != "--warm-from" for word in pair]
+    return ["coldwarm", verb, *kept, *options, *subject]
 
 
 def _of_variant(result: Result, results: Sequence[Result], options: Sequence[str]) -> list[str]:
@@ -127,7 +123,7 @@ def _of_variant(result: Result, results: Sequence[Result], options: Sequence[str
     names = {each.name for each in results}
 
     def siblings(variant: str) -> tuple[int, int]:
-        """Count the results that would be of the same command, if this were its variant."""
+        """Count the results of the same command, supposing that this is the result's variant."""
         command = result.name.removesuffix(variant)
         return sum(command + other in names for other in variants), len(variant)
 

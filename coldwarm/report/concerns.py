@@ -1,4 +1,4 @@
-"""The findings of several results: each kind once, and the most important first."""
+"""The findings of several results, grouped by their code, with the most important first."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result
 
-# The figures or the answer cannot be trusted, or the cache does not serve.
+# A finding is serious if the figures or the output cannot be trusted, or if the cache misses.
 SERIOUS = (
     "wrong-output", "not-cold", "no-evidence", "host-busy", "compiler-off", "cache-off",
     "recompile-limit", "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt",
@@ -20,12 +20,14 @@ MINOR = (
 
 
 class Concern(NamedTuple):
+    """The findings of one code. A case is one wording, with the results that have it."""
+
     code: str
-    forms: list[tuple[Finding, list[Result]]]  # each wording, with the results that have it
+    cases: list[tuple[Finding, list[Result]]]
 
     @property
     def results(self) -> list[Result]:
-        return list({r.id: r for _, results in self.forms for r in results}.values())
+        return list({r.id: r for _, results in self.cases for r in results}.values())
 
     @property
     def is_serious(self) -> bool:
@@ -33,11 +35,11 @@ class Concern(NamedTuple):
 
 
 def concerns(results: Iterable[Result]) -> list[Concern]:
-    """A code from a later version comes between the serious ones and the minor ones."""
+    """Group the findings. An unknown code ranks between the serious ones and the minor ones."""
     found: dict[str, dict[tuple[str, ...], tuple[Finding, list[Result]]]] = {}
     for result in results:
         for each in result.findings:
-            forms = found.setdefault(each.code, {})
-            forms.setdefault((each.message, each.advice, *each.lines), (each, []))[1].append(result)
+            cases = found.setdefault(each.code, {})
+            cases.setdefault((each.message, each.advice, *each.lines), (each, []))[1].append(result)
     order = [*SERIOUS, *(code for code in found if code not in SERIOUS + MINOR), *MINOR]
     return [Concern(code, list(found[code].values())) for code in order if code in found]

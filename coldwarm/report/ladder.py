@@ -1,13 +1,13 @@
-"""The results of `tune` as a ladder, the same in the terminal and on the page."""
+"""The results of `tune` as a ladder: a table from the deployed start down to the tuned one."""
 
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from coldwarm.judge.statistics import USUAL_NOISE
-from coldwarm.report.words import output
+from coldwarm.report.result_text import goal, output
 from coldwarm.results.deployment import Route
-from coldwarm.results.model import Result, Run
+from coldwarm.results.model import Result
 from coldwarm.results.tuning import Step, Tuning
 from coldwarm.value_text import seconds, size
 
@@ -36,33 +36,26 @@ class Rung(NamedTuple):
 
 
 class Ladder(NamedTuple):
+    """All that the terminal and the page show of one tuned program."""
+
     of: str
     results: list[Result]
-    goal: str  # where the clock stops
+    headers: list[str]
     rungs: list[Rung]
     notes: list[str]
-    lists: list[tuple[str, list[str]]]  # under headings
+    lists: dict[str, list[str]]  # The keys are headings.
     package: Route | None
 
 
-def ladders(run: Run) -> list[Ladder]:
-    by_job: dict[tuple[str, str], list[Result]] = {}
-    for result in (result for result in run.results if result.made_by == "tune"):
-        by_job.setdefault((result.scenario, result.name), []).append(result)
-    return list(map(_ladder, by_job.values()))
-
-
-def _ladder(found: list[Result]) -> Ladder:
+def ladder(found: list[Result]) -> Ladder:
+    """Arrange the results that `tune` made of one program."""
     by_name = {result.variant: result for result in found}
-    results = [by_name[name] for name in NAMES if name in by_name]
+    results = [by_name[name] for name in {**NAMES, **by_name} if name in by_name]
     deployed, tuned, aot = results[0], by_name.get("tuned"), by_name.get("aot")
     tuning = (tuned and tuned.tuning) or Tuning(of=deployed.id)
-    goal = "exit" if deployed.command else "result"
-    if deployed.warm and deployed.warm.serving:
-        goal = "response" if deployed.warm.first_response_s else "ready"
     kept = [step for step in tuning.steps if step.outcome == "kept"]
-    used = {cure for step in kept for cure in step.cures}  # some help only beside another
-    rungs = [_start(deployed), *map(_cure, kept), *map(_start, results[1:])]
+    used = {cure for step in kept for cure in step.cures}  # Some cures help only with another.
+    rungs = [_start_rung(deployed), *map(_cure_rung, kept), *map(_start_rung, results[1:])]
     variables = tuning.variables or {k: v for step in kept for k, v in step.env.items()}
     lists = {
         "`run` sets these variables, where COPY is its copy of the caches": _settings(variables),
@@ -73,7 +66,7 @@ def _ladder(found: list[Result]) -> Ladder:
             if step.outcome in REJECTED and not used.issuperset(step.cures)
         ],
         "Not tried": [
-            f"{step.title}: {step.detail}{_risk(step)}"
+            f"{step.title}: {step.detail}{step.risk and f' (RISK: {step.risk})'}"
             for step in tuning.steps
             if step.outcome == "not-tried"
         ],
@@ -81,10 +74,10 @@ def _ladder(found: list[Result]) -> Ladder:
     return Ladder(
         f"{deployed.scenario}/{deployed.name}",
         results,
-        goal,
+        ["", f"spawn to\n{goal([deployed], with_requests=True)}", "took off", "ships", "output"],
         rungs,
         [*_summary(deployed, tuned, tuning, bool(kept)), *tuning.notes] if tuned else [],
-        [(heading, lines) for heading, lines in lists.items() if lines],
+        {heading: lines for heading, lines in lists.items() if lines},
         aot.route if aot and aot.status == "ok" else None,
     )
 
@@ -94,17 +87,17 @@ def _time_s(result: Result | None) -> float | None:
     return times.answer_s if times else None
 
 
-def _start(result: Result) -> Rung:
+def _start_rung(result: Result) -> Rung:
     ships = result.route.size_bytes if result.route else result.cache_bytes
     return Rung(
-        NAMES[result.variant],
+        NAMES.get(result.variant, result.variant),
         seconds(_time_s(result)) if result.status == "ok" else result.status,
         ships=size(ships) if ships else "",
         output=output(result),
     )
 
 
-def _cure(step: Step) -> Rung:
+def _cure_rung(step: Step) -> Rung:
     added = step.ships_bytes or 0
     ships = "" if not added else size(added) if added > 0 else f"-{size(-added)}"
     return Rung(f"+ {step.title}{' (RISK)' * bool(step.risk)}", "", seconds(step.saved_s), ships)
@@ -114,10 +107,6 @@ def _settings(variables: dict[str, str | None]) -> list[str]:
     lines = [f"{k}={shlex.quote(v)}" for k, v in variables.items() if v is not None]
     removed = [name for name, value in variables.items() if value is None]
     return lines + ([f"unset {' '.join(removed)}"] if removed else [])
-
-
-def _risk(step: Step) -> str:
-    return f" (RISK: {step.risk})" if step.risk else ""
 
 
 def _in_vain(step: Step) -> str:
@@ -134,7 +123,7 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
         words.append(f"It starts {before_s / after_s:.1f}x as fast.")
         gains_s = sum(step.saved_s or 0 for step in tuning.steps if step.outcome == "kept")
         if abs(gains_s - (before_s - after_s)) > USUAL_NOISE * before_s:
-            words.append("The gains do not add up to that, since each is from starts of its own.")
+            words.append("The gains do not add up to that, since each was measured separately.")
     if helped and tuned.verdict:
         words.append(
             f"The verdict of a start from the {'saved folder' if tuning.from_saved else 'search'} "
@@ -146,7 +135,7 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
     if tuning.saved:
         command = shlex.join(tuned.command) if tuned.command else "COMMAND..."
         moving = {
-            True: "It may be moved and made read-only: the tuned starts were from another path.",
+            True: "The folder may be moved and made read-only: it was tested at another path.",
             False: "Its caches hit less at another path, so they may be of little use.",
             None: "No start from it was made, so try it before you ship it.",
         }[tuning.movable]

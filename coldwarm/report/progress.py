@@ -1,4 +1,4 @@
-"""Progress on stderr: live lines on a terminal, plain lines anywhere else."""
+"""Progress on standard error: lines that are redrawn on a terminal, and a log anywhere else."""
 
 import contextlib
 import sys
@@ -11,9 +11,8 @@ from rich.text import Text
 
 from coldwarm.judge import summary, verdict
 from coldwarm.listener import Listener
-from coldwarm.report.words import plain
 from coldwarm.results.model import Sample
-from coldwarm.value_text import counted, seconds
+from coldwarm.value_text import counted, printable, seconds
 
 MOST_ROWS = 12
 
@@ -30,7 +29,7 @@ class Progress(Listener):
         if not sys.stderr.isatty():
             yield
             return
-        # Redrawn seldom, since it shares the CPUs with a timed start.
+        # The display is redrawn seldom, since it shares the CPUs with a timed start.
         self._live = Live(
             console=Console(stderr=True),
             get_renderable=self._lines,
@@ -44,16 +43,17 @@ class Progress(Listener):
 
     def _lines(self) -> Text:
         minutes, rest = divmod(int(time.monotonic() - self._began), 60)
-        now = f"{minutes}:{rest:02} {self._step}{self._doing and ', '}{self._doing}{self._left()}"
+        activity = ", ".join(filter(None, [self._step, self._doing]))
+        now = f"{minutes}:{rest:02} {activity}{self._time_left()}"
         rows = list(self._rows.values())[-MOST_ROWS:]
-        return Text("\n".join(map(plain, [*rows, now])))
+        return Text("\n".join(map(printable, [*rows, now])))
 
     def step(self, text: str) -> None:
         self._step, self._doing = text, ""
         if self._live:
             self._live.refresh()
         else:
-            self._stamped(text + self._left())
+            self._log(text + self._time_left())
 
     def doing(self, text: str) -> None:
         self._doing = text
@@ -67,22 +67,19 @@ class Progress(Listener):
                 f"after {counted(len(samples), 'sample')}"
             )
             if not self._live:
-                self._stamped(row)
+                self._log(row)
 
     def expect(self, seconds: float) -> None:
         self._due = time.monotonic() + seconds
 
-    def _left(self) -> str:
+    def _time_left(self) -> str:
         left = self._due - time.monotonic()
-        if left < 5:
-            return ""
-        return (
-            f" (about {f'{round(left / 5) * 5} s' if left < 90 else f'{left / 60:.0f} min'} left)"
-        )
+        about = f"{round(left / 5) * 5} s" if left < 90 else f"{left / 60:.0f} min"
+        return f" (about {about} left)" if left >= 5 else ""
 
-    def _stamped(self, text: str) -> None:
+    def _log(self, text: str) -> None:
         self.say(f"[{time.monotonic() - self._began:4.0f} s] {text}")
 
     def say(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # a closed terminal must not end a run
-            print(plain(text), file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError):  # A closed terminal must not end a run.
+            print(printable(text), file=sys.stderr, flush=True)

@@ -1,56 +1,39 @@
-"""Any run as text, in the form that suits the command which made it."""
+"""Print a run. Each result is shown in the form that suits the command which made it."""
 
-from msgspec.structs import replace
+from collections.abc import Iterator
+
 from rich.console import Console
 
-from coldwarm.report import (
-    layout,
-    screen,
-    terminal,
-    terminal_deployment,
-    terminal_detail,
-    terminal_tuning,
-)
-from coldwarm.report.answer import Asked
-from coldwarm.results.model import Result, Run
+from coldwarm.report.answer import Invocation
+from coldwarm.report.result_text import grouped
+from coldwarm.report.terminal import deployment, layout, starts, tuning
+from coldwarm.report.terminal.layout import Block
+from coldwarm.results.model import Run
 
-LAYOUTS = {
-    "tune": terminal_tuning.show,
-    "rehearse": terminal_deployment.show_drills,
-    "routes": terminal_deployment.show_routes,
-}
+# These commands have a section for each implementation, and all others one for each scenario.
+SECTIONS = {"tune": tuning.section, "rehearse": deployment.drills, "routes": deployment.routes}
 
 
-def show(
-    run: Run, out: Console | None = None, verbose: bool = False, asked: Asked | None = None
-) -> None:
-    out = out or layout.console()
-    groups: dict[str, list[Result]] = {}
-    for result in run.results:
-        groups.setdefault(result.made_by, []).append(result)
-    for index, (made_by, results) in enumerate(groups.items()):
+def show(run: Run, out: Console, verbose: bool = False, invoked: Invocation | None = None) -> None:
+    for index, blocks in enumerate(_sections(run, invoked)):
         if index:
             out.print()
-        part = replace(run, results=results)
-        if made_by in LAYOUTS:
-            LAYOUTS[made_by](out, part)
-            terminal_detail.show(out, [r for r in results if verbose and r.warm and r.samples])
-        elif verbose:
-            screen.show_answer(out, results, asked)
-            terminal.show(out, part)
-        else:
-            screen.show(out, part, asked)
+        layout.print_blocks(out, blocks, verbose)
 
 
 def as_text(run: Run) -> str:
-    out = Console(
-        width=layout.WIDTH,
-        markup=False,
-        highlight=False,
-        emoji=False,
-        force_jupyter=False,
-        color_system=None,
-    )
+    out = Console(width=layout.WIDTH, force_jupyter=False, color_system=None)
     with out.capture() as captured:
         show(run, out)
     return captured.get()
+
+
+def _sections(run: Run, invoked: Invocation | None) -> Iterator[list[Block]]:
+    for made_by, results in grouped(run.results, lambda result: result.made_by).items():
+        if made_by in SECTIONS:
+            for own in grouped(results, lambda result: (result.scenario, result.name)).values():
+                detail = Block(starts.detail(own), brief=())
+                yield [Block(SECTIONS[made_by](own, run)), detail]
+        else:
+            for own in grouped(results, lambda result: result.scenario).values():
+                yield starts.blocks(own, run, invoked)

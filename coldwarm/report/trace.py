@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.report.words import plain
 from coldwarm.timeline.booking import Booked, sampled_thing
 from coldwarm.timeline.faults import logging_faults
 from coldwarm.timeline.model import Bar, Lane, Thing
 from coldwarm.timeline.wording import phrase
+from coldwarm.value_text import printable
 
 Event = dict[str, Any]
 
@@ -25,7 +25,7 @@ class Slice(NamedTuple):
 
 def encode(starts: Iterable[tuple[str, Evidence]], hide: Callable[[str], str] = str) -> bytes:
     """Each start has a title, such as "cold". Every name goes through `hide`."""
-    writer = _Writer(lambda text: plain(hide(text)))
+    writer = _Writer(lambda text: printable(hide(text)))
     for title, evidence in starts:
         with logging_faults("the trace of a start"):
             writer.add(title, Booked(evidence))

@@ -1,1 +1,1 @@
-"""Results in the formats of other tools. A format is one function of a run."""
+"""Results in the formats of other tools. Each format is one function, named in cli/export.py."""

@@ -1,4 +1,4 @@
-"""The flat list of figures that most formats are made of."""
+"""The flat list of figures from which most formats are made."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,26 +6,23 @@ from typing import NamedTuple
 from coldwarm.errors import ColdwarmError
 from coldwarm.history import metrics, observations
 from coldwarm.history.metrics import Metric
-from coldwarm.report.words import plain
 from coldwarm.results.model import Result, Run
+from coldwarm.value_text import printable
 
 
 class Figure(NamedTuple):
     result: Result
     metric: Metric
-    value: float  # the median
+    value: float  # This is the median of the samples.
     samples: list[float]
 
     @property
     def name(self) -> str:
-        return plain(f"{self.result.id} {self.metric.subject}")
+        return printable(f"{self.result.id} {self.metric.subject}")
 
 
 def figures(run: Run) -> Iterator[Figure]:
-    """Only of results that are ok: a dashboard would show a crash's time as a speed-up.
-
-    Likewise it would show a busy machine's times as a regression.
-    """
+    """Yield only sound figures: a dashboard would take a crash or a busy machine for a change."""
     for result in run.results:
         if result.status == "ok":
             samples = metrics.samples(result)
@@ -34,15 +31,11 @@ def figures(run: Run) -> Iterator[Figure]:
                     yield Figure(result, metric, value, samples[metric])
 
 
-def some_figures(run: Run) -> list[Figure]:
-    """For the readers that reject an empty file."""
+def required_figures(run: Run) -> list[Figure]:
+    """Return the figures, or fail if there is none, since some tools reject an empty file."""
     if found := list(figures(run)):
         return found
     raise ColdwarmError(
-        f"Run {run.run_id} has no figure to export, since no result in it is ok and unspoiled. "
-        "The junit and markdown formats show why."
+        f"Run {run.run_id} has no figure to export, since each of its results failed, was skipped "
+        "or ran on a busy machine. The junit and markdown formats show which."
     )
-
-
-def scenario_and_name(result: Result) -> tuple[str, str]:
-    return result.scenario, f"{result.name}@{result.variant}" if result.variant else result.name

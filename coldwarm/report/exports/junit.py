@@ -5,25 +5,24 @@ from xml.etree import ElementTree as xml
 from coldwarm.history import metrics
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.judge.gate import why_no_hit
-from coldwarm.report import words
-from coldwarm.report.words import name_of, plain
+from coldwarm.report import change_text
+from coldwarm.report.result_text import grouped, name_of
 from coldwarm.results.model import Result, Run
+from coldwarm.value_text import amount, printable
 
 _TAGS = {"error": "error", "timeout": "error", "wrong-output": "failure", "skipped": "skipped"}
 
 
 def junit(run: Run, judgement: Judgement | None = None, require_hit: bool = False) -> str:
-    regressions: dict[str, list[Change]] = {}
-    for change in judgement.regressions if judgement else []:
-        regressions.setdefault(change.id, []).append(change)
+    regressions = grouped(judgement.regressions if judgement else [], lambda change: change.id)
     results = {result.id: result for result in run.results}
     root = xml.Element("testsuites", name="coldwarm")
     suites: dict[str, xml.Element] = {}
     for result_id in {**results, **regressions}:
         result = results.get(result_id) or Result(id=result_id)
-        scenario, name = plain(result.scenario), plain(name_of(result))
+        scenario, name = printable(result.scenario), printable(name_of(result))
         if scenario not in suites:
-            stamp = plain(run.started.removesuffix("Z"))
+            stamp = printable(run.started.removesuffix("Z"))
             suites[scenario] = xml.SubElement(root, "testsuite", name=scenario, timestamp=stamp)
         case = xml.SubElement(
             suites[scenario], "testcase", classname=scenario, name=name or scenario
@@ -36,7 +35,7 @@ def junit(run: Run, judgement: Judgement | None = None, require_hit: bool = Fals
         suites[""] = xml.SubElement(root, "testsuite", name="coldwarm")
     for name, why in doubts.items():
         case = xml.SubElement(suites[""], "testcase", classname="coldwarm", name=name, time="0")
-        xml.SubElement(case, "error", message=plain(why))
+        xml.SubElement(case, "error", message=printable(why))
     for element in (*suites.values(), root):
         _count(element)
     xml.indent(root)
@@ -47,14 +46,11 @@ def _fill(case: xml.Element, result: Result, regressions: list[Change], require_
     starts = [start for sample in result.samples for start in (sample.cold, sample.warm) if start]
     case.set("time", f"{sum(start.exit_s or start.ready_s or 0 for start in starts):.3f}")
     findings = [f"{f.code}: {f.message} {f.advice}" for f in result.findings]
-    alarms = [
-        line
-        for _, group, changed_with in words.grouped(regressions)
-        for line in (
-            *(text for c in group for text in (words.sentence(c), words.cause(c)) if text),
-            *(f"with {difference}" for difference in changed_with),
-        )
-    ]
+    alarms: list[str] = []
+    for _, group, changed_with in change_text.by_result(regressions):
+        for change in group:
+            alarms += filter(None, [change_text.sentence(change), change_text.cause(change)])
+        alarms += [f"with {difference}" for difference in changed_with]
     word = why_no_hit(result) if require_hit else None
     if alarms and result.status in ("ok", "skipped"):
         _outcome(case, "failure", "regression", alarms[0], alarms)
@@ -64,16 +60,16 @@ def _fill(case: xml.Element, result: Result, regressions: list[Change], require_
     elif word:
         _outcome(case, "failure", word, f"A hit was required, and this is {word}.", findings)
     figures = [
-        f"{metric.title}: {words.amount(value, metric.unit)}"
+        f"{metric.title}: {amount(value, metric.unit)}"
         for metric, value in metrics.medians(result).items()
     ]
     lines = [f"verdict: {result.verdict or '-'}", *figures, *findings]
-    xml.SubElement(case, "system-out").text = "\n".join(map(plain, lines))
+    xml.SubElement(case, "system-out").text = "\n".join(map(printable, lines))
 
 
 def _outcome(case: xml.Element, tag: str, kind: str, message: str, lines: list[str]) -> None:
-    element = xml.SubElement(case, tag, message=plain(message), type=kind)
-    element.text = "\n".join(map(plain, lines))
+    element = xml.SubElement(case, tag, message=printable(message), type=kind)
+    element.text = "\n".join(map(printable, lines))
 
 
 def _count(element: xml.Element) -> None:

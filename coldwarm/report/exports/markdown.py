@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from coldwarm.history import observations
 from coldwarm.history.changes import Change, Judgement
-from coldwarm.report import words
-from coldwarm.report.judgement_outline import headline, sections
+from coldwarm.report import change_text, result_text
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.value_text import seconds, size
+from coldwarm.value_text import printable, seconds, size
 
-# Inline markup, HTML, entities, table cells, maths, emoji codes and what GitHub turns into links.
+# These characters begin inline markup, HTML, entities, table cells, maths, emoji codes or links.
 _MARKUP = re.compile(r"[\\`*_\[\]<&|~$!]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 # GitHub finds mentions, issue numbers and addresses after it has read escapes. A word joiner,
 # which has no width, hides them.
@@ -21,7 +20,7 @@ def markdown(run: Run, judgement: Judgement | None = None) -> str:
     machine = observations.machine_type(run.machine)
     commit = f", commit {observations.short_commit(run.git_commit)}" if run.git_commit else ""
     blocks = [
-        f"## coldwarm, {escape(words.moment(run.started))}",
+        f"## coldwarm, {escape(result_text.moment(run.started))}",
         f"On {escape(machine + commit)}." + ("" if run.complete else " **The run is incomplete.**"),
     ]
     if judgement:
@@ -45,62 +44,47 @@ def markdown(run: Run, judgement: Judgement | None = None) -> str:
 
 def judgement_markdown(judgement: Judgement) -> str:
     blocks = _changes(judgement)
-    rows = [
-        (
-            change.id,
-            change.title,
-            words.outcome(change),
-            words.amount(change.before, change.unit),
-            words.amount(change.after, change.unit),
-            "-" if change.ratio is None else words.share(change.ratio),
-            words.interval(change) or "-",
-        )
-        for change in judgement.changes
-        if change.unit
-    ]
-    if rows:
-        header = ("result", "figure", "outcome", "before", "after", "change", "95% interval")
+    if figures := [change for change in judgement.changes if change.unit]:
+        rows = ([each.id, each.title, *change_text.figure_cells(each)] for each in figures)
+        header = ("result", "figure", *change_text.FIGURE_HEADERS)
         blocks.append(_folded("Every figure", _table(header, 3, rows)))
     return "\n\n".join(blocks) + "\n"
 
 
 def escape(text: str) -> str:
-    hidden = _MENTION.sub("\\g<0>\u2060", words.plain(text))
+    hidden = _MENTION.sub("\\g<0>\u2060", printable(text))
     return _MARKUP.sub(r"\\\g<0>", hidden)
 
 
 def _changes(judgement: Judgement) -> list[str]:
-    blocks = [
-        f"### {headline(judgement)}",
-        escape(f"Run {judgement.run_id} against {judgement.against}: {words.tally(judgement)}."),
-    ]
-    for title, changes in sections(judgement):
+    tally = f"Run {judgement.run_id} against {judgement.against}: {change_text.tally(judgement)}."
+    blocks = [f"### {change_text.headline(judgement)}", escape(tally)]
+    for title, changes in change_text.sections(judgement).items():
         if changes:
             blocks += [f"{title}:", "\n".join(_change_lines(changes))]
     blocks += [f"Note: {escape(note)}" for note in (*judgement.undecided, *judgement.notes)]
-    return [block for block in blocks if block]
+    return blocks
 
 
 def _change_lines(changes: Iterable[Change]) -> Iterable[str]:
-    for result_id, group, changed_with in words.grouped(changes):
+    for result_id, group, changed_with in change_text.by_result(changes):
         yield f"- {_bold(result_id)}"
         for change in group:
-            cause = words.cause(change)
-            text = words.sentence(change) + (f"; {cause}" if cause else "")
-            yield f"  - **{words.outcome(change)}**, {escape(text)}"
+            cause = change_text.cause(change)
+            text = change_text.sentence(change) + (f"; {cause}" if cause else "")
+            yield f"  - **{change_text.outcome(change)}**, {escape(text)}"
         if changed_with:
             yield f"  - with {escape('; '.join(changed_with))}"
 
 
 def _result_row(result: Result) -> Sequence[str]:
     cold, warm = result.cold or Times(), result.warm or Times()
-    speedup = words.speedup(result)
     return (
         result.id,
-        (result.verdict or "-") if result.status == "ok" else result.status,
+        result_text.outcome(result),
         seconds(cold.first_run_s),
         seconds(warm.first_run_s),
-        f"{speedup.median:.2f}x ({speedup.low:.2f}-{speedup.high:.2f})" if speedup else "-",
+        result_text.speedup(result),
         seconds(cold.ready_s),
         seconds(warm.ready_s),
         size(result.cache_bytes),

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import get_args
 
 from coldwarm.history.changes import Judgement
-from coldwarm.report.exports.figures import figures, scenario_and_name
-from coldwarm.report.words import plain
+from coldwarm.report.exports.figures import figures
+from coldwarm.report.result_text import name_of
 from coldwarm.results.model import Result, Run, Status, Verdict
 from coldwarm.results.source import parse_time
+from coldwarm.value_text import printable
 
 _HELP = {
     "run_timestamp_seconds": "When the run started.",
@@ -58,10 +59,9 @@ def prometheus(run: Run, judgement: Judgement | None = None) -> str:
 
 
 def _labels(result: Result, more: Mapping[str, str]) -> str:
-    scenario, name = scenario_and_name(result)
-    labels = {"scenario": scenario, "implementation": name, "device": result.device, **more}
-    return "{" + ",".join(f'{k}="{_escape(v)}"' for k, v in labels.items() if v) + "}"
+    own = {"scenario": result.scenario, "implementation": name_of(result), "device": result.device}
+    return "{" + ",".join(f'{k}="{_escape(v)}"' for k, v in {**own, **more}.items() if v) + "}"
 
 
 def _escape(value: str) -> str:
-    return plain(value).replace("\\", "\\\\").replace('"', '\\"')
+    return printable(value).replace("\\", "\\\\").replace('"', '\\"')

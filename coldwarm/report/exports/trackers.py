@@ -1,34 +1,35 @@
-"""The JSON formats of benchmark trackers. None gets a speed-up, where bigger is better."""
+"""The JSON formats of benchmark trackers. Speed-ups are left out, since smaller must be better."""
 
 import json
 from typing import Any
 
-from coldwarm.report.exports.figures import Figure, scenario_and_name, some_figures
-from coldwarm.report.words import plain
+from coldwarm.report.exports.figures import Figure, required_figures
+from coldwarm.report.result_text import name_of
 from coldwarm.results.model import Run
 from coldwarm.results.source import parse_time
+from coldwarm.value_text import printable
 
 _BENCHER_NAME_BYTES = 1024
 
 
 def github_benchmark(run: Run) -> str:
-    """For benchmark-action/github-action-benchmark, as `tool: customSmallerIsBetter`."""
+    """Write the input of benchmark-action/github-action-benchmark for `customSmallerIsBetter`."""
     entries = []
-    for figure in some_figures(run):
+    for figure in required_figures(run):
         entry = {"name": figure.name, "unit": figure.metric.unit, "value": figure.value}
         if len(figure.samples) > 1:
             entry["range"] = f"± {(max(figure.samples) - min(figure.samples)) / 2:.3g}"
         details = {"verdict": figure.result.verdict, "method": figure.metric.how}
-        extra = "\n".join(plain(f"{key}: {value}") for key, value in details.items() if value)
+        extra = "\n".join(printable(f"{key}: {value}") for key, value in details.items() if value)
         entries.append(entry | {"extra": extra})
     return _json(entries)
 
 
 def bencher(run: Run) -> str:
-    """Bencher Metric Format. It has no units, so each measure's slug ends in its own."""
+    """Write Bencher Metric Format. It has no units, so each measure's name ends in its unit."""
     benchmarks: dict[str, dict[str, dict[str, float]]] = {}
-    for figure in some_figures(run):
-        name = plain(f"{figure.result.id} {figure.metric.shape}".strip())
+    for figure in required_figures(run):
+        name = printable(f"{figure.result.id} {figure.metric.shape}".strip())
         name = name.encode()[:_BENCHER_NAME_BYTES].decode(errors="ignore")
         measure = figure.metric.name.replace(".", "-").replace("_", "-")
         metric = {"value": figure.value}
@@ -40,15 +41,15 @@ def bencher(run: Run) -> str:
 
 
 def pytorch_v3(run: Run) -> str:
-    """Records for PyTorch's oss_ci_benchmark_v3 table. Its uploader adds the CI job's identity."""
-    return _json([_v3_record(run, figure) for figure in some_figures(run)])
+    """Write records for PyTorch's oss_ci_benchmark_v3. Its uploader adds the CI job's identity."""
+    return _json([_v3_record(run, figure) for figure in required_figures(run)])
 
 
 def pyperf(run: Run) -> str:
-    """One run per process. pyperf refuses a value of 0 and empty metadata."""
+    """Write one pyperf run for each process. pyperf refuses a value of 0, and empty metadata."""
     started = parse_time(run.started, f"Run {run.run_id}")
     benchmarks = []
-    for figure in some_figures(run):
+    for figure in required_figures(run):
         if min(figure.samples) <= 0:
             continue
         machine = run.machine_of(figure.result)
@@ -56,11 +57,11 @@ def pyperf(run: Run) -> str:
             "name": figure.name.strip(),
             "unit": "second" if figure.metric.unit == "s" else "byte",
             "date": started.replace(tzinfo=None).isoformat(" "),
-            "hostname": plain(machine.hostname or "").strip(),
-            "cpu_model_name": plain(machine.cpu or "").strip(),
+            "hostname": printable(machine.hostname or "").strip(),
+            "cpu_model_name": printable(machine.cpu or "").strip(),
             "cpu_count": max(machine.cores or 0, 0),
             "coldwarm_verdict": figure.result.verdict,
-            "coldwarm_method": plain(figure.metric.how).strip(),
+            "coldwarm_method": printable(figure.metric.how).strip(),
         }
         benchmarks.append(
             {
@@ -73,7 +74,6 @@ def pyperf(run: Run) -> str:
 
 def _v3_record(run: Run, figure: Figure) -> dict[str, Any]:
     result, machine = figure.result, run.machine_of(figure.result)
-    scenario, name = scenario_and_name(result)
     runner = {
         "name": machine.hostname,
         "cpu_info": machine.arch,
@@ -86,9 +86,9 @@ def _v3_record(run: Run, figure: Figure) -> dict[str, Any]:
     return {
         "benchmark": {"name": "coldwarm", "extra_info": run.labels | _known(about)},
         "model": {
-            "name": scenario,
+            "name": result.scenario,
             "type": result.framework or "command",
-            "backend": name,
+            "backend": name_of(result),
             "origins": ["coldwarm"],
         },
         "runners": [_known(runner)],

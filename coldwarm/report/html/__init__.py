@@ -1,1 +1,1 @@
-"""One self-contained page. Charts are HTML and SVG made here, so it needs no script to read."""
+"""One self-contained page. Its charts are drawn here, so it can be read without scripts."""

@@ -1,22 +1,24 @@
-"""Fill the templates."""
+"""Render the HTML page from its templates."""
 
 import base64
 import hashlib
 from importlib.resources import files
 
-from coldwarm import value_text
 from coldwarm.errors import BadInput
-from coldwarm.history import observations
 from coldwarm.history.gate import Gate
-from coldwarm.report import ladder, words
+from coldwarm.history.observations import machine_type, short_commit
+from coldwarm.report import change_text
 from coldwarm.report.concerns import concerns
 from coldwarm.report.html import charts, views
-from coldwarm.report.judgement_outline import headline
+from coldwarm.report.html.views import deployment_figures
+from coldwarm.report.result_text import moment
 from coldwarm.results.model import Run
+from coldwarm.timeline.wording import phrase
+from coldwarm.value_text import amount, counted, printable, seconds, size
 
 
 def render(run: Run, gate: Gate | None = None) -> str:
-    """`gate` holds the history that ends in `run`."""
+    """Return the page of a run. `gate` holds the history that ends in that run, if there is one."""
     try:
         import jinja2
     except ImportError:
@@ -31,24 +33,20 @@ def render(run: Run, gate: Gate | None = None) -> str:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.globals |= {
-        "words": words,
-        "wording": value_text,
-        "headline": headline,
-        "machine_type": observations.machine_type,
-    }
+    helpers = (amount, counted, moment, phrase, seconds, size, machine_type, deployment_figures)
+    environment.globals |= {each.__name__: each for each in helpers} | {"change_text": change_text}
     style, script = (_asset(name) for name in ("page.css", "page.js"))
     judgement = gate.judge() if gate else None
     return environment.get_template("page.html").render(
         run=run,
-        commit=observations.short_commit(run.git_commit),
+        commit=short_commit(run.git_commit),
         scenarios=views.scenarios(run),
         deployments=views.deployments(run),
-        ladders=ladder.ladders(run),
+        ladders=views.ladders(run),
         findings=concerns(run.results),
         judgement=judgement,
         histories=charts.histories(gate, judgement) if gate and judgement else [],
-        dates=[words.moment(stored.run.started) for stored in gate.history.runs] if gate else [],
+        dates=[moment(stored.run.started) for stored in gate.history.runs] if gate else [],
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -60,4 +58,4 @@ def _asset(name: str) -> str:
 
 
 def _as_text(value: object) -> object:
-    return words.plain(value) if type(value) is str else value
+    return printable(value) if type(value) is str else value

@@ -1,31 +1,21 @@
-"""One run, arranged for the page."""
+"""One run, arranged for the page's templates."""
 
 from dataclasses import dataclass
 
-from coldwarm.report import ladder, words
+from coldwarm.report import ladder, ranking, result_text
 from coldwarm.report.answer import answer
 from coldwarm.report.html import waterfall
-from coldwarm.results.model import Result, Run, Shape, Times
+from coldwarm.report.result_text import grouped, phase_name
+from coldwarm.results.model import Result, Run, Times
 from coldwarm.value_text import seconds, size
 
-_COLOURS = 10
-_MEMORIES = {
-    "tree": "memory of all processes",
-    "host": "memory of the largest process",
-    "device": "device memory",
-}
-_PHASE_ORDER = (
-    "interpreter_s",
-    "import_s",
-    "device_s",
-    "build_s",
-    "compile_call_s",
-    "first_call_s",
-)
+Palettes = dict[str, dict[str, int]]  # The colour of each key, for "phases" and for "parts".
+COLOURS = 10
+PHASE_ORDER = ("interpreter", "import", "device", "build", "compile_call", "first_call")
 
 
 @dataclass
-class Piece:
+class BarSegment:
     name: str
     seconds: float
     percent: float
@@ -33,122 +23,78 @@ class Piece:
 
 
 @dataclass
-class Bar:
+class StackedBar:
     label: str
     total_s: float
-    splits: dict[str, list[Piece]]  # "phases" and "parts"
+    splits: dict[str, list[BarSegment]]  # A start is split once by "phases" and once by "parts".
 
 
 @dataclass
 class Card:
     name: str
     result: Result
-    bars: list[Bar]
-    figures: list[tuple[str, str]]
+    bars: list[StackedBar]
+    figures: dict[str, str]
     timeline: waterfall.Waterfall | None
-
-
-@dataclass
-class ShapeRow:
-    name: str
-    cells: list[Shape | None]  # one for each of ScenarioView.timed
-    longest_s: float  # of the whole table, so that any two bars can be compared
 
 
 @dataclass
 class ScenarioView:
     name: str
-    answer: str
-    goal: str  # where the clock stops
+    answer: list[str]
+    goal: str
     cards: list[Card]
     legends: dict[str, list[tuple[str, int]]]
-    timed: list[Card]
-    shapes: list[ShapeRow]
+    longest_call_s: float  # All bars of the steady state share this scale.
     methods: list[str]
 
 
-@dataclass
-class DeploymentRow:
-    name: str
-    result: Result
-    ready_s: float | None
-    percent: float
-    facts: list[tuple[str, str]]
-
-
-@dataclass
-class Deployment:
-    kind: str  # "Drills" or "Routes"
-    of: str
-    rows: list[DeploymentRow]
-
-
 def scenarios(run: Run) -> list[ScenarioView]:
-    groups: dict[str, list[Result]] = {}
-    for result in run.results:
-        if not result.variant:
-            groups.setdefault(result.scenario, []).append(result)
-    starts = [times for result in run.results for _, times in _starts(result)]
-    colours = {
-        "phases": _colours([*_PHASE_ORDER, *(key for times in starts for key in times.phases)]),
+    """Arrange the results that are no drill, no route and no part of a ladder."""
+    plain = (r for r in run.results if r.made_by != "tune" and not (r.drill or r.route))
+    starts = [times for result in run.results for times in _starts(result).values()]
+    phases = [*(f"{phase}_s" for phase in PHASE_ORDER), *(key for t in starts for key in t.phases)]
+    palettes = {
+        "phases": {key: index % COLOURS for index, key in enumerate(dict.fromkeys(phases))},
         "parts": waterfall.part_colours(key for times in starts for key in times.parts),
     }
-    return [_scenario(name, results, colours) for name, results in groups.items()]
+    return [_scenario(own, palettes) for own in grouped(plain, lambda r: r.scenario).values()]
 
 
-def deployments(run: Run) -> list[Deployment]:
-    groups: dict[tuple[str, str], list[Result]] = {}
-    tuned = {each.of for each in ladder.ladders(run)}
-    for result in run.results:
-        if (about := result.drill or result.route) and about.of not in tuned:
-            groups.setdefault(("Drills" if result.drill else "Routes", about.of), []).append(result)
-    views = []
-    for (kind, of), results in groups.items():
-        if kind == "Routes":
-            results.sort(key=words.route_order)
-        times = [result.warm.ready_s if result.warm else None for result in results]
-        longest = max(filter(None, times), default=1)
-        rows = [
-            DeploymentRow(
-                name=result.variant,
-                result=result,
-                ready_s=ready_s,
-                percent=100 * (ready_s or 0) / longest,
-                facts=[(name, text) for name, text in _facts(result).items() if text != "-"],
-            )
-            for result, ready_s in zip(results, times, strict=True)
-        ]
-        views.append(Deployment(kind, of, rows))
-    return views
+def deployments(run: Run) -> dict[str, list[Result]]:
+    """Return the drills and the routes of each implementation, by their heading."""
+    results = (r for r in run.results if r.made_by != "tune" and (r.drill or r.route))
+    groups = grouped(
+        results, lambda r: f"{'Drills' if r.drill else 'Routes'} of {r.scenario}/{r.name}"
+    )
+    return {heading: sorted(own, key=result_text.route_order) for heading, own in groups.items()}
 
 
-def _facts(result: Result) -> dict[str, str]:
-    facts: dict[str, str] = {}
+def ladders(run: Run) -> list[ladder.Ladder]:
+    tuned = (result for result in run.results if result.made_by == "tune")
+    return list(map(ladder.ladder, grouped(tuned, lambda r: (r.scenario, r.name)).values()))
+
+
+def deployment_figures(result: Result) -> dict[str, str]:
+    figures = result_text.deployment_figures(result) | {"output": result_text.output(result)}
     if drill := result.drill:
-        facts["what happened"] = drill.outcome or "-"
-        facts["against a plain warm start"] = words.times(drill.cost)
-        facts["the next start"] = words.healing(drill.heals)
+        figures = {"what happened": drill.outcome or "-"} | figures
     if route := result.route:
-        steady = result.shapes[0].steady if result.shapes else None
-        facts["rank"] = str(route.rank or "-")
-        facts["against eager"] = words.times(route.against_eager)
-        facts["build"] = seconds(route.build_s)
-        facts["size"] = size(route.size_bytes)
-        facts["steady state"] = seconds(steady.wall_s if steady else None)
-        facts["without building the model"] = seconds(route.without_model_s)
-        facts["shapes"] = route.covers or "-"
-        facts["private API"] = ", ".join(route.private_api) or "-"
-    return facts | {"output": words.output(result)}
+        figures = {"rank": str(route.rank or "-")} | figures
+        figures["without building the model"] = seconds(route.without_model_s)
+        figures["shapes"] = route.covers or "-"
+        figures["private API"] = ", ".join(route.private_api) or "-"
+    return figures
 
 
-def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int]]) -> ScenarioView:
-    starts = [times for result in results for _, times in _starts(result)]
-    longest = max((times.ready_s or 0 for times in starts), default=0) or 1
+def _scenario(results: list[Result], palettes: Palettes) -> ScenarioView:
+    starts = [times for result in results for times in _starts(result).values()]
+    longest_s = max((times.ready_s or 0 for times in starts), default=0) or 1
     cards = [
         Card(
-            name=result.name or result.id,
+            name=result_text.name_of(result) or result.id,
             result=result,
-            bars=[_bar(label, times, longest, colours) for label, times in _starts(result)],
+            bars=[_bar(label, t, longest_s, palettes) for label, t in _starts(result).items()],
             figures=_figures(result),
             timeline=waterfall.waterfall(result),
         )
@@ -156,72 +102,47 @@ def _scenario(name: str, results: list[Result], colours: dict[str, dict[str, int
     ]
     legends = {
         split: [
-            (words.phase_name(key), colour)
-            for key, colour in table.items()
+            (phase_name(key), colour)
+            for key, colour in palette.items()
             if any(getattr(times, split).get(key) for times in starts)
         ]
-        for split, table in colours.items()
+        for split, palette in palettes.items()
     }
-    timed = [card for card in cards if card.result.shapes]
-    steadies = [shape.steady for card in timed for shape in card.result.shapes if shape.steady]
+    steadies = [shape.steady for result in results for shape in result.shapes if shape.steady]
+    call_s = max((max(s.wall_s or 0, s.device_s or 0) for s in steadies), default=0) or 1
     methods = {f"{s.method}, L2 {s.l2 or 'unknown'}" for s in steadies if s.device_s and s.method}
-    goal = "the first result"
-    if all(result.command for result in results):
-        goal = "ready" if any(times.exit_s != times.ready_s for times in starts) else "exit"
-    told, rows = answer(results).text, _shape_rows(timed)
-    return ScenarioView(name, told, goal, cards, legends, timed, rows, sorted(methods))
+    conclusion, goal = answer(results), result_text.goal(results)
+    said = [conclusion.text, *ranking.compile_costs(results), conclusion.advice]
+    return ScenarioView(results[0].scenario, said, goal, cards, legends, call_s, sorted(methods))
 
 
-def _starts(result: Result) -> list[tuple[str, Times]]:
-    named = (("no cache", result.baseline), ("cold", result.cold), ("warm", result.warm))
-    return [(label, times) for label, times in named if times and times.ready_s is not None]
+def _starts(result: Result) -> dict[str, Times]:
+    named = {"no cache": result.baseline, "cold": result.cold, "warm": result.warm}
+    return {label: times for label, times in named.items() if times and times.ready_s is not None}
 
 
-def _colours(keys: list[str]) -> dict[str, int]:
-    return {key: index % _COLOURS for index, key in enumerate(dict.fromkeys(keys))}
+def _bar(label: str, times: Times, longest_s: float, palettes: Palettes) -> StackedBar:
+    total_s = times.ready_s or 0
+    percent, splits = 100 * total_s / longest_s, {}
+    for split, palette in palettes.items():
+        spent = {key: s for key in palette if (s := getattr(times, split).get(key, 0)) > 0}
+        # Medians need not add up to the median total, but the bar must end there.
+        scale = percent / (sum(spent.values()) or 1)
+        segments = [BarSegment(phase_name(k), s, s * scale, palette[k]) for k, s in spent.items()]
+        splits[split] = segments or [BarSegment("not split", total_s, percent, COLOURS)]
+    return StackedBar(label, total_s, splits)
 
 
-def _bar(label: str, times: Times, longest: float, colours: dict[str, dict[str, int]]) -> Bar:
-    total = times.ready_s or 0
-    splits = {}
-    for split, table in colours.items():
-        spent = {key: s for key in table if (s := getattr(times, split).get(key, 0)) > 0}
-        # Medians need not add up to the median total, and the bar must end at that.
-        scale = 100 * total / longest / (sum(spent.values()) or 1)
-        pieces = [Piece(words.phase_name(k), s, s * scale, table[k]) for k, s in spent.items()]
-        splits[split] = pieces or [Piece("not split", total, 100 * total / longest, _COLOURS)]
-    return Bar(label, total, splits)
-
-
-def _figures(result: Result) -> list[tuple[str, str]]:
+def _figures(result: Result) -> dict[str, str]:
+    """Return a card's figures by their titles. The template leaves out those that are unknown."""
     cold, warm = result.cold or Times(), result.warm or Times()
-    figures = []
-    if cold.first_run_s is not None and not result.eager:
-        figures.append(("compile + first run", seconds(cold.first_run_s)))
-    if warm.first_run_s is not None:
-        title = "first run" if result.eager else "cache load + run"
-        figures.append((title, seconds(warm.first_run_s)))
-    if speedup := words.speedup(result):
-        spread = f" ({speedup.low:.2f}-{speedup.high:.2f})" if speedup.low < speedup.high else ""
-        figures.append(("speed-up", f"{speedup.median:.2f}x{spread}"))
-    if result.cache_bytes:
-        figures.append(("cache", size(result.cache_bytes)))
-    responses = [times.first_response_s for times in (cold, warm)]
-    if any(responses):
-        figures.append(("first response, cold / warm", " / ".join(map(seconds, responses))))
-    for kind, title in _MEMORIES.items():
-        peaks = [getattr(times, f"peak_{kind}_bytes") for times in (cold, warm)]
-        if any(peaks):
-            figures.append((f"{title}, cold / warm", " / ".join(map(size, peaks))))
-    if even := result.break_even:
-        calls = ("never" if n is None else f"{n:,}" for n in (even.cold_calls, even.warm_calls))
-        figures.append(("calls to beat eager, cold / warm", " / ".join(calls)))
+    figures = {
+        "compile + first run": seconds(None if result.eager else cold.first_run_s),
+        "first run" if result.eager else "cache load + run": seconds(warm.first_run_s),
+        **result_text.gains(result),
+    }
+    for key, title in {"first_response_s": "first response", **result_text.PEAKS}.items():
+        if any(pair := [getattr(cold, key), getattr(warm, key)]):
+            as_text = seconds if key.endswith("_s") else size
+            figures[f"{title}, cold / warm"] = " / ".join(map(as_text, pair))
     return figures
-
-
-def _shape_rows(cards: list[Card]) -> list[ShapeRow]:
-    tables = [{shape.name: shape for shape in card.result.shapes} for card in cards]
-    steadies = [shape.steady for table in tables for shape in table.values() if shape.steady]
-    longest = max((max(s.wall_s or 0, s.device_s or 0) for s in steadies), default=0) or 1
-    names = dict.fromkeys(name for table in tables for name in table)
-    return [ShapeRow(name, [table.get(name) for table in tables], longest) for name in names]

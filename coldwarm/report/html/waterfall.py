@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from coldwarm.report import words
+from coldwarm.report.result_text import phase_name
 from coldwarm.results.model import Result, Times
-from coldwarm.results.timeline import Chart, GraphRow, Label, Lane, Timeline
+from coldwarm.results.timeline import Chart, Label, Lane, Timeline, Top
 from coldwarm.timeline.chart import MOSTLY, SAMPLED
 from coldwarm.timeline.wording import phrase, things
 from coldwarm.value_text import seconds
 
 UNKNOWN = 10
-COLOURS = {  # of page.css, in the order of a start
+COLOURS = {  # The numbers are classes of page.css, and the parts are in the order of a start.
     "interpreter": 0,
     "imports": 1,
     "compiler_imports": 11,
@@ -33,39 +33,38 @@ COLOURS = {  # of page.css, in the order of a start
     "exit": 19,
 }
 
-Stretch = tuple[int, int]  # its beginning and its length
-
 
 @dataclass
-class Row:
+class WaterfallRow:
     text: str
     tip: list[str]
     at: int
     ms: int
-    critical: list[Stretch]
+    critical: list[
+        tuple[int, int]
+    ]  # Each stretch on the critical path has a beginning and a length.
     depth: int = 0
-    colour: int | None = None  # none for a lane's own row
+    colour: int | None = None  # A lane's own row has no colour.
 
 
 @dataclass
-class Start:
+class StartRows:
     name: str
     chart: Chart
-    rows: list[Row]
+    rows: list[WaterfallRow]
 
 
 @dataclass
 class Waterfall:
     ms: int
-    starts: list[Start]
+    starts: list[StartRows]
     legend: list[tuple[str, int]]
-    tops: dict[str, list[tuple[str, str, str]]]  # for each start: seconds, thing and place
-    graphs: list[GraphRow]
-    graphs_left_out: int
+    tops: dict[str, list[Top]]  # These are the longest waits of each start.
+    timeline: Timeline
 
 
 def part_colours(keys: Iterable[str]) -> dict[str, int]:
-    """A part has the same colour on every page. Keys end in "_s"."""
+    """Return the colour of each part by its key, such as "imports_s". All pages agree on it."""
     known = {f"{part}_s": colour for part, colour in COLOURS.items()}
     return known | {key: UNKNOWN for key in keys if key not in known}
 
@@ -75,7 +74,7 @@ def waterfall(result: Result) -> Waterfall | None:
     named = {"cold": (timeline.cold, result.cold), "warm": (timeline.warm, result.warm)}
     labels = dict(enumerate(timeline.labels))
     starts = [
-        Start(name, chart, [row for lane in chart.lanes for row in _rows(lane, labels, times)])
+        StartRows(name, chart, [row for lane in chart.lanes for row in _rows(lane, labels, times)])
         for name, (chart, times) in named.items()
         if chart
     ]
@@ -85,25 +84,13 @@ def waterfall(result: Result) -> Waterfall | None:
     return Waterfall(
         ms=max(1, *(start.chart.end_ms for start in starts)),
         starts=starts,
-        legend=[(words.phase_name(part), c) for part, c in COLOURS.items() if c in used],
-        tops={name: _top(times) for name, (_, times) in named.items() if times and times.top},
-        graphs=timeline.graphs,
-        graphs_left_out=timeline.graphs_left_out,
+        legend=[(phase_name(part), c) for part, c in COLOURS.items() if c in used],
+        tops={name: things(times.top) for name, (_, times) in named.items() if times and times.top},
+        timeline=timeline,
     )
 
 
-def _top(times: Times) -> list[tuple[str, str, str]]:
-    return [
-        (
-            ("~" if each.sampled is True else "") + seconds(each.spent_s),
-            phrase(each.part, each.name),
-            each.where,
-        )
-        for each in things(times.top)
-    ]
-
-
-def _rows(lane: Lane, labels: dict[int, Label], times: Times | None) -> Iterator[Row]:
+def _rows(lane: Lane, labels: dict[int, Label], times: Times | None) -> Iterator[WaterfallRow]:
     places = {Label(each.part, each.name): each.where for each in (times.top if times else ())}
     yield _row(lane.name, lane.began_ms, lane.ms, lane)
     for bar in lane.bars:
@@ -118,7 +105,7 @@ def _rows(lane: Lane, labels: dict[int, Label], times: Times | None) -> Iterator
         yield row
 
 
-def _row(text: str, at: int, ms: int, lane: Lane) -> Row:
+def _row(text: str, at: int, ms: int, lane: Lane) -> WaterfallRow:
     overlaps = ((max(at, began), min(at + ms, ended)) for began, ended in lane.critical)
     critical = [(began, ended - began) for began, ended in overlaps if began < ended]
     on_path = sum(length for _, length in critical)
@@ -127,4 +114,4 @@ def _row(text: str, at: int, ms: int, lane: Lane) -> Row:
     else:
         path = f"{seconds(on_path / 1000)} of it on the critical path"
     when = f"{seconds(ms / 1000)}, from {seconds(at / 1000)}; {path}"
-    return Row(text, [text, when], at, ms, critical)
+    return WaterfallRow(text, [text, when], at, ms, critical)

@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterable
 
 from coldwarm.history import metrics, observations
-from coldwarm.report.words import plain
 from coldwarm.results.model import Run
+from coldwarm.value_text import printable
 
 COLUMNS = (
     *("started", "run_id", "git_commit", "machine", "labels", "id", "framework", "device"),
@@ -14,8 +14,8 @@ COLUMNS = (
 )
 
 
-def table(runs: Iterable[Run]) -> str:
-    """Runs come out in the order of their start, whatever order they come in."""
+def csv_text(runs: Iterable[Run]) -> str:
+    """Write the runs in the order in which they started."""
     chunks = sorted((run.started, _rows(run)) for run in runs)
     return ",".join(COLUMNS) + "\r\n" + "".join(chunk for _, chunk in chunks)
 
@@ -40,5 +40,5 @@ def _rows(run: Run) -> str:
 
 def _text(cell: str | None) -> str:
     """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
-    text = plain(cell or "")
+    text = printable(cell or "")
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,1 @@
+"""Terminal output. Each module turns results into elements, and `layout` prints those."""

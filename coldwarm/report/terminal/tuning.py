@@ -1,0 +1,37 @@
+"""The results of `tune` in the terminal."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from coldwarm.report.ladder import ladder
+from coldwarm.report.result_text import title
+from coldwarm.report.terminal import deployment, findings
+from coldwarm.report.terminal.layout import Element, Heading, Line, Paragraph, Table
+from coldwarm.results.model import Result, Run
+
+
+def section(results: list[Result], run: Run) -> Iterator[Element]:
+    found = ladder(results)
+    if len(results) == 1:
+        yield Paragraph(f"{found.of} [{results[0].status}]")
+        yield from findings.uncut(results)
+        return
+    yield Paragraph(title(found.of, found.results[1:2], run), hang=0)
+    yield Line()
+    yield Table(found.headers, found.rungs)
+    yield Line()
+    yield from map(Paragraph, found.notes)
+    for heading, lines in found.lists.items():
+        yield Heading(heading)
+        yield from (Paragraph(line, 2) for line in lines)
+    # The findings of the untuned results are hidden, since the table shows what cured them.
+    yield from findings.uncut(
+        [
+            replace(each, findings=[]) if each.variant != "tuned" and each.status == "ok" else each
+            for each in found.results
+        ]
+    )
+    if found.package:
+        yield Heading("To start from the package")
+        yield from deployment.recipe(found.package)
