@@ -1,6 +1,7 @@
 """The default output: the answer first, on one screen, and made of as few starts as can be."""
 
 import io
+import re
 import shlex
 from typing import get_args
 
@@ -9,10 +10,12 @@ import pytest
 import recordings
 from msgspec import convert
 
+from coldwarm.cli import COMMANDS
 from coldwarm.judge.account import stored_uncounted
 from coldwarm.launch.outside.abilities import why_not_traced
 from coldwarm.report import concerns, show
 from coldwarm.report.terminal import layout
+from coldwarm.results import files
 from coldwarm.results.findings import Code, Finding
 from coldwarm.results.model import Result
 
@@ -48,7 +51,9 @@ def test_real_results_fit_one_screen(monkeypatch, name, columns):
     lines = shown(results, monkeypatch, columns).splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= columns
     assert (" starts soonest " if len(results) > 1 else " cold and ") in lines[0]
-    assert len(shown(results, monkeypatch, columns, verbose=True).splitlines()) > len(lines)
+    full = shown(results, monkeypatch, columns, verbose=True).splitlines()
+    assert len(full) > len(lines)
+    assert max(len(line) for line in full if "──" in line) <= columns
 
 
 @pytest.mark.parametrize("name", recordings.SUBJECTS)
@@ -73,6 +78,60 @@ def test_a_finding_stands_once_with_all_its_rows_and_the_serious_one_first(monke
     said = shown(results, monkeypatch)
     assert said.count("[launch-bound]") == 1
     assert said.index("three [key-changed]") < said.index("one and two [launch-bound]")
+
+
+def test_verbose_output_has_every_line_of_evidence_that_the_screen_cuts(monkeypatch):
+    long = Finding(code="key-changed", message="So.", advice="", lines=list("abcdefghijklm"))
+    results = [made_runs.result(findings=[long])]
+    short, full = (shown(results, monkeypatch, verbose=each).splitlines() for each in (False, True))
+    assert "      (-v has 3 more lines)" in short and "      m" not in short
+    assert "      m" in full
+
+
+@pytest.mark.parametrize("columns", [40, 60, 80, 100])
+def test_a_narrow_table_loses_no_cell(columns):
+    rows = [[f"a row of the name {n}", "hit", *(f"{n}{c}.5 ms" for c in range(9))] for n in (1, 2)]
+    table = layout.Table(["", "verdict", *"abcdefghi"], rows, left=2)
+    lines = [line.plain for line in table.lines(columns)]
+    assert max(map(len, lines)) <= columns
+    assert all(sum(cell in line for line in lines) == 1 for row in rows for cell in row[2:])
+
+
+def test_show_prints_both_parts_of_a_merged_exec_and_tune_run(tmp_path):
+    deployed, tuned = (
+        made_runs.command_result(f"app@{variant}", "app", made_by="tune", warm=warm)
+        for variant, warm in (("as-is", 8), ("tuned", 4))
+    )
+    parts = [
+        made_runs.run(0, made_runs.command_result("app", "app")),
+        made_runs.run(0, deployed, tuned),
+    ]
+    parts[1].run_id = "tuning"
+    for part in parts:
+        files.write(part, tmp_path / f"{part.run_id}.json")
+    merged = tmp_path / "merged.out"
+    assert made_runs.cli("merge", tmp_path, "-o", merged).returncode == 0
+    said = " ".join(made_runs.cli("show", merged).stdout.split())
+    assert "app takes 7.00 s cold and 3.00 s warm" in said
+    assert "as deployed 9.00 s" in said and "tuned 5.00 s" in said
+
+
+def test_each_scenario_has_its_own_answer(monkeypatch):
+    results = [
+        made_runs.result(f"{scenario}/{name}", warm=2 if name == best else 5)
+        for name in ("a", "b")
+        for scenario, best in (("one", "a"), ("two", "b"))
+    ]
+    for verbose in (False, True):
+        said = shown(results, monkeypatch, verbose=verbose)
+        assert "one: Warm, a starts soonest" in said and "two: Warm, b starts soonest" in said
+
+
+def test_the_help_lists_each_command_once_under_its_question():
+    said = made_runs.cli("--help").stdout
+    listed = re.findall(r"^  (\w+)  +[A-Z]", said, re.M)
+    assert listed == COMMANDS and len(set(listed)) == len(listed)
+    assert said.index("survive deployment?") < said.index("  tune ") < said.index("last night?")
 
 
 def test_every_finding_has_a_rank():

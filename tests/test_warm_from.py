@@ -36,6 +36,10 @@ def test_a_filled_folder_passes_the_gate_in_one_start(cli, folder):
     assert (outcome.code, result["verdict"], result["cold"]) == (0, "hit", None), outcome
     assert result["cache_bytes"] == sum(path.stat().st_size for path in folder.iterdir())
     assert (cli.folder / "log").read_text().count("begin") == 1
+    page = cli("report", outcome.path, "--html", "-").stdout
+    for said in (outcome.stdout, cli("show", outcome.path, "-v").stdout, page):
+        assert "The warm start hit its cache" in " ".join(said.split())
+        assert "was not measured" not in " ".join(said.split())
 
 
 def test_a_missing_entry_fails_the_gate_each_time_and_the_folder_stays_as_it_was(cli, folder):

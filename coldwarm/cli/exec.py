@@ -4,17 +4,6 @@ import click
 
 from coldwarm.cli import options
 
-EXAMPLES = """\b
-Examples:
-  coldwarm exec -- python infer.py
-  coldwarm exec --ready-url http://127.0.0.1:8000/health \\
-      --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
-  coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
-  coldwarm exec -- python old.py ::: python new.py
-  coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
-  coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py
-"""
-
 
 class ExecCommand(click.Command):
     """Options end where the user's command begins. Without a --, a late one gets a warning."""
@@ -37,7 +26,7 @@ class ExecCommand(click.Command):
         return rest
 
 
-@click.command("exec", cls=ExecCommand, epilog=EXAMPLES)
+@click.command("exec", cls=ExecCommand)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
 @options.repeated(
     "--warm-from",
@@ -56,6 +45,16 @@ def command(words: tuple[str, ...], **params: Any) -> int:
 
     Separate several commands with :::. In a command and in a variable, {cache} stands for a
     folder that is empty in the cold start and kept for the warm one.
+
+    \b
+    Examples:
+      coldwarm exec -- python infer.py
+      coldwarm exec --ready-url http://127.0.0.1:8000/health \\
+          --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
+      coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
+      coldwarm exec -- python old.py ::: python new.py
+      coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
+      coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py
     """
     from coldwarm import api
     from coldwarm.cli.measuring import measure

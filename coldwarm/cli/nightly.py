@@ -173,7 +173,7 @@ def _job_lock(path: Path, store: Path) -> Iterator[None]:
             held.enter_context(locks.hold(path))
         except Timeout:
             who = locks.holder(path)
-            raise ColdwarmError(f"This night is left out, since {who} is still going.") from None
+            raise ColdwarmError(f"Nothing was run, since {who} is still going.") from None
         except OSError as error:
             raise BadInput(
                 f"Cannot write the store {store}: {error.strerror}. Choose another with --store."

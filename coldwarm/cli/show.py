@@ -19,8 +19,15 @@ def command(source: Path, verbose: bool) -> None:
     from coldwarm.report.show import show
     from coldwarm.report.terminal.layout import console
 
-    plain = {"run": None, "label": (), "threshold": 5, "confirm": 1, "max_age": None, "budget": ()}
-    run, _ = reading.open_source(source, **plain)
+    defaults = {
+        "run": None,
+        "label": (),
+        "threshold": 5,
+        "confirm": 1,
+        "max_age": None,
+        "budget": (),
+    }
+    run, _ = reading.open_source(source, **defaults)
     if not run.results:
         click.echo("This run has no results.")
     show(run, console(), verbose)

@@ -4,15 +4,6 @@ import click
 
 from coldwarm.cli import options
 
-EXAMPLES = """\b
-Examples:
-  coldwarm tune --check-stdout --save tuned -- python infer.py
-  tuned/run python infer.py
-  coldwarm tune --ready-url http://127.0.0.1:8000/health \\
-      --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
-  coldwarm tune model.py --only torch --time-limit 300 --no-aot
-  coldwarm tune --check-stdout --cure precompile --cure few:OMP_NUM_THREADS=2 -- python infer.py
-"""
 OPTIONS = [
     options.value("--save", "DIR", "Write what to ship, and its script `run`, to this new folder."),
     options.duration(
@@ -29,7 +20,7 @@ OPTIONS = [
 ]
 
 
-@click.command("tune", cls=options.ScenariosOrCommand, epilog=EXAMPLES)
+@click.command("tune", cls=options.ScenariosOrCommand)
 @options.using(
     OPTIONS, options.SCENARIOS_OR_COMMAND, options.STEADY_REQUESTS, without=options.TIMELINE
 )
@@ -37,6 +28,15 @@ def command(scenarios: tuple[str, ...], **params: Any) -> int:
     """Make an unchanged program start faster, with only the cures that are measured to help.
 
     Ctrl-C keeps the best so far.
+
+    \b
+    Examples:
+      coldwarm tune --check-stdout --save tuned -- python infer.py
+      tuned/run python infer.py
+      coldwarm tune --ready-url http://127.0.0.1:8000/health \\
+          --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
+      coldwarm tune model.py --only torch --time-limit 300 --no-aot
+      coldwarm tune --check-stdout --cure precompile --cure few:OMP_NUM_THREADS=2 -- python infer.py
     """
     from coldwarm import api
     from coldwarm.cli.measuring import measure

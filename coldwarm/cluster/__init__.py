@@ -1,1 +1,1 @@
-"""A suite on many machines: shards and Ray."""
+"""Ways to spread a suite over many machines: shards and Ray."""

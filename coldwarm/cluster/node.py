@@ -1,11 +1,11 @@
 """The Ray actor that holds one node. It measures by running `coldwarm run` there."""
 
 import contextlib
-import dataclasses
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -25,10 +25,10 @@ from coldwarm.settings import Settings
 NICENESS = "RAY_worker_niceness"
 
 
-@dataclasses.dataclass
+@dataclass
 class NodeReport:
-    exit_code: int | None  # None while it runs
-    run: Run | None  # the samples so far
+    exit_code: int | None  # It is None while the run is going.
+    run: Run | None  # It holds the samples so far.
     last_line: str
 
 
@@ -48,31 +48,23 @@ class Node:
         return __version__
 
     def plan(self, paths: Sequence[Path], settings: Settings) -> list[ScenarioJob] | ColdwarmError:
-        """Done here, since the machine that drives the run may have no framework."""
+        """Plan the jobs here, since the machine that drives the run may have no framework."""
         originals = {self._copy_of(path): path for path in paths}
         try:
             session = Session(self._workspace, settings)
             jobs = Planner(session).jobs(list(originals))
         except ColdwarmError as error:
             return type(error)(self._with_original_paths(str(error)))
-        homes = [dataclasses.replace(job.file, path=originals[job.file.path]) for job in jobs]
-        return [dataclasses.replace(job, file=f) for job, f in zip(jobs, homes, strict=True)]
+        return [replace(job, file=replace(job.file, path=originals[job.file.path])) for job in jobs]
 
     def begin(self, path: Path, settings: Settings) -> NodeReport:
-        """A run makes its own sandboxes, so no attempt can meet what another has cached."""
+        """Start a run. It has its own sandboxes, so it never meets an earlier attempt's caches."""
         self._folder = self._workspace.new_folder()
         (config := self._folder / "coldwarm.toml").write_bytes(os.fsencode(settings_text(settings)))
-        words = [
-            "run",
-            self._copy_of(path),
-            "--config",
-            config,
-            "--json",
-            self._folder / "run.json",
-        ]
+        options = ["--config", str(config), "--json", str(self._folder / "run.json")]
         with open(self._folder / "log", "wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "coldwarm", *map(str, words)],
+                [sys.executable, "-P", "-m", "coldwarm", "run", str(self._copy_of(path)), *options],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=log,

@@ -14,17 +14,17 @@ from coldwarm.protocol.packages import top_package
 from coldwarm.settings import Settings
 
 MOST_BYTES = 64 * 2**20
-MOST_DATA_BYTES = 2**20  # for each file that is not Python
+MOST_DATA_BYTES = 2**20  # A file that is not Python is sent only up to this size.
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 
 
 @dataclass
 class Payload:
-    folders: dict[Path, dict[str, bytes]]  # each a scenario's folder, or the package that holds it
-    packages: dict[Path, Path] = field(default_factory=dict)  # by the folder of a scenario
+    folders: dict[Path, dict[str, bytes]]  # Each is a scenario's folder, or its package.
+    packages: dict[Path, Path] = field(default_factory=dict)  # A key is a scenario's folder.
 
     def unpack(self, root: Path) -> dict[Path, Path]:
-        """Returns where each folder now lies, the scenarios' own first."""
+        """Write the files, and return where each folder now lies, the scenarios' own first."""
         places = {folder: root / str(number) for number, folder in enumerate(self.folders)}
         for package in set(self.packages.values()):
             places[package] /= package.name
@@ -43,7 +43,7 @@ def pack(scenarios: Sequence[Path]) -> Payload:
     packages: dict[Path, Path] = {}
     for scenario in scenarios:
         if top := top_package(str(scenario), read_source(scenario)):
-            # Of two that hold one folder, the outer sorts first.
+            # If two packages hold one folder, the outer one is taken.
             packages[scenario.parent] = min(Path(top), packages.get(scenario.parent, Path(top)))
     homes = {scenario: packages.get(scenario.parent, scenario.parent) for scenario in scenarios}
     payload, size = Payload({home: {} for home in homes.values()}, packages), 0
@@ -67,7 +67,7 @@ def pack(scenarios: Sequence[Path]) -> Payload:
 
 
 def settings_text(settings: Settings) -> str:
-    """As TOML, whose strings, numbers and arrays are JSON's."""
+    """Write the settings as TOML, which spells strings, numbers and arrays as JSON does."""
 
     def value(item: object) -> str:
         if isinstance(item, dict):
@@ -87,7 +87,7 @@ def _is_private(path: Path, data: bytes, scenarios: Iterable[Path]) -> bool:
 
 
 def _neighbours(folder: Path) -> Iterator[Path]:
-    """Python files at any depth, and small files of other kinds right beside the scenario."""
+    """Yield the Python files at any depth, and the small files right beside the scenario."""
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = [
             name
@@ -97,10 +97,8 @@ def _neighbours(folder: Path) -> Iterator[Path]:
             and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
         ]
         for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            small = (
-                path.parent == folder
-                and os.path.isfile(path)
-                and path.stat().st_size <= MOST_DATA_BYTES
-            )
-            if (path.suffix == ".py" or small) and path.is_file() and os.access(path, os.R_OK):
+            if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+                continue
+            is_small = path.stat().st_size <= MOST_DATA_BYTES
+            if path.suffix == ".py" or (is_small and path.parent == folder):
                 yield path

@@ -1,4 +1,4 @@
-"""Spread scenarios over a Ray cluster: an actor reserves each node whole, and takes the next."""
+"""Spread scenarios over a Ray cluster: an actor reserves each node, and takes tasks in turn."""
 
 import contextlib
 import logging
@@ -24,12 +24,12 @@ from coldwarm.results.model import Machine, Result
 from coldwarm.settings import Settings
 
 ATTEMPTS = 2
-WATCH_S = 2.0  # seldom, since each look costs the node some CPU
+WATCH_S = 2.0  # A node is polled seldom, since each poll costs it some CPU.
 
 
 @dataclass(eq=False)
 class Task:
-    """One scenario file."""
+    """The jobs of one scenario file, which all run on one node."""
 
     path: Path
     jobs: list[ScenarioJob]
@@ -38,10 +38,12 @@ class Task:
 
 
 @dataclass(eq=False)
-class Holder:
+class NodeHandle:
+    """The driver's handle on one node."""
+
     name: str
     actor: Any
-    pending: Any  # the call in flight; at first, the one that waits for the node to be free
+    pending: Any  # This call is in flight. The first one waits for the node to be free.
     reserved: bool = False
     task: Task | None = None
 
@@ -55,14 +57,14 @@ def connect(address: str, paths: Sequence[Path], settings: Settings) -> Iterator
         raise BadInput('--ray needs Ray. In a clone of coldwarm: pip install ".[ray]"') from None
     try:
         if address != "auto":
-            _knock(address)
+            _check_reachable(address)
         handler = signal.getsignal(signal.SIGTERM)
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-        if signal.getsignal(signal.SIGTERM) != handler:  # Ray's own would lose the samples
+        if signal.getsignal(signal.SIGTERM) != handler:  # Ray's handler would lose the samples.
             signal.signal(signal.SIGTERM, handler)
     except (OSError, RuntimeError, ValueError) as error:
         raise BadInput(
-            f"Cannot join a Ray cluster at {address} ({_gist(error)}). "
+            f"Cannot join a Ray cluster at {address} ({_short_cause(error)}). "
             "Give the HOST:PORT that `ray start --head` printed."
         ) from None
     with contextlib.ExitStack() as stack:
@@ -72,8 +74,8 @@ def connect(address: str, paths: Sequence[Path], settings: Settings) -> Iterator
         yield runner
 
 
-def _knock(address: str) -> None:
-    """Ray would try a dead address for minutes."""
+def _check_reachable(address: str) -> None:
+    """Fail quickly on a dead address, which Ray would try for minutes."""
     parts = urlsplit(address if "://" in address else f"//{address}")
     if not (parts.hostname and parts.port):
         raise ValueError("it has no port")
@@ -83,14 +85,14 @@ def _knock(address: str) -> None:
 class ClusterRunner:
     def __init__(self, ray: Any, paths: Sequence[Path], settings: Settings) -> None:
         self.jobs: Sequence[Job] = []
-        self.planned_starts = 0  # that is said only of a command
+        self.planned_starts = 0  # Only commands announce their starts, and none runs on Ray.
         self.nodes: dict[str, Machine] = {}
         self._ray, self._paths = ray, paths
         self._settings = replace(
             settings, json=None, store=None, label={}, require_hit=False, budget=[]
         )
         self._payload = ray.put(payload.pack(paths))
-        self._holders: list[Holder] = []
+        self._handles: list[NodeHandle] = []
         self._tasks: list[Task] = []
         self._queue: deque[Task] = deque()
         self._last_loss = "it has no node with CPUs, or with the GPU that was asked for"
@@ -101,15 +103,15 @@ class ClusterRunner:
         self._reserve_nodes()
         planned = None
         while planned is None:
-            if not self._holders:
+            if not self._handles:
                 raise ColdwarmError(f"The Ray cluster cannot run this: {self._last_loss}.")
-            holder = self._next_answer()
-            if self._receive(holder) is not None:
-                holder.pending = holder.actor.plan.remote(self._paths, self._settings)
-                planned = self._receive(holder)
+            handle = self._next_answer()
+            if self._receive(handle) is not None:
+                handle.pending = handle.actor.plan.remote(self._paths, self._settings)
+                planned = self._receive(handle)
         if isinstance(planned, ColdwarmError):
             raise planned
-        holder.pending = holder.actor.version.remote()
+        handle.pending = handle.actor.version.remote()
         self.jobs = jobs = shard.share(self._paths, planned)
         tasks = (Task(p, [job for job in jobs if job.file.path == p]) for p in self._paths)
         self._tasks = [task for task in tasks if task.jobs]
@@ -118,7 +120,7 @@ class ClusterRunner:
 
     def steps(self) -> Iterator[None]:
         try:
-            while self._holders and (self._queue or any(each.task for each in self._holders)):
+            while self._handles and (self._queue or any(each.task for each in self._handles)):
                 self._advance(self._next_answer())
                 yield
             for task in self._queue:
@@ -131,23 +133,22 @@ class ClusterRunner:
 
     def release(self) -> None:
         """Let each node stop what it runs and clean up, and keep the samples that had finished."""
-        holders, self._holders = self._holders, []
-        closing = [(each, each.actor.close.remote()) for each in holders if each.reserved]
-        for holder, call in closing:
+        handles, self._handles = self._handles, []
+        closing = [(each, each.actor.close.remote()) for each in handles if each.reserved]
+        for handle, call in closing:
             with contextlib.suppress(self._ray.exceptions.RayError):
-                if (report := self._ray.get(call, timeout=30)) and holder.task:
-                    self._take(holder, holder.task, report)
-        for holder in holders:
-            self._ray.kill(holder.actor)
+                if (report := self._ray.get(call, timeout=30)) and handle.task:
+                    self._take(handle, handle.task, report)
+        for handle in handles:
+            self._ray.kill(handle.actor)
 
     def _reserve_nodes(self) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         nodes = [n for n in self._ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
         with_gpu = [node for node in nodes if node["Resources"].get("GPU")]
-        if self._settings.device.startswith("cuda") or (
-            self._settings.device == "auto" and with_gpu
-        ):
+        device = self._settings.device
+        if device.startswith("cuda") or (device == "auto" and with_gpu):
             nodes = with_gpu
         names = [node["NodeManagerHostname"] for node in nodes]
         for node, name in zip(nodes, names, strict=True):
@@ -162,22 +163,22 @@ class ClusterRunner:
             }
             actor = self._ray.remote(Node).options(**options).remote(self._payload)
             unique = name if names.count(name) == 1 else f"{name}-{node['NodeID'][:6]}"
-            self._holders.append(Holder(unique, actor, actor.version.remote()))
+            self._handles.append(NodeHandle(unique, actor, actor.version.remote()))
 
-    def _next_answer(self) -> Holder:
+    def _next_answer(self) -> NodeHandle:
         began, limit = time.monotonic(), self._settings.lock_timeout
         told = False
         while True:
             # An idle node is kept for a retry, and wakes when there is one.
-            waiting = [h for h in self._holders if h.task or self._queue or not self._tasks]
-            ready, _ = self._ray.wait([holder.pending for holder in waiting], timeout=1)
+            waiting = [h for h in self._handles if h.task or self._queue or not self._tasks]
+            ready, _ = self._ray.wait([handle.pending for handle in waiting], timeout=1)
             if ready:
-                holder = next(holder for holder in waiting if holder.pending == ready[0])
-                self._holders.remove(holder)
-                self._holders.append(holder)
-                return holder
+                handle = next(handle for handle in waiting if handle.pending == ready[0])
+                self._handles.remove(handle)
+                self._handles.append(handle)
+                return handle
             waited = time.monotonic() - began
-            if waited > 10 and not any(holder.reserved for holder in self._holders):
+            if waited > 10 and not any(handle.reserved for handle in self._handles):
                 if limit is not None and waited > limit:
                     raise ColdwarmError(
                         f"No node of the cluster came free in {waited:.0f} s. Raise --lock-timeout."
@@ -186,59 +187,59 @@ class ClusterRunner:
                     self._say("Waiting for a whole node to be free")
                 told = True
 
-    def _receive(self, holder: Holder) -> Any:
-        """The answer to the call in flight; None when the node is lost."""
+    def _receive(self, handle: NodeHandle) -> Any:
+        """Return the answer to the call in flight, or None if the node is lost."""
         try:
-            answer = self._ray.get(holder.pending)
+            answer = self._ray.get(handle.pending)
         except self._ray.exceptions.RayError as error:
-            hint = "" if holder.reserved else "; is coldwarm installed there?"
-            self._lose(holder, f"{holder.name} was lost ({_gist(error)}{hint})")
+            hint = "" if handle.reserved else "; is coldwarm installed there?"
+            self._lose(handle, f"{handle.name} was lost ({_short_cause(error)}{hint})")
             return None
-        if not holder.reserved and answer != __version__:
-            self._lose(holder, f"{holder.name} has coldwarm {answer}; install {__version__} there")
+        if not handle.reserved and answer != __version__:
+            self._lose(handle, f"{handle.name} has coldwarm {answer}; install {__version__} there")
             return None
-        holder.reserved = True
+        handle.reserved = True
         return answer
 
-    def _advance(self, holder: Holder) -> None:
-        answer = self._receive(holder)
+    def _advance(self, handle: NodeHandle) -> None:
+        answer = self._receive(handle)
         if answer is None:
             return
-        if task := holder.task:
-            self._take(holder, task, answer)
+        if task := handle.task:
+            self._take(handle, task, answer)
             if answer.exit_code is None:
-                holder.pending = holder.actor.watch.remote(WATCH_S)
+                handle.pending = handle.actor.watch.remote(WATCH_S)
                 return
             if not (answer.run and answer.run.complete):
-                why = f"The run on {holder.name} ended with status {answer.exit_code}"
-                task.results = _failed(task, holder.name, f"{why}: {answer.last_line}")
-            self._say(f"{task.path.name}: done on {holder.name}")
-            holder.task = None
+                why = f"The run on {handle.name} ended with status {answer.exit_code}"
+                task.results = _failed(task, handle.name, f"{why}: {answer.last_line}")
+            self._say(f"{task.path.name}: done on {handle.name}")
+            handle.task = None
         if self._queue:
-            holder.task = task = self._queue.popleft()
+            handle.task = task = self._queue.popleft()
             task.attempts += 1
             settings = replace(self._settings, only=[job.id for job in task.jobs])
-            holder.pending = holder.actor.begin.remote(task.path, settings)
-            self._say(f"{task.path.name}: started on {holder.name}")
+            handle.pending = handle.actor.begin.remote(task.path, settings)
+            self._say(f"{task.path.name}: started on {handle.name}")
 
-    def _take(self, holder: Holder, task: Task, report: NodeReport) -> None:
+    def _take(self, handle: NodeHandle, task: Task, report: NodeReport) -> None:
         if report.run:
-            self.nodes[holder.name] = report.run.machine
+            self.nodes[handle.name] = report.run.machine
             # The node was asked for each job by name, which the user may not have done.
             asked = {job.id for job in task.jobs if job.asked_for}
             task.results = [
-                replace(result, node=holder.name, asked_for=result.id in asked)
+                replace(result, node=handle.name, asked_for=result.id in asked)
                 for result in report.run.results
             ]
 
-    def _lose(self, holder: Holder, why: str) -> None:
-        self._holders.remove(holder)
-        self._ray.kill(holder.actor)
+    def _lose(self, handle: NodeHandle, why: str) -> None:
+        self._handles.remove(handle)
+        self._ray.kill(handle.actor)
         self._last_loss = why
         self._say(why)
-        if task := holder.task:
-            # Its samples go too: what is compared must come from one node.
-            task.results = _failed(task, holder.name, f"{why}.")
+        if task := handle.task:
+            # Its samples are dropped too, since all that is compared must come from one node.
+            task.results = _failed(task, handle.name, f"{why}.")
             if task.attempts < ATTEMPTS:
                 self._queue.appendleft(task)
 
@@ -249,7 +250,7 @@ def _failed(task: Task, node: str | None, reason: str) -> list[Result]:
     ]
 
 
-def _gist(error: BaseException) -> str:
+def _short_cause(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     causes = [line for line in lines if "Error: " in line]
     return (causes[-1] if causes else lines[0] if lines else type(error).__name__)[:200].rstrip(".")

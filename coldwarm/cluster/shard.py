@@ -10,14 +10,14 @@ from coldwarm.experiments.jobs import ScenarioJob
 
 
 class Shard(NamedTuple):
-    number: int  # from 1
+    number: int  # The first shard has the number 1.
     total: int
 
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
 
     def share(self, files: Sequence[Path], jobs: Sequence[ScenarioJob]) -> list[ScenarioJob]:
-        """Whole files, dealt in the order of their names, which is the same on every machine."""
+        """Return this shard's jobs. Whole files are dealt out by name, so all machines agree."""
         own = sorted(files, key=lambda path: (path.name, path))[self.number - 1 :: self.total]
         return [job for job in jobs if job.file.path in own]
 

@@ -1,1 +1,1 @@
-"""Runs against runs: series, change points, `compare` and `check`."""
+"""The comparison of runs: `compare` for two of them, and `check` for a store's history."""

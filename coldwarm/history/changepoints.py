@@ -21,30 +21,32 @@ from coldwarm.judge.statistics import (
     t_quantile,
 )
 
-WINDOW = 30  # runs of recent history
+WINDOW = 30  # This many runs count as recent history.
 SHORTEST_LEVEL = 3
-MOST_SPIKES = 5  # in a window; more than that is the noise of the series
-# In a series' first nights t's tails are so wide that they would hide a doubling. A change of
+MOST_SPIKES = 5  # More spikes than this in a window are taken for the noise of the series.
+# In a short series, Student's t has tails so wide that they would hide a doubling. A change of
 # this size and this many standard errors counts all the same.
 GROSS_SIZE, GROSS_ERRORS = math.log(1.5), 10
 TWOFOLD = math.log(2)  # This much counts where the noise from run to run is unknown.
 _CUT_CHANCE = 5e-5
-_STEP_OVER_SLOPE = 3.0  # standard errors by which a step must beat a straight line
+_STEP_OVER_SLOPE = 3.0  # A step must beat a straight line by this many standard errors.
 
 
-class Step(NamedTuple):
+class ChangePoint(NamedTuple):
+    """A step from one level to the next. Values are logarithms."""
+
     position: int
     before: float
     estimate: Estimate
-    sharpness: float  # standard errors by which it beats a straight line
+    sharpness: float  # The step beats a straight line by this many standard errors.
     noise: float
-    known: bool  # somebody accepted it
+    known: bool  # Somebody has accepted the step.
 
 
 class Segments(NamedTuple):
     values: Floats
-    kept: Ints  # the positions that are no spikes
-    steps: list[Step]
+    kept: Ints  # These positions are no spikes.
+    steps: list[ChangePoint]
 
     def spikes(self, first: int = 0) -> Ints:
         spike = np.ones(len(self.values), dtype=bool)
@@ -52,7 +54,7 @@ class Segments(NamedTuple):
         return first + np.flatnonzero(spike[first:])
 
     def recent(self) -> Levels:
-        """The levels of the last WINDOW runs; the last one is what the next run should meet."""
+        """Fit the levels of the last WINDOW runs. The last level predicts the next run."""
         positions = self.kept[-WINDOW:]
         cuts = [step.position for step in self.steps if step.position > positions[0]]
         if len(self.spikes(int(positions[0]))) > MOST_SPIKES:
@@ -66,15 +68,13 @@ class Segments(NamedTuple):
 
 
 def segment(values: Floats, known: Collection[int] = ()) -> Segments:
-    """`known` are positions where a new level begins for certain."""
+    """Split the values into levels. A new level is certain to begin at each `known` position."""
     fixed = np.array(sorted(p for p in set(known) if 0 < p < len(values)), dtype=np.intp)
     cuts = _prune(values, np.union1d(_propose(values), fixed), fixed)
-    if not len(cuts):
-        return Segments(values, np.arange(len(values)), [])
     edges = np.concatenate(([0], cuts, [len(values)]))
     lengths = np.diff(edges)
     believed = (lengths >= SHORTEST_LEVEL) | np.isin(edges[:-1], fixed)
-    if not believed.any():
+    if not (len(cuts) and believed.any()):
         return Segments(values, np.arange(len(values)), [])
     kept = np.flatnonzero(np.repeat(believed, lengths))
     fixed = np.searchsorted(kept, fixed)
@@ -105,7 +105,7 @@ def _propose(values: Floats) -> Ints:
 
 
 def _prune(values: Floats, cuts: Ints, fixed: Ints) -> Ints:
-    """Drop the cuts that the noise explains; of two neighbours, the weaker first."""
+    """Drop the cuts that the noise explains. Of two neighbours, the weaker goes first."""
     while len(cuts):
         starts = np.concatenate(([0], cuts))
         lengths = np.diff(starts, append=len(values))
@@ -131,9 +131,11 @@ def _local_minima(scores: Floats) -> NDArray[np.bool_]:
     return minima
 
 
-def _without_drift(values: Floats, kept: Ints, cuts: list[int], fixed: set[int]) -> list[Step]:
-    """Segmentation turns a slope into stairs; a real step beats a line through both its sides."""
-    steps: list[Step] = []
+def _without_drift(
+    values: Floats, kept: Ints, cuts: list[int], fixed: set[int]
+) -> list[ChangePoint]:
+    """Keep the cuts that beat a straight line, since segmentation turns a slope into stairs."""
+    steps: list[ChangePoint] = []
     start = 0
     for cut, end in zip(cuts, [*cuts[1:], len(kept)], strict=False):
         positions = kept[max(start, cut - WINDOW) : min(end, cut + WINDOW)]
@@ -148,15 +150,17 @@ def _without_drift(values: Floats, kept: Ints, cuts: list[int], fixed: set[int])
         fit = sloped if abs(sloped.slope_t) > 3 else flat
         estimate = fit.step()
         before = float(fit.means[0] + fit.slope * (kept[cut] - fit.centres[0]))
-        estimate = estimate._replace(error=estimate.error * _wander(fit.residuals))
-        steps.append(Step(int(kept[cut]), before, estimate, sharpness, fit.noise, cut in fixed))
+        estimate = estimate._replace(error=estimate.error * _autocorrelation_factor(fit.residuals))
+        steps.append(
+            ChangePoint(int(kept[cut]), before, estimate, sharpness, fit.noise, cut in fixed)
+        )
         start = cut
     return steps
 
 
-def _wander(residuals: Floats) -> float:
-    """Nights that resemble their neighbours say less than independent ones would."""
+def _autocorrelation_factor(residuals: Floats) -> float:
+    """Return by how much the error grows because each run resembles its neighbours."""
     squares = float(residuals @ residuals)
-    likeness = float(residuals[1:] @ residuals[:-1]) / squares if squares > 1e-12 else 0.0
-    likeness = min(max(likeness, 0.0), 0.9)
-    return math.sqrt((1 + likeness) / (1 - likeness))
+    correlation = float(residuals[1:] @ residuals[:-1]) / squares if squares > 1e-12 else 0.0
+    correlation = min(max(correlation, 0.0), 0.9)
+    return math.sqrt((1 + correlation) / (1 - correlation))

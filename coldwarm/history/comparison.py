@@ -14,34 +14,34 @@ from coldwarm.judge import statistics
 from coldwarm.judge.statistics import Estimate
 from coldwarm.results.model import Run
 
-FALSE_ALARMS = 0.05  # the share of comparisons of equal code that may alarm
+FALSE_ALARMS = 0.05  # This share of the comparisons of unchanged code may alarm.
 
 
 def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) -> Judgement:
-    """`force` judges figures from another machine type or a changed scenario too."""
+    """Judge `new` against `old`. `force` does so across machine types and scenario edits too."""
     judgement = Judgement(run_id=new.run_id, started=new.started, against=f"run {old.run_id}")
-    old_seen, new_seen = observations.observe(old), observations.observe(new)
+    old_observed, new_observed = observations.observe(old), observations.observe(new)
     olds = {result.id: result for result in old.results}
     news = {result.id: result for result in new.results}
-    # An old run that is unfinished serves as long as it has all that is to be judged.
-    if not old.complete and old_seen.keys() >= new_seen.keys():
+    # An unfinished old run is good enough if it has every result of the new one.
+    if not old.complete and old_observed.keys() >= new_observed.keys():
         judgement.notes.append(f"Run {old.run_id} is incomplete.")
         old = replace(old, complete=True)
-    judgement.changes += observations.gaps(old, old_seen, "old run")
-    judgement.changes += observations.gaps(new, new_seen, "new run")
+    judgement.changes += observations.gaps(old, old_observed, "old run")
+    judgement.changes += observations.gaps(new, new_observed, "new run")
     tests: list[tuple[Change, Metric, Estimate, Observation, Observation]] = []
     for result_id in {**olds, **news}:
-        before, after = old_seen.get(result_id), new_seen.get(result_id)
+        before, after = old_observed.get(result_id), new_observed.get(result_id)
         judgement.changes += _facts(result_id, before, after)
         if before is None:
             judgement.notes.append(f"{result_id} is new.")
         if not (before and after and _figures(before) and _figures(after)):
             continue
-        if unlike := observations.why_unlike(before, after):
+        if why := observations.why_other_series(before, after):
             cure = "" if force else " Its figures are not judged; --force judges them."
-            judgement.notes.append(f"{result_id} comes from {unlike}.{cure}")
+            judgement.notes.append(f"{result_id} comes from {why}.{cure}")
         old_samples, new_samples = (metrics.samples(run[result_id]) for run in (olds, news))
-        judgement.notes += _one_sided(result_id, before, after)
+        judgement.notes += _not_compared(result_id, before, after)
         sides = (("old", before), ("new", after))
         judgement.notes += [f"{result_id}, {side} run: {s.busy}" for side, s in sides if s.spoiled]
         for metric in (metric for metric in new_samples if metric in old_samples):
@@ -49,8 +49,8 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
             judgement.changes.append(change)
             if metric in before.spoiled or metric in after.spoiled:
                 change.detail = observations.SPOILED
-            elif unlike and not force:
-                change.detail = "not the same series"
+            elif why and not force:
+                change.detail = "it was measured on another machine type, device or scenario"
             else:
                 tests.append((change, metric, estimate, before, after))
     if judgement.passed and all(result.status != "ok" for result in new.results):
@@ -59,12 +59,7 @@ def compare(old: Run, new: Run, threshold: float = 0.05, force: bool = False) ->
     for (change, metric, estimate, before, after), significant in zip(tests, found, strict=True):
         _decide(change, metric, estimate, significant, threshold)
         if change.outcome in ("slower", "faster"):
-            change.phase, change.part = explanations.growth(
-                metric, [before], [after], change.regression
-            )
-            if change.outcome == "slower":
-                change.grew = explanations.what_grew(metric, [before], [after])
-            change.changed_with = explanations.differences(before, after)
+            explanations.explain(change, metric, [before], [after])
     return judgement
 
 
@@ -72,15 +67,8 @@ def _measure(
     result_id: str, metric: Metric, old: list[float], new: list[float]
 ) -> tuple[Change, Estimate]:
     estimate = statistics.two_samples(*(statistics.logs(v, metric.unit) for v in (old, new)))
-    change = Change(
-        id=result_id,
-        subject=metric.subject,
-        title=metric.title,
-        outcome="inconclusive",
-        unit=metric.unit,
-        before=median(old),
-        after=median(new),
-    )
+    change = Change.of(result_id, metric, after=median(new))
+    change.before = median(old)
     if change.before and change.after:
         # The medians are what every other table shows, so the interval is put round their ratio.
         change.ratio = statistics.ratio(math.log(change.after) - math.log(change.before))
@@ -136,11 +124,11 @@ def _facts(result_id: str, before: Observation | None, after: Observation | None
     return changes
 
 
-def _figures(seen: Observation) -> dict[Metric, float]:
-    return seen.values | seen.spoiled
+def _figures(observation: Observation) -> dict[Metric, float]:
+    return observation.values | observation.spoiled
 
 
-def _one_sided(result_id: str, before: Observation, after: Observation) -> list[str]:
+def _not_compared(result_id: str, before: Observation, after: Observation) -> list[str]:
     old, new = _figures(before), _figures(after)
     hows = {metric.subject: metric.how for metric in new}
     lost = [m for m in old if m not in new and "first_call" not in m.name]

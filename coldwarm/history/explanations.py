@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from coldwarm.history import observations
-from coldwarm.history.changes import Growth
+from coldwarm.history.changes import Change, Growth
 from coldwarm.history.metrics import Metric
 from coldwarm.history.observations import Observation
 from coldwarm.redact import HIDDEN
+from coldwarm.results.model import Times
 from coldwarm.results.timeline import Top
 from coldwarm.timeline import wording
 from coldwarm.value_text import listed
@@ -16,8 +17,30 @@ _FIRST_RUN_PHASES = ("compile_call_s", "first_call_s")
 _MOST_VERSION_LINES = 6
 
 
+def explain(
+    change: Change, metric: Metric, old: Sequence[Observation], new: Sequence[Observation]
+) -> None:
+    """Add to a slower or faster figure where the time changed, and what else changed with it."""
+    grew = change.outcome == "slower"
+    state, _, name = metric.name.partition(".")
+    change.changed_with = differences(old[-1], new[0])
+    if name not in ("first_run_s", "ready_s"):
+        return
+    before, after = ([getattr(each, state) or Times() for each in side] for side in (old, new))
+    phases = _moves([each.phases for each in before], [each.phases for each in after], grew)
+    parts = _moves([each.parts for each in before], [each.parts for each in after], grew)
+    phase, part = next(iter(phases), None), next(iter(parts), None)
+    if name == "ready_s":
+        change.phase, change.part = phase, part
+        change.grew = wording.grew(_median_top(before), _median_top(after)) if grew else []
+    else:
+        # Parts span the whole start, so one that grew may lie outside the first run.
+        change.phase = next((each for each in phases if each.name in _FIRST_RUN_PHASES), None)
+        change.part = part if change.phase == phase else None
+
+
 def differences(old: Observation, new: Observation, skip: tuple[str, ...] = ()) -> list[str]:
-    """What else changed between two observations, but for names that begin with one of `skip`."""
+    """List what else changed between two observations. `skip` holds prefixes to leave out."""
     # A start that failed may not have reported its versions or flags, which is no change in them.
     measured = old.status == new.status == "ok"
     found = _versions(old.versions, new.versions, measured)
@@ -34,61 +57,35 @@ def differences(old: Observation, new: Observation, skip: tuple[str, ...] = ()) 
     ]
 
 
-def growth(
-    metric: Metric, old: Sequence[Observation], new: Sequence[Observation], grew: bool
-) -> tuple[Growth | None, Growth | None]:
-    """The phase and the kind of work that moved the most in the direction of a start's time."""
-    state, _, name = metric.name.partition(".")
-    if name not in ("first_run_s", "ready_s"):
-        return None, None
-
-    def largest(table: str, only: Sequence[str] = ()) -> Growth | None:
-        before, after = (
-            [getattr(getattr(each, state), table, {}) for each in side] for side in (old, new)
-        )
-        if not (before and after and all(before) and all(after)):
-            return None
-        moves = [
-            Growth(
-                name=key,
-                before_s=median(times.get(key, 0.0) for times in before),
-                after_s=median(times.get(key, 0.0) for times in after),
-            )
-            for key in sorted({key for times in before + after for key in times})
-            if not only or key in only
-        ]
-        sign = 1 if grew else -1
-        moves = [move for move in moves if sign * (move.after_s - move.before_s) > 0]
-        return max(moves, key=lambda move: abs(move.after_s - move.before_s), default=None)
-
-    if name == "ready_s":
-        return largest("phases"), largest("parts")
-    # Parts span the whole start, so one that grew may lie outside the first run.
-    phase = largest("phases", _FIRST_RUN_PHASES)
-    return phase, largest("parts") if phase == largest("phases") else None
-
-
-def what_grew(metric: Metric, old: Sequence[Observation], new: Sequence[Observation]) -> list[str]:
-    """By name, between the median starts of both sides."""
-    state, _, name = metric.name.partition(".")
-    if name != "ready_s":  # `top` spans the whole start
+def _moves(old: list[dict[str, float]], new: list[dict[str, float]], grew: bool) -> list[Growth]:
+    """Return the phases or parts whose median moved in the given direction, the largest first."""
+    if not (all(old) and all(new)):
         return []
+    moves = [
+        Growth(
+            name=key,
+            before_s=median(times.get(key, 0.0) for times in old),
+            after_s=median(times.get(key, 0.0) for times in new),
+        )
+        for key in sorted({key for times in old + new for key in times})
+    ]
+    moves.sort(key=lambda move: -abs(move.after_s - move.before_s))
+    return [m for m in moves if m.after_s != m.before_s and (m.after_s > m.before_s) == grew]
 
-    def typical_top(side: Sequence[Observation]) -> list[Top]:
-        starts = [times for each in side if (times := getattr(each, state)) and times.top]
-        starts.sort(key=lambda times: times.ready_s)
-        return starts[len(starts) // 2].top if starts else []
 
-    return wording.grew(typical_top(old), typical_top(new))
+def _median_top(starts: Sequence[Times]) -> list[Top]:
+    """Return the longest waits of the median start."""
+    known = sorted((times for times in starts if times.top), key=lambda times: times.ready_s or 0)
+    return known[len(known) // 2].top if known else []
 
 
 def _unchanged(before: str | None, after: str | None) -> bool:
-    """A value that is hidden now is no change, and what it was must not be shown."""
+    """A value that is now hidden as a secret counts as unchanged, so its old text is not shown."""
     return before == after or (before is not None and HIDDEN in (after or ""))
 
 
 def _versions(old: Mapping[str, str], new: Mapping[str, str], measured: bool) -> list[str]:
-    """A command may import dozens of packages. A side without any version did not record them."""
+    """List the changed versions in a few lines. A side that has none did not record them."""
     if old is new or not (old and new):
         return []
     lines = [f"{name} {old[name]} -> {to}" for name, to in new.items() if old.get(name, to) != to]

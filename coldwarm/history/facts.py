@@ -8,22 +8,22 @@ from coldwarm.history.changes import Change
 from coldwarm.history.observations import MEASURED, STATUS, Fact, Observation, StoredRun
 from coldwarm.history.series import History
 
-IsAccepted = Callable[[StoredRun, str], bool]  # whether that result was accepted in that run
+IsAccepted = Callable[[StoredRun, str], bool]  # It says whether a run accepted a result's id.
 _Sighting = tuple[StoredRun, Observation | None, Fact]
 
 
 def changes(history: History, result_id: str, is_accepted: IsAccepted) -> list[Change]:
-    """Facts follow a result across edits, so they are judged over all of its series."""
-    course = history.course(result_id)
-    now = course[-1][1]
-    if now.status == "ok" and all(seen.facts is now.facts for _, seen in course[-WINDOW - 1 :]):
+    """Judge a result's facts over all of its series, since they follow it across edits."""
+    observed = history.observations_of(result_id)
+    now = observed[-1][1]
+    if now.status == "ok" and all(seen.facts is now.facts for _, seen in observed[-WINDOW - 1 :]):
         return []
     found = []
     for subject in now.facts:
         if subject != MEASURED:
             sightings: list[_Sighting] = [
                 (stored, seen, seen.facts[subject])
-                for stored, seen in course
+                for stored, seen in observed
                 if subject in seen.facts
             ]
             found += _change(result_id, subject, sightings, is_accepted)
@@ -31,7 +31,7 @@ def changes(history: History, result_id: str, is_accepted: IsAccepted) -> list[C
 
 
 def vanished(history: History, is_accepted: IsAccepted) -> list[Change]:
-    """A store may hold several jobs, so a result is missed only by a run of its own job."""
+    """Find the results that earlier runs of the same job had, and the newest run lacks."""
     newest = history.newest
     machine = observations.machine_type(newest.run.machine)
     same_job = [

@@ -8,29 +8,32 @@ from itertools import takewhile
 from coldwarm.history import budget, facts, observations
 from coldwarm.history.changepoints import WINDOW
 from coldwarm.history.changes import Change, Judgement, gap
-from coldwarm.history.metric_series import MetricJudge, Rules, share_noise
+from coldwarm.history.metric_series import AlarmRules, MetricJudge, share_noise
 from coldwarm.history.observations import StoredRun
 from coldwarm.history.series import History, MetricSeries, Series
 from coldwarm.results import files
 from coldwarm.results.accepted import Acceptance, AcceptedStep, matches
+from coldwarm.value_text import counted
 
-FALSE_ALARMS = 0.003  # the share of quiet runs that may alarm, over all figures together
+FALSE_ALARMS = 0.003  # This share of unchanged runs may alarm, over all their figures together.
 THRESHOLD = 0.05
-MOST_BUSY_RUNS = 2  # in a row; after that, silence would pass for good news
+MOST_BUSY_RUNS = 2  # After more busy runs in a row, silence would pass for good news.
 
 
 @dataclass
 class Gate:
+    """A history, with the options of `check` by which it is judged. `max_age` is in hours."""
+
     history: History
     acceptances: Sequence[Acceptance] = ()
     threshold: float = THRESHOLD
     confirm: int = 1
-    max_age: float | None = None  # hours
+    max_age: float | None = None
     budgets: Sequence[budget.Budget] = ()
 
     def __post_init__(self) -> None:
         figures = sum(len(seen.values) for seen in self.history.newest.observations.values())
-        self.rules = Rules(self.threshold, FALSE_ALARMS / max(figures, 1), self.confirm)
+        self.rules = AlarmRules(self.threshold, FALSE_ALARMS / max(figures, 1), self.confirm)
         self._accepted: dict[StoredRun, list[Acceptance]] = {}
         runs = {(stored.run.run_id, stored.run.started): stored for stored in self.history.runs}
         for acceptance in self.acceptances:
@@ -43,7 +46,7 @@ class Gate:
         judgement = Judgement(
             run_id=newest.run.run_id,
             started=newest.run.started,
-            against=f"{earlier} earlier {'run' if earlier == 1 else 'runs'}",
+            against=counted(earlier, "earlier run"),
             changes=[*history.gaps, *observations.gaps(newest.run, newest.observations)],
             notes=list(history.notes),
         )
@@ -66,14 +69,14 @@ class Gate:
         return judgement
 
     def steps(self, series: Series, figures: MetricSeries) -> list[Change]:
-        """The steps of any metric, in the newest run or not."""
+        """Return the earlier steps of a metric, whether the newest run measured it or not."""
         key = (series, figures.metric.subject, figures.metric.how)
         if key not in self._steps:
             self._steps[key] = self._metric_judge(series, figures).earlier_steps(current=False)
         return self._steps[key]
 
     def acceptable(self, globs: Sequence[str]) -> list[Change]:
-        """All that accepting the newest run would silence, also under the default options."""
+        """Return all that accepting the newest run would silence, also at the default options."""
         strict = replace(self, threshold=min(self.threshold, THRESHOLD), confirm=1, budgets=())
         found = {
             (change.id, change.subject, change.since_run): change
@@ -83,7 +86,7 @@ class Gate:
         return list(found.values())
 
     def unmeasured_slowdowns(self, globs: Sequence[str]) -> list[Change]:
-        """Regressions that stood when they were last measured, which the newest run did not do."""
+        """Return the standing regressions of figures that the newest run did not measure."""
         found = []
         recent = set(self.history.runs[-WINDOW - 1 :])
         for result_id, (*_, series) in self.history.series.items():
@@ -95,7 +98,7 @@ class Gate:
         return _chosen([change for change in found if change.regression], globs)
 
     def _too_old(self) -> list[Change]:
-        """A job that no longer runs says nothing, just as one that finds nothing."""
+        """Report a stale run, since a job that has stopped is as silent as one that passes."""
         age = (datetime.now(UTC) - self.history.newest.stamp.started).total_seconds() / 3600
         if self.max_age is None or age <= self.max_age:
             return []
@@ -120,20 +123,12 @@ class Gate:
         now = self.history.newest.observations[result_id]
         if not now.spoiled:
             return
-        judgement.changes += [
-            Change(
-                id=result_id,
-                subject=metric.subject,
-                title=metric.title,
-                outcome="inconclusive",
-                unit=metric.unit,
-                after=value,
-                detail=observations.SPOILED,
-            )
-            for metric, value in now.spoiled.items()
-        ]
+        for metric, value in now.spoiled.items():
+            change = Change.of(result_id, metric, after=value)
+            change.detail = observations.SPOILED
+            judgement.changes.append(change)
         judgement.notes.append(f"{result_id}: {now.busy}")
-        timed = [seen for _, seen in self.history.course(result_id) if seen.status == "ok"]
+        timed = [each for _, each in self.history.observations_of(result_id) if each.status == "ok"]
         in_a_row = len(list(takewhile(lambda seen: seen.spoiled, reversed(timed))))
         if in_a_row > MOST_BUSY_RUNS:
             judgement.undecided.append(
@@ -175,16 +170,17 @@ def accept(judgement: Judgement, globs: Sequence[str], note: str) -> Acceptance:
 
 
 def _chosen(regressions: Sequence[Change], globs: Sequence[str]) -> list[Change]:
-    """A gap or a broken budget began in no run, and cannot be accepted."""
+    """Return the regressions that match. Gaps and budgets began in no run, and never match."""
     return [c for c in regressions if c.since_run and any(matches(c.id, glob) for glob in globs)]
 
 
 def _new_series(known: list[Series]) -> list[str]:
     new = known[-1]
-    if len(known) == 1 or len(new.observations) > 1 or new.like.status == "skipped":
+    if len(known) == 1 or len(new.observations) > 1 or new.latest.status == "skipped":
         return []
-    old = known[-2].like
-    note = f"{new.id} starts a new series, because of {observations.why_unlike(old, new.like)}."
-    if old.verdict != new.like.verdict and observations.why_elsewhere(old, new.like):
-        note += f" Its verdict was {old.verdict}, and is {new.like.verdict}."
+    old = known[-2].latest
+    why = observations.why_other_series(old, new.latest)
+    note = f"{new.id} starts a new series, because of {why}."
+    if old.verdict != new.latest.verdict and observations.why_other_hardware(old, new.latest):
+        note += f" Its verdict was {old.verdict}, and is {new.latest.verdict}."
     return [note]

@@ -7,28 +7,31 @@ from dataclasses import dataclass
 
 from coldwarm.history import changepoints, explanations
 from coldwarm.history.changepoints import WINDOW
-from coldwarm.history.changes import Change, Outcome
+from coldwarm.history.changes import Change
 from coldwarm.history.series import MetricSeries, Series
 from coldwarm.judge.statistics import Estimate, Levels, borrow_noise, ratio
+from coldwarm.value_text import counted
 
-FEWEST_RUNS = 5  # to call a figure the same
-_SHARP = 4.0  # standard errors by which a reported step beats a straight line
-_TALL = 4.0  # times the noise from run to run, for an earlier step to alarm
+FEWEST_RUNS = 5  # A figure is called the same only after this many earlier runs.
+_SHARP = 4.0  # A reported step beats a straight line by this many standard errors.
+_TALL = 4.0  # An earlier step alarms only if it is this many times the noise from run to run.
 
 
 @dataclass(frozen=True)
-class Rules:
-    threshold: float  # the smallest change of interest, as a share
-    chance: float  # of a false alarm, for one metric in one run
-    confirm: int = 1  # runs that must show a slowdown
+class AlarmRules:
+    threshold: float  # A change below this share is of no interest.
+    alpha: float  # This is the chance of a false alarm, for one metric in one run.
+    confirm: int = 1  # This many runs must show a slowdown.
 
 
 class MetricJudge:
+    """`accepted_rows` are the runs that were accepted, and steps begin at the `known_rows`."""
+
     def __init__(
         self,
         series: Series,
         figures: MetricSeries,
-        rules: Rules,
+        rules: AlarmRules,
         accepted_rows: Sequence[int] = (),
         known_rows: Sequence[int] = (),
     ) -> None:
@@ -40,8 +43,8 @@ class MetricJudge:
         self.levels: Levels | None = self.past.recent() if self.last else None
 
     def newest(self) -> Change:
-        change = self._blank("inconclusive")
-        change.after = self.figures.values[-1]
+        """Judge the newest value against what the recent runs predict."""
+        change = Change.of(self.series.id, self.figures.metric, after=self.figures.values[-1])
         if self.levels is None:
             change.detail = "no history yet"
             return change
@@ -54,8 +57,8 @@ class MetricJudge:
         if matters and size > self._limit(estimate):
             since = self._first_like_newest(expected, estimate.difference)
             self._explain(change, since, estimate.difference > 0)
-            self._gate(change, since, value, self.levels.noise)
-            if size <= estimate.margin(self.rules.chance):
+            self._flag_regression(change, since, value, self.levels.noise)
+            if size <= estimate.margin(self.rules.alpha):
                 change.detail = "judged by its size alone, since the history is short"
             if change.regression and change.runs < self.rules.confirm:
                 change.regression, change.outcome = False, "inconclusive"
@@ -63,7 +66,7 @@ class MetricJudge:
             elif change.regression and change.runs == 1 and (spikes := self._recent_spikes()):
                 change.detail = f"may be a spike, like {spikes} of the last {WINDOW} runs"
         elif self.last < FEWEST_RUNS:
-            change.detail = f"only {self.last} earlier {'run' if self.last == 1 else 'runs'}"
+            change.detail = f"only {counted(self.last, 'earlier run')}"
         elif matters and size > estimate.margin(0.025):
             change.detail = "unusual, but within the noise of this many figures"
         else:
@@ -71,30 +74,30 @@ class MetricJudge:
         return change
 
     def earlier_steps(self, current: bool) -> list[Change]:
-        """`current`: the series is still measured, so a recent step that stands is a regression."""
+        """Return the steps. In a `current` series, a recent one that stands is a regression."""
         found = []
         for step in self.past.steps:
             size = step.estimate.difference
             # Any of a window's nights could have been the one, hence the stricter test.
-            sure = abs(size) > step.estimate.margin(self.rules.chance / WINDOW / 4)
+            sure = abs(size) > step.estimate.margin(self.rules.alpha / WINDOW / 4)
             if not (step.known or (sure and step.sharpness > _SHARP)):
                 continue
             if not self._matters(step.before, size):
                 continue
-            change = self._blank("same")
+            change = Change.of(self.series.id, self.figures.metric)
             self._fill(change, step.before, step.estimate)
-            change.after = self._plain(step.before + size)
+            change.after = self._from_log(step.before + size)
             self._explain(change, step.position, size > 0)
-            self._gate(change, step.position, step.before + size, step.noise)
+            self._flag_regression(change, step.position, step.before + size, step.noise)
             # A series that wanders has many small steps. Those are listed, and do not alarm.
-            plain = step.known or (step.sharpness > _SHARP + 1 and size > _TALL * step.noise)
-            change.regression &= current and plain and self._stands(step)
+            is_clear = step.known or (step.sharpness > _SHARP + 1 and size > _TALL * step.noise)
+            change.regression &= current and is_clear and self._stands(step)
             change.regression &= change.runs >= self.rules.confirm
             found.append(change)
         return found
 
     def drift(self) -> float | None:
-        """The ratio by which a slope has moved the figure over the recent runs, if clearly."""
+        """Return the ratio by which the figure has drifted in the recent runs, if that is clear."""
         if self.levels is None or abs(self.levels.slope_t) < 6 or self.last < 10:
             return None
         size = self.levels.slope * min(self.last, WINDOW)
@@ -103,7 +106,7 @@ class MetricJudge:
     def _limit(self, estimate: Estimate) -> float:
         size = changepoints.GROSS_SIZE if estimate.freedom > 1 else changepoints.TWOFOLD
         gross = max(size, changepoints.GROSS_ERRORS * estimate.error)
-        return min(estimate.margin(self.rules.chance), gross)
+        return min(estimate.margin(self.rules.alpha), gross)
 
     def _matters(self, before: float, size: float) -> bool:
         moved = abs(ratio(before + size) - ratio(before))
@@ -118,7 +121,7 @@ class MetricJudge:
             since -= 1
         return since
 
-    def _stands(self, step: changepoints.Step) -> bool:
+    def _stands(self, step: changepoints.ChangePoint) -> bool:
         if self.levels is None or self.last - step.position >= WINDOW:
             return False
         value = float(self.figures.logs[-1])
@@ -134,7 +137,7 @@ class MetricJudge:
         assert self.levels is not None
         return int((self.figures.logs[spikes] > self.levels.means[-1]).sum())
 
-    def _gate(self, change: Change, since: int, level: float, noise: float) -> None:
+    def _flag_regression(self, change: Change, since: int, level: float, noise: float) -> None:
         if change.outcome != "slower":
             return
         # Noise can hide the first night or two of a small step, which was accepted all the same.
@@ -154,28 +157,16 @@ class MetricJudge:
         run = self.series.runs[self.figures.rows[since]].run
         change.outcome = "slower" if grew else "faster"
         change.since, change.since_run, change.runs = run.started, run.run_id, self.last - since + 1
-        change.phase, change.part = explanations.growth(self.figures.metric, old, new, grew)
-        change.grew = explanations.what_grew(self.figures.metric, old, new) if grew else []
-        change.changed_with = explanations.differences(old[-1], new[0])
-
-    def _blank(self, outcome: Outcome) -> Change:
-        metric = self.figures.metric
-        return Change(
-            id=self.series.id,
-            subject=metric.subject,
-            title=metric.title,
-            outcome=outcome,
-            unit=metric.unit,
-        )
+        explanations.explain(change, self.figures.metric, old, new)
 
     def _fill(self, change: Change, before: float, estimate: Estimate) -> None:
-        change.before = self._plain(before)
+        change.before = self._from_log(before)
         if change.before and change.after != 0:
             change.ratio = ratio(estimate.difference)
             change.low, change.high = estimate.ratio_interval()
 
-    def _plain(self, logarithm: float) -> float:
-        """Undoes `statistics.logs`, which counts nothing as one byte."""
+    def _from_log(self, logarithm: float) -> float:
+        """Undo `statistics.logs`, which counts a size of 0 as one byte."""
         value = ratio(logarithm)
         return 0 if self.figures.metric.unit == "bytes" and value < 1.5 else value
 

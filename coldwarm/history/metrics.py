@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from coldwarm.results.model import Result, Times
 from coldwarm.results.steady import Steady
 
+Unit = Literal["s", "bytes"]
 State = Literal["cold", "warm"]
 STATES: tuple[State, State] = ("cold", "warm")
 
@@ -35,9 +36,11 @@ _START_FIELDS = (
 
 
 class Metric(NamedTuple):
-    name: str  # a key of _TITLES
+    """One figure of a result. Two that differ in `how` they were timed are never compared."""
+
+    name: str  # This is a key of _TITLES.
     shape: str = ""
-    how: str = ""  # figures that were timed in different ways are never compared
+    how: str = ""
 
     @property
     def subject(self) -> str:
@@ -48,12 +51,12 @@ class Metric(NamedTuple):
         return f"{_TITLES[self.name]}, {self.shape}" if self.shape else _TITLES[self.name]
 
     @property
-    def unit(self) -> Literal["s", "bytes"]:
-        return "s" if self.name.endswith("_s") else "bytes"
+    def unit(self) -> Unit:
+        return unit_of(self.name)
 
     @property
     def least_change(self) -> float:
-        """Below this, a change is of no interest whatever its share."""
+        """A change below this many seconds or bytes is of no interest, whatever its share."""
         if self.name.startswith("steady."):
             return 0.0
         return 0.005 if self.unit == "s" else 4096 if self.name == "cache_bytes" else 2**20
@@ -62,6 +65,10 @@ class Metric(NamedTuple):
 # A long history names each metric thousands of times, so they share one object.
 _metric = cache(Metric)
 _OF_STARTS = {state: [(f, Metric(f"{state}.{f}")) for f in _START_FIELDS] for state in STATES}
+
+
+def unit_of(figure: str) -> Unit:
+    return "s" if figure.endswith("_s") else "bytes"
 
 
 def medians(result: Result) -> dict[Metric, float]:
@@ -76,7 +83,7 @@ def medians(result: Result) -> dict[Metric, float]:
 
 
 def samples(result: Result) -> dict[Metric, list[float]]:
-    """One value per process, for each of `medians`; the median alone where a file has no more."""
+    """Return each metric's value in every sample, or its median if the file holds no samples."""
     found: dict[Metric, list[float]] = {metric: [] for metric in medians(result)}
     for sample in result.samples:
         values: dict[Metric, float | None] = {_metric("cache_bytes"): sample.cache_bytes}

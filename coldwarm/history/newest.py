@@ -14,22 +14,22 @@ from coldwarm.history.changes import Change, gap
 from coldwarm.history.observations import StoredRun
 from coldwarm.results.source import CLOCK_SLACK, DamagedFile, ended
 
-_APART_NS = 500_000_000  # the files of a copied store are written closer together than this
-_FEWEST_IN_ORDER = 5  # files whose order is no accident
+_APART_NS = 500_000_000  # The files of a copied store are written closer together than this.
+_FEWEST_IN_ORDER = 5  # The order of this many files is no accident.
 _FAR_AHEAD = timedelta(days=7)
 
 
 @dataclass
-class Order:
-    runs: list[StoredRun]  # oldest first, and the one to judge last
+class RunOrder:
+    runs: list[StoredRun]  # The oldest comes first, and the one to judge last.
     gaps: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def order(
     runs: Sequence[StoredRun], damaged: Sequence[DamagedFile], until: str | None, now: datetime
-) -> Order:
-    """`until` is the id of the run to judge, where that is not simply the newest."""
+) -> RunOrder:
+    """Put the runs in order. `until` is the id of the run to judge, if it is not the newest."""
     by_date = sorted(runs, key=lambda stored: stored.stamp)
     by_arrival = sorted(runs, key=_arrival)
     named = next((stored for stored in by_date[::-1] if stored.run.run_id == until), None)
@@ -37,8 +37,12 @@ def order(
     if until is not None and not (named or any(_is_newer(f, by_date[-1], now) for f in damaged)):
         raise BadInput(f"There is no run {until!r}; the newest is {by_date[-1].run.run_id!r}.")
     ahead = [stored for stored in by_date if stored.stamp.started > now + CLOCK_SLACK]
-    past = [stored for stored in ahead if stored is not named and _is_past(stored, by_arrival, now)]
-    found = Order([stored for stored in by_date if stored not in past])
+    past = [
+        stored
+        for stored in ahead
+        if stored is not named and _is_superseded(stored, by_arrival, now)
+    ]
+    found = RunOrder([stored for stored in by_date if stored not in past])
     found.notes += [f"Skipped: {_dated(stored)}, which is in the future." for stored in past]
     by_arrival = [stored for stored in by_arrival if stored not in past]
     last, latest = by_arrival[-1], found.runs[-1]
@@ -73,8 +77,8 @@ def _dated(stored: StoredRun) -> str:
     return f"{stored.stamp.path.name} is dated {stored.run.started}"
 
 
-def _is_past(ahead: StoredRun, by_arrival: Sequence[StoredRun], now: datetime) -> bool:
-    """Whether a run that is dated in the future has been followed by one with a sound date."""
+def _is_superseded(ahead: StoredRun, by_arrival: Sequence[StoredRun], now: datetime) -> bool:
+    """Return whether a run that is dated in the future was followed by one with a sound date."""
     sound = [stored for stored in by_arrival if stored.stamp.started <= now + CLOCK_SLACK]
     if sound and sound[-1].stamp.written_ns > ahead.stamp.written_ns:
         return True
@@ -85,11 +89,11 @@ def _is_past(ahead: StoredRun, by_arrival: Sequence[StoredRun], now: datetime) -
 
 
 def _came_late(last: StoredRun, latest: StoredRun, by_arrival: Sequence[StoredRun]) -> bool:
-    """Whether the file that was written last has a date from before its job's latest run."""
+    """Return whether the file that was written last has a date from before its job's latest run."""
     if latest.stamp.started <= ended(last.run, last.stamp.started) + CLOCK_SLACK:
         return False
     if last.observations and last.observations.keys().isdisjoint(latest.observations):
-        return False  # another job, whose file may have had a longer way here
+        return False  # It is another job's, and its file may have taken longer to arrive.
     earlier = [stored.stamp for stored in by_arrival[:-1]]
     if last.stamp.written_ns - earlier[-1].written_ns > _APART_NS:
         return True

@@ -1,4 +1,4 @@
-"""One result boiled down to what a comparison needs."""
+"""Each result, reduced to what a comparison needs."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _CAUSES |= {"no-evidence", *_GRAVE_FINDINGS}
 
 
 class Fact(NamedTuple):
-    """Something that needs no statistics. A higher level is worse."""
+    """A state that is compared without statistics, such as a verdict. A higher level is worse."""
 
     title: str
     level: int
@@ -37,6 +37,8 @@ class Fact(NamedTuple):
 
 
 class Observation(Struct, gc=False):
+    """One result in one run. `versions`, `flags` and `about_run` may explain a change."""
+
     id: str
     status: Status
     verdict: Verdict | None
@@ -44,12 +46,12 @@ class Observation(Struct, gc=False):
     device: str | None
     source_hash: str | None
     is_command: bool
-    lineage: tuple[str, ...] | None  # what a command keeps when an edit changes its id
+    lineage: tuple[str, ...] | None  # A command keeps this when an edit changes its id.
     values: dict[Metric, float]
-    spoiled: dict[Metric, float]  # times from a busy machine, which are not among the values
+    spoiled: dict[Metric, float]  # These times are from a busy machine, and not among the values.
     busy: str | None
-    facts: dict[str, Fact]  # what is unknown is left out
-    versions: dict[str, str]  # this table and the next two may explain a change
+    facts: dict[str, Fact]  # A fact that is unknown is left out.
+    versions: dict[str, str]
     flags: dict[str, str]
     about_run: dict[str, str]
     cold: Times | None
@@ -59,12 +61,12 @@ class Observation(Struct, gc=False):
 @dataclass(eq=False)
 class StoredRun:
     stamp: Stamp
-    run: Run  # without its results
+    run: Run  # Its results have been removed, to save memory.
     observations: dict[str, Observation]
 
 
 def observe(run: Run) -> dict[str, Observation]:
-    """A long history holds the same few facts and flags thousands of times, so they are shared."""
+    """Observe each result. Equal facts and flags share one object, since histories repeat them."""
     machines: dict[str | None, tuple[str, dict[str, str]]] = {}
     found = {}
     for result in run.results:
@@ -100,15 +102,15 @@ def observe(run: Run) -> dict[str, Observation]:
 
 
 def machine_type(machine: Machine) -> str:
-    """Hosts of one type share a history. Drivers and kernels come and go within it."""
+    """Name the hardware. Hosts of one type share a history, whatever their drivers and kernels."""
     cores = f"{machine.cores} cores" if machine.cores else None
     gpus = sorted({gpu.name for gpu in machine.gpus})
     words = [machine.cpu, machine.arch, machine.cpu_vector, cores, *gpus]
     return ", ".join(word for word in words if word) or "unknown machine"
 
 
-def why_elsewhere(old: Observation, new: Observation) -> str | None:
-    """Why not even the facts of two observations can be compared, if so."""
+def why_other_hardware(old: Observation, new: Observation) -> str | None:
+    """Say how the hardware differs. If it does, not even the facts can be compared."""
     if old.machine != new.machine:
         return f"another machine type ({old.machine}, then {new.machine})"
     if old.device and new.device and old.device != new.device:
@@ -116,9 +118,9 @@ def why_elsewhere(old: Observation, new: Observation) -> str | None:
     return None
 
 
-def why_unlike(old: Observation, new: Observation) -> str | None:
-    """Why two observations belong to different series, if they do."""
-    return why_elsewhere(old, new) or ("a changed scenario" if edited(old, new) else None)
+def why_other_series(old: Observation, new: Observation) -> str | None:
+    """Say why two observations belong to different series, if they do."""
+    return why_other_hardware(old, new) or ("a changed scenario" if edited(old, new) else None)
 
 
 def edited(old: Observation, new: Observation) -> bool:
@@ -126,12 +128,12 @@ def edited(old: Observation, new: Observation) -> bool:
 
 
 def busy(result: Result) -> str | None:
-    """What the result says of the load that spoiled its times, if any did."""
+    """Return what the result says of the load that spoiled its times, if any did."""
     return next((f.message for f in result.findings if f.code == "host-busy"), None)
 
 
 def gaps(run: Run, seen: Mapping[str, Observation], title: str = "newest run") -> list[Change]:
-    """What keeps a run from passing, whatever its figures are."""
+    """Return what keeps a run from passing, whatever its figures are."""
     if not any(each.status != "skipped" for each in seen.values()):
         why = "every result in it was skipped" if seen else "it has no results"
         return [gap("empty", f"{why}, so there is nothing to judge", title)]

@@ -23,7 +23,7 @@ class MetricSeries:
     """One metric of one series, in the runs that measured it."""
 
     metric: Metric
-    rows: list[int] = field(default_factory=list)  # indexes into the series
+    rows: list[int] = field(default_factory=list)  # These are indexes into the series.
     values: list[float] = field(default_factory=list)
 
     @cached_property
@@ -35,13 +35,13 @@ class MetricSeries:
 class Series:
     """One id, on one type of machine, from one version of its scenario."""
 
-    like: Observation  # the newest observation that knew its device and its scenario
+    latest: Observation  # This is the newest one that succeeded, and so knew its device.
     runs: list[StoredRun] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
 
     @property
     def id(self) -> str:
-        return self.like.id
+        return self.latest.id
 
     @cached_property
     def by_metric(self) -> dict[Metric, MetricSeries]:
@@ -56,18 +56,18 @@ class Series:
 
 @dataclass
 class History:
-    runs: list[StoredRun]  # oldest first
-    series: dict[str, list[Series]]  # by id; the one that was continued last comes last
-    gaps: list[Change]  # why the newest run may not be tonight's
+    runs: list[StoredRun]  # The oldest comes first.
+    series: dict[str, list[Series]]  # Of each id's series, the last was continued last.
+    gaps: list[Change]  # These say why the newest run may not be tonight's.
     notes: list[str]
 
     @property
     def newest(self) -> StoredRun:
         return self.runs[-1]
 
-    def course(self, result_id: str) -> list[tuple[StoredRun, Observation]]:
-        """A result through all of its edits, on the machine type and device where it ran last."""
-        like = self.series[result_id][-1].like
+    def observations_of(self, result_id: str) -> list[tuple[StoredRun, Observation]]:
+        """Follow a result through all of its edits, on the hardware on which it ran last."""
+        latest = self.series[result_id][-1].latest
         ids = [result_id]
         while former := self._edited_from(ids[-1]):
             ids.append(former)
@@ -75,7 +75,7 @@ class History:
             pair
             for each in ids
             for series in self.series[each]
-            if not observations.why_elsewhere(series.like, like)
+            if not observations.why_other_hardware(series.latest, latest)
             for pair in zip(series.runs, series.observations, strict=True)
         ]
         return sorted(pairs, key=lambda pair: self.numbers[pair[0]])
@@ -83,16 +83,16 @@ class History:
     def _edited_from(self, result_id: str) -> str | None:
         """Return the id that a command had before an edit: the last of its lineage to have ended.
 
-        Of several variants, that with the same settings is taken.
+        Of several variants, the one with the same settings is taken.
         """
-        new = self.series[result_id][-1].like
+        new = self.series[result_id][-1].latest
         if new.lineage is None:
             return None
         began = min(self.numbers[series.runs[0]] for series in self.series[result_id])
         ended = [
-            (last.like.flags == new.flags, self.numbers[last.runs[-1]], last.id)
+            (last.latest.flags == new.flags, self.numbers[last.runs[-1]], last.id)
             for *_, last in self.series.values()
-            if last.like.lineage == new.lineage and self.numbers[last.runs[-1]] < began
+            if last.latest.lineage == new.lineage and self.numbers[last.runs[-1]] < began
         ]
         return max(ended)[2] if ended else None
 
@@ -107,7 +107,7 @@ def build(
     until: str | None = None,
     damaged: Sequence[DamagedFile] = (),
 ) -> History:
-    """`until` is a run's id: later runs are left out. `damaged` is read after `found`."""
+    """Build the history up to the run whose id is `until`. Reading `found` fills `damaged`."""
     runs: dict[tuple[str, str], StoredRun] = {}
     for stamp, run in found:
         original = runs.get((run.run_id, run.started))
@@ -123,12 +123,12 @@ def build(
     series: dict[str, list[Series]] = {}
     for stored in order.runs:
         for observation in stored.observations.values():
-            _continue(series.setdefault(observation.id, []), stored, observation)
+            _extend_series(series.setdefault(observation.id, []), stored, observation)
     return History(order.runs, series, order.gaps, order.notes)
 
 
 def _without_merged_parts(runs: list[StoredRun]) -> list[StoredRun]:
-    """A store may hold shards beside their merger, which would count each figure twice."""
+    """Drop each shard whose merged run is in the store too, so that no figure counts twice."""
     merged = {
         (str(part.get("run_id")), str(part.get("started"))): stored
         for stored in runs
@@ -137,9 +137,10 @@ def _without_merged_parts(runs: list[StoredRun]) -> list[StoredRun]:
     return [n for n in runs if merged.get((n.run.run_id, n.run.started), n) is n]
 
 
-def _continue(known: list[Series], stored: StoredRun, observation: Observation) -> None:
+def _extend_series(known: list[Series], stored: StoredRun, observation: Observation) -> None:
     series = next(
-        (s for s in reversed(known) if not observations.why_unlike(s.like, observation)), None
+        (s for s in reversed(known) if not observations.why_other_series(s.latest, observation)),
+        None,
     )
     if series is None:
         series = Series(observation)
@@ -147,6 +148,6 @@ def _continue(known: list[Series], stored: StoredRun, observation: Observation) 
         known.remove(series)
     known.append(series)
     if observation.status == "ok":
-        series.like = observation
+        series.latest = observation
     series.runs.append(stored)
     series.observations.append(observation)

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from coldwarm.report.answer import Invocation
 from coldwarm.report.result_text import grouped
-from coldwarm.report.terminal import deployment, layout, starts, tuning
+from coldwarm.report.terminal import deployment, layout, proof, starts, tuning
 from coldwarm.report.terminal.layout import Block
 from coldwarm.results.model import Run
 
@@ -32,8 +32,8 @@ def _sections(run: Run, invoked: Invocation | None) -> Iterator[list[Block]]:
     for made_by, results in grouped(run.results, lambda result: result.made_by).items():
         if made_by in SECTIONS:
             for own in grouped(results, lambda result: (result.scenario, result.name)).values():
-                detail = Block(starts.detail(own), brief=())
-                yield [Block(SECTIONS[made_by](own, run)), detail]
+                detail = [*(block.full for block in starts.detail(own)), proof.caveats(own)]
+                yield [Block(SECTIONS[made_by](own, run)), *(Block(e, brief=()) for e in detail)]
         else:
             for own in grouped(results, lambda result: result.scenario).values():
                 yield starts.blocks(own, run, invoked)

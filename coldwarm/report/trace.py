@@ -16,7 +16,7 @@ from coldwarm.value_text import printable
 Event = dict[str, Any]
 
 
-class Slice(NamedTuple):
+class TraceSlice(NamedTuple):
     began: float
     ended: float
     name: str
@@ -24,7 +24,7 @@ class Slice(NamedTuple):
 
 
 def encode(starts: Iterable[tuple[str, Evidence]], hide: Callable[[str], str] = str) -> bytes:
-    """Each start has a title, such as "cold". Every name goes through `hide`."""
+    """Encode the starts, each under a title such as "cold". `hide` takes secrets out of names."""
     writer = _Writer(lambda text: printable(hide(text)))
     for title, evidence in starts:
         with logging_faults("the trace of a start"):
@@ -36,7 +36,7 @@ class _Writer:
     def __init__(self, clean: Callable[[str], str]) -> None:
         self.events: list[Event] = []
         self._clean = clean
-        self._ids = itertools.count(1)  # not the real ones, which two starts may share
+        self._ids = itertools.count(1)  # The ids are made up, since two starts may share real ones.
         self._spawned = 0.0
 
     def add(self, title: str, start: Booked) -> None:
@@ -60,10 +60,10 @@ class _Writer:
     def _describe(self, what: str, pid: int, tid: int, /, **args: object) -> None:
         self.events.append({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": args})
 
-    def _track(self, pid: int, name: str, slices: Iterable[Slice]) -> None:
+    def _track(self, pid: int, name: str, slices: Iterable[TraceSlice]) -> None:
         """A track's slices must nest, so one that overlaps another goes on a track beside it."""
         timed = [(self._us(each.began), self._us(each.ended), each) for each in slices]
-        tracks: list[tuple[int, list[int]]] = []  # each with the ends of its open slices
+        tracks: list[tuple[int, list[int]]] = []  # Each has the ends of its open slices.
         for began, ended, each in sorted(timed, key=lambda item: (item[0], -item[1])):
             if ended <= began:
                 continue
@@ -97,28 +97,28 @@ def _exit(lane: Lane) -> list[Bar]:
     return [lane.exit] if lane.exit else []
 
 
-def _slice(bar: Bar) -> Slice:
+def _slice(bar: Bar) -> TraceSlice:
     thing, span = bar.thing, bar.span
-    if span and span.kind == "import":  # by module, where a result has only the package
+    if span and span.kind == "import":  # A trace names the module, not just its package.
         thing = Thing(span.part, span.name, span.where or span.importer)
     elif span and span.part == "waiting" and bar.around and bar.around.thing == thing:
-        return Slice(bar.began, bar.ended, f"waiting ({span.kind})", thing)
-    return Slice(bar.began, bar.ended, phrase(thing.part, thing.name), thing)
+        return TraceSlice(bar.began, bar.ended, f"waiting ({span.kind})", thing)
+    return TraceSlice(bar.began, bar.ended, phrase(thing.part, thing.name), thing)
 
 
-def _path(start: Booked) -> Iterator[Slice]:
-    """The lanes that it runs on, and within each what it waited for."""
+def _path(start: Booked) -> Iterator[TraceSlice]:
+    """Yield the lanes that the critical path runs on, and within each what it waited for."""
     for lane, on_lane in itertools.groupby(start.whole_path, key=lambda step: step.lane):
         steps = list(on_lane)
-        yield Slice(steps[0].began, steps[-1].ended, lane.label, Thing("lane", lane.label))
+        yield TraceSlice(steps[0].began, steps[-1].ended, lane.label, Thing("lane", lane.label))
         for thing, same in itertools.groupby(steps, key=lambda step: step.thing):
             run = list(same)
-            yield Slice(run[0].began, run[-1].ended, phrase(thing.part, thing.name), thing)
+            yield TraceSlice(run[0].began, run[-1].ended, phrase(thing.part, thing.name), thing)
 
 
-def _samples(start: Booked, lane: Lane) -> Iterator[Slice]:
+def _samples(start: Booked, lane: Lane) -> Iterator[TraceSlice]:
     samples = start.samples.get((lane.process.pid, lane.tid), [])
     for thing, same in itertools.groupby(samples, key=lambda each: sampled_thing(each, "sampled")):
         if thing:
             run = list(same)
-            yield Slice(run[0].began, run[-1].ended, thing.name, thing)
+            yield TraceSlice(run[0].began, run[-1].ended, thing.name, thing)

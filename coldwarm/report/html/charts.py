@@ -59,7 +59,7 @@ def histories(gate: Gate, judgement: Judgement) -> list[HistoryView]:
     views = []
     for result_id, known in gate.history.series.items():
         # Versions of one scenario share a chart, as separate lines.
-        for group in grouped(known, lambda s: (s.like.machine, s.like.device)).values():
+        for group in grouped(known, lambda s: (s.latest.machine, s.latest.device)).values():
             alarms = [c for c in judgement.regressions if c.id == result_id and known[-1] in group]
             views.append(_view(gate, group, alarms))
     return sorted(views, key=lambda view: (not view.regression, not view.current))
@@ -71,10 +71,10 @@ def _view(gate: Gate, group: list[Series], alarms: list[Change]) -> HistoryView:
         ((numbers[n], n, p) for s in group for n, p in zip(s.runs, s.observations, strict=True)),
         key=lambda each: each[0],
     )
-    like = group[-1].like
+    latest = group[-1].latest
     view = HistoryView(
-        id=like.id,
-        machine=f"{like.device or 'unknown device'} on {like.machine}",
+        id=latest.id,
+        machine=f"{latest.device or 'unknown device'} on {latest.machine}",
         first=seen[0][0],
         last=seen[-1][0],
         runs=len(seen),
@@ -115,7 +115,7 @@ def _shared_events(seen: list[tuple[int, StoredRun, observations.Observation]]) 
             events.append(
                 Annotation(x, date, "fixed" if good else "broken", f"{before} -> {after}")
             )
-        if observations.why_unlike(old, new):
+        if observations.why_other_series(old, new):
             events.append(Annotation(x, date, "version", "the scenario changed: a new series"))
         if new.spoiled and not old.spoiled:
             events.append(Annotation(x, date, "version", f"times left out: {observations.SPOILED}"))

@@ -35,7 +35,8 @@ def render(run: Run, gate: Gate | None = None) -> str:
     )
     helpers = (amount, counted, moment, phrase, seconds, size, machine_type, deployment_figures)
     environment.globals |= {each.__name__: each for each in helpers} | {"change_text": change_text}
-    style, script = (_asset(name) for name in ("page.css", "page.js"))
+    templates = files("coldwarm.report.html") / "templates"
+    style, script = ((templates / name).read_text("utf-8") for name in ("page.css", "page.js"))
     judgement = gate.judge() if gate else None
     return environment.get_template("page.html").render(
         run=run,
@@ -53,9 +54,6 @@ def render(run: Run, gate: Gate | None = None) -> str:
     )
 
 
-def _asset(name: str) -> str:
-    return (files("coldwarm.report.html") / "templates" / name).read_text(encoding="utf-8")
-
-
 def _as_text(value: object) -> object:
+    """Escape the control characters of each plain string that a template prints."""
     return printable(value) if type(value) is str else value

@@ -26,6 +26,7 @@ def proof(results: list[Result], with_reasons: bool = False) -> Iterator[Element
 
 def caveats(results: list[Result]) -> Iterator[Element]:
     """Say what coldwarm did to the starts or could not do, and how the further starts went."""
+    results = [result for result in results if result.warm and result.samples]
     pairs = ((text, name_of(result)) for result in results for text in _caveats(result))
     for text, alike in grouped(pairs, lambda pair: pair[0]).items():
         whose = f"{listed(name for _, name in alike)}: " if len(alike) < len(results) else ""

@@ -15,9 +15,7 @@ MORE = "-v prints all the detail: the proof, each shape, the parts of a start an
 
 def blocks(results: list[Result], run: Run, invoked: Invocation | None) -> list[Block]:
     """Return the blocks of one scenario's results, from the top down."""
-    measured = _measured(results)
-    slowest = sorted(measured, key=lambda result: -((result.warm and result.warm.ready_s) or 0))[:1]
-    compiled = [result for result in measured if not result.eager]
+    measured = [result for result in results if result.warm and result.samples]
     scenario, conclusion = results[0].scenario, answer(results, invoked)
     has_others = any(result.scenario != scenario for result in run.results)
     label = f"{scenario}: " if has_others and not results[0].command else ""
@@ -29,30 +27,26 @@ def blocks(results: list[Result], run: Run, invoked: Invocation | None) -> list[
         Block([Line(), Paragraph(result_text.title(scenario, results, run), hang=0)]),
         Block([_times(results)]),
         Block(_gains(measured), brief=()),
-        Block(proof.caveats(measured)),
+        Block(proof.caveats(results)),
         *findings.blocks(results),
+        *detail(results),
+        Block((), brief=[Line(), Paragraph(MORE, hang=0)] if measured else ()),
+    ]
+
+
+def detail(results: list[Result]) -> list[Block]:
+    """Return the blocks that follow the findings. Every other command shows them under `-v`."""
+    measured = [result for result in results if result.warm and result.samples]
+    slowest = sorted(measured, key=lambda result: -((result.warm or Times()).ready_s or 0))[:1]
+    compiled = [result for result in measured if not result.eager] or slowest
+    return [
         *(Block(breakdown.milestones(result), drop_rank=3) for result in measured),
         Block(breakdown.waits(compiled, results), breakdown.waits(slowest, results), drop_rank=4),
         Block(proof.proof(measured, with_reasons=True), proof.proof(measured), drop_rank=6),
         Block(breakdown.shapes(measured), brief=()),
         Block(breakdown.parts(measured), brief=()),
         Block(steady.tables([result for result in results if not result.command]), brief=()),
-        Block((), brief=[Line(), Paragraph(MORE, hang=0)] if measured else ()),
     ]
-
-
-def detail(results: list[Result]) -> Iterator[Element]:
-    """Yield what `-v` adds to the output of the other measuring commands."""
-    measured = _measured(results)
-    yield from proof.proof(measured, with_reasons=True)
-    yield from proof.caveats(measured)
-    yield from breakdown.waits([result for result in measured if not result.eager], results)
-    yield from breakdown.shapes(measured)
-    yield from breakdown.parts(measured)
-
-
-def _measured(results: list[Result]) -> list[Result]:
-    return [result for result in results if result.warm and result.samples]
 
 
 def _times(results: list[Result]) -> Table:
