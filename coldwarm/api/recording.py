@@ -27,7 +27,8 @@ from coldwarm.launch.host import Host
 from coldwarm.launch.workspace import workspace
 from coldwarm.listener import Listener
 from coldwarm.redact import Secrets
-from coldwarm.report import trace, words
+from coldwarm.report import trace
+from coldwarm.report.change_text import sentence
 from coldwarm.results import files, outputs, store
 from coldwarm.settings import Settings
 
@@ -96,7 +97,7 @@ class Recording:
 
     def _failed_gates(self) -> list[str]:
         broken = budget.judge(self.run, map(budget.parse, self.settings.budget))
-        reasons = [f"{change.id}: {words.sentence(change)}" for change in broken]
+        reasons = [f"{change.id}: {sentence(change)}" for change in broken]
         if self.settings.require_hit and (why := why_gate_fails(self.run)):
             reasons.append(why)
         return reasons

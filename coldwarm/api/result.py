@@ -5,7 +5,7 @@ import html
 from msgspec import structs
 
 from coldwarm.errors import ColdwarmError
-from coldwarm.report.text import as_text
+from coldwarm.report.show import as_text
 from coldwarm.results import model
 
 

@@ -2,22 +2,11 @@ from typing import Any
 
 import click
 
-from coldwarm.cli import options, steady_options
-
-EXAMPLES = """\b
-Examples:
-  coldwarm exec -- python infer.py
-  coldwarm exec --ready-url http://127.0.0.1:8000/health \\
-      --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
-  coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
-  coldwarm exec -- python old.py ::: python new.py
-  coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
-  coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py
-"""
+from coldwarm.cli import options
 
 
-class Exec(click.Command):
-    """Options end where the command begins, which is easy to miss where no -- marks the place."""
+class ExecCommand(click.Command):
+    """Options end where the user's command begins. Without a --, a late one gets a warning."""
 
     allow_interspersed_args = False
 
@@ -37,19 +26,18 @@ class Exec(click.Command):
         return rest
 
 
-@click.command("exec", cls=Exec, epilog=EXAMPLES)
+@click.command("exec", cls=ExecCommand)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
-@click.option(
+@options.repeated(
     "--warm-from",
-    multiple=True,
-    metavar="[CACHE=]DIR",
-    help="Make no cold start, and one warm start on a copy of this folder. Repeat for more caches.",
+    "[CACHE=]DIR",
+    "Make no cold start, and one warm start on a copy of this folder. Repeat for more caches.",
 )
 @options.using(
     options.COMMAND,
     options.SAMPLING,
     options.MEASURING,
-    steady_options.OF_REQUESTS,
+    options.STEADY_REQUESTS,
     without=options.PYTHON,
 )
 def command(words: tuple[str, ...], **params: Any) -> int:
@@ -57,6 +45,16 @@ def command(words: tuple[str, ...], **params: Any) -> int:
 
     Separate several commands with :::. In a command and in a variable, {cache} stands for a
     folder that is empty in the cold start and kept for the warm one.
+
+    \b
+    Examples:
+      coldwarm exec -- python infer.py
+      coldwarm exec --ready-url http://127.0.0.1:8000/health \\
+          --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
+      coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
+      coldwarm exec -- python old.py ::: python new.py
+      coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
+      coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py
     """
     from coldwarm import api
     from coldwarm.cli.measuring import measure

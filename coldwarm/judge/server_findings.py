@@ -7,7 +7,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.parts import COMPILER_PARTS
 from coldwarm.results.findings import Finding
 from coldwarm.timeline.model import union_s
-from coldwarm.wording import listed, seconds
+from coldwarm.value_text import listed, seconds
 
 
 def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:

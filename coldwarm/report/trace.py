@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from coldwarm.evidence.model import Evidence
-from coldwarm.report.words import plain
 from coldwarm.timeline.attribution import StartTimeline, sampled_cost
 from coldwarm.timeline.faults import logging_faults
 from coldwarm.timeline.labels import phrase
 from coldwarm.timeline.model import Cost, LaneBar, ThreadLane
+from coldwarm.value_text import printable
 
 Event = dict[str, Any]
 
 
-class Slice(NamedTuple):
+class TraceSlice(NamedTuple):
     began: float
     ended: float
     name: str
@@ -24,8 +24,8 @@ class Slice(NamedTuple):
 
 
 def encode(starts: Iterable[tuple[str, Evidence]], hide: Callable[[str], str] = str) -> bytes:
-    """Each start has a title, such as "cold". Every name goes through `hide`."""
-    writer = _Writer(lambda text: plain(hide(text)))
+    """Encode the starts, each under a title such as "cold". `hide` takes secrets out of names."""
+    writer = _Writer(lambda text: printable(hide(text)))
     for title, evidence in starts:
         with logging_faults("the trace of a start"):
             writer.add(title, StartTimeline(evidence))
@@ -36,7 +36,7 @@ class _Writer:
     def __init__(self, clean: Callable[[str], str]) -> None:
         self.events: list[Event] = []
         self._clean = clean
-        self._ids = itertools.count(1)  # not the real ones, which two starts may share
+        self._ids = itertools.count(1)  # The ids are made up, since two starts may share real ones.
         self._spawned = 0.0
 
     def add(self, title: str, start: StartTimeline) -> None:
@@ -60,10 +60,10 @@ class _Writer:
     def _describe(self, what: str, pid: int, tid: int, /, **args: object) -> None:
         self.events.append({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": args})
 
-    def _track(self, pid: int, name: str, slices: Iterable[Slice]) -> None:
+    def _track(self, pid: int, name: str, slices: Iterable[TraceSlice]) -> None:
         """A track's slices must nest, so one that overlaps another goes on a track beside it."""
         timed = [(self._us(each.began), self._us(each.ended), each) for each in slices]
-        tracks: list[tuple[int, list[int]]] = []  # each with the ends of its open slices
+        tracks: list[tuple[int, list[int]]] = []  # Each has the ends of its open slices.
         for began, ended, each in sorted(timed, key=lambda item: (item[0], -item[1])):
             if ended <= began:
                 continue
@@ -97,28 +97,28 @@ def _exit(lane: ThreadLane) -> list[LaneBar]:
     return [lane.exit] if lane.exit else []
 
 
-def _slice(bar: LaneBar) -> Slice:
+def _slice(bar: LaneBar) -> TraceSlice:
     cost, span = bar.cost, bar.span
     if span and span.kind == "import":  # by module, where a result has only the package
         cost = Cost(span.part, span.name, span.where or span.importer)
     elif span and span.part == "waiting" and bar.around and bar.around.cost == cost:
-        return Slice(bar.began, bar.ended, f"waiting ({span.kind})", cost)
-    return Slice(bar.began, bar.ended, phrase(cost.part, cost.name), cost)
+        return TraceSlice(bar.began, bar.ended, f"waiting ({span.kind})", cost)
+    return TraceSlice(bar.began, bar.ended, phrase(cost.part, cost.name), cost)
 
 
-def _path(start: StartTimeline) -> Iterator[Slice]:
+def _path(start: StartTimeline) -> Iterator[TraceSlice]:
     """The lanes that it runs on, and within each what it waited for."""
     for lane, on_lane in itertools.groupby(start.whole_path, key=lambda step: step.lane):
         steps = list(on_lane)
-        yield Slice(steps[0].began, steps[-1].ended, lane.label, Cost("lane", lane.label))
+        yield TraceSlice(steps[0].began, steps[-1].ended, lane.label, Cost("lane", lane.label))
         for cost, same in itertools.groupby(steps, key=lambda step: step.cost):
             run = list(same)
-            yield Slice(run[0].began, run[-1].ended, phrase(cost.part, cost.name), cost)
+            yield TraceSlice(run[0].began, run[-1].ended, phrase(cost.part, cost.name), cost)
 
 
-def _samples(start: StartTimeline, lane: ThreadLane) -> Iterator[Slice]:
+def _samples(start: StartTimeline, lane: ThreadLane) -> Iterator[TraceSlice]:
     samples = start.samples.get((lane.process.pid, lane.tid), [])
     for cost, same in itertools.groupby(samples, key=lambda each: sampled_cost(each, "sampled")):
         if cost:
             run = list(same)
-            yield Slice(run[0].began, run[-1].ended, cost.name, cost)
+            yield TraceSlice(run[0].began, run[-1].ended, cost.name, cost)
