@@ -5,6 +5,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from coldwarm import __version__
 
 ROOT = Path(__file__).parents[1]
@@ -28,9 +30,18 @@ def test_the_wheel_runs_a_bundled_scenario_by_name(cli):
     assert {path.name for path in (site / "coldwarm" / "bundled").iterdir()} == {
         path.name for path in (ROOT / "scenarios").glob("*.py")
     }
+    assert "COLDWARM_HOOK" in (site / "coldwarm-hook.pth").read_text()
     (site / "coldwarm" / "bundled" / "noop.py").rename(site / "coldwarm" / "bundled" / "moved.py")
     outcome = cli("run", "moved", "--only=jax", "--runs=1", "--no-steady", env={"PYTHONPATH": site})
     assert (outcome.code, outcome.result["verdict"]) == (0, "hit"), outcome
+
+
+def test_an_editable_install_has_the_pth_file_too(tmp_path):
+    pytest.importorskip("editables")
+    code = "import sys, hatchling.build; hatchling.build.build_editable(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert b"COLDWARM_HOOK" in zipfile.ZipFile(wheel).read("coldwarm-hook.pth")
 
 
 def test_help_has_examples_and_loads_nothing_heavy(cli):

@@ -79,6 +79,7 @@ class Evidence:
     """All that was seen of one start: from outside it, in its events, and in its files."""
 
     framework: str | None = None  # A command has no framework.
+    hooked: bool = False  # Its Python processes were meant to have the hook.
     spawned: float = 0.0
     ready: float | None = None
     exited: float | None = None

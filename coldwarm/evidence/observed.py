@@ -6,6 +6,15 @@ from coldwarm.results.server import Answer, Serving
 from coldwarm.results.steady import Steady
 
 
+class SeenPython(Struct, frozen=True, kw_only=True):
+    """How an interpreter was started. This explains why the hook did not reach it."""
+
+    argv: tuple[str, ...]
+    executable: str
+    env: dict[str, str]  # Only the variables that carry the hook are kept.
+    starter: str = ""  # This script or program started it.
+
+
 class SeenProcess(Struct, frozen=True, kw_only=True):
     """A process of the start. One that lives for under 50 ms can be missed."""
 
@@ -15,6 +24,7 @@ class SeenProcess(Struct, frozen=True, kw_only=True):
     began: float
     ended: float | None  # This is None if the process could not be ended.
     cpu_s: float | None = None  # The process itself had run this long when it was last read.
+    python: SeenPython | None = None  # A fork has none, since it has its parent's hook.
 
 
 class LoadSlice(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import not_installed
 from coldwarm.experiments.timelines import TimedStarts
-from coldwarm.judge import result_findings, steady_findings, summary
+from coldwarm.judge import lost_hook, result_findings, steady_findings, summary
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result, Sample, Status
@@ -54,6 +54,7 @@ class ResultBuilder:
         """Take in a start's facts, its checks and its failure."""
         draft, answers = self.draft, evidence.answers
         draft.note = answers.note or draft.note
+        self.add_findings(lost_hook.findings(evidence))
         if answers.bytecode_cost_s is not None:
             self._supplied_bytecode_s = answers.bytecode_cost_s
         if answers.eager_error:

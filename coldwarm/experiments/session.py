@@ -15,6 +15,7 @@ from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.timelines import TimedStarts
+from coldwarm.judge import lost_hook
 from coldwarm.launch import environment
 from coldwarm.launch.host import Host
 from coldwarm.launch.plan import StartPlan
@@ -40,6 +41,7 @@ class Session:
     secrets: Secrets = field(default_factory=Secrets)
     listener: Listener = field(default_factory=Listener)
     timed: dict[str, TimedStarts] = field(default_factory=dict)  # by result id
+    _advised: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         self.secrets.learn(self.host.environ, self.settings.env, self.settings.label)
@@ -108,4 +110,12 @@ class Session:
             found = [each.wait() for each in running]
         for (sandbox, plan), evidence in zip(starts, found, strict=True) if self.keep else ():
             (sandbox.control / f"{plan.label}.evidence.json").write_bytes(files.encode(evidence))
+        self._warn_of_lost_hook(found[0])
         return found
+
+    def _warn_of_lost_hook(self, start: Evidence) -> None:
+        """Say so at once, since the user may prefer the cure to the rest of the run."""
+        for each in lost_hook.findings(start):
+            if each.advice not in self._advised:
+                self._advised.add(each.advice)
+                self.listener.say(f"[{each.code}] {each.message} {each.advice}")

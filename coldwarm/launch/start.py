@@ -36,6 +36,7 @@ class Launch:
             self._put_on_python_path(workspace.prelude(harness.prelude))
         if harness.hooked:
             self._put_on_python_path(workspace.library)
+            self._env["COLDWARM_HOOK"] = str(workspace.library)  # coldwarm-hook.pth reads this.
             self._env["COLDWARM_EVENTS"] = str(self._file("events"))
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
@@ -96,6 +97,7 @@ class Launch:
         report, plan, sandbox = self._process.wait(self._say_activity), self._plan, self._sandbox
         known = Evidence(
             framework=None if isinstance(plan.program, Command) else plan.program.framework,
+            hooked=self._harness.hooked,
             spawned=report.spawned,
             exited=report.exited,
             exit_code=report.code,

@@ -8,7 +8,8 @@ from coldwarm.results.model import Result
 
 # A finding is serious if the figures or the output cannot be trusted, or if the cache misses.
 SERIOUS = (
-    "wrong-output", "not-cold", "no-evidence", "host-busy", "compiler-off", "cache-off",
+    "wrong-output", "hook-lost",
+    "not-cold", "no-evidence", "host-busy", "compiler-off", "cache-off",
     "recompile-limit", "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt",
     "unwatched", "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
 )  # fmt: skip

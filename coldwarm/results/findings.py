@@ -40,6 +40,7 @@ Code = Literal[
     "compiled-after-ready",
     "host-busy",
     "first-run",
+    "hook-lost",
 ]
 
 if TYPE_CHECKING:

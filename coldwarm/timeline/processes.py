@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -42,6 +43,22 @@ def python_name(argv: Sequence[str]) -> str:
                 return TRACKER if "resource_tracker" in code[:50] else "multiprocessing child"
             return "python -c"
     return "python"
+
+
+def python_options(argv: Sequence[str]) -> set[str]:
+    """Return the letters of the interpreter's own options that take no value."""
+    letters: set[str] = set()
+    words = iter(argv[1:])
+    for word in words:
+        if word in OPTIONS_WITH_VALUE:
+            next(words, None)
+        elif not (found := re.match(r"-([^cmWX]*)(.?)", word)):
+            break
+        elif not word.startswith("--"):
+            letters.update(found[1])
+            if found[2] in ("c", "m"):
+                break
+    return letters
 
 
 def processes(evidence: Evidence, end: float) -> list[ProcessNode]:

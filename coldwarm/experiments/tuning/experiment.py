@@ -25,10 +25,12 @@ from coldwarm.experiments.tuning.filling import NO_NEW_BYTECODE, Filler
 from coldwarm.experiments.tuning.search import Search, TimeLimit
 from coldwarm.experiments.tuning.setups import AS_DEPLOYED, Setup
 from coldwarm.experiments.variants import Variant
+from coldwarm.judge import lost_hook
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.plugin import Cure
 from coldwarm.results.model import Result
 from coldwarm.results.tuning import Tuning
+from coldwarm.value_text import listed
 
 COLD_STARTS, SHORTEST_COLD_S = 10, 20.0  # the usual time limit is their product, or more
 LEAST_PATIENCE_S = 10.0  # for the eager start
@@ -41,6 +43,10 @@ WITH_HOOK = "The time limit left no room to start it as deployed without coldwar
 EAGER_TOO_SLOW = "It took longer than the time limit had left. Raise --time-limit to time it."
 CUT_SHORT = "The search was interrupted. These are its best settings so far, timed with the hook."
 COMPILED_MORE = "From the saved folder, at another path, it compiled more than in the search."
+OFF_THE_PATH = (
+    "The cures for bytecode, the collector and optional packages travel on PYTHONPATH, which does "
+    "not reach {}. Drop any -I or -E, and set the variable as in: export {}."
+)
 NOT_SAVED = "Nothing was saved, since a start from the folder went wrong."
 
 
@@ -200,6 +206,8 @@ class Tuner:
             yield NO_OUTPUT + HOW_TO_CHECK * bool(command and not (asks or command.output))
         if command and command.serves and not asks:
             yield NO_REQUEST
+        if missed := lost_hook.off_the_path(search.deployed.starts[0].evidence):
+            yield OFF_THE_PATH.format(listed(missed), lost_hook.KEEP_PATH)
         if self._is_finished and not self._proof:
             yield CUT_SHORT
         elif self._is_finished and command and self._unhooked and not self._unhooked["as-is"].turns:

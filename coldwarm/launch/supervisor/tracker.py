@@ -5,9 +5,11 @@ import re
 import time
 from typing import Any
 
-from .tree import Stat, argv_of, link, listed, read_proc, stat_of
+from .tree import SHELLS, Stat, argv_of, link, listed, printable, read_proc, stat_of
 
 YOUNG_S = 0.1  # A process is most likely to exec or to end soon after its birth.
+PYTHON = re.compile(r"python[\d.]*t?")
+HOOK_VARIABLES = ("PYTHONPATH", "COLDWARM_HOOK", "COLDWARM_EVENTS")
 
 
 class TrackedProcess:
@@ -89,6 +91,8 @@ class ProcessTracker:
 
     def _identify(self, member: TrackedProcess, now: float) -> None:
         argv = argv_of(member.pid)
+        if argv and not member.stat.forked and PYTHON.fullmatch(os.path.basename(argv[0])):
+            _note_python(member, argv)
         if not argv or argv == member.record["argv"]:
             return
         member.record["argv"] = argv
@@ -104,6 +108,31 @@ class ProcessTracker:
         cwd = link(member.pid, "cwd")
         member.compiler = {"pid": member.pid, "argv": argv, "cwd": cwd, "began": now, "ended": now}
         self.compilers.append(member.compiler)
+
+
+def _note_python(member: TrackedProcess, argv: list[str]) -> None:
+    """Record how an interpreter was started, once for each exec."""
+    record = member.record
+    if record.get("python", {}).get("argv") == argv:
+        return
+    pairs = (
+        os.fsdecode(each).partition("=") for each in read_proc(member.pid, "environ").split(b"\0")
+    )
+    earlier: list[list[str]] = [
+        record["argv"],
+        member.parent.record["argv"] if member.parent else [],
+    ]
+    starter = next((words for words in earlier if words and words != argv), [""])
+    program = os.path.basename(starter[0])
+    runs_script = (program in SHELLS or PYTHON.fullmatch(program)) and starter[1:]
+    record["python"] = {
+        "argv": argv,
+        "executable": link(member.pid, "exe"),
+        "env": {name: printable(value) for name, _, value in pairs if name in HOOK_VARIABLES},
+        "starter": os.path.basename(starter[1])
+        if runs_script and starter[1][:1] != "-"
+        else program,
+    }
 
 
 def _exists(pid: int) -> bool:
