@@ -30,7 +30,7 @@ def measure(words):
     samples = [sample for result in results for sample in result["samples"]]
     # Where nothing compiles, one start is stored as both the cold and the warm one.
     starts_s = sum(sum({each["cold"]["ready_s"], each["warm"]["ready_s"]}) for each in samples)
-    return wall_s, starts_s, [result["verdict"] for result in results]
+    return wall_s, starts_s, [each["verdict"] or each["status"] for each in results]
 
 
 def main():
