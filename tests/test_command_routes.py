@@ -117,6 +117,13 @@ def test_a_package_stands_in_and_its_recipe_runs_as_it_is_printed(cli):
     assert follow(cli, aot, DOUBLE).stdout == "2.0 None\n"
 
 
+def test_the_recipe_that_tune_saves_asks_for_no_variable_of_the_search(cli):
+    options = "--check-stdout", "--runs=1", "--time-limit=0.01", "--save=out"
+    outcome = cli("tune", *options, "--", "python", cli.write("main.py", DOUBLE).name)
+    recipe = (cli.folder / "out/aot/recipe.py").read_text()
+    assert "double (main.py:6)" in recipe and "Run with" not in recipe, outcome
+
+
 def test_a_package_with_another_answer_is_wrong_and_gets_no_recipe(cli):
     outcome, found = routes(cli, DOUBLE, "aot", env={"FAKE_PACKAGE_FACTOR": "3"})
     aot = found["aot"]

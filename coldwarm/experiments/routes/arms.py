@@ -1,6 +1,6 @@
 """The arms that start from a shipped cache, from a scenario's package, or from its eager code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -61,6 +61,7 @@ class RouteArm(Arm):
         super().__init__(runner)
         self.spec, self.shared = spec, shared
         self.route = Route(name=spec.name, of=self.job.plain_id, private_api=list(spec.private_api))
+        self.env: Mapping[str, str] = {}  # what the route sets, and so its recipe must set too
         self.build: Build | None = None
         self.names: Sequence[str] = ()  # of the caches that it ships
         self.options = replace(shared.options, compile=spec.build is not None)

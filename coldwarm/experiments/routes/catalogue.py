@@ -42,7 +42,8 @@ def arm_of(
     theirs = [route for each in frameworks_of(plain) for route in frameworks[each].routes]
     own = {route.name: route for route in (*FOR_ALL, *theirs)}
     spec = own.get(name) or known_routes()[name]
-    runner = plain.vary(Variant(called or name, env={**env, **spec.env}))
+    env = {**env, **spec.env}
+    runner = plain.vary(Variant(called or name, env=env))
     if plain.job.command and spec.build:
         arm = (PackageArm if spec.build == "export" else RouteArm)(runner, spec, shared)
     elif plain.job.command:
@@ -50,6 +51,7 @@ def arm_of(
         arm = EagerArm(runner, spec, shared)
     else:
         arm = RouteArm(runner, spec, shared)
+    arm.env = env
     if type(arm) is RouteArm and name not in own:
         able = [k for k, each in frameworks.items() if any(r.name == name for r in each.routes)]
         arm.builder.skip(f"Only {listed(able)} can take this route.")

@@ -35,9 +35,9 @@ def hand_over(winner: RouteArm, job: Job, target: Path | None) -> None:
 
 
 def _shipment(winner: RouteArm, job: Job) -> Shipment:
-    build, own = winner.build, winner.job.variant_env
+    build = winner.build
     assert build
-    env: dict[Setting, str | None] = {k: v for k, v in own.items() if k not in job.variant_env}
+    env: dict[Setting, str | None] = dict(winner.env.items())
     if isinstance(job, ScenarioJob) and build.caches:
         env |= {
             k: v for e in registry.caches() if e.framework == job.framework for k, v in e.on.items()
