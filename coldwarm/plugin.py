@@ -24,7 +24,7 @@ from coldwarm.protocol.roles import Role
 
 if TYPE_CHECKING:
     from coldwarm.evidence.model import Evidence
-    from coldwarm.protocol.events import Lookup
+    from coldwarm.protocol.events import Components, Lookup
     from coldwarm.protocol.parts import Part
     from coldwarm.results.findings import Code, Finding
 
@@ -67,15 +67,37 @@ class Cause:
 
 @dataclass(frozen=True)
 class KeyRule:
-    """A known cause of a key that differs between the cold start and the warm one.
+    """A known cause of a function's having two keys, in two starts or on two machines.
 
     It applies if the pattern `component` matches the name of a component that differs, and `line`
     matches a line that differs in its value. A probe gives components to `coldwarm.hook.lookup`.
+
+    also: Components that match this pattern change with it, so later rules leave them alone.
+    behind: These globs name what gives the component its value: variables, packages, "cpu",
+        "cores", "gpu" and "gpu driver". "{NAME}" stands for that group of `component`, in capitals.
     """
 
     cause: Cause
     component: str = ""
     line: str = ""
+    also: str = ""
+    behind: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a stored entry says of itself, as far as it does.
+
+    components: These are as in `coldwarm.hook.lookup`.
+    versions, env: It was made with these packages and variables.
+    why_unread: The entry may be whole, but this clause says why it was not read.
+    """
+
+    name: str | None = None
+    components: Components = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    why_unread: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,7 +109,10 @@ class Layer:
     unpacked_by: A hit in one of these layers writes this one's files again, which is no miss.
     shipped: Its entries are built ahead of time, so a cold start may load them too.
     clearest_keys: If a function's keys changed in several layers, this layer's are shown.
-    key_rules: The first rule that applies explains a changed key.
+    key_rules: The first rule that applies to a changed component explains it.
+    code: This component is a graph's code. Keys with like code are paired, whatever their names.
+    read_entry: `explain` calls it with a file whose `Rule` gives a key. It must run nothing that
+        the file holds. For a damaged or foreign file it raises ValueError, with a clause.
     switch_on: The advice if a probe reports "off". `switched_on_by` is that advice as settings.
     home: Where it lies without coldwarm, in words, if that is not in its cache's folder.
     if_rebuilt: The advice if a warm start built its files again.
@@ -101,6 +126,8 @@ class Layer:
     shipped: bool = False
     clearest_keys: bool = False
     key_rules: tuple[KeyRule, ...] = ()
+    code: str = ""
+    read_entry: Callable[[Path], Entry] | None = None
     switch_on: str = "Switch it on."
     switched_on_by: Values = field(default_factory=dict, hash=False)
     home: str = ""

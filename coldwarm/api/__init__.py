@@ -14,6 +14,7 @@ from coldwarm.api.result import GateFailed, Interrupted, Run
 from coldwarm.errors import BadInput, ColdwarmError
 
 if TYPE_CHECKING:
+    from coldwarm.api.explaining import explain
     from coldwarm.api.measuring import command, rehearse, routes, run
     from coldwarm.api.tuning import tune
 
@@ -26,6 +27,7 @@ __all__ = [
     "check",
     "command",
     "compare",
+    "explain",
     "load",
     "rehearse",
     "routes",
@@ -38,7 +40,7 @@ def __getattr__(name: str) -> Any:
     """Import the measuring functions on first use, so that reading results starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "tuning" if name == "tune" else "measuring"
+    module = {"explain": "explaining", "tune": "tuning"}.get(name, "measuring")
     return getattr(importlib.import_module(f"coldwarm.api.{module}"), name)
 
 

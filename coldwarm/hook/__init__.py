@@ -48,7 +48,7 @@ __all__ = [
     "watching",
 ]
 
-# This is true in the untimed starts that explain a changed key. Only they record `components`.
+# This is true under `watch`, and in untimed starts that explain keys. They record `components`.
 DETAIL = bool(os.environ.get("COLDWARM_DETAIL"))
 # This is true in the untimed start that looks for caches, whose exit a probe may shorten.
 UNTIMED = bool(os.environ.get("COLDWARM_UNTIMED"))

@@ -1,26 +1,46 @@
-"""Why two starts gave one function different cache keys."""
+"""Why one function has two different cache keys."""
 
 import difflib
 import re
 from collections import defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.plugin import Cause
+from coldwarm.plugin import Cause, KeyRule
 from coldwarm.protocol.events import Lookup, Outcome
 
 MOST_COMPONENTS = 3
 MOST_LINES = 4  # This many lines of each value are shown.
 LINE_WIDTH = 88
+ABSENT = ("", "(absent)")
 
 
-class KeyChange(NamedTuple):
-    layer: str
-    name: str | None
+@dataclass(frozen=True)
+class KeyChange:
+    """The components in which two keys differ for one reason."""
+
+    old: Lookup
+    new: Lookup
     components: list[str]
-    lines: list[str]
-    cause: Cause | None = None  # The layer's integration may know this difference.
+    rule: KeyRule | None = None  # The layer's integration may know this difference.
+    followers: list[str] = field(default_factory=list)  # These differ as a consequence.
+
+    @property
+    def name(self) -> str | None:
+        return self.new.name
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.rule.cause if self.rule else None
+
+    @property
+    def lines(self) -> list[str]:
+        shown = []
+        for name in self.components[:MOST_COMPONENTS]:
+            old, new = (side.components.get(name, ABSENT)[1] for side in (self.old, self.new))
+            shown += [f"{name}:", *differing_lines(old, new)]
+        return shown
 
 
 def changed_pairs(
@@ -50,39 +70,65 @@ def changed_pairs(
 
 
 def changes(first: Evidence, second: Evidence) -> list[KeyChange]:
-    """Return one change for each function, from the layer whose keys are the clearest."""
-    found: dict[str | None, KeyChange] = {}
+    """Return what differs in the keys that changed from one start to the next."""
     # A new key is a change even where an earlier start happened to store it.
-    for old, new in changed_pairs(first, second, ("miss", "hit")):
-        if old is None or not old.components or not new.components:
-            continue
-        # Hashes are compared, since a value's text may hold an address that differs by process.
-        names = [
-            name
-            for name in {**old.components, **new.components}
-            if old.components.get(name, ("",))[0] != new.components.get(name, ("",))[0]
-        ]
-        values = {
-            name: [side.components.get(name, ("", "(absent)"))[1] for side in (old, new)]
-            for name in names
-        }
-        lines = []
-        for name in names[:MOST_COMPONENTS]:
-            lines += [f"{name}:", *differing_lines(*values[name])]
-        if names and (new.name not in found or registry.layer(new.layer).clearest_keys):
-            found[new.name] = KeyChange(new.layer, new.name, names, lines, _cause(new, values))
-    return list(found.values())
+    pairs = changed_pairs(first, second, ("miss", "hit"))
+    return between([(old, new) for old, new in pairs if old and old.components and new.components])
 
 
-def _cause(lookup: Lookup, values: dict[str, list[str]]) -> Cause | None:
-    differing = {
-        name: set(_lines(old)) ^ set(_lines(new)) or {""} for name, (old, new) in values.items()
-    }
-    for rule in registry.layer(lookup.layer).key_rules:
-        for name, lines in differing.items():
-            if re.search(rule.component, name) and any(re.search(rule.line, x) for x in lines):
-                return rule.cause
-    return None
+def between(pairs: list[tuple[Lookup, Lookup]]) -> list[KeyChange]:
+    """Return a change for each cause in each pair, less those that only follow from another."""
+    by_function = defaultdict(list)
+    for old, new in pairs:
+        by_function[new.name or new.key] += _by_rule(old, new)
+    return [change for found in by_function.values() for change in _first_causes(found)]
+
+
+def differing(old: Lookup, new: Lookup) -> list[str]:
+    """Compare the hashes, since a value's text may hold an address that differs by process."""
+    before, after = old.components, new.components
+    return [k for k in {**before, **after} if before.get(k, ABSENT)[0] != after.get(k, ABSENT)[0]]
+
+
+def _by_rule(old: Lookup, new: Lookup) -> list[KeyChange]:
+    """Give each component that differs to the first rule that applies to it."""
+    rules, found = registry.layer(new.layer).key_rules, defaultdict(list)
+    for name in differing(old, new):
+        before, after = (set(_lines(side.components.get(name, ABSENT)[1])) for side in (old, new))
+        fitting = (
+            rule
+            for rule in rules
+            if re.search(rule.component, name)
+            and any(re.search(rule.line, line) for line in before ^ after or {""})
+        )
+        found[next(fitting, None)].append(name)
+    return [KeyChange(old, new, found[rule], rule) for rule in (*rules, None) if rule in found]
+
+
+def _first_causes(found: list[KeyChange]) -> list[KeyChange]:
+    """Fold one function's changes into those that cause them, and keep to its clearest layer."""
+    clearest = [each for each in found if registry.layer(each.new.layer).clearest_keys]
+    told = {name for each in clearest for name in each.components}
+    others = [
+        each
+        for each in found
+        if not registry.layer(each.new.layer).clearest_keys
+        and (not clearest or (each.rule and told.isdisjoint(each.components)))
+    ]
+    kept: list[KeyChange] = []
+    for change in sorted(clearest + others, key=_rank):
+        own = list(change.components)
+        for cause in kept:
+            if cause.rule and cause.rule.also and cause.rule != change.rule:
+                follow = [name for name in own if re.search(cause.rule.also, name)]
+                cause.followers.extend(follow)
+                own = [name for name in own if name not in follow]
+        kept += [KeyChange(change.old, change.new, own, change.rule)] if own else []
+    return kept
+
+
+def _rank(change: KeyChange) -> int:
+    return (*registry.layer(change.new.layer).key_rules, None).index(change.rule)
 
 
 def differing_lines(old: str, new: str) -> list[str]:

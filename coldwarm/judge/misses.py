@@ -134,7 +134,8 @@ def _key_changed(cold: Evidence, warm: Evidence, why: Explanation | None) -> Ite
             by_cause[HASH_SEED if why.hash_seed_cures else change.cause].append(change)
         for known, (first, *others) in by_cause.items():
             same = [each for each in group if each.name == first.name] or group
-            more = f" So did the key of {listed(each.name for each in others)}." if others else ""
+            names = [each.name for each in others if each.name != first.name]
+            more = f" So did the key of {listed(names)}." if names else ""
             yield Finding(
                 code="key-changed",
                 message=f"The key of {first.name or 'a function'} in {_caches(same)} changed "

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from coldwarm.results.cache_keys import CacheKeys
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
 from coldwarm.results.noise import Noise
@@ -196,6 +197,7 @@ class Result(Struct, kw_only=True):
     route: Route | None = None
     tuning: Tuning | None = None  # Only the result whose id ends in @tuned has this.
     timeline: Timeline | None = None
+    cache_keys: CacheKeys | None = None  # Only a result of `watch` has these.
     shapes: list[Shape] = []
     samples: list[Sample] = []
 

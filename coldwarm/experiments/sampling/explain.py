@@ -6,6 +6,7 @@ the seed as the suspect, which a third start under another seed confirms.
 """
 
 from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.explaining.keys import DETAIL
 from coldwarm.experiments.runner import Runner
 from coldwarm.experiments.starts import StartOptions, plan_start
 from coldwarm.judge import key_diff
@@ -15,7 +16,6 @@ from coldwarm.plugin import Values
 
 # A small set may fall in the same order under two seeds.
 OTHER_SEEDS = ("1", "2", "3", "4")
-DETAIL: Values = {"COLDWARM_DETAIL": "1"}
 
 
 def explain(runner: Runner, sandbox: Sandbox) -> Explanation:

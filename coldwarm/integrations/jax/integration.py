@@ -1,5 +1,6 @@
 """All that the parent knows of JAX."""
 
+from coldwarm.integrations.jax.keys import KEY_RULES, PARTITION_POINTER, read_entry
 from coldwarm.plugin import (
     Cache,
     Cause,
@@ -7,7 +8,6 @@ from coldwarm.plugin import (
     Dependency,
     Framework,
     Integration,
-    KeyRule,
     Layer,
     Route,
     Rule,
@@ -16,36 +16,15 @@ from coldwarm.plugin import (
     Values,
 )
 
-PARTITION_POINTER = "JAX_REMOVE_CUSTOM_PARTITIONING_PTR_FROM_CACHE_KEY"
 STORE_EVERYTHING: Values = {
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
 }
-KEY_RULES = (
-    KeyRule(
-        Cause(
-            "custom_partitioning puts the address of a Python object into the module",
-            f"Set {PARTITION_POINTER}=1. The key then leaves the partitioning functions out, so "
-            "empty the cache when you change them.",
-            env={PARTITION_POINTER: "1"},
-        ),
-        "computation",
-        "@CustomSPMDPartitioning",
-    ),
-    KeyRule(
-        Cause(
-            "a value that the function does not get as an argument is compiled into it",
-            "Make that value the same in every process, or pass it as an argument that is not "
-            "static.",
-        ),
-        "computation",
-        r"stablehlo\.constant",
-    ),
-)
 XLA = Layer(
     "xla",
     "XLA",
     key_rules=KEY_RULES,
+    read_entry=read_entry,
     switched_on_by={"JAX_ENABLE_COMPILATION_CACHE": None},
     switch_on="Unset JAX_ENABLE_COMPILATION_CACHE, and give JAX a folder before its first compile.",
     if_damaged="JAX never replaces an entry that exists, so delete the one its warning names.",

@@ -5,8 +5,8 @@ so a miss is a request that was no hit.
 """
 
 import hashlib
-import os
 import threading
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 TRACING_EVENTS = ("jaxpr_trace_duration", "jaxpr_to_mlir_module_duration")
 LONGEST_MODULE = 2_000_000
+# JAX hashes these components as plain text.
+TEXTS = ("jax_lib version", "backend version", "XLA flags", "compression", "custom_hook")
 
 # Each setting that can keep an entry out has two causes. The second is for the program's own value.
 CAUSES = {
@@ -143,16 +145,22 @@ def _keying(call: hook.Call) -> None:
                 continue
             if not name.startswith("_") and isinstance(value, str | int | float):
                 settings.append(f"{name} = {value}")
+    devices = [device.device_kind for device in call["devices"].flat]
+    # An array that is compiled in may be a weight, so only single numbers are printed.
+    module = call["module"].operation.get_asm(enable_debug_info=False, large_elements_limit=1)
     _request.values = {
-        "computation": call["module"].operation.get_asm(enable_debug_info=False)[:LONGEST_MODULE],
+        "computation": module[:LONGEST_MODULE],
         "compile_options": "\n".join(settings),
-        "XLA flags": os.environ.get("XLA_FLAGS", ""),
+        "accelerator_config": f"{len(devices)} x {', '.join(sorted(set(devices)))}",
     }
 
 
 def _component_hashed(call: hook.Call) -> None:
-    alone = hashlib.sha256()
-    call["hashfn"](alone)
-    name, digest = call["last_serialized"], alone.hexdigest()
-    value = _request.values.get(name, digest[:16])
+    pieces: list[bytes] = []
+    call["hashfn"](SimpleNamespace(update=pieces.append))
+    name, digest = call["last_serialized"], hashlib.sha256(b"".join(pieces)).hexdigest()
+    value = _request.values.get(name)
+    if value is None:
+        text = b"\n".join(pieces).decode(errors="replace") or "(none)"
+        value = text if name in TEXTS else digest[:16]
     _request.details.setdefault("components", {})[name] = (digest, value)

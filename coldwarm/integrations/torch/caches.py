@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from coldwarm.integrations.torch.causes import KEY_RULES
+from coldwarm.integrations.torch import entries
+from coldwarm.integrations.torch.key_rules import KEY_RULES
 from coldwarm.integrations.triton import integration as triton
 from coldwarm.plugin import Cache, Layer, Rule
 
@@ -16,12 +17,14 @@ CACHE_SWITCHES = (
 )
 
 DYNAMO = Layer("dynamo", "Dynamo")
-AOT_AUTOGRAD = Layer("aot_autograd", "AOTAutograd", key_rules=KEY_RULES)
+AOT_AUTOGRAD = Layer("aot_autograd", "AOTAutograd", key_rules=KEY_RULES, code="gm")
 FX_GRAPH = Layer(
     "fx_graph",
     "FX graph",
     clearest_keys=True,
     key_rules=KEY_RULES,
+    code="gm",
+    read_entry=entries.read,
     switched_on_by=dict.fromkeys(CACHE_SWITCHES),
     switch_on="Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "
     "and their settings in the program.",

@@ -1,6 +1,6 @@
 """Why torch did not cache something."""
 
-from coldwarm.plugin import Cause, KeyRule
+from coldwarm.plugin import Cause
 
 ALLOW_CUSTOM_AUTOGRAD = "TORCHINDUCTOR_AUTOGRAD_CACHE_ALLOW_CUSTOM_AUTOGRAD"
 
@@ -84,37 +84,3 @@ CAUSES = {
         "build a package with torch._inductor.aoti_compile_and_package.",
     ),
 }
-
-KEY_RULES = (
-    KeyRule(
-        Cause(
-            "torch has put a name with a UUID of its own into the key",
-            "Nothing that you wrote holds that value, and no setting removes it. Try another "
-            "release of torch, or report these lines to its makers.",
-        ),
-        line=r"_[0-9a-f]{8}(_[0-9a-f]{4}){3}_[0-9a-f]{12}",
-    ),
-    KeyRule(
-        Cause(
-            "torch puts its settings into the key, even those that this graph does not use",
-            "Give that setting the same value in every process.",
-        ),
-        "config",
-    ),
-    KeyRule(
-        Cause(
-            "its inputs have other sizes or types",
-            "Fill the cache with the inputs that will be used, or mark the sizes that vary with "
-            "torch._dynamo.mark_dynamic.",
-        ),
-        "^example_inputs",
-    ),
-    KeyRule(
-        Cause(
-            "a Python value is compiled into the graph",
-            "Make that value the same in every process, or pass it in as a tensor.",
-        ),
-        "^gm$",
-        r"[ (\[]-?\d[\d.e+-]*([,)\];]|$)",  # This is a number among a call's arguments.
-    ),
-)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
 
+from . import probe_keys
 from .probe_names import frame_name
 from .probe_runtime import package_built
 
@@ -110,8 +111,7 @@ def watch_autograd_cache(module: Any) -> None:
 
     hook.observe(module.AOTAutogradCache, "try_load", part="cache_load", optional=True)
     hook.observe(module.AOTAutogradCache, "save", before=saving, optional=True)
-    if hook.DETAIL:
-        module.log.setLevel("DEBUG")  # Some versions list a key's components only for the log.
+    probe_keys.watch_autograd_keys(module)
 
 
 def watch_joint_graphs(module: Any) -> None:
@@ -154,6 +154,7 @@ def watch_saves_after_backward(module: Any) -> None:
 def watch_code_cache(codecache: Any) -> None:
     for name in ("prepare_key", "load_with_key"):
         hook.observe(codecache.FxGraphCache, name, part="cache_load", optional=True)
+    probe_keys.watch_graph_keys(codecache)
     hook.observe(codecache, "_precompile_header", part="toolchain", optional=True)
     hook.observe(codecache.CppCodeCache, "_load_library", returned=_kernel_loaded, optional=True)
     hook.observe(codecache.AotCodeCompiler, "compile", before=package_built, optional=True)
@@ -241,8 +242,7 @@ def _cache_event(call: hook.Call) -> None:
     details = {"key": info.get("key"), "reason": reason, **({"cause": cause} if cause else {})}
     if info.get("cache_status_detailed") == "guard_miss":
         details.update(cause="torch.guards", reason=info.get("cache_status_guard_expr"))
-    if hook.DETAIL:
-        details["components"] = _components(info.get("components") or [])
+    details["components"] = probe_keys.of_event(info)
     _details.setdefault((layer, state), []).append(details)
 
 
@@ -258,17 +258,6 @@ def _report_unused(layer: str) -> None:
     elif not getattr(autograd, "bundled_autograd_cache", False):
         reason = "the graph is compiled for export, or its backend has no cache"
         hook.lookup(layer, "bypass", name=name, reason=reason, cause="torch.ahead-of-time")
-
-
-def _components(lines: list[str]) -> dict[str, tuple[str, str]]:
-    """Split torch's "[hash] name: value" lines."""
-    components = {}
-    for line in lines:
-        digest, _, rest = line.partition("] ")
-        name, _, value = rest.partition(": ")
-        # torch appends "x = None" to a graph's lines, to free memory.
-        components[name] = (digest, re.sub(r";  (\w+ = )+None$", "", value, flags=re.M))
-    return components
 
 
 def _frame_began(call: hook.Call) -> None:
@@ -324,6 +313,7 @@ def _flush(discard: bool = False) -> None:
     _has_backward = False
     # A hit in the outer cache loads its inner graph without an event of its own.
     outer = [{"key": hit["key"]} for hit in _details.get(("aot_autograd", "hit"), [])]
+    probe_keys.add_inner_hits(_details.setdefault(("fx_graph", "hit"), []))
     for place, (layer, outcome) in COUNTERS.items():
         for _ in range(_increase(*place)):
             waiting = _details.get((layer, outcome))
