@@ -127,6 +127,16 @@ def layer(name: str) -> Layer:
     return layers()[name][0] if name in layers() else Layer(name, name.removeprefix("var_"))
 
 
+def keyed_rules() -> list[tuple[Cache, str, Layer]]:
+    """Return each pattern that finds a key in a file's name, with its cache and its layer."""
+    rules = ((cache, rule) for cache in caches() for rule in cache.rules)
+    return [(c, r.pattern, r.layer) for c, r in rules if r.layer and "<key>" in r.pattern]
+
+
+def keyed_layers() -> set[str]:
+    return {each.name for _, _, each in keyed_rules()}
+
+
 def owners(names: Iterable[str]) -> list[Integration]:
     """Return the integrations that own these layers."""
     found = (layers()[name][1] for name in names if name in layers())

@@ -56,7 +56,7 @@ def _keys(source: Run | PathLike, secrets: Secrets) -> CacheKeys:
         return found
     if found.unread:
         raise BadInput(f"No entry in {path} could be read: {listed(found.unread)}.")
-    if any(path.glob("????-??-??T*.json")):  # This is how a store names its runs.
+    if any(path.glob("????????T??????Z-*.json")):  # This is how a store names its runs.
         return _of_run(reading.load(path), f"The newest run of {path}", secrets)
     problem = "holds no cache entry whose key can be read" if any(path.iterdir()) else "is empty"
     raise BadInput(

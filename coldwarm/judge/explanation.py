@@ -59,11 +59,18 @@ class Side:
     def held(self) -> dict[tuple[str, str | None], Lookup]:
         return {_id(each): each for each in self.keyed if _id(each) not in self.unstored}
 
+    @property
+    def listed_layers(self) -> set[str]:
+        """Return the layers whose keys it would show. Some caches' files do not tell theirs."""
+        return {layer for layer, _ in self.groups} | registry.keyed_layers()
+
 
 def count(held: CacheKeys, asked: CacheKeys) -> tuple[int, int]:
     """Return how many keys B has, and how many of them A holds."""
-    wanted = set(map(_id, Side.of(asked, "").keyed))
-    return len(wanted), len(wanted & Side.of(held, "").held.keys())
+    a, b = Side.of(held, "A"), Side.of(asked, "B")
+    layers = a.listed_layers
+    wanted = {_id(each) for each in b.keyed if each.layer in layers}
+    return len(wanted), len(wanted & a.held.keys())
 
 
 def findings(
@@ -71,8 +78,8 @@ def findings(
 ) -> list[Finding]:
     """Return one finding for each cause. `names` are what the messages call the two sides."""
     a, b = Side.of(held, names[0]), Side.of(asked, names[1])
-    there = a.held
-    wanted = [each for each in b.lookups if each.outcome == "miss" or each.key]
+    there, layers = a.held, a.listed_layers
+    wanted = [e for e in b.lookups if e.outcome == "miss" or (e.key and e.layer in layers)]
     new = [each for each in wanted if each.outcome in ("hit", "miss") and _id(each) not in there]
     pairs, alone = _paired(a, b, [each for each in new if _id(each) not in a.unstored])
     changes = key_diff.between(_uppermost(pairs))
@@ -196,7 +203,7 @@ def _behind(
 
 def _no_entry(a: Side, b: Side, alone: list[Lookup]) -> Iterator[Finding]:
     """Report the keys that differ from none of A's in a way that can be shown."""
-    held = list(a.held.values())
+    held, layers = list(a.held.values()), a.listed_layers
     names = {(each.layer, each.name) for each in held}
     opaque = {(each.layer, each.name) for each in held if not each.components}
     unstored, unclear, unknown = defaultdict(list), [], []
@@ -207,7 +214,7 @@ def _no_entry(a: Side, b: Side, alone: list[Lookup]) -> Iterator[Finding]:
         like = {(each.layer, each.name), (each.layer, None)}
         if known or _id(each) in a.unstored:
             unstored[known or misses.UNKNOWN_NEVER_STORED].append(each)
-        elif like & (opaque if each.components else names):
+        elif like & (opaque if each.components else names) or each.layer not in layers:
             unclear.append(each)
         else:
             unknown.append(each)

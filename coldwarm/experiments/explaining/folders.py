@@ -28,8 +28,8 @@ def read(folders: Iterable[Path], secrets: Secrets) -> CacheKeys:
         for layer, key, path in _entries(folder, found.unread):
             entries[layer.name, key].append(path)
         for group in _saved(folder, found.unread):
-            # The entries have the last word, since some may have been deleted.
-            group.keys = [k for k in group.keys if entries.pop((group.layer, k.key or ""), None)]
+            if group.layer in registry.keyed_layers():  # an entry may have been deleted since
+                group.keys = [k for k in group.keys if entries.pop((group.layer, k.key or ""), 0)]
             found.groups += [secrets.tree(group)] if group.keys else []
         found.groups += _groups(entries, found.unread, secrets)
     found.unread = [secrets.text(each) for each in found.unread]
@@ -49,12 +49,7 @@ def _saved(folder: Path, unread: list[str]) -> list[KeyGroup]:
 
 
 def _entries(folder: Path, unread: list[str]) -> Iterator[tuple[Layer, str, Path]]:
-    rules = [
-        (re.compile(rule.pattern), rule.layer)
-        for cache in registry.caches()
-        for rule in cache.rules
-        if rule.layer and "<key>" in rule.pattern
-    ]
+    rules = [(c.name, re.compile(pattern), layer) for c, pattern, layer in registry.keyed_rules()]
     count = 0
     for parent, children, names in os.walk(
         folder, onerror=lambda error: unread.append(f"{error.filename} ({error.strerror})")
@@ -62,14 +57,18 @@ def _entries(folder: Path, unread: list[str]) -> Iterator[tuple[Layer, str, Path
         children.sort()
         if (count := count + len(children) + len(names)) > MOST_FILES:
             raise BadInput(f"{folder} has over {MOST_FILES:,} files. Give the cache's own folder.")
-        steps = Path(parent).relative_to(folder).parts
+        steps = (folder.name, *Path(parent).relative_to(folder).parts)
         for name in sorted(name for name in names if not name.startswith(".")):
-            # A rule's pattern begins at the cache's folder, which may lie at any depth.
-            tails = ["/".join((*steps[depth:], name)) for depth in range(len(steps) + 1)]
-            matches = ((rule.search(tail), layer) for tail in tails for rule, layer in rules)
-            match, layer = next((each for each in matches if each[0]), (None, None))
-            if match and layer and match["key"]:
-                yield layer, match["key"], Path(parent, name)
+            # A cache may begin at any depth. Its own name there decides, or else the longest match.
+            matches = [
+                (steps[depth] == cache, len(match[0]), match["key"], layer)
+                for depth in range(len(steps))
+                for cache, pattern, layer in rules
+                if (match := pattern.search("/".join((*steps[depth + 1 :], name))))
+            ]
+            if matches:
+                *_, key, layer = max(matches, key=lambda each: each[:2])
+                yield layer, key, Path(parent, name)
 
 
 def _groups(

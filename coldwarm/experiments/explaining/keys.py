@@ -55,6 +55,15 @@ def of_start(
     return CacheKeys(groups=groups)
 
 
+def served(start: CacheKeys) -> CacheKeys:
+    """Return the keys that a start hit, as those of the folder that held them."""
+    groups = []
+    for group in start.groups:
+        hits = [replace(key, outcome=None) for key in group.keys if key.outcome == "hit" and key.key]
+        groups += [replace(group, folder=None, keys=hits)] if hits else []
+    return CacheKeys(groups=groups)
+
+
 def short(components: Components) -> dict[str, Component] | None:
     """Shorten the hashes, since a probe may give a whole value as its hash."""
     return {

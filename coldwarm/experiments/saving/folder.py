@@ -13,6 +13,8 @@ from pathlib import Path
 from coldwarm import __version__, registry
 from coldwarm.errors import BadInput, ColdwarmError, CommandFailed
 from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.explaining.folders import SAVED_KEYS
+from coldwarm.experiments.explaining.keys import DETAIL, of_start, served
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.runner import CacheState, Runner
 from coldwarm.experiments.saving import manifest, script
@@ -24,6 +26,7 @@ from coldwarm.launch.plan import Command
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.workspace import copy_tree, size_bytes
 from coldwarm.plugin import Cure, Flag, Setting
+from coldwarm.results import files
 from coldwarm.value_text import listed
 
 IN_THE_IMAGE = "/opt/tuned"
@@ -107,7 +110,21 @@ class SavedFolder:
             cache = dataclasses.replace(
                 cache, cold=caches.cold, keys=set(caches.cold.evidence.keys_on_disk)
             )
-        return self.start(cache, "saved", dataclasses.replace(options, moved=moved, hooked=True))
+        env = {**options.env, **DETAIL}
+        options = dataclasses.replace(options, moved=moved, hooked=True, env=env)
+        proof = self.start(cache, "saved", options)
+        self._write_keys(proof.evidence)
+        return proof
+
+    def _write_keys(self, proof: Evidence) -> None:
+        """Keep the keys that the folder served, for `explain`. Most entries do not tell them."""
+        session = self._session
+        env = {**session.users_env(self.shipment.job), **self.variables}
+        given = {name: value for name, value in env.items() if value is not None}
+        found = served(of_start(proof, session.host.describe(), given, session.secrets))
+        if found.groups and self.shipment.names:
+            self._write(SAVED_KEYS, files.encode(found).decode())
+            self.size_bytes = size_bytes(self.stage)
 
     def _fill_covers(self, sandbox: Sandbox) -> None:
         """`run` cannot rename its copy onto a covered folder, which is a mount point."""

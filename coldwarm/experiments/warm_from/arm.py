@@ -1,10 +1,14 @@
 """The arm of `exec --warm-from`, and the experiment that runs it."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.experiments import loop
 from coldwarm.experiments.arm import STEADY_ROUNDS, Arm, Turn
+from coldwarm.experiments.explaining.folders import read as read_keys
+from coldwarm.experiments.explaining.keys import DETAIL, of_start
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.runner import CacheState, Runner
 from coldwarm.experiments.session import Session
@@ -12,8 +16,10 @@ from coldwarm.experiments.starts import StartOptions
 from coldwarm.experiments.variants import Variant
 from coldwarm.experiments.warm_from import findings
 from coldwarm.experiments.warm_from.folders import GivenFolder
-from coldwarm.judge import verdict
+from coldwarm.judge import explanation, verdict
 from coldwarm.launch.sorting import Sorter
+from coldwarm.plugin import Values
+from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result
 from coldwarm.value_text import from_home, listed
 
@@ -50,8 +56,34 @@ class GivenFoldersArm(Arm):
         )
         size = sum(state.size for path, state in files.items() if path.split("/")[0] in cache.given)
         self.builder.draft.rests_on = verdict.rests_on(warm.evidence, warm.evidence)
-        found = findings.of_start(warm.evidence, cache.given) if warm.verdict else ()
-        return Turn.of(warm, list(found), size)
+        if not warm.verdict:
+            return Turn.of(warm, [], size)
+        of_keys = self._explain(warm.evidence, cache, env)
+        return Turn.of(warm, list(findings.of_start(warm.evidence, cache.given, of_keys)), size)
+
+    def _explain(self, warm: Evidence, cache: CacheState, env: Values) -> list[Finding]:
+        """Explain a start's misses. One more start, which is untimed, gives its keys' components."""
+        if all(each.outcome == "hit" for each in warm.covered_lookups()):
+            return []
+        session = self.session
+        held = read_keys([each.path for each in self._folders], session.secrets)
+
+        def compared(start: Evidence) -> list[Finding]:
+            start = dataclasses.replace(start, folders={})  # they are the sandbox's
+            users = session.users_env(self.job)
+            asked = of_start(start, session.host.describe(), users, session.secrets)
+            return explanation.findings(held, asked, ("the folder", "the start"))
+
+        found = compared(warm)
+        others = [each for each in found if each.code != "key-changed"]
+        is_told = any(each.code == "key-changed" for turn in self.turns for each in turn.findings)
+        tells = any(key.components is not None for group in held.groups for key in group.keys)
+        if others == found or is_told or not (tells and session.settings.explain):
+            return found
+        self.runner.say("explaining the miss (untimed)")
+        detailed = self.runner.start(cache, "explain", StartOptions(env={**env, **DETAIL})).evidence
+        changed = [each for each in compared(detailed) if each.code == "key-changed"]
+        return changed + others if changed and not detailed.error else found
 
 
 class WarmFrom:
