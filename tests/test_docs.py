@@ -22,6 +22,7 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs"
 
 
 LAST_RELEASE = "ffcbb73"
+PROGRAMS = ("coldwarm ", "env ", "python ", "tuned/run ")
 
 
 def blocks(page, text=None):
@@ -68,7 +69,7 @@ def run_examples(cli, examples):
     for kind, text in examples:
         if named := re.match(r"# ([\w/]+\.(py|toml))\n", text):
             cli.write(named[1], text)
-        for words in commands(text, ("coldwarm ", "python ", "tuned/run ")) if kind == "sh" else ():
+        for words in commands(text, PROGRAMS) if kind == "sh" else ():
             done = subprocess.run(
                 [sys.executable, "-m", *words] if words[0] == "coldwarm" else words,
                 cwd=cli.folder,

@@ -98,8 +98,7 @@ def unstored_hits(warm: Evidence) -> list[Lookup]:
 
 def served_from_elsewhere(warm: Evidence, folders: Collection[str]) -> bool:
     """Return whether a start loaded entries that did not come from these sandbox folders."""
-    rules = (rule for cache in registry.caches() for rule in cache.rules)
-    keyed = {rule.layer.name for rule in rules if rule.layer and "<key>" in rule.pattern}
+    keyed = registry.keyed_layers()
     if any(each.layer in keyed for each in unstored_hits(warm)):
         return True
     used = (*(warm.read or ()), *warm.loaded)
