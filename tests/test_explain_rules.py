@@ -42,7 +42,9 @@ def test_one_cause_is_said_once_for_all_its_graphs_and_layers():
         return start(*lookups, env={"OMP_NUM_THREADS": threads})
 
     (finding,) = explanation.findings(side("2"), side("1"))
-    assert finding.message.startswith("B's 40 keys for f0, f1, f2 and 37 more in the FX graph cache")
+    assert finding.message.startswith(
+        "B's 40 keys for f0, f1, f2 and 37 more in the FX graph cache"
+    )
     assert "OMP_NUM_THREADS is 2 for A, and 1 for B." in finding.message
     assert finding.lines == [f"{THREADS}:", "- 2", "+ 1"]
     assert finding.env == {"OMP_NUM_THREADS": "2"}
@@ -128,7 +130,11 @@ def test_a_hit_in_a_cache_that_a_cannot_list_is_no_miss():
 
 
 def test_stored_keys_hold_no_secret_and_no_unrelated_variable():
-    env = {"API_TOKEN": "s3cr3t-value", "TORCH_COMPILE_CACHE_KEY_TAG": "s3cr3t-value", "EDITOR": "ed"}
+    env = {
+        "API_TOKEN": "s3cr3t-value",
+        "TORCH_COMPILE_CACHE_KEY_TAG": "s3cr3t-value",
+        "EDITOR": "ed",
+    }
     changed = {"cache_key_tag": "s3cr3t-value", "inductor_config[password]": "unlearnt"}
     a = start(graph("f", changed), env=env)
     stored = files.encode(a).decode()

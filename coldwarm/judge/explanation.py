@@ -186,13 +186,14 @@ def _behind(
         words = {k: (v or "?").upper() for k, v in match.groupdict().items()} if match else {}
         globs += [glob.format(**words) for glob in change.rule.behind]
     before, after = ({**each.env, **each.versions, **each.hardware} for each in (old, new))
-    facts, cure = {}, {}
+    has_env = all(each.versions or each.hardware for each in (old, new))
+    facts, cure = {}, dict[str, str | None]()
     for glob in globs:
         for name in sorted(fnmatch.filter({**before, **after}, glob)):
             # A start lists each variable that a rule names in full, and a folder only some.
             is_variable = name in old.env or name in new.env
             is_known = (name in before and name in after) or (
-                is_variable and "*" in glob and old.versions and new.versions
+                is_variable and "*" in glob and has_env
             )
             one, other = before.get(name), after.get(name)
             if is_known and one != other:

@@ -78,7 +78,7 @@ def changes(first: Evidence, second: Evidence) -> list[KeyChange]:
 
 def between(pairs: list[tuple[Lookup, Lookup]]) -> list[KeyChange]:
     """Return a change for each cause in each pair, less those that only follow from another."""
-    by_function = defaultdict(list)
+    by_function: dict[str | None, list[KeyChange]] = defaultdict(list)
     for old, new in pairs:
         by_function[new.name or new.key] += _by_rule(old, new)
     return [change for found in by_function.values() for change in _first_causes(found)]

@@ -59,7 +59,9 @@ def served(start: CacheKeys) -> CacheKeys:
     """Return the keys that a start hit, as those of the folder that held them."""
     groups = []
     for group in start.groups:
-        hits = [replace(key, outcome=None) for key in group.keys if key.outcome == "hit" and key.key]
+        hits = [
+            replace(key, outcome=None) for key in group.keys if key.outcome == "hit" and key.key
+        ]
         groups += [replace(group, folder=None, keys=hits)] if hits else []
     return CacheKeys(groups=groups)
 

@@ -62,7 +62,7 @@ class GivenFoldersArm(Arm):
         return Turn.of(warm, list(findings.of_start(warm.evidence, cache.given, of_keys)), size)
 
     def _explain(self, warm: Evidence, cache: CacheState, env: Values) -> list[Finding]:
-        """Explain a start's misses. One more start, which is untimed, gives its keys' components."""
+        """Explain a start's misses. A further, untimed start gives its keys' components."""
         if all(each.outcome == "hit" for each in warm.covered_lookups()):
             return []
         session = self.session

@@ -34,7 +34,8 @@ def watch_graph_keys(codecache: Any) -> None:
 def of_event(info: dict[str, Any]) -> dict[str, tuple[str, str]]:
     if not hook.DETAIL:
         return {}
-    return components(_described.pop(info.get("key", ""), None) or info.get("components") or [])
+    described = _described.pop(info.get("key", ""), [])
+    return components(described or info.get("components") or [])
 
 
 def add_inner_hits(hits: list[dict[str, Any]]) -> None:

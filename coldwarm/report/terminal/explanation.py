@@ -7,8 +7,8 @@ from coldwarm.results.cache_keys import KeyComparison
 from coldwarm.value_text import counted
 
 IF_IT_COMPILED = (
-    "If B compiled all the same, its keys are not the cause. `coldwarm watch -- COMMAND`, run where "
-    "B runs, shows what it did."
+    "If B compiled all the same, its keys are not the cause. `coldwarm watch -- COMMAND`, run "
+    "where B runs, shows what it did."
 )
 
 
