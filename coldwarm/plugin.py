@@ -324,6 +324,7 @@ class Cure:
     fill: "again" adds to the filled caches, and "anew" refills them since the keys change.
     changes_code: The generated code may differ, so it is tried only if the output is checked.
     risk: What could go wrong. Such a cure is tried only on request, and is shown with this text.
+    harmless: It changes no answer and slows no warm start, so `pack` applies it without measuring.
     """
 
     name: str
@@ -338,6 +339,7 @@ class Cure:
     changes_code: bool = False
     risk: str = ""
     needs: Needs | None = None
+    harmless: bool = False
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ BOOKKEEPING = Rule(
     r"(^|/)(locks?(/|$)|\.?[^/]*(\.(lock|lockfile|log|pid|pyc)|-shm|-journal)$)", None
 )
 OWN = Cache("own", move={})  # The placeholder {cache} stands for this cache's folder.
+# A saved folder's `run` copies its prelude to the temp folder. Reading that is no hit.
+RUNS_OWN = Rule(r"^tuned-[^/]+/cache/python-startup/", None)
 SCRATCH = Layer("tmp", "temp folder", "scratch")
 CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package", shipped=True))
 
@@ -95,7 +97,7 @@ def caches() -> tuple[Cache, ...]:
         "tmp",
         move={"TMPDIR": "{}"},
         move_if_set={"TEMP": "{}", "TMP": "{}"},
-        rules=(*rules, BOOKKEEPING, Rule("", SCRATCH)),
+        rules=(*rules, BOOKKEEPING, RUNS_OWN, Rule("", SCRATCH)),
         documented=False,
         home="the temp folder (TMPDIR)",
     )

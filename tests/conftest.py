@@ -121,7 +121,7 @@ class CommandLine:
         own = args[: args.index("--")] if "--" in args else args
         if "--json" in own:
             path = self.folder / args[args.index("--json") + 1]
-        elif args and args[0] in ("run", "exec", "rehearse", "routes", "tune"):
+        elif args and args[0] in ("run", "exec", "rehearse", "routes", "tune", "pack"):
             self._count += 1
             path = self.folder / f"result-{self._count}.json"
             args[1:1] = ["--json", str(path)]

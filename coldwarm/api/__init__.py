@@ -16,7 +16,7 @@ from coldwarm.errors import BadInput, ColdwarmError
 if TYPE_CHECKING:
     from coldwarm.api.explaining import explain
     from coldwarm.api.measuring import command, rehearse, routes, run
-    from coldwarm.api.tuning import tune
+    from coldwarm.api.tuning import pack, tune
 
 __all__ = [
     "BadInput",
@@ -29,6 +29,7 @@ __all__ = [
     "compare",
     "explain",
     "load",
+    "pack",
     "rehearse",
     "routes",
     "run",
@@ -40,7 +41,7 @@ def __getattr__(name: str) -> Any:
     """Import the measuring functions on first use, so that reading results starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = {"explain": "explaining", "tune": "tuning"}.get(name, "measuring")
+    module = {"explain": "explaining", "pack": "tuning", "tune": "tuning"}.get(name, "measuring")
     return getattr(importlib.import_module(f"coldwarm.api.{module}"), name)
 
 

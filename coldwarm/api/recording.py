@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -60,6 +60,7 @@ class Recording:
             coldwarm=__version__,
             labels=dict(settings.label),
         )
+        self.gates: list[Callable[[Run], list[str]]] = []  # Each gives its reasons to fail.
         self._experiment: Experiment | None = None
         self._timed: dict[str, TimedStarts] = {}
 
@@ -100,7 +101,7 @@ class Recording:
         reasons = [f"{change.id}: {sentence(change)}" for change in broken]
         if self.settings.require_hit and (why := why_gate_fails(self.run)):
             reasons.append(why)
-        return reasons
+        return [*reasons, *(reason for gate in self.gates for reason in gate(self.run))]
 
     def record(self, experiment: Experiment) -> Run:
         """Rewrite the result file as samples finish, so that even SIGKILL loses few."""

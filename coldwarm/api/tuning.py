@@ -1,4 +1,4 @@
-"""`tune`. Its other keywords are the settings, and the options of a command."""
+"""`tune` and `pack`. Their other keywords are the settings, and the options of a command."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,8 @@ from coldwarm.api.result import Run
 from coldwarm.api.subject import Subject
 from coldwarm.errors import BadInput, suggest
 from coldwarm.experiments.experiment import OneJobAfterAnother, compiled_only
+from coldwarm.experiments.packing import cures as packing_cures
+from coldwarm.experiments.packing.experiment import Packer, why_no_hit
 from coldwarm.experiments.saving.folder import check_free
 from coldwarm.experiments.saving.script import NAME
 from coldwarm.experiments.tuning import optional
@@ -36,8 +38,7 @@ def tune(
 ) -> Run:
     """Find the settings under which scenarios or a `command` start fastest, and prove each."""
     subject = Subject("tune", scenarios, command, more)
-    if any(PLACEHOLDER in name for name in subject.options.check_files):
-        raise BadInput(f"--check-file cannot lie in {PLACEHOLDER}, which `tune` ships.")
+    _check_output_files(subject)
     if time_limit is not None and not (0 < time_limit < math.inf):
         raise BadInput(f"--time-limit takes a number of seconds above 0, not {time_limit!r}.")
     settings, listener = keywords.take(more)
@@ -46,7 +47,7 @@ def tune(
         raise BadInput("--timeline needs a cold and a warm start. Use it with `exec` or `run`.")
     recording = subject.recording(settings, listener)
     folder = None if save is None else _free_folder(save, settings)
-    asked = TuneOptions(_cures(cure, recording.secrets), time_limit, folder, aot)
+    asked = TuneOptions(_cures(cure, known_cures(), recording.secrets), time_limit, folder, aot)
     with recording.session() as session:
         tuners = [Tuner(session, job, asked) for job in compiled_only(subject.jobs(session))]
         if folder and len(tuners) > 1:
@@ -60,6 +61,37 @@ def tune(
             raise
 
 
+def pack(
+    command: Sequence[PathLike] = (),
+    *,
+    save: PathLike,
+    cure: Texts | Mapping[str, Mapping[str, str]] = (),
+    **more: Any,
+) -> Run:
+    """Fill a command's caches, prove that they hit, and save them. A miss raises `GateFailed`."""
+    subject = Subject("pack", (), command, more)
+    _check_output_files(subject)
+    if more.get("timeline"):
+        raise BadInput("`pack` times nothing, so it has no --timeline. Use `exec` for that.")
+    settings, listener = keywords.take(more)
+    settings.when_busy, settings.timeline, settings.require_hit = "ignore", None, False
+    recording = subject.recording(settings, listener)
+    recording.gates.append(why_no_hit)
+    folder = _free_folder(save, settings)
+    asked = _cures(cure, packing_cures.known(), recording.secrets)
+    with recording.session() as session:
+        job, *others = jobs = subject.jobs(session)
+        if others:
+            names = listed(each.name for each in jobs)
+            raise BadInput(f"--save holds one program, and these are {names}. Pack each by itself.")
+        return recording.record(Packer(session, job, asked, folder))
+
+
+def _check_output_files(subject: Subject) -> None:
+    if any(PLACEHOLDER in name for name in subject.options.check_files):
+        raise BadInput(f"--check-file cannot lie in {PLACEHOLDER}, which is shipped.")
+
+
 def _free_folder(given: PathLike, settings: Settings) -> Path:
     if not str(given):
         raise BadInput("--save needs a folder.")
@@ -71,11 +103,13 @@ def _free_folder(given: PathLike, settings: Settings) -> Path:
     return folder
 
 
-def _cures(given: Texts | Mapping[str, Mapping[str, str]], secrets: Secrets) -> list[Cure]:
+def _cures(
+    given: Texts | Mapping[str, Mapping[str, str]], known: Mapping[str, Cure], secrets: Secrets
+) -> list[Cure]:
     """Parse --cure, which is a known cure's name, or NAME:K=V for a setting of the user's."""
     if isinstance(given, Mapping):
         given = [f"{name}:{k}={v}" for name, env in given.items() for k, v in env.items()]
-    known, found = known_cures(), {}
+    found: dict[str, Cure] = {}
     for text in texts(given):
         name, colon, setting = text.partition(":")
         key, equals, value = setting.partition("=")

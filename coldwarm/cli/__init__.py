@@ -29,6 +29,7 @@ QUESTIONS = {
     },
     "What is the fastest way to start it, and will that survive deployment?": {
         "tune": "Find and save the settings that make a program start fastest.",
+        "pack": "Fill the caches, prove the hit and save them, as in an image's build.",
         "routes": "Rank the ways to ship compiled work.",
         "rehearse": "Try a cache against what deployment does to it.",
     },

@@ -145,10 +145,13 @@ COMMAND = [
     repeated("--data", "TEXT|@FILE", "POST this with the --request before it."),
     repeated("--header", "K:V", "Send this with every request."),
 ]
-SCENARIOS_OR_COMMAND = [
-    click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND..."),
+CHECKS = [
     switch("--check-stdout", "Check that the command always prints the same."),
     repeated("--check-file", "FILE", "Check that the command always writes the same to this file."),
+]
+SCENARIOS_OR_COMMAND = [
+    click.argument("scenarios", nargs=-1, metavar="SCENARIO... | -- COMMAND..."),
+    *CHECKS,
     *MEASURING,
     *COMMAND,
 ]

@@ -121,8 +121,9 @@ def use_bytecode(stores: bool = False) -> None:
         except (OSError, EOFError, ValueError):
             pass
         code = compile_source(loader, data, path, *args, **more)
-        # Only a module that every user may read is stored.
-        if stores and os.path.isfile(path) and os.stat(path).st_mode & 4:
+        # Only a module that every user may read is stored, and none of coldwarm's hook.
+        is_ours = getattr(loader, "name", "").startswith("coldwarm.")
+        if stores and not is_ours and os.path.isfile(path) and os.stat(path).st_mode & 4:
             os.makedirs(folder, exist_ok=True)
             machinery._write_atomic(file, header + marshal.dumps(code))
         return code

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from coldwarm.evidence.accesses import Place
 from coldwarm.launch import ending, machine
@@ -16,8 +17,18 @@ from coldwarm.launch.workspace import Workspace
 from coldwarm.results.model import Machine
 
 
+class BaseImage(NamedTuple):
+    """The image that a saved folder's Dockerfile builds on."""
+
+    name: str
+    entrypoint: Sequence[str] = ()
+    cmd: Sequence[str] = ()
+
+
 class Host:
     """The machine that coldwarm itself runs on. Any other place for starts is a subclass."""
+
+    base_image: BaseImage | None = None
 
     def __init__(self) -> None:
         self.environ: Mapping[str, str] = dict(os.environ)  # A start inherits this.

@@ -17,6 +17,14 @@ NAMES = {
     "eager": "eager, for comparison",
     "aot": "from a package, with a change of code",
 }
+VARIABLES = "`run` sets these variables, where COPY is its copy of the caches"
+PACKED = {
+    "hit": "hit its caches",
+    "partial": "hit only a part of its caches",
+    "miss": "missed its caches, and compiled again",
+    "unproven": "is not proven to hit its caches",
+    "none": "compiled nothing, so there is no cache to ship",
+}
 REJECTED = {
     "no-gain": "no gain beyond the noise",
     "deferred": "it only puts work off",
@@ -58,7 +66,7 @@ def ladder(found: list[Result]) -> Ladder:
     rungs = [_start_rung(deployed), *map(_cure_rung, kept), *map(_start_rung, results[1:])]
     variables = tuning.variables or {k: v for step in kept for k, v in step.env.items()}
     lists = {
-        "`run` sets these variables, where COPY is its copy of the caches": _settings(variables),
+        VARIABLES: _settings(variables),
         "Risks": [f"{step.title}: {step.risk}" for step in kept if step.risk],
         "Tried in vain": [
             _in_vain(step)
@@ -80,6 +88,28 @@ def ladder(found: list[Result]) -> Ladder:
         {heading: lines for heading, lines in lists.items() if lines},
         aot.route if aot and aot.status == "ok" else None,
     )
+
+
+def of_pack(result: Result) -> Ladder:
+    """Arrange the result of `pack`. Nothing was timed, so its ladder has no rungs."""
+    tuning = result.tuning or Tuning(of=result.id)
+    notes, lists = [f"{result.name} could not be packed."], {}
+    if result.status == "ok" and result.verdict:
+        notes = [f"{result.name}, started from the folder, {PACKED[result.verdict]}."]
+    if tuning.saved:
+        notes[0] += f" Saved {size(tuning.size_bytes)} in {tuning.saved}."
+        command = shlex.join([f"{tuning.saved}/run", *(result.command or ())])
+        notes += [f"Start it with: {command}", *tuning.notes]
+        kept = [step for step in tuning.steps if step.outcome == "kept"]
+        lists = {
+            "Cures": [step.title + (step.risk and f" (RISK: {step.risk})") for step in kept],
+            VARIABLES: _settings(tuning.variables),
+            "Not applied": [f"{s.title}: {s.detail}" for s in tuning.steps if s not in kept],
+        }
+    else:
+        notes = [f"{notes[0]} Nothing was saved.", *tuning.notes]
+    lists = {heading: lines for heading, lines in lists.items() if lines}
+    return Ladder(f"{result.scenario}/{result.name}", [result], [], [], notes, lists, None)
 
 
 def _time_s(result: Result | None) -> float | None:

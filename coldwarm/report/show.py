@@ -11,7 +11,12 @@ from coldwarm.report.terminal.layout import Block
 from coldwarm.results.model import Run
 
 # These commands have a section for each implementation, and all others one for each scenario.
-SECTIONS = {"tune": tuning.section, "rehearse": deployment.drills, "routes": deployment.routes}
+SECTIONS = {
+    "tune": tuning.section,
+    "pack": tuning.packed,
+    "rehearse": deployment.drills,
+    "routes": deployment.routes,
+}
 
 
 def show(run: Run, out: Console, verbose: bool = False, invoked: Invocation | None = None) -> None:

@@ -1,1 +1,1 @@
-"""The one writer of the folders that `tune` and `routes` save, which start without coldwarm."""
+"""The one writer of the folders that `pack`, `tune` and `routes` save. They need no coldwarm."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,10 +19,11 @@ from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.launch.outside.contents import content_of
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.sorting import Sorter
-from coldwarm.launch.workspace import files_at
+from coldwarm.launch.workspace import copy_file, files_at
 from coldwarm.value_text import counted, from_home, listed
 
 COPY = "@CACHE_COPY@"  # in a saved file, this stands for the folder that the caches are copied to
+RUNS_COPY = re.compile(r"tmp/tuned-[^/]+/cache/")  # where `run` copies the caches, in a sandbox
 NOT_PRIVATE = stat.S_IRGRP | stat.S_IROTH
 
 
@@ -66,6 +68,19 @@ def keep(
     documented = [name for name in folders.documented(evidence, sandbox.caches) if name in names]
     twice = bool(second and any(file.role in ("program", "toolchain") for file in second.written))
     return FilledCaches(folder, cold._replace(evidence=evidence), names, documented, notes, twice)
+
+
+def take_back(through_run: Evidence, source: Sandbox, filled: Sandbox) -> None:
+    """Add to a filled sandbox what a start through `run` has stored in another one."""
+    copies = set()
+    for file in through_run.written:
+        found = RUNS_COPY.match(file.path)
+        copies |= {str(source.root / found[0])} if found else set()
+        target = filled.root / file.path[found.end() if found else 0 :]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        copy_file(source.locate(file.path), str(target))
+    for old in (*copies, str(source.root)):
+        _replace(filled.root, f"{old}/", f"{filled.root}/")
 
 
 def _leave_out(runner: Runner, sandbox: Sandbox, folder: Path, files: list[File]) -> Iterator[str]:

@@ -1,9 +1,7 @@
 """The folder that is shipped: `run`, the caches, the manifest and the Dockerfile's lines."""
 
 import dataclasses
-import json
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +15,7 @@ from coldwarm.experiments.explaining.folders import SAVED_KEYS
 from coldwarm.experiments.explaining.keys import DETAIL, of_start, served
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.runner import CacheState, Runner
-from coldwarm.experiments.saving import manifest, script
+from coldwarm.experiments.saving import dockerfile, manifest, script
 from coldwarm.experiments.saving.caches import COPY, FilledCaches
 from coldwarm.experiments.starts import StartOptions
 from coldwarm.judge.judged_start import JudgedStart
@@ -29,7 +27,6 @@ from coldwarm.plugin import Cure, Flag, Setting
 from coldwarm.results import files
 from coldwarm.value_text import listed
 
-IN_THE_IMAGE = "/opt/tuned"
 STARTUP = "python-startup"  # the prelude's folder, beside the caches
 BYTECODE_VARIABLE = "TUNED_BYTECODE"  # the prelude reads it
 FACTS_TIMEOUT_S = 120
@@ -81,7 +78,7 @@ class SavedFolder:
         self._copy_files()
         self._write("run", self._script(), mode=0o777)
         self._write("manifest.txt", self._manifest())
-        self._write("Dockerfile", self._dockerfile())
+        self._write_dockerfile()
         self.size_bytes = size_bytes(self.stage)
 
     def publish(self) -> None:
@@ -185,7 +182,7 @@ class SavedFolder:
             yield f"put {shlex.quote(place.name)} {script.path_word(host, place.path)}"
         for cure in shipment.cures:
             lines = [self._export(*pair) for pair in cure.env.items()]
-            if cure.needs:
+            if cure.needs and shipment.needs[cure.name]:
                 paths = map(shlex.quote, shipment.needs[cure.name])
                 tests = " &&\n    ".join(f'[ -e "{cure.needs.folder}"/{path} ]' for path in paths)
                 lines = [f"if {tests}", "then", *lines, "fi"]
@@ -221,24 +218,16 @@ class SavedFolder:
         ]
         return session.secrets.text("\n".join([*map(script.comment, lines), ""])) + facts
 
-    def _dockerfile(self) -> str:
-        command, name = self.shipment.job.command, self.target.name if self.target else ""
-        # COPY would read other marks as a pattern or a variable.
-        name = name if re.fullmatch(r"\w[\w.-]*", name, re.ASCII) else "tuned"
-        run, words = f"{IN_THE_IMAGE}/run", list(command.argv) if command else []
-        is_known = words and self._session.secrets.command(words) == words
-        lines = [
-            "# Add these lines to the Dockerfile of the image in which coldwarm ran, and put",
-            f"# this folder into the build context as {name}.",
-            f"COPY {name} {IN_THE_IMAGE}",
-            "# The image keeps its ENTRYPOINT, which is given this command and must run it. If it",
-            f"# is the program itself, put {run} in front of its words instead.",
-            f"# A pod's `command:` or `args:` replaces this line, so begin those with {run} too.",
-            f"CMD {json.dumps([run, *words])}"
-            if is_known
-            else f'# CMD ["{run}", "YOUR", "COMMAND"]',
-        ]
-        return "\n".join([*lines, ""])
+    def _write_dockerfile(self) -> None:
+        image, secrets = self._session.host.base_image, self._session.secrets
+        words = self.shipment.job.command.argv if self.shipment.job.command else ()
+        if not image:
+            name = self.target.name if self.target else ""
+            self._write("Dockerfile", dockerfile.lines_to_add(name, words, secrets))
+            return
+        self._write("Dockerfile", dockerfile.on_image(image, words, secrets))
+        self._write(".dockerignore", dockerfile.NOT_COPIED)
+        self.notes += [dockerfile.FILL_IN] * dockerfile.hides_words(image, words, secrets)
 
     def _write(self, name: str, text: str, mode: int = 0o666) -> None:
         (self.stage / name).touch(mode)

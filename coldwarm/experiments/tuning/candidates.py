@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from packaging.version import InvalidVersion, Version
 
 from coldwarm import registry
+from coldwarm.evidence.accesses import Place
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.tuning.decision import least_gain_s
 from coldwarm.judge import findings, misses
@@ -113,7 +114,7 @@ def _of_integrations(seen: TuningInputs) -> Iterator[Candidate]:
         if not cure.parts or (cure.layers and used.isdisjoint(cure.layers)):
             continue
         is_set = all(isinstance(k, str) and seen.env.get(k) == v for k, v in cure.env.items())
-        if is_set or any(_older(seen.versions.get(k), v) for k, v in cure.since.items()):
+        if is_set or is_too_new(cure, seen.versions):
             continue
         needs = needed(cure, seen.files)
         if needs or not cure.needs:
@@ -125,6 +126,11 @@ def needed(cure: Cure, files: Iterable[str]) -> list[str]:
     return sorted({each[1] for each in found if each})
 
 
+def is_too_new(cure: Cure, versions: Mapping[str, str]) -> bool:
+    """Whether one of these versions does not have the cure's setting yet."""
+    return any(_older(versions.get(name), since) for name, since in cure.since.items())
+
+
 def _older(version: str | None, since: tuple[int, ...]) -> bool:
     try:
         return Version(version or "").release[: len(since)] < since
@@ -132,12 +138,16 @@ def _older(version: str | None, since: tuple[int, ...]) -> bool:
         return False
 
 
-def still_wrong(cold: Evidence, warm: Evidence) -> list[Finding]:
+def still_wrong(
+    cold: Evidence,
+    warm: Evidence,
+    uncovered: Iterable[Place] = (),
+    explanation: misses.Explanation | None = None,
+) -> list[Finding]:
     """Return the findings of a start on shipped caches, each of which has a folder by then."""
     cold = replace(cold, unwritable=())
-    return findings.for_sample(
-        Case(cold, replace(warm, without_default_folder=(), folders=cold.folders))
-    )
+    warm = replace(warm, without_default_folder=(), folders=cold.folders)
+    return findings.for_sample(Case(cold, warm, uncovered=tuple(uncovered)), explanation)
 
 
 def _findings(seen: TuningInputs) -> list[Finding]:

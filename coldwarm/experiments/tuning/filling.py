@@ -101,6 +101,10 @@ class Filler:
             self._filled[wanted] = self._refill(setup, self._filled[wanted[:known]], anew)
         return self._filled[wanted]
 
+    def adopt(self, setup: Setup, filled: FilledCaches) -> None:
+        """Take these for the setup's caches, which the caller has filled."""
+        self._filled[setup.filling] = filled
+
     def shipped(self, setup: Setup) -> list[str]:
         return list(self.filled(setup).names) if setup.ships_caches else []
 

@@ -102,6 +102,7 @@ CURES = (
         share=0.9,
         layers=("xla",),
         fill="again",
+        harmless=True,
     ),
     Cure(
         "partition-pointer",

@@ -15,6 +15,7 @@ CURES = (
         layers=(CPP_HEADER.name,),
         since={"torch": (2, 12)},
         fill="anew",
+        harmless=True,
     ),
     Cure(
         "no-cpu-tests",
@@ -24,6 +25,7 @@ CURES = (
         share=0.7,  # The tests for bf16, VNNI and AMX still run.
         layers=(CPU_PROBES.name,),
         fill="anew",
+        harmless=True,
     ),
     Cure(
         "custom-autograd",

@@ -84,6 +84,7 @@ INTEGRATION = Integration(
             layers=(KERNELS.name,),
             since={"triton": (3, 4)},
             fill="again",
+            harmless=True,
         ),
     ),
     hold_paths=("__grp__*.json",),  # Each lists the files of one kernel.

@@ -51,7 +51,9 @@ class ScenarioView:
 
 def scenarios(run: Run) -> list[ScenarioView]:
     """Arrange the results that are no drill, no route and no part of a ladder."""
-    plain = (r for r in run.results if r.made_by != "tune" and not (r.drill or r.route))
+    plain = (
+        r for r in run.results if r.made_by not in ("tune", "pack") and not (r.drill or r.route)
+    )
     starts = [times for result in run.results for times in _starts(result).values()]
     phases = [*(f"{phase}_s" for phase in PHASE_ORDER), *(key for t in starts for key in t.phases)]
     palettes = {
@@ -72,7 +74,8 @@ def deployments(run: Run) -> dict[str, list[Result]]:
 
 def ladders(run: Run) -> list[ladder.Ladder]:
     tuned = (result for result in run.results if result.made_by == "tune")
-    return list(map(ladder.ladder, grouped(tuned, lambda r: (r.scenario, r.name)).values()))
+    packed = [ladder.of_pack(result) for result in run.results if result.made_by == "pack"]
+    return [*map(ladder.ladder, grouped(tuned, lambda r: (r.scenario, r.name)).values()), *packed]
 
 
 def deployment_figures(result: Result) -> dict[str, str]:

@@ -1,0 +1,67 @@
+"""The Dockerfile of a saved folder. Every word goes into it as JSON, which no shell reads."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from coldwarm.errors import BadInput
+from coldwarm.launch.host import BaseImage
+from coldwarm.redact import Secrets
+
+IN_THE_IMAGE = "/opt/tuned"
+RUN = f"{IN_THE_IMAGE}/run"
+NOT_COPIED = "aot\nDockerfile\n.dockerignore\n"
+FILL_IN = (
+    "The Dockerfile holds no secret, so a part of the image's command is hidden in it. Fill that "
+    "in before you build."
+)
+PODS = f"# A pod's `command:` replaces the ENTRYPOINT, so begin that with {RUN} too."
+
+
+def on_image(image: BaseImage, measured: Sequence[str], secrets: Secrets) -> str:
+    """Return a whole Dockerfile, whose build context is the saved folder.
+
+    `run` goes in front of the entry point, since that may be the program itself. A new ENTRYPOINT
+    clears the inherited CMD, so the CMD is written out again.
+    """
+    if not re.fullmatch(r"\w[\w.:/@+\[\]-]*", image.name, re.ASCII):
+        raise BadInput(f"A Dockerfile cannot name the image {image.name!r}. Give it a plain tag.")
+    words, cut = secrets.command(_words(image, measured)), len(image.entrypoint)
+    lines = [
+        "# Build this with its own folder as the context: docker build -t NAME FOLDER",
+        f"FROM {image.name}",
+        f"COPY . {IN_THE_IMAGE}",
+        PODS,
+        f"ENTRYPOINT {json.dumps([RUN, *words[:cut]])}",
+        *([f"CMD {json.dumps(words[cut:])}"] if words[cut:] else []),
+    ]
+    return "\n".join([*lines, ""])
+
+
+def hides_words(image: BaseImage, measured: Sequence[str], secrets: Secrets) -> bool:
+    words = _words(image, measured)
+    return secrets.command(words) != words
+
+
+def _words(image: BaseImage, measured: Sequence[str]) -> list[str]:
+    """Return what the image starts. One that starts nothing gets the command that was measured."""
+    return [*image.entrypoint, *image.cmd] or list(measured)
+
+
+def lines_to_add(folder: str, measured: Sequence[str], secrets: Secrets) -> str:
+    """Return lines for the user's own Dockerfile, where coldwarm does not know the image."""
+    # COPY would read other marks as a pattern or a variable.
+    name = folder if re.fullmatch(r"\w[\w.-]*", folder, re.ASCII) else "tuned"
+    is_known = measured and secrets.command(measured) == list(measured)
+    lines = [
+        "# Add these lines to the Dockerfile of the image in which coldwarm ran, and put",
+        f"# this folder into the build context as {name}.",
+        f"COPY {name} {IN_THE_IMAGE}",
+        "# The image keeps its ENTRYPOINT, which is given this command and must run it. If it",
+        f"# is the program itself, put {RUN} in front of its words instead.",
+        f"# A pod's `command:` or `args:` replaces this line, so begin those with {RUN} too.",
+        f"CMD {json.dumps([RUN, *measured])}"
+        if is_known
+        else f'# CMD ["{RUN}", "YOUR", "COMMAND"]',
+    ]
+    return "\n".join([*lines, ""])
