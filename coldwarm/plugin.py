@@ -413,6 +413,9 @@ class Integration:
     depends_on: Stored code depends on these, besides the package with the integration's name.
     hold_paths: These globs name text files that hold their cache's path, which a move rewrites.
     advice: This is added to the advice of coldwarm's own findings with these codes.
+    on_recompile: The advice for each thing that can differ between a function's graphs. A key is a
+        trait of `coldwarm.hook.Inputs`, "size", "size 0 or 1", "number", "guard" or "nothing". The
+        text may hold {function}, {where}, {subject}, {argument}, {dimension} and {buckets}.
     findings: Each is called with a sample's cold and warm evidence, and returns more findings.
     diagnose: It is called with the evidence of any failed start. It returns the cause and the cure
         as text, or None if it does not recognise the failure.
@@ -443,6 +446,7 @@ class Integration:
     depends_on: tuple[Dependency, ...] = ()
     hold_paths: tuple[str, ...] = ()
     advice: Mapping[Code, str] = field(default_factory=dict)
+    on_recompile: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Callable[[Evidence, Evidence], Iterable[Finding]], ...] = ()
     diagnose: Callable[[Evidence], str | None] = lambda failed: None
 

@@ -70,6 +70,7 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     label: dict[str, str] = {}
     require_hit: bool = False
     budget: list[str] = []
+    fail_on: list[str] = []
     steady: SteadySettings = field(default_factory=SteadySettings)
 
     def __post_init__(self) -> None:
@@ -138,7 +139,9 @@ def _normalised(table: dict[str, Any]) -> dict[str, Any]:
     """Also accept snake_case keys, one string for a list, and numbers as values of variables."""
     result = {key.replace("_", "-"): value for key, value in table.items()}
     for key, value in result.items():
-        if key in ("only", "cache-var", "cache-dir", "budget") and isinstance(value, str):
+        if key in ("only", "cache-var", "cache-dir", "budget", "fail-on") and isinstance(
+            value, str
+        ):
             result[key] = [value]
         elif key == "budget" and isinstance(value, dict):
             result[key] = list(_limits(value))

@@ -8,10 +8,9 @@ from programs import LEAN_ENV
 from recordings import load, replay
 
 from coldwarm.evidence.model import CompilerRun, Evidence
-from coldwarm.integrations.torch import findings as torch_findings
 from coldwarm.integrations.torch.causes import ALLOW_CUSTOM_AUTOGRAD
 from coldwarm.judge import key_diff, misses
-from coldwarm.protocol.events import Lookup, Note
+from coldwarm.protocol.events import Lookup
 
 JAX = "import os, jax, numpy\nx = numpy.ones(8, 'f')\n"
 STORING = {"JAX_COMPILATION_CACHE_DIR": "theirs", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
@@ -177,21 +176,6 @@ def test_the_layers_owner_advises_on_a_changed_key(name, component, line, words)
     )
     (finding,) = misses.findings(cold, warm, misses.Explanation(key_diff.changes(cold, warm)))
     assert words in finding.advice and ("tensor" in finding.advice) == ("tensor" in words)
-
-
-@pytest.mark.parametrize(
-    ("guard", "words"),
-    [
-        ("tensor 'x' size mismatch at index 0. expected 1, actual 2", "size of 2 first"),
-        ("2 <= x.size()[0]", "size of 2 first"),
-        ("tensor 'x' size mismatch at index 1. expected 10, actual 16", "Mark the sizes"),
-        ("mode == 'a'", "what that guard tests"),
-    ],
-)
-def test_a_recompile_is_advised_by_its_guard(guard, words):
-    start = Evidence(notes=(Note(kind="recompile", name="f", text=guard),))
-    (finding,) = torch_findings.recompiled(start, start)
-    assert words in finding.advice
 
 
 BATCHES = """import torch

@@ -10,6 +10,7 @@ from coldwarm.history import comparison, series
 from coldwarm.history import gate as gates
 from coldwarm.history.budget import parse as parse_budget
 from coldwarm.history.changes import Change, Judgement
+from coldwarm.history.fail_on import parse as parse_code
 from coldwarm.history.gate import Gate
 from coldwarm.results import accepted, files, source
 from coldwarm.results.model import Run
@@ -60,6 +61,7 @@ def check(
     note: str = "",
     max_age: float | None = None,
     budget: Budgets = (),
+    fail_on: str | Sequence[str] = (),
     warn: Warn | None = None,
 ) -> Judgement:
     """Judge a store's newest run, or `run`, against the runs before it; see `Judgement.passed`.
@@ -76,6 +78,7 @@ def check(
         confirm=confirm,
         max_age=max_age,
         budget=budget,
+        fail_on=fail_on,
         warn=warn,
     )
     globs = ["*"] if accept is True else _texts(accept or ())
@@ -93,6 +96,7 @@ def open_store(
     confirm: int,
     max_age: float | None,
     budget: Budgets,
+    fail_on: str | Sequence[str] = (),
     warn: Warn,
 ) -> Gate:
     """Return a store's history, ready to be judged or drawn."""
@@ -104,6 +108,7 @@ def open_store(
     if isinstance(budget, Mapping):
         budget = [f"{figure}={limit}" for figure, limit in budget.items()]
     budgets = [parse_budget(text) for text in _texts(budget)]
+    codes = [parse_code(text) for text in _texts(fail_on)]
     if not folder.exists():
         raise BadInput(f"{folder} does not exist. Give the folder that --store filled.")
     if not folder.is_dir():
@@ -112,7 +117,7 @@ def open_store(
             "For two result files, use coldwarm compare."
         )
     history = _history(folder, warn, labels, _run_id(run))
-    return Gate(history, accepted.read_all(folder, warn), share, confirm, max_age, budgets)
+    return Gate(history, accepted.read_all(folder, warn), share, confirm, max_age, budgets, codes)
 
 
 def _history(

@@ -20,7 +20,7 @@ from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.outside.places import named_place
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.timelines import TimedStarts
-from coldwarm.history import budget
+from coldwarm.history import budget, fail_on
 from coldwarm.judge.gate import why_gate_fails
 from coldwarm.launch import locks, machine
 from coldwarm.launch.host import Host
@@ -98,6 +98,7 @@ class Recording:
 
     def _failed_gates(self) -> list[str]:
         broken = budget.judge(self.run, map(budget.parse, self.settings.budget))
+        broken += fail_on.judge(self.run, self.settings.fail_on)
         reasons = [f"{change.id}: {sentence(change)}" for change in broken]
         if self.settings.require_hit and (why := why_gate_fails(self.run)):
             reasons.append(why)
@@ -139,6 +140,8 @@ class Recording:
         settings = self.settings
         for text in settings.budget:
             budget.parse(text)
+        for code in settings.fail_on:
+            fail_on.parse(code)
         for path, form in ((settings.json, outputs.RESULT), (settings.timeline, outputs.JSON)):
             if path:
                 outputs.check(Path(path), form, [*self._inputs, *self._words])

@@ -81,8 +81,11 @@ PLANNING = [
 VERBOSE = click.option("-v", "--verbose", is_flag=True, help="Print all of the detail.")
 TIMELINE = value("--timeline", "FILE", "Write a cold and a warm start as a trace for Perfetto.")
 BUDGET = repeated(
-    "--budget", "FIGURE=LIMIT", "Fail if the figure is over the limit, as in warm.ready_s=10."
+    "--budget",
+    "FIGURE=LIMIT",
+    "Fail if the figure is over the limit, as in warm.ready_s=10 or recompiles=0.",
 )
+FAIL_ON = repeated("--fail-on", "CODE", "Fail on this finding, as in recompiled. Repeat for more.")
 MEASURING = [
     VERBOSE,
     *PLANNING,
@@ -98,6 +101,7 @@ MEASURING = [
     pairs("--label", "Record a label with the run."),
     switch("--require-hit", "Exit with 3 unless every compiled implementation hits."),
     BUDGET,
+    FAIL_ON,
     value("--keep", "DIR", "Keep sandboxes and logs there."),
     choice(
         "--lock",

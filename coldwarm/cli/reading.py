@@ -57,6 +57,7 @@ HISTORY = [
     ),
     options.value("--max-age", "HOURS", "Fail if the newest run is older.", type=options.POSITIVE),
     options.BUDGET,
+    options.FAIL_ON,
 ]
 
 
@@ -66,8 +67,9 @@ def open_source(path: Path, **params: Any) -> tuple[Run, Gate | None]:
     from coldwarm.results import files
 
     if not path.is_dir():
-        if params["budget"] or params["max_age"]:
-            raise BadInput(f"--budget and --max-age judge a store, and {path} is not one.")
+        if params["budget"] or params["max_age"] or params.get("fail_on"):
+            gates = "--fail-on, --budget and --max-age"
+            raise BadInput(f"{gates} judge a store, and {path} is not one.")
         return files.read(path), None
     gc.disable()  # A history is millions of objects without cycles, so collecting only costs time.
     gate = open_store(path, warn=warn, **params)

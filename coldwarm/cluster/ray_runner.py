@@ -89,7 +89,7 @@ class ClusterRunner:
         self.nodes: dict[str, Machine] = {}
         self._ray, self._paths = ray, paths
         self._settings = replace(
-            settings, json=None, store=None, label={}, require_hit=False, budget=[]
+            settings, json=None, store=None, label={}, require_hit=False, budget=[], fail_on=[]
         )
         self._payload = ray.put(payload.pack(paths))
         self._handles: list[NodeHandle] = []

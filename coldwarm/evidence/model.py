@@ -105,6 +105,7 @@ class Evidence:
     processes: tuple[events.ProcessStarted, ...] = ()
     helpers: frozenset[int] = frozenset()  # A compiler started these processes.
     graphs: tuple[events.Graph, ...] = ()
+    signatures: tuple[events.Signature, ...] = ()
     spans: tuple[events.Span, ...] = ()
     watchers: tuple[events.Watching, ...] = ()
     blind: tuple[events.MissingEvidence, ...] = ()

@@ -10,6 +10,7 @@ from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import not_installed
 from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.judge import lost_hook, result_findings, steady_findings, summary
+from coldwarm.judge.compiled import table
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result, Sample, Status
@@ -25,6 +26,8 @@ class ResultBuilder:
         self._job = job
         self._findings: list[Finding] = []
         self._checks: list[Check] = []
+        self._colds: list[table.Functions | None] = []
+        self._warms: list[table.Functions | None] = []
         self._supplied_bytecode_s: float | None = None
 
     @property
@@ -43,7 +46,14 @@ class ResultBuilder:
         self.draft.samples.append(sample)
         for which, start in starts.items():
             self.note(which, start.evidence, start.checks)
+            if start.start is sample.cold or start.start is sample.warm:
+                self.count_graphs(start.evidence, is_cold=start.start is not sample.warm)
         self.add_findings(found)
+
+    def count_graphs(self, start: Evidence, is_cold: bool = False) -> None:
+        """Enter a start in the table `compiled`, unless it failed before it had made them all."""
+        if start.ready is not None:
+            (self._colds if is_cold else self._warms).append(table.functions(start))
 
     def add_findings(self, found: Iterable[Finding]) -> None:
         """Later samples add only new kinds, since their wording differs in times and names."""
@@ -86,6 +96,7 @@ class ResultBuilder:
         result.checks = result_findings.merge(self._checks) if result.samples else []
         if result.status in ("error", "timeout"):  # the failure says why nothing was checked
             result.checks = [check for check in result.checks if check.outcome != "unchecked"]
+        result.compiled = table.rows(self._colds, self._warms)
         self.timed.describe(result)
         result.saving = summary.largest_saving(result)
         result.findings = [

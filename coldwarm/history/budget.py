@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_type_hints
 
+from msgspec.structs import replace
+
 from coldwarm.errors import BadInput, suggest
 from coldwarm.history import metrics, observations
 from coldwarm.history.changes import WHOLE_RUN, Change
 from coldwarm.results.model import Result, Run, Times
-from coldwarm.value_text import amount
+from coldwarm.value_text import amount, listed
 
+RECOMPILES = "recompiles"
 _SCALES: dict[metrics.Unit, dict[str, float]] = {
     "s": {"s": 1, "ms": 1e-3, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6, "ns": 1e-9, "min": 60},
     "bytes": {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
@@ -19,7 +22,7 @@ _LIMIT = re.compile(r"([0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?)\s*(\w*)", re.IGNORECASE
 
 
 class Budget(NamedTuple):
-    """A figure's name, such as "warm.ready_s", and its limit in seconds or bytes."""
+    """A figure's name, such as "warm.ready_s", and its limit in seconds, bytes or graphs."""
 
     figure: str
     limit: float
@@ -30,7 +33,7 @@ def figures() -> list[str]:
     hints = get_type_hints(Times)
     numbers = [name for name, hint in hints.items() if hint in (int | None, float | None)]
     of_starts = [f"{state}.{name}" for state in metrics.STATES for name in numbers]
-    return [*of_starts, "cache_bytes", "steady.wall_s", "steady.device_s"]
+    return [*of_starts, "cache_bytes", "steady.wall_s", "steady.device_s", RECOMPILES]
 
 
 def parse(text: str) -> Budget:
@@ -41,6 +44,10 @@ def parse(text: str) -> Budget:
     if figure not in (known := figures()):
         meant = f"warm.{figure}" if f"warm.{figure}" in known else figure
         raise BadInput(f"--budget: there is no figure {figure!r}. {suggest(meant, known)}")
+    if figure == RECOMPILES:
+        if not re.fullmatch(r"[0-9]{1,9}", limit):
+            raise BadInput(f"--budget {figure}: {limit!r} is no limit. Give a whole number.")
+        return Budget(figure, int(limit))
     scales = _SCALES[metrics.unit_of(figure)]
     found = _LIMIT.fullmatch(limit)
     by_suffix = {"": 1.0} | {suffix.lower(): scale for suffix, scale in scales.items()}
@@ -64,18 +71,25 @@ def judge(run: Run, budgets: Iterable[Budget]) -> list[Change]:
     return changes
 
 
-def _limited(results: Sequence[Result], budget: Budget) -> list[Result]:
+def gated(results: Sequence[Result]) -> list[Result]:
     """Exempt eager baselines, drills and routes, unless the run holds nothing else."""
     ran = [result for result in results if result.status != "skipped" or result.asked_for]
     plain = [result for result in ran if not result.variant] or ran
-    compiled = [result for result in plain if not result.eager] or plain
+    return [result for result in plain if not result.eager] or plain
+
+
+def _limited(results: Sequence[Result], budget: Budget) -> list[Result]:
     on_device = "device" in budget.figure
-    return [result for result in compiled if not (on_device and result.device == "cpu")]
+    return [result for result in gated(results) if not (on_device and result.device == "cpu")]
 
 
 def _judge(result: Result, budget: Budget) -> Iterator[Change]:
     if result.status != "ok":
         yield _broken(result.id, budget, "", None, f"not measured, since it is {result.status}")
+        return
+    if budget.figure == RECOMPILES:
+        if why := _too_many_graphs(result, budget.limit):
+            yield replace(_broken(result.id, budget, "", None, why), unit=None)
         return
     unit = metrics.unit_of(budget.figure)
     for shape, value in _values(result, budget.figure).items():
@@ -86,6 +100,15 @@ def _judge(result: Result, budget: Budget) -> Iterator[Change]:
         elif value > budget.limit:
             excess, limit = amount(value - budget.limit, unit), amount(budget.limit, unit)
             yield _broken(result.id, budget, shape, value, f"{excess} over the limit of {limit}")
+
+
+def _too_many_graphs(result: Result, limit: float) -> str | None:
+    if result.recompiles is None:
+        return "not measured, since its graphs could not be counted"
+    rows = sorted(result.compiled or (), key=lambda row: -row.graphs)
+    named = listed(f"{row.name} made {row.graphs} graphs" for row in rows if row.graphs > 1)
+    is_over = result.recompiles > limit
+    return f"{result.recompiles}, over the limit of {limit}: {named}" if is_over else None
 
 
 def _values(result: Result, figure: str) -> dict[str, float | None]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import takewhile
 
-from coldwarm.history import budget, facts, observations
+from coldwarm.history import budget, facts, fail_on, observations
 from coldwarm.history.changepoints import WINDOW
 from coldwarm.history.changes import Change, Judgement, gap
 from coldwarm.history.metric_series import AlarmRules, MetricJudge, share_noise
@@ -30,6 +30,7 @@ class Gate:
     confirm: int = 1
     max_age: float | None = None
     budgets: Sequence[budget.Budget] = ()
+    codes: Sequence[str] = ()  # A finding with one of these codes fails the run.
 
     def __post_init__(self) -> None:
         figures = sum(len(seen.values) for seen in self.history.newest.observations.values())
@@ -63,8 +64,9 @@ class Gate:
             for judge in judges[result_id]:
                 self._judge_metric(judge, judgement)
             self._judge_spoiled(result_id, judgement)
-        if self.budgets:
-            judgement.changes += budget.judge(files.read(newest.stamp.path), self.budgets)
+        if self.budgets or self.codes:
+            run = files.read(newest.stamp.path)
+            judgement.changes += budget.judge(run, self.budgets) + fail_on.judge(run, self.codes)
         judgement.steps.sort(key=lambda step: step.since or "")
         return judgement
 

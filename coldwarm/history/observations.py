@@ -25,6 +25,7 @@ _VERDICT_LEVELS = {"hit": 0, "partial": 1, "miss": 2, "none": 2, "unproven": 2}
 _GRAVE_FINDINGS = ("compiler-off", "cache-off", "recompile-limit")
 _CAUSES = {"key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt", "not-cold"}
 _CAUSES |= {"no-evidence", *_GRAVE_FINDINGS}
+_GraphCounts = tuple[tuple[str, int, str], ...]  # Each is a name, its graphs, and what varied.
 
 
 class Fact(NamedTuple):
@@ -170,6 +171,15 @@ def _facts(result: Result) -> dict[str, Fact]:
         "" if result.verdict == "hit" else next(causes, ""),
         tuple(map(said.get, _GRAVE_FINDINGS)),
         tuple([(s.name, s.recompiled, s.steady and (s.steady.error or "")) for s in result.shapes]),
+        _graph_counts(result),
+    )
+
+
+def _graph_counts(result: Result) -> _GraphCounts | None:
+    if result.compiled is None:
+        return None
+    return tuple(
+        sorted([(row.name, row.graphs, "; ".join(row.varies[:3])) for row in result.compiled])
     )
 
 
@@ -181,6 +191,7 @@ def _shared_facts(
     cause: str,
     grave: tuple[str | None, ...],
     shapes: tuple[tuple[str, bool | None, str | None], ...],
+    counts: _GraphCounts | None,
 ) -> dict[str, Fact]:
     failed = status in ("error", "timeout")
     facts = {
@@ -201,6 +212,11 @@ def _shared_facts(
         if error is not None:
             word = "error" if error else "ok"
             facts[f"steady[{name}]"] = Fact(f"steady state, {name}", int(bool(error)), word, error)
+    if counts is not None:
+        extra = sum(graphs - 1 for _, graphs, _ in counts)
+        facts["recompiles"] = Fact("recompiles", extra, str(extra))
+    for name, graphs, varies in counts or ():  # Of two with one name, the higher count comes last.
+        facts[f"graphs[{name}]"] = Fact(f"graphs of {name}", graphs - 1, str(graphs), varies)
     return facts
 
 

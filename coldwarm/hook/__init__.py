@@ -15,7 +15,8 @@ from __future__ import annotations
 import os
 
 from . import log
-from .log import enter, enter_graph, events, inside, leave, leave_graph, now, span
+from .log import enter, enter_graph, events, inside, leave, leave_graph, now, resume_graph, span
+from .signatures import Inputs, signature
 from .wrapping import Call, observe
 
 TYPE_CHECKING = False
@@ -28,6 +29,7 @@ __all__ = [
     "DETAIL",
     "UNTIMED",
     "Call",
+    "Inputs",
     "enter",
     "enter_graph",
     "fallbacks",
@@ -42,6 +44,8 @@ __all__ = [
     "note",
     "now",
     "observe",
+    "resume_graph",
+    "signature",
     "span",
     "stored",
     "unwatched",
@@ -121,14 +125,20 @@ def loaded(path: str) -> None:
     log.emit(events.LibraryLoaded(path=os.path.realpath(path)))
 
 
-def note(kind: NoteKind, name: str | None = None, text: str = "", cause: str | None = None) -> None:
+def note(
+    kind: NoteKind,
+    name: str | None = None,
+    text: str = "",
+    cause: str | None = None,
+    where: str = "",
+) -> None:
     """Report something other than a lookup that happened to the function `name`.
 
-    `coldwarm.protocol.events.NoteKind` lists the kinds. `text` is the library's own message, and
-    `cause` is as in `lookup`.
+    `coldwarm.protocol.events.NoteKind` lists the kinds. `text` is the library's own message,
+    `cause` is as in `lookup`, and `where` is the line that it concerns.
     """
     log.compile_count += kind in ("graph", "autotune")
-    log.emit(events.Note(kind=kind, name=name, text=text, cause=cause))
+    log.emit(events.Note(kind=kind, name=name, text=text, cause=cause, where=where))
 
 
 def folder(cache: str, path: object) -> None:

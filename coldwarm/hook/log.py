@@ -135,15 +135,23 @@ def inside() -> list[Part]:
     return open_parts.get(get_ident(), [])
 
 
-def enter_graph(name: str) -> None:
+def enter_graph(name: str, is_builtin: bool = False) -> int:
     """Report that this thread begins to trace or compile the function `name`.
 
-    Until `leave_graph`, its lookups and spans belong to that function on the timeline.
+    Until `leave_graph`, its lookups and spans belong to that function on the timeline. It counts
+    as one of its graphs, unless `is_builtin` says that it is a small operation of the framework's.
+    The result is the graph's number.
     """
     global _graph_count
     _graph_count += 1
     open_graphs.setdefault(get_ident(), []).append(_graph_count)
-    emit(events.Graph(name=name, where=places.users_line()[1]))
+    emit(events.Graph(name=name, where=places.users_line()[1], is_builtin=is_builtin))
+    return open_graphs[get_ident()][-1]
+
+
+def resume_graph(number: int) -> None:
+    """Count this thread's work towards an earlier graph again, until `leave_graph`."""
+    open_graphs.setdefault(get_ident(), []).append(number)
 
 
 def leave_graph() -> None:

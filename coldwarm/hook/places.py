@@ -52,13 +52,16 @@ def function(frame: FrameType) -> str:
 
 
 def line(frame: FrameType) -> str:
-    path = frame.f_code.co_filename
+    return location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def location(path: str, number: int) -> str:
     folder, _, name = path.rpartition("/")
     if "-packages/" in path:
         name = path.rpartition("-packages/")[2]
     elif name in ("__init__.py", "__main__.py"):
         name = f"{folder.rpartition('/')[2]}/{name}"
-    return f"{name}:{frame.f_lineno}"
+    return f"{name}:{number}"
 
 
 def users_line() -> tuple[str, str]:

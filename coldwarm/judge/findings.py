@@ -8,6 +8,7 @@ from coldwarm import registry
 from coldwarm.evidence.accesses import Place, within
 from coldwarm.evidence.model import Evidence
 from coldwarm.judge import account, misses, server_findings, verdict
+from coldwarm.judge.compiled.finding import recompiled
 from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
 from coldwarm.registry import caches_named, layers_named
@@ -45,7 +46,7 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
             found.append(_unexplained(sorted(done.compiled | done.toolchain_built)))
     if judged == "unproven" and not any(each.code in ("not-cold", "unwatched") for each in found):
         found.append(_no_evidence(cold, warm))
-    found += _compiled_in_builder(cold)
+    found += [*_compiled_in_builder(cold), *recompiled(cold, warm)]
     for integration in registry.integrations():
         found += [each for make in integration.findings for each in make(cold, warm)]
     return [
@@ -58,7 +59,8 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
 def of_one_start(warm: Evidence) -> list[Finding]:
     """Return the findings that need no cold start."""
     off = _compiler_off(warm, idle=not account.work(warm).any)
-    return [*off, *misses.switched_off(warm), *_unwatched(warm), *_uncounted(warm)]
+    found = [*off, *misses.switched_off(warm), *_unwatched(warm), *_uncounted(warm)]
+    return [*found, *recompiled(None, warm)]
 
 
 def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:

@@ -89,6 +89,7 @@ def gather(
         processes=all_of(events.ProcessStarted),
         helpers=_helpers(all_of(events.ProcessStarted), all_of(events.Child)),
         graphs=all_of(events.Graph),
+        signatures=all_of(events.Signature),
         spans=all_of(events.Span),
         watchers=all_of(events.Watching),
         blind=(*all_of(events.MissingEvidence), *_undeclared(lookups)),

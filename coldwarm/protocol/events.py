@@ -13,6 +13,10 @@ from coldwarm.protocol.parts import Part, Phase
 
 Outcome = Literal["hit", "miss", "bypass", "off"]
 Components = Mapping[str, tuple[str, str]]  # Each part of a key has a hash and a readable value.
+# Each trait has a value for each argument, or None where a graph did not have that argument. The
+# traits are "shape[0]" and so on, "ndim", "type", "static" for a value that is compiled in,
+# "object" and "function" for identities, and any other noun that a framework needs.
+Inputs = Mapping[str, Mapping[str, str | int | None]]
 NoteKind = Literal[
     "graph",  # A tracer captured a graph.
     "recompile",
@@ -84,6 +88,23 @@ class Graph(Event):
 
     name: str
     where: str = ""  # This is the user's line that called the function.
+    is_builtin: bool = False  # It is one of the framework's own small operations.
+
+
+class Signature(Event):
+    """What a graph was made for. `coldwarm.hook.signature` describes the fields.
+
+    `before` and `now` hold only the inputs in which it differs from an earlier graph.
+    """
+
+    tracer: str
+    name: str
+    defined: str
+    users: bool = False
+    program: str = ""
+    declared: bool = False
+    before: Inputs = field(default_factory=dict)
+    now: Inputs = field(default_factory=dict)
 
 
 class GraphEnded(Event):
@@ -196,6 +217,7 @@ class Note(Event):
     name: str | None = None
     text: str = ""
     cause: str | None = None
+    where: str = ""  # This is the line that it concerns.
 
 
 class Mark(Event):

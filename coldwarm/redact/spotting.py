@@ -35,7 +35,8 @@ _FORMS = tuple(
 _HINTS = ("key", "token", "secret", "pass", "auth", "cookie", "cred", "pat", "dsn", "hook", "pwd")
 _NAME = re.compile(
     r"(?<![\w-])(?P<name>[\w-]{3,100}+)(?P<quote>\\?[\"']\]?)?"
-    r"(?P<sign>[ \t]{0,8}(?:=(?!=)|:(?!:))[ \t]{0,8}|(?<=[\"']), ?|[ \t]++(?:\\\n[ \t]*+)?)"
+    r"(?P<sign>[ \t]{0,8}(?:=(?!=)|==(?= ?[\"'])|:(?!:))[ \t]{0,8}"
+    r"|(?<=[\"']), ?|[ \t]++(?:\\\n[ \t]*+)?)"
 )
 _QUOTED = re.compile(
     r"""\[?b?(?:"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+)|\\"((?:[^\\\n]|\\[^"])*+))"""
@@ -102,7 +103,7 @@ def _is_one_secret(before: str, name: str, value: str) -> bool:
 
 def _value(match: re.Match[str]) -> Span | None:
     """Return the span of the secret after this name, if there is one."""
-    text, name, sign, start = match.string, match["name"], match["sign"].strip(), match.end()
+    text, name, sign, start = match.string, match["name"], match["sign"].strip()[:1], match.end()
     flag = name.startswith("-")
     header = sign == ":" and bool(re.match(r"[A-Z]\w*-|x-|(?i:authorization|cookie)$", name))
     query = sign == "=" and text[match.start() - 1 : match.start()] in ("?", "&")

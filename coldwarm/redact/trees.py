@@ -23,7 +23,7 @@ UNREDACTED = {
 }
 # These keys of plain dicts are left as they are too.
 UNREDACTED_KEYS = {"outcome", "kind", "against", "method", "l2", "run_id", "started"}
-VARIABLES = {"env", "labels", "headers"}
+VARIABLES = {"env", "labels", "headers", "static"}
 COMMANDS = {"argv", "command"}
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from coldwarm.results.cache_keys import CacheKeys
+from coldwarm.results.compiled import Compiled
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
 from coldwarm.results.noise import Noise
@@ -198,6 +199,7 @@ class Result(Struct, kw_only=True):
     tuning: Tuning | None = None  # Only the result whose id ends in @tuned or @packed has this.
     timeline: Timeline | None = None
     cache_keys: CacheKeys | None = None  # Only a result of `watch` has these.
+    compiled: list[Compiled] | None = None  # It is None if the graphs could not be counted.
     shapes: list[Shape] = []
     samples: list[Sample] = []
 
@@ -205,6 +207,11 @@ class Result(Struct, kw_only=True):
         if not self.scenario:  # Older files have only the id.
             plain, _, self.variant = self.id.partition("@")
             self.scenario, _, self.name = plain.partition("/")
+
+    @property
+    def recompiles(self) -> int | None:
+        """Return the number of graphs beyond each function's first, if it is known."""
+        return None if self.compiled is None else sum(row.graphs - 1 for row in self.compiled)
 
     @property
     def served_shapes(self) -> list[str]:

@@ -233,6 +233,7 @@ class Tuner:
                 list(filter(None, [judged.verdict])),
             )
             builder.note(name, judged.evidence, judged.checks)
+            builder.count_graphs(judged.evidence)
         if (
             judged
             and judged.verdict

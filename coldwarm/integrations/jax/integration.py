@@ -117,6 +117,20 @@ TIMERS = (
     Timer("orbax.checkpoint", "Checkpointer.restore", "weights", "Checkpointer.restore"),
     Timer("jax._src.distributed", "State.initialize", "waiting", "jax.distributed.initialize"),
 )
+ON_RECOMPILE = {
+    "size": "JAX compiles for each size, so pad {subject} to {buckets}, and mask the padding.",
+    "weak type": "A Python number is weakly typed, and an array is not. Give {subject} a dtype in "
+    "every call, as with jnp.asarray({argument}, dtype).",
+    "number": "Unless {subject} sets a shape or a branch, take it out of static_argnums or "
+    "static_argnames, and pass it as an array.",
+    "object": "JAX compares the static {subject} by identity. Pass the same object, or make its "
+    "class a frozen dataclass.",
+    "function": "Hoist {function} ({where}) out of the function or loop that makes it anew, with "
+    "its jax.jit, and pass what it closes over as arguments.",
+    "sharding": "Place {subject} with jax.device_put before the first call, as for later ones.",
+    "form": "Pass {subject} by position in every call, or by keyword in every call.",
+    "nothing": "JAX_EXPLAIN_CACHE_MISSES=1 says why {function} was traced again.",
+}
 AOT = Route("aot", "export", "artifact", builder="artifacts", recipe="recipe_executables")
 
 INTEGRATION = Integration(
@@ -148,6 +162,7 @@ INTEGRATION = Integration(
     sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # Otherwise each takes most of the GPU.
     causes=CAUSES,
     cures=CURES,
+    on_recompile=ON_RECOMPILE,
     advice={"compiled-again": "JAX_EXPLAIN_CACHE_MISSES=1 names it."},
     depends_on=(
         Dependency("package", "jaxlib"),

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
 
+from . import probe_inputs
+
 if TYPE_CHECKING:
     from coldwarm.protocol.events import Outcome
 
@@ -39,7 +41,7 @@ def watch(compiler: Any) -> None:
     def began(call: hook.Call) -> None:
         _request.events, _request.details = set(), {}
         _request.name = str(call["computation"].operation.attributes["sym_name"]).strip('"')
-        hook.enter_graph(_request.name)
+        probe_inputs.enter_graph(_request.name)
 
     def ended(call: hook.Call) -> None:
         if call.error is None:

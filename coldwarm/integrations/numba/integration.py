@@ -67,6 +67,12 @@ INTEGRATION = Integration(
     },
     compiler_switches={"NUMBA_DISABLE_JIT": ("1",)},
     causes=CAUSES,
+    on_recompile={
+        "type": "Convert {subject} to one type before the call, as with float() or "
+        "np.ascontiguousarray(..., dtype). If each signature is meant, list them in the decorator.",
+        "function": "Hoist {function} ({where}) out of the function or loop that makes it anew, "
+        "with its decorator, and pass what it closes over as arguments.",
+    },
     depends_on=(
         Dependency("package", "llvmlite"),
         Dependency("variable", "NUMBA_BOUNDSCHECK"),

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from types import FrameType
 from typing import Any
 
 from coldwarm import hook
@@ -55,6 +56,38 @@ def _watch_compiles(owner: Any, name: str) -> None:
             hook.note("compile-error", name, str(call.error).strip().split("\n")[0])
 
     hook.observe(owner, name, part="compile", before=began, after=ended)
+    hook.observe(owner, name, before=_enter_graph, after=_leave_graph, optional=True)
+
+
+def _enter_graph(call: hook.Call) -> None:
+    """Report a new signature. Functions that are compiled inside it count as a part of it."""
+    if getattr(_compiling, "depth", 0):
+        return
+    compiler, numba = call["self"], sys.modules["numba"]
+    function = getattr(compiler, "py_func", None) or compiler._pyfunc
+    signature = getattr(compiler, "_sig", None) or call["sig"]
+    types, _ = numba.core.sigutils.normalize_signature(signature)
+    if tuple(types) in getattr(compiler, "overloads", ()):
+        return
+    code, inputs = function.__code__, hook.Inputs()
+    is_builtin = code.co_filename.startswith(os.path.dirname(numba.__file__ or "") + "/")
+    hook.enter_graph(function.__name__, is_builtin)
+    _compiling.graph = call
+    for argument, kind in zip(code.co_varnames, types, strict=False):
+        inputs.add(argument, "type", str(kind))
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "_compile_for_args":  # A call compiles through this.
+        frame = frame.f_back
+    place = code.co_filename, code.co_firstlineno
+    hook.signature(
+        "numba", function.__name__, *place, inputs, function=compiler, declared=frame is None
+    )
+
+
+def _leave_graph(call: hook.Call) -> None:
+    if getattr(_compiling, "graph", None) is call:
+        _compiling.graph = None
+        hook.leave_graph()
 
 
 _reported: dict[int, int] = {}

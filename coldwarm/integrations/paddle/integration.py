@@ -91,11 +91,18 @@ INTEGRATION = Integration(
     ),
     probes={
         "paddle": "probe.watch",
-        "paddle.jit.dy2static.program_translator": "probe.watch_tracer",
+        "paddle.jit.dy2static.program_translator": "probe_inputs.watch_programs",
+        "paddle.jit.sot.opcode_translator.executor.executor_cache": "probe_inputs.watch_frames",
         "paddle.jit.dy2static.pir_partial_program": "probe.watch_passes",
     },
     downloads=tuple(f"~/.cache/paddle/{name}" for name in ("hub", "dataset", "hapi")),
     causes={"too-old": TOO_OLD},
+    on_recompile={
+        "size": "Give paddle.jit.to_static full_graph=True and an input_spec with None for "
+        "{subject}, or pad it to {buckets}.",
+        "number": "Make {subject} a tensor, as with paddle.to_tensor({argument}).",
+        "function": "Call paddle.jit.to_static on {function} ({where}) once, and keep its result.",
+    },
     diagnose=_diagnose,
     depends_on=(Dependency("package", "paddlepaddle*"),),
 )

@@ -11,6 +11,8 @@ from typing import Any
 
 from coldwarm import hook
 
+from .probe_inputs import watch_compiles
+
 ON, FOLDER = "FLAGS_enable_cinn_kernel_cache", "FLAGS_cinn_kernel_cache_save_path"
 MAPPED_ENTRY = re.compile(r" (/.*/cinn_cache\.so)(?: \(deleted\))?$", re.MULTILINE)
 
@@ -23,15 +25,12 @@ def watch(paddle: Any) -> None:
     hook.watching("cinn")
 
 
-def watch_tracer(module: Any) -> None:
-    hook.observe(module.ProgramCache, "_build_once", part="tracing", optional=True)
-
-
 def watch_passes(module: Any) -> None:
     # The program passes hold CINN's compile, or its load. The exit is too late to look: Paddle
     # clears its groups first, and on SIGTERM it runs no exit handler.
     layer = module.PartialProgramLayer
     hook.observe(layer, "_create_program", part="compile", after=lambda call: _flush())
+    watch_compiles(layer)
 
 
 def _flush() -> None:

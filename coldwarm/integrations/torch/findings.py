@@ -1,49 +1,26 @@
 """The findings that come from Dynamo's notes, and the diagnosis of a stale lock."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
-from coldwarm.evidence.model import Evidence, in_windows
+from coldwarm.evidence.model import Evidence
 from coldwarm.results.findings import Finding
 from coldwarm.value_text import counted, listed
 
-SIZE_GUARD = re.compile(r"size mismatch at index \d+\. expected (\d+), actual (\d+)")
-SYMBOLIC_SIZE_GUARD = re.compile(r"\.size\(\)\[\d+\]|stride mismatch")
-
-
-def _advice(guard: str) -> str:
-    """Return the advice for a failed guard, which Dynamo gives only as text."""
-    sizes = SIZE_GUARD.search(guard)
-    if (sizes and min(map(int, sizes.groups())) < 2) or re.match(r"2 <= .*\.size\(\)", guard):
-        return (
-            "Sizes 0 and 1 get a graph of their own, even if marked dynamic. Warm up with a size "
-            "of 2 first, marked with torch._dynamo.mark_dynamic, and pad smaller inputs to 2."
-        )
-    if sizes:
-        return "Mark the sizes that vary with torch._dynamo.mark_dynamic before the first call."
-    if SYMBOLIC_SIZE_GUARD.search(guard):
-        return "The graph holds only for some sizes or layouts. Keep all inputs within that guard."
-    return "Keep what that guard tests the same in every call; a number can go in as a tensor."
-
-
-def recompiled(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
-    notes = warm.covered_notes("recompile")
-    if not notes:
-        return
-    shapes = [
-        shape
-        for shape, window in warm.shape_windows.items()
-        if any(in_windows([window], note.t) for note in notes)
-    ]
-    yield Finding(
-        code="recompiled",
-        message=f"Dynamo recompiled {listed(note.name for note in notes)} "
-        f"{counted(len(notes), 'time')}{', at ' + listed(shapes) if shapes else ''}. "
-        f"The guard that failed: {listed((note.text[:200] for note in notes), 2)}.",
-        advice="Each graph is traced again in every start, even on a hit. "
-        + " ".join(dict.fromkeys(_advice(note.text) for note in notes)),
-    )
+ON_RECOMPILE = {
+    "size": "Mark {subject} dynamic before the first call, with "
+    "torch._dynamo.mark_dynamic({argument}, {dimension}){likewise}. To keep shapes static, as for "
+    "CUDA graphs, pad it to {buckets}.",
+    "size 0 or 1": "Sizes 0 and 1 of {subject} get a graph of their own, even if marked dynamic. "
+    "Warm up with a size of 2 first, marked with torch._dynamo.mark_dynamic({argument}, "
+    "{dimension}){likewise}, and pad smaller inputs to 2.",
+    "number": "Make {subject} a tensor, as with torch.tensor({argument}), unless the code branches "
+    "on it or takes it for a size.",
+    "weight shape": "Layers of different sizes cannot share a graph, so compile the model that "
+    "holds them, or accept one graph for each size.",
+    "nothing": "Dynamo lost its graphs of {function}: look for a call of torch.compiler.reset().",
+}
+BREAKS = "Each break adds a graph to trace and load."
 
 
 def recompile_limit(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
@@ -51,7 +28,7 @@ def recompile_limit(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
         yield Finding(
             code="recompile-limit",
             message=f"{listed(note.name for note in notes)} reached Dynamo's recompile limit, and "
-            f"runs eager on new inputs. The last guard that failed: {notes[0].text[:200]}.",
+            f"runs eager on new inputs. The last guard that failed: {notes[0].text}.",
             advice="Remove the cause of the recompiles, or raise "
             "torch._dynamo.config.recompile_limit (cache_size_limit in torch 2.6).",
         )
@@ -59,14 +36,23 @@ def recompile_limit(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
 
 def graph_breaks(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
     notes = warm.covered_notes("graph-break")
-    if notes:
-        reason, _ = Counter(note.text for note in notes).most_common(1)[0]
-        yield Finding(
-            code="graph-breaks",
-            message=f"Dynamo made {counted(len(notes), 'graph break')} in "
-            f"{listed(note.name for note in notes)}, most often for: {reason[:200].rstrip('.')}.",
-            advice="Each break adds a graph to trace and load. TORCH_LOGS=graph_breaks lists them.",
-        )
+    if not notes:
+        return
+    causes = Counter((note.where, note.text.rstrip(".")) for note in notes).most_common()
+    (where, reason), _ = causes[0]
+    advice = f"{BREAKS} TORCH_LOGS=graph_breaks explains each."
+    if where and reason.endswith("print()"):
+        advice = f"{BREAKS} Remove the print at {where}, or move it out of the compiled code."
+    elif where:
+        advice = f"Rewrite {where}, or move it out of the compiled code. {advice}"
+    yield Finding(
+        code="graph-breaks",
+        message=f"Dynamo made {counted(len(notes), 'graph break')} in "
+        f"{listed(note.name for note in notes)}{', most often' * (len(causes) > 1)}"
+        f"{f' at {where}' if where else ''}, for: {reason}.",
+        advice=advice,
+        lines=[f"{n} at {at or 'an unknown line'}: {why}" for (at, why), n in causes[1:]],
+    )
 
 
 def stale_lock(failed: Evidence) -> str | None:

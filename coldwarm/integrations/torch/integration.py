@@ -22,6 +22,7 @@ INTEGRATION = Integration(
         "torch._dynamo.convert_frame": "probe.watch_frames",
         "torch._dynamo.eval_frame": "probe_runtime.watch_stances",
         "torch._dynamo.exc": "probe.watch_restarts",
+        "torch._dynamo.guards": "probe_inputs.watch_guards",
         "torch._dynamo.trace_rules": "probe.hide_probes",
         "torch._functorch._aot_autograd.autograd_cache": "probe.watch_autograd_cache",
         "torch._functorch._aot_autograd.jit_compile_runtime_wrappers": "probe.watch_joint_graphs",
@@ -51,7 +52,8 @@ INTEGRATION = Integration(
         "max-autotune it can time some kernels again even so, and no setting is known to stop "
         "that; the default mode tunes less.",
     },
-    findings=(findings.recompiled, findings.recompile_limit, findings.graph_breaks),
+    on_recompile=findings.ON_RECOMPILE,
+    findings=(findings.recompile_limit, findings.graph_breaks),
     diagnose=findings.stale_lock,
     depends_on=(
         Dependency("package", "*triton"),

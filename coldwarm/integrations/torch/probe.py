@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
 
-from . import probe_keys
+from . import probe_inputs, probe_keys
 from .probe_names import frame_name
 from .probe_runtime import package_built
 
@@ -96,6 +96,8 @@ def watch_frames(convert_frame: Any) -> None:
 
 
 def watch_restarts(exceptions: Any) -> None:
+    probe_inputs.watch_breaks(exceptions)
+
     def restarted(call: hook.Call) -> None:
         for details in _details.get(("aot_autograd", "miss"), []):
             details["cause"] = "torch.restart"
@@ -262,8 +264,10 @@ def _report_unused(layer: str) -> None:
 
 def _frame_began(call: hook.Call) -> None:
     _flush()  # The program may have cleared the counters.
-    _frames.append(frame_name(call["code"], call["locals"]))
+    name, place = frame_name(call["code"], call["locals"])
+    _frames.append(f"{name} ({place})")
     hook.enter_graph(_frames[-1])
+    probe_inputs.frame_began(name)
     _guard.clear()
 
 
@@ -280,6 +284,7 @@ def _frame_ended(call: hook.Call) -> None:
         hook.note("fell-back", _frames[-1], text, cause="torch.skipped-frame")
     elif _guard:
         hook.note("recompile", name=_frames[-1], text=_guard[0])
+    probe_inputs.frame_ended(call, _guard[0] if _guard else "")
     _at_limit.clear()
     _flush(discard=failed)
     _frames.pop()
@@ -330,7 +335,7 @@ def _flush(discard: bool = False) -> None:
         for _ in range(_increase("graph_break", reason)):
             # Reaching the recompile limit has a note of its own.
             if not re.search("recompile limit|cache_size_limit", reason):
-                hook.note("graph-break", name=name, text=reason.strip().split("\n")[0])
+                probe_inputs.report_break(name, reason)
 
 
 def _report_folder() -> None:

@@ -9,16 +9,16 @@ from typing import Any
 from coldwarm.hook import places
 
 
-def frame_name(code: CodeType, variables: Mapping[str, Any]) -> str:
-    """Name a frame. A library's is often a wrapper, so it goes by its model and the user's call."""
+def frame_name(code: CodeType, variables: Mapping[str, Any]) -> tuple[str, str]:
+    """Return a frame's name and place. A library's goes by its model and by the user's call."""
     name, path = code.co_name, code.co_filename
     defined = f"{os.path.basename(path)}:{code.co_firstlineno}"
     if path == "<string>" or places.is_users(path):
-        return f"{name} ({defined})"
+        return name, defined
     module = sys.modules["torch"].nn.Module
     for owner in (type(variables.get(each)) for each in ("self", "fn")):
         if issubclass(owner, module):
             name = f"{owner.__name__}.{name}" if "resume_in" in name else owner.__name__
             break
     _, called = places.users_line()
-    return f"{name} (called at {called})" if called else f"{name} ({defined})"
+    return name, f"called at {called}" if called else defined

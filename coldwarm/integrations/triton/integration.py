@@ -88,6 +88,13 @@ INTEGRATION = Integration(
         ),
     ),
     hold_paths=("__grp__*.json",),  # Each lists the files of one kernel.
+    on_recompile={
+        "number": "Each value of {subject} gets a kernel. Drop its tl.constexpr, or if it sets a "
+        "block's size, round it up to a few values.",
+        "specialisation": "Triton specialises on 1 and on multiples of 16. Name {subject} in "
+        "triton.jit(do_not_specialize=[...]).",
+        "function": "Hoist {function} ({where}) out of the function or loop that makes it anew.",
+    },
     savings={"autotune": "Store the autotuner's choices, as with TRITON_CACHE_AUTOTUNING=1."},
     advice={
         "autotuned-again": "A kernel under triton.autotune keeps its choice only with "

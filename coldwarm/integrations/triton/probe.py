@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
 
+from .probe_inputs import watch_specialisations
+
 if TYPE_CHECKING:
     from coldwarm.protocol.events import Outcome
 
@@ -46,6 +48,7 @@ def watch_compiler(compiler: Any) -> None:
         hook.folder("triton", os.path.dirname(folder) if folder else "remote://cache-manager")
 
     hook.observe(compiler, "compile", before=began, returned=ended)
+    watch_specialisations(compiler)
     hook.observe(compiler, "get_cache_manager", after=opened)
     for source in (compiler.ASTSource, compiler.IRSource):
         hook.observe(source, "make_ir", before=lowered)

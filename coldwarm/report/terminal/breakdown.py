@@ -10,7 +10,7 @@ from coldwarm.results.model import Result, Times
 from coldwarm.timeline.labels import phrase, things
 from coldwarm.value_text import seconds, size
 
-MOST_WAITS = 5
+MOST_WAITS, FEW_WAITS = 5, 3
 STREAMED_S = 0.05  # An answer's first byte gets a row if it comes this much before the last.
 SAMPLED = "~ is an estimate: a share of the unnamed time, by the stacks of an untimed start."
 NO_REQUEST = (
@@ -35,17 +35,33 @@ PART_NAMES = {
 def waits(results: list[Result], among: list[Result]) -> Iterator[Element]:
     """List the longest waits of each warm start, which is named if it is `among` others."""
     for result in results:
-        warm = result.warm or Times()
-        if not (warm.ready_s and (longest := things(warm.top)[:MOST_WAITS])):
-            continue
-        whose = f" of {name_of(result)}" if len(among) > 1 else ""
-        yield Heading(f"What the warm start{whose} waited for, along its inferred critical path")
-        for each in longest:
-            time = f"{'~' if each.sampled is True else ''}{seconds(each.spent_s)}"
-            what = phrase(each.part, each.name) + (f" ({each.where})" if each.where else "")
-            yield Paragraph(f"{time:>8} {each.spent_s / warm.ready_s:>4.0%}  {what}", 1, hang=15)
-        if any(each.sampled is True for each in longest):
-            yield Paragraph(SAMPLED, 2)
+        yield from _waits(result.warm, "warm", result, among, MOST_WAITS)
+
+
+def cold_waits(results: list[Result], among: list[Result], most: int) -> Iterator[Element]:
+    for result in results:
+        yield from _waits(result.cold, "cold", result, among, most)
+
+
+def is_cold_the_trouble(result: Result) -> bool:
+    """Return whether what a cold start adds is more than the whole of a warm one."""
+    cold_s, warm_s = ((times and times.ready_s) or 0 for times in (result.cold, result.warm))
+    return cold_s - warm_s > warm_s
+
+
+def _waits(
+    start: Times | None, state: str, result: Result, among: list[Result], most: int
+) -> Iterator[Element]:
+    if not (start and start.ready_s and (longest := things(start.top)[:most])):
+        return
+    whose = f" of {name_of(result)}" if len(among) > 1 else ""
+    yield Heading(f"What the {state} start{whose} waited for, along its inferred critical path")
+    for each in longest:
+        time = f"{'~' if each.sampled is True else ''}{seconds(each.spent_s)}"
+        what = phrase(each.part, each.name) + (f" ({each.where})" if each.where else "")
+        yield Paragraph(f"{time:>8} {each.spent_s / start.ready_s:>4.0%}  {what}", 1, hang=15)
+    if any(each.sampled is True for each in longest):
+        yield Paragraph(SAMPLED, 2)
 
 
 def shapes(results: list[Result]) -> Iterator[Element]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from coldwarm.report import ranking, result_text
 from coldwarm.report.answer import Invocation, answer
 from coldwarm.report.result_text import first_steady, name_of, outcome
-from coldwarm.report.terminal import breakdown, findings, proof, steady
+from coldwarm.report.terminal import breakdown, compiled, findings, proof, steady
 from coldwarm.report.terminal.layout import Block, CommandLine, Element, Line, Paragraph, Table
 from coldwarm.results.model import Result, Run, Times
 from coldwarm.value_text import seconds
@@ -38,10 +38,20 @@ def detail(results: list[Result]) -> list[Block]:
     """Return the blocks that follow the findings. Every other command shows them under `-v`."""
     measured = [result for result in results if result.warm and result.samples]
     slowest = sorted(measured, key=lambda result: -((result.warm or Times()).ready_s or 0))[:1]
-    compiled = [result for result in measured if not result.eager] or slowest
+    chosen = [result for result in measured if not result.eager] or slowest
+    troubled = list(filter(breakdown.is_cold_the_trouble, measured))
+    coldest = sorted(troubled, key=lambda result: -((result.cold or Times()).ready_s or 0))[:1]
     return [
         *(Block(breakdown.milestones(result), drop_rank=3) for result in measured),
-        Block(breakdown.waits(compiled, results), breakdown.waits(slowest, results), drop_rank=4),
+        Block(compiled.table(measured, results), compiled.table(measured, results, True), 5),
+        Block(
+            breakdown.cold_waits(
+                [r for r in chosen if r.verdict != "none"], results, breakdown.MOST_WAITS
+            ),
+            breakdown.cold_waits(coldest, results, breakdown.FEW_WAITS),
+            drop_rank=3,
+        ),
+        Block(breakdown.waits(chosen, results), breakdown.waits(slowest, results), drop_rank=4),
         Block(proof.proof(measured, with_reasons=True), proof.proof(measured), drop_rank=6),
         Block(breakdown.shapes(measured), brief=()),
         Block(breakdown.parts(measured), brief=()),
