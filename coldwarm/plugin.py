@@ -406,6 +406,8 @@ class Integration:
     compiler_switches: Each of these variables turns the compiler off if it has one of the values.
     wrappers: These programs may run under a compiler's name, and do not count as one.
     pools: A process is a compile worker if one of its arguments holds one of these texts.
+    starters: The cure for work that processes repeat, by how the name of the "module.function"
+        begins that forked them or is their multiprocessing target.
     sharing: These variables are set when several processes use one GPU at the same time.
     error_footer: The framework's errors are cut off where this text begins.
     causes: A probe names one of these as "NAME.KEY", where NAME is the integration's.
@@ -438,6 +440,7 @@ class Integration:
     compiler_switches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     wrappers: tuple[str, ...] = ()
     pools: tuple[str, ...] = ()
+    starters: Mapping[str, str] = field(default_factory=dict)
     sharing: Mapping[str, str] = field(default_factory=dict)
     error_footer: str = ""
     causes: Mapping[str, Cause] = field(default_factory=dict)

@@ -1,12 +1,12 @@
 """How near `coldwarm tune` comes to the best settings by hand. It prints docs/tune.md's table.
 
-    python scripts/bench_tune.py FOLDER server torch jax
+    python scripts/bench_tune.py FOLDER server gunicorn torch jax
     python scripts/bench_tune.py FOLDER llama flax
 
 For each subject it runs the search, fills a cache under the settings chosen by hand, and then
 times starts in turn, without coldwarm: each has a new home and temp folder, and its clock runs
 from spawn to its line of output or its first response. `--only STEP` does one of the three steps.
-The server needs `pip install fastapi uvicorn`.
+`gunicorn` is the same server under gunicorn, with two workers.
 """
 
 import argparse
@@ -48,15 +48,31 @@ class Subject(NamedTuple):
     command: list[str]
     by_hand: dict[str, str]  # "{}" is the folder that is kept
     startup: str = CALM  # its sitecustomize
-    serves: bool = False
+    port: tuple[str, ...] = ()  # the words that give a server its port
+
+    @property
+    def serves(self):
+        return bool(self.port)
+
+    def words(self, port):
+        return [*self.command, *(word.format(port) for word in self.port)]
 
 
+SERVER = Subject(
+    [sys.executable, str(ROOT / "examples" / "embedding_server.py")],
+    INDUCTOR_CPU | {"HF_HUB_OFFLINE": "1"},
+    CALM + UNUSED.format(SCIENCE),
+    port=("--port", "{}"),
+)
 SUBJECTS = {
-    "server": Subject(
-        [sys.executable, str(ROOT / "examples" / "embedding_server.py")],
-        INDUCTOR_CPU | {"HF_HUB_OFFLINE": "1"},
-        CALM + UNUSED.format(SCIENCE),
-        serves=True,
+    "server": SERVER,
+    "gunicorn": SERVER._replace(
+        command=[
+            *(sys.executable, "-m", "gunicorn", "embedding_server:app", "--workers", "2"),
+            *("--pythonpath", str(ROOT / "examples"), "--timeout", str(PATIENCE_S)),
+            *("--worker-class", "uvicorn.workers.UvicornWorker"),
+        ],
+        port=("--bind", "127.0.0.1:{}"),
     ),
     "torch": Subject([*OWN, "torch"], INDUCTOR_CPU),
     "jax": Subject([*OWN, "jax"], XLA),
@@ -78,7 +94,7 @@ def search(subject, folder, options):
     words, checks = subject.command, ["--check-stdout"]
     if subject.serves:
         url = f"http://127.0.0.1:{(port := free_port())}"
-        words = [*words, "--port", str(port)]
+        words = subject.words(port)
         checks = ["--ready-url", f"{url}/health", "--request", f"{url}/embed", "--data", DATA]
         checks += ["--header", "Content-Type: application/json"]
     outputs = ["--save", str(folder / "tuned"), "--json", str(folder / "result.json")]
@@ -106,7 +122,7 @@ def start(subject, through, settings, to_the_end=False):
     downloads = os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
     env = os.environ | {"HOME": str(home), "TMPDIR": str(home), "HF_HOME": downloads}
     env |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", **settings}
-    words = [*through, *subject.command, *(["--port", str(port)] if subject.serves else [])]
+    words = [*through, *subject.words(port)]
     with open(home / "log", "w+") as log:
         began = time.monotonic()
         process = subprocess.Popen(

@@ -118,9 +118,10 @@ def test_the_waterfall_zooms_and_tells_what_is_under_the_pointer(show, with_time
         return pytest.approx(bar["width"] / track["width"], abs=0.005)
 
     assert share() == 0.2
+    assert page.locator(".ticks span").all_inner_texts()[:3] == ["0 s", "2 s", "4 s"]
     page.get_by_label("Zoom in").click()
     assert share() == 0.4
-    assert page.locator(".ticks span").all_inner_texts()[:2] == ["2.5 s", "3.75 s"]
+    assert page.locator(".ticks span").all_inner_texts()[:5] == [f"{s} s" for s in range(3, 8)]
     page.get_by_text("Fit warm").click()
     assert share() == 2 / 4.6
     row.click()

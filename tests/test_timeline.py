@@ -1,6 +1,7 @@
 """Costs are planted in real programs, and each must be found in its place."""
 
 import dataclasses
+import socket
 import subprocess
 import sys
 
@@ -310,6 +311,20 @@ def test_collections_locks_and_the_network_are_named(planter):
     found.has("gc", "garbage collection", 0.2)
     found.has("waiting", "the network, in fetch", 0.29)
     found.has("waiting", "a lock, in lock", 0.2)
+
+
+def test_a_wait_for_the_network_has_its_address_and_the_import_that_waited(planter):
+    planter.write("site-packages/rates.py", """
+    import contextlib, socket, sys
+    with socket.create_connection(("localhost", sys.port), 0.4) as line:
+        with contextlib.suppress(TimeoutError):
+            line.makefile().read()
+    """)  # fmt: skip
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1]
+        found = Found(planter.start(f"import sys; sys.port = {port}\nimport rates"))
+    wait = found.has("waiting", "the network, in the import of rates", 0.39)
+    assert wait.where == f"localhost:{port}, from app.py:2"
 
 
 def test_an_integrations_timer_names_weight_loading(planter):

@@ -230,3 +230,12 @@ def test_growth_is_not_made_up_of_a_shortened_list_or_of_a_change_of_name():
     assert grew(unnamed, named) == grew(named, unnamed) == []
     old, moved = ([Top(name=f"f (a.py:{n})", part="tracing", spent_s=n)] for n in (3, 4))
     assert grew(old, moved) == ["tracing of f (a.py:4), +1.00 s"]
+
+
+def test_a_scenarios_timeline_names_nothing_of_coldwarms(cli):
+    cli.fake_scenario()
+    outcome = cli("run", "tiny.py", "--only=fake", "--runs=1", "--no-steady", "--timeline=t.json")
+    result, trace = outcome.result, (cli.folder / "t.json").read_text()
+    shown = str([result["timeline"], result["cold"]["top"], result["warm"]["top"]])
+    assert "numpy" in shown and "import of numpy" in trace
+    assert "coldwarm" not in shown + trace

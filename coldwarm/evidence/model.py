@@ -107,6 +107,8 @@ class Evidence:
     graphs: tuple[events.Graph, ...] = ()
     signatures: tuple[events.Signature, ...] = ()
     spans: tuple[events.Span, ...] = ()
+    accepting: tuple[events.Accepting, ...] = ()
+    accepted: tuple[events.Accepted, ...] = ()
     watchers: tuple[events.Watching, ...] = ()
     blind: tuple[events.MissingEvidence, ...] = ()
     unwatched: tuple[events.Unwatched, ...] = ()

@@ -58,6 +58,7 @@ class Response(Struct, frozen=True, kw_only=True):
     sent: float  # The attempt that succeeded was sent at this time.
     first_byte: float  # The first byte of the body came at this time.
     ended: float
+    client_port: int | None = None  # This tells which worker took the connection.
     attempts: int = 1
     status: int = 200
     content_type: str = ""
@@ -74,6 +75,7 @@ class ServerEvents(Struct, frozen=True, kw_only=True):
     listening: float | None = None  # One of its ports first accepted a connection then.
     healthy: float | None = None
     health_reply_s: float | None = None  # The first good reply to --ready-url took this long.
+    health_client_port: int | None = None
     ready_line: float | None = None
     ready: float | None = None
     responses: tuple[Response, ...] = ()

@@ -14,10 +14,11 @@ from __future__ import annotations
 
 import os
 
-from . import log
+from . import log, waits
+from .connections import accepted, accepting
 from .log import enter, enter_graph, events, inside, leave, leave_graph, now, resume_graph, span
 from .signatures import Inputs, signature
-from .wrapping import Call, observe
+from .wrapping import Call, observe, wrap_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ __all__ = [
     "UNTIMED",
     "Call",
     "Inputs",
+    "accepted",
+    "accepting",
     "enter",
     "enter_graph",
     "fallbacks",
@@ -49,6 +52,7 @@ __all__ = [
     "span",
     "stored",
     "unwatched",
+    "waits_for_children",
     "watching",
 ]
 
@@ -166,6 +170,11 @@ def fallbacks(cache: str, path: str, *folders: str) -> None:
     coldwarm uses them to tell whether the cache could be written outside the sandbox.
     """
     log.emit(events.Fallbacks(cache=cache, path=os.path.realpath(path), folders=folders))
+
+
+def waits_for_children(module: object, path: str) -> None:
+    """Count calls of the module's "function" or "Class.method" as a master's wait for workers."""
+    wrap_path(module, path, waits.wait("child"))
 
 
 def flush_on_request(flusher: Callable[[], None]) -> None:

@@ -29,7 +29,7 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
     find_and_load, source_to_code = machinery._find_and_load, loader.source_to_code
 
     def _find_and_load(name: str, *args: Any) -> Any:
-        if name in sys.modules:
+        if name in sys.modules or name.partition(".")[0] == "coldwarm":  # Ours are not named.
             return find_and_load(name, *args)
         stack = log.open_parts.setdefault(get_ident(), [])
         for_compiler = name.startswith(COMPILER_MODULES) or not PLAIN_WORK.issuperset(stack)
@@ -57,7 +57,8 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
         began = now()
         code = source_to_code(self, data, path, *args, **kwargs)
         log.compiled_sources[str(path)] = now() - began
-        log.emit(events.Span(part="bytecode", began=began))
+        if not str(path).startswith(places.OURS):
+            log.emit(events.Span(part="bytecode", began=began))
         return code
 
     # Warnings, tracebacks and tracers skip frames that have importlib's file name.
@@ -69,8 +70,7 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
 
 
 def _announce(name: str, part: Part, began: float) -> bool:
-    package = name.partition(".")[0]
-    if package in sys.stdlib_module_names or package == "coldwarm":
+    if name.partition(".")[0] in sys.stdlib_module_names:
         return False
     log.emit(events.Span(kind="import", part=part, began=began, name=name, unfinished=True))
     return True
@@ -90,7 +90,7 @@ def _origin(name: str) -> str:
     parent, _, _ = name.rpartition(".")
     if parent and ("." in parent or _file(parent)):
         return ""
-    return "" if (parent or name) in sys.stdlib_module_names or name == "coldwarm" else _file(name)
+    return "" if (parent or name) in sys.stdlib_module_names else _file(name)
 
 
 def _record(name: str, part: Part, began: float, origin: str, nested: bool) -> None:
@@ -99,6 +99,7 @@ def _record(name: str, part: Part, began: float, origin: str, nested: bool) -> N
     while asker and asker.f_code.co_filename.startswith(("<frozen", places.STANDARD + "importlib")):
         asker = asker.f_back
     by_user = asker is not None and places.is_users_frame(asker)
+    by_us = asker is not None and asker.f_code.co_filename.startswith(places.OURS[:-1])
     path = _file(name)
     log.hold(
         events.Span(
@@ -108,7 +109,7 @@ def _record(name: str, part: Part, began: float, origin: str, nested: bool) -> N
             t=ended,
             name=name,
             where=places.users_line()[1] if by_user or not nested else "",
-            importer=places.line(asker) if asker and not by_user else "",
+            importer=places.line(asker) if asker and not (by_user or by_us) else "",
             origin=origin,
             users=bool(path) and places.is_users(path),
         )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 from _thread import get_ident, get_native_id
 from time import thread_time
 
-from . import log, places
+from . import connections, log, places
 from .log import events, now
 
 TYPE_CHECKING = False
@@ -19,15 +20,17 @@ if TYPE_CHECKING:
 
     from .wrapping import Decorator, Function
 
+    Arguments = tuple[Any, ...]
     Other = tuple[int | None, float | None]  # These are a span's `other` and `other_cpu_s`.
 
 NOBODY = (None, None)
-INTERNET = (2, 10)  # These are AF_INET and AF_INET6.
+LONG_SLEEP_S = 1.0
 WAKER = "_coldwarm_waker"  # This attribute of an object holds the thread that last signalled it.
 
 waiting: set[int] = set()  # These threads are in a wait, whose inner waits are not recorded.
 # This says since when each worker of a pool has been idle, and whether that was reported.
 _idle: dict[int, tuple[float, bool]] = {}
+_has_relatives = False  # This process has forked or used multiprocessing, or is such a fork.
 
 
 def timer(part: Part, name: str) -> Decorator:
@@ -53,12 +56,14 @@ def wait(
     kind: SpanKind,
     name: str = "",
     ended_by: Callable[[Any, Any], Other] = lambda first, result: NOBODY,
-    announced: bool = False,
+    announced: Callable[[Arguments], bool] | None = None,
+    address: Callable[[Arguments], str] = lambda args: "",
 ) -> Decorator:
     """Return a decorator that records each long call as a wait.
 
-    `ended_by` gets the call's first argument and its result, and returns who ended the wait. An
-    `announced` wait is also recorded when it begins, in case the process is killed in it.
+    `ended_by` gets the call's first argument and its result, and returns who ended the wait. The
+    other two get its arguments. An `announced` wait is also recorded when it begins, in case the
+    process is killed in it.
     """
 
     def wrap(function: Function) -> Function:
@@ -67,7 +72,7 @@ def wait(
             if thread in waiting:
                 return function(*args, **kwargs)
             began, first, result = now(), args[0] if args else None, None
-            if announced:
+            if is_announced := announced and announced(args):
                 other, _ = ended_by(first, None)
                 log.named(kind, "waiting", began, name=name, other=other, unfinished=True)
             waiting.add(thread)
@@ -77,12 +82,29 @@ def wait(
             finally:
                 waiting.discard(thread)
                 other, cpu_s = ended_by(first, result)
-                if announced or now() - began >= log.SHORTEST_NAMED_S:
-                    log.named(kind, "waiting", began, name=name, other=other, other_cpu_s=cpu_s)
+                if is_announced or now() - began >= log.SHORTEST_NAMED_S:
+                    more = {"other": other, "other_cpu_s": cpu_s, "address": address(args)}
+                    log.named(kind, "waiting", began, name=name, **more)
 
         return waited
 
     return wrap
+
+
+def _always(args: Arguments) -> bool:
+    return True
+
+
+def _among_relatives(args: Arguments) -> bool:
+    return _has_relatives
+
+
+def _blocks_for_child(args: Arguments) -> bool:
+    return _has_relatives and args[1:] in ((), (0,))
+
+
+def _sleeps_long(args: Arguments) -> bool:
+    return _has_relatives and any(isinstance(s, int | float) and s >= LONG_SLEEP_S for s in args)
 
 
 def _process(process: Any, result: Any) -> Other:
@@ -103,16 +125,35 @@ def _waker(awaited: Any, result: Any) -> Other:
     return waker
 
 
-def _before(listener: Callable[[Any], object]) -> Decorator:
+def _telling(
+    before: Callable[[Arguments], object] | None = None,
+    after: Callable[[Arguments, Any], object] | None = None,
+) -> Decorator:
+    """Return a decorator that passes on each call's arguments, and afterwards its result too."""
+
     def wrap(function: Function) -> Function:
         def told(*args: Any, **kwargs: Any) -> Any:
-            if args:
-                listener(args[0])
-            return function(*args, **kwargs)
+            if before:
+                _tell(before, args)
+            result = function(*args, **kwargs)
+            if after:
+                _tell(after, args, result)
+            return result
 
         return told
 
     return wrap
+
+
+def _tell(listener: Callable[..., object], *args: Any) -> None:
+    try:  # noqa: SIM105, since contextlib is not loaded
+        listener(*args)
+    except Exception:
+        pass  # The call is an unusual one. The timeline only loses a detail.
+
+
+def _before(listener: Callable[[Any], object]) -> Decorator:
+    return _telling(lambda args: listener(args[0]))
 
 
 def _wake(awaited: Any) -> None:
@@ -124,9 +165,28 @@ def _notifying(condition: Any) -> None:
         _wake(condition)
 
 
-def _listening(socket: Any) -> None:
-    if socket.family in INTERNET:
-        log.named("listen", "program", now())
+def _forking(fork: Function) -> Function:
+    def forked() -> Any:
+        global _has_relatives
+        _has_relatives, began, caller = True, now(), sys._getframe(1)
+        if pid := fork():
+            starter = f"{caller.f_globals.get('__name__')}.{caller.f_code.co_name}"
+            log.named("spawn", "program", began, other=pid, starter=starter)
+        return pid
+
+    return forked
+
+
+def _starting_process(start: Function) -> Function:
+    def started(process: Any) -> None:
+        global _has_relatives
+        _has_relatives, began = True, now()
+        target = getattr(process, "_target", None) or process.run
+        start(process)
+        starter = ".".join(str(getattr(target, key, "")) for key in ("__module__", "__name__"))
+        log.named("spawn", "program", began, other=_process(process, None)[0], starter=starter)
+
+    return started
 
 
 def _starting(start: Function) -> Function:
@@ -181,21 +241,26 @@ def _running_job(run: Function) -> Function:
 def _shell(system: Function) -> Function:
     def ran(command: Any) -> Any:
         name = places.command(os.fsdecode(command).split())
-        return wait("child", name, announced=True)(system)(command)
+        return wait("child", name, announced=_always)(system)(command)
 
     return ran
 
 
-_FOR_CHILD = wait("child", ended_by=_process, announced=True)
+_FOR_CHILD = wait("child", ended_by=_process, announced=_always)
 _SELECT = wait("network", "input", _waker)
+_FOR_ANY_CHILD = wait("child", ended_by=_reaped, announced=_blocks_for_child)
+_FOR_SIGNAL = wait("pipe", "a signal", announced=_among_relatives)
+_FOR_PEER = wait("network", address=connections.peer)
 
 # This table lists, for each module, its blocking functions and their decorators.
 WRAPPERS: dict[str, list[tuple[str, Decorator]]] = {
-    "time": [("sleep", wait("sleep"))],
+    "time": [("sleep", wait("sleep", announced=_sleeps_long))],
+    "signal": [("pause", _FOR_SIGNAL), ("sigwait", _FOR_SIGNAL)],
     "os": [
         ("system", _shell),
-        ("wait", wait("child", ended_by=_reaped)),
-        ("waitpid", wait("child", ended_by=_reaped)),
+        ("fork", _forking),
+        ("wait", _FOR_ANY_CHILD),
+        ("waitpid", _FOR_ANY_CHILD),
     ],
     "fcntl": [("flock", wait("lock")), ("lockf", wait("lock"))],
     "filelock._api": [("BaseFileLock.acquire", wait("lock"))],
@@ -217,7 +282,10 @@ WRAPPERS: dict[str, list[tuple[str, Decorator]]] = {
         ("_WorkItem.__init__", _before(_wake)),
         ("_WorkItem.run", _running_job),
     ],
-    "multiprocessing.process": [("BaseProcess.join", _FOR_CHILD)],
+    "multiprocessing.process": [
+        ("BaseProcess.start", _starting_process),
+        ("BaseProcess.join", _FOR_CHILD),
+    ],
     "multiprocessing.connection": [
         ("wait", wait("pipe")),
         ("Connection._recv_bytes", wait("pipe")),
@@ -226,17 +294,27 @@ WRAPPERS: dict[str, list[tuple[str, Decorator]]] = {
         ("SemLock.__enter__", wait("pipe")),
         ("Condition.wait", wait("pipe")),
     ],
-    "selectors": [("EpollSelector.select", _SELECT), ("_PollLikeSelector.select", _SELECT)],
+    "select": [
+        ("select", wait("network", "input")),
+        ("select", _telling(lambda args: connections.note_watched(args[0]))),
+    ],
+    "selectors": [
+        ("EpollSelector.select", _SELECT),
+        ("_PollLikeSelector.select", _SELECT),
+        ("_BaseSelectorImpl.register", _telling(lambda args: connections.note_watched(args[1:2]))),
+    ],
     "asyncio.selector_events": [
         ("BaseSelectorEventLoop._write_to_self", _before(lambda loop: _wake(loop._selector)))
     ],
     "socket": [
-        ("getaddrinfo", wait("network")),
-        ("socket.connect", wait("network")),
-        ("socket.recv", wait("network")),
+        ("getaddrinfo", wait("network", address=connections.looked_up)),
+        ("getaddrinfo", _telling(after=connections.note_lookup)),
+        ("socket.connect", _FOR_PEER),
+        ("socket.recv", _FOR_PEER),
         ("socket.accept", wait("network", "input")),
-        ("socket.listen", _before(_listening)),
-        ("SocketIO.readinto", wait("network")),
+        ("socket.accept", _telling(connections.before_accept, connections.note_accept)),
+        ("socket.listen", _telling(after=connections.note_listen)),
+        ("SocketIO.readinto", _FOR_PEER),
     ],
-    "ssl": [("SSLSocket.do_handshake", wait("network")), ("SSLSocket.read", wait("network"))],
+    "ssl": [("SSLSocket.do_handshake", _FOR_PEER), ("SSLSocket.read", _FOR_PEER)],
 }

@@ -126,6 +126,6 @@ def _replace(owner: Any, name: str, original: Any, decorate: Decorator) -> None:
         if hasattr(function, attribute):
             setattr(wrapper, attribute, getattr(function, attribute))
     vars(wrapper).update(getattr(function, "__dict__", {}), __wrapped__=function)
-    if isinstance(function, type(len)) and isinstance(owner, type(sys)):
+    if (binder is _Builtin or isinstance(function, type(len))) and isinstance(owner, type(sys)):
         wrapper.__module__, wrapper.__qualname__, binder = owner.__name__, name, _Builtin
     setattr(owner, name, binder(wrapper) if binder else wrapper)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from coldwarm import registry
 from coldwarm.evidence.accesses import Place, within
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge import account, misses, server_findings, verdict
+from coldwarm.judge import account, misses, repeated_work, server_findings, verdict
 from coldwarm.judge.compiled.finding import recompiled
 from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
@@ -53,6 +53,7 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
         *found,
         *server_findings.compiled_after_ready(cold, warm),
         *server_findings.cut_short(cold),
+        *repeated_work.findings(cold, warm),
     ]
 
 

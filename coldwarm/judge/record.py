@@ -9,8 +9,9 @@ from coldwarm.evidence import layers
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol import events
 from coldwarm.results.model import Call, Process, Start
+from coldwarm.results.server import Serving
 from coldwarm.results.steady import Steady
-from coldwarm.timeline import parts
+from coldwarm.timeline import parts, workers
 from coldwarm.timeline.processes import labels, python_name
 
 
@@ -27,7 +28,7 @@ def record(evidence: Evidence) -> Start:
         first_run_s=calls[0].ended - calls[0].began if calls else None,
         ready_s=since_spawn(evidence.ready),
         first_response_s=since_spawn(served.first_response if served else None),
-        serving=served.as_stored(evidence.spawned) if served else None,
+        serving=_serving(evidence),
         exit_s=since_spawn(evidence.exited),
         phases=parts.phases(evidence),
         parts=parts.parts(evidence),
@@ -40,6 +41,21 @@ def record(evidence: Evidence) -> Start:
         graph_breaks=_count_notes(evidence, "graph-break"),
         autotune_runs=_count_notes(evidence, "autotune"),
     )
+
+
+def _serving(evidence: Evidence) -> Serving | None:
+    if not (served := evidence.served):
+        return None
+    serving, found = served.as_stored(evidence.spawned), workers.of_start(evidence)
+    if served.healthy and served.health_reply_s:
+        # A port can be open long before anything takes its connections. That wait is the start's.
+        pid = workers.answering(evidence, served.healthy)
+        since = (served.healthy - each.t for each in evidence.accepting if each.pid == pid)
+        serving.health_reply_s = min([served.health_reply_s, *(s for s in since if s > 0)])
+    if ready := [each.ready - evidence.spawned for each in found if each.ready]:
+        serving.workers, serving.first_worker_s = len(found), min(ready)
+        serving.last_worker_s = max(ready) if len(ready) == len(found) else None
+    return serving
 
 
 def _count_notes(evidence: Evidence, kind: events.NoteKind) -> int | None:

@@ -1,11 +1,13 @@
 """What a start did after it was ready, and what its end cut short."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.parts import COMPILER_PARTS
 from coldwarm.results.findings import Finding
+from coldwarm.timeline import workers
 from coldwarm.timeline.model import union_s
 from coldwarm.value_text import listed, seconds
 
@@ -13,9 +15,10 @@ from coldwarm.value_text import listed, seconds
 def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
     if not (cold.served and cold.ready):
         return
-    late = [each for each in cold.lookups if each.t > cold.ready and each.outcome != "hit"]
-    graphs = [note for note in cold.covered_notes("graph") if note.t > cold.ready]
-    builds = [build for build in cold.builds if build.began > cold.ready]
+    is_late = _lateness(cold)
+    late = [each for each in cold.lookups if is_late(each.pid, each.t) and each.outcome != "hit"]
+    graphs = [note for note in cold.covered_notes("graph") if is_late(note.pid, note.t)]
+    builds = [build for build in cold.builds if is_late(build.pid, build.began)]
     if not (late or graphs or builds):
         return
     names = [*(each.name for each in late), *(each.name for each in graphs)]
@@ -30,11 +33,24 @@ def compiled_after_ready(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
     )
 
 
+def _lateness(start: Evidence) -> Callable[[int, float], bool]:
+    """Return a test of whether a process's work came after ready.
+
+    A worker that still loads gets no requests, so it and its children are late only from then on.
+    """
+    ready = {each.pid: each.ready or math.inf for each in workers.of_start(start)}
+    for process in start.tree:  # A parent comes before its children.
+        if process.parent in ready:
+            ready.setdefault(process.pid, ready[process.parent])
+    return lambda pid, moment: moment > max(start.ready or 0.0, ready.get(pid, 0.0))
+
+
 def _compiling_after_ready_s(start: Evidence) -> float:
     """Return how long the start compiled after it was ready. Overlapping work counts once."""
-    stretches = [(span.began, span.t) for span in start.spans if span.part in COMPILER_PARTS]
-    stretches += [(build.began, build.ended) for build in start.builds]
-    return union_s(stretches, start.ready or 0.0)
+    is_late = _lateness(start)
+    work = [(span.pid, span.began, span.t) for span in start.spans if span.part in COMPILER_PARTS]
+    work += [(build.pid, build.began, build.ended) for build in start.builds]
+    return union_s(((a, b) for pid, a, b in work if is_late(pid, b)), start.ready or 0.0)
 
 
 def cut_short(cold: Evidence) -> Iterator[Finding]:

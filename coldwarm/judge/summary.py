@@ -95,7 +95,11 @@ def _serving(servings: Sequence[Serving]) -> Serving | None:
         )
         for alike in zip(*(each.answers for each in servings if each.answers), strict=False)
     ]
+    last_workers = [each.last_worker_s for each in servings]
     return Serving(
+        workers=max((each.workers for each in servings if each.workers), default=None),
+        first_worker_s=median(each.first_worker_s for each in servings),
+        last_worker_s=None if None in last_workers else median(last_workers),
         listening_s=median(each.listening_s for each in servings),
         healthy_s=median(each.healthy_s for each in servings),
         health_reply_s=median(each.health_reply_s for each in servings),

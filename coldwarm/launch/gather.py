@@ -91,6 +91,8 @@ def gather(
         graphs=all_of(events.Graph),
         signatures=all_of(events.Signature),
         spans=all_of(events.Span),
+        accepting=all_of(events.Accepting),
+        accepted=all_of(events.Accepted),
         watchers=all_of(events.Watching),
         blind=(*all_of(events.MissingEvidence), *_undeclared(lookups)),
         unwatched=all_of(events.Unwatched),

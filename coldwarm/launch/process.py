@@ -86,6 +86,7 @@ class SupervisedProcess:
         gpu_memory: bool = False,
         prefix: Sequence[str] = (),
         own_network: bool = False,
+        workers_loading: Callable[[], bool] = lambda: False,
     ) -> None:
         self._over, self._write_lock = threading.Event(), threading.Lock()
         self._answer: dict[str, Any] | None = None
@@ -98,7 +99,7 @@ class SupervisedProcess:
 
             new_socket = self._socket_in_its_network if own_network else socket.socket
             self._client = client.Client(
-                command, repeats, timeout, self._tell, self._cpu_s, new_socket
+                command, repeats, timeout, self._tell, self._cpu_s, new_socket, workers_loading
             )
         request = {
             "argv": command.argv,

@@ -16,6 +16,7 @@ from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import Command, StartPlan
 from coldwarm.launch.process import Report, SupervisedProcess
 from coldwarm.launch.sandbox import Sandbox
+from coldwarm.launch.server import late_workers
 from coldwarm.launch.workspace import Workspace
 from coldwarm.protocol import events
 
@@ -72,6 +73,7 @@ class Launch:
             prefix=self._prefix(),
             own_network=self._harness.trial is not None,
             repeats=self._plan.repeats,
+            workers_loading=lambda: late_workers.any_loading(self._file("events")),
             gpu_memory=isinstance(self._plan.program, Command) and bool(machine.nvidia()[0]),
         )
 

@@ -122,10 +122,22 @@ class Span(Event):
     function: str = ""  # This function of the user's holds that line.
     importer: str = ""  # This line of a library asked for the module.
     origin: str = ""  # This is the file of a package outside the standard library.
+    address: str = ""  # A wait for the network was for this host and port.
+    starter: str = ""  # This "module.function" forked `other`, or is its multiprocessing target.
     users: bool = False  # If true, the module or the thread's function is the user's own.
     other: int | None = None
     other_cpu_s: float | None = None  # The thread that woke this one had run for this long.
     unfinished: bool = False  # The span has only begun. A later one with the same `began` ends it.
+
+
+class Accepting(Event):
+    """The process has begun to take a server's connections."""
+
+
+class Accepted(Event):
+    """The process took a connection."""
+
+    client_port: int
 
 
 class Watching(Event):

@@ -14,6 +14,7 @@ SERIOUS = (
     "unwatched", "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
 )  # fmt: skip
 MINOR = (
+    "repeated-work",
     "first-run", "no-bytecode", "autotuned-again", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
     "gpu-throttled", "warm-larger", "launch-bound", "unsettled",

@@ -41,6 +41,7 @@ Code = Literal[
     "host-busy",
     "first-run",
     "hook-lost",
+    "repeated-work",
 ]
 
 if TYPE_CHECKING:

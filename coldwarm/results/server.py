@@ -20,6 +20,9 @@ class Serving(Struct, kw_only=True):
     healthy_s: float | None = None
     health_reply_s: float | None = None  # The first 2xx from --ready-url took this long.
     answers: list[Answer] = []
+    workers: int | None = None  # Only a server that forks has these three.
+    first_worker_s: float | None = None  # A worker is ready once it takes connections.
+    last_worker_s: float | None = None  # This is None if one was not ready when it was stopped.
 
 
 class ProbeBudget(Struct, kw_only=True):

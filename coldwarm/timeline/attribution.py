@@ -43,8 +43,12 @@ class StartTimeline:
         served, ready = self.evidence.served, self.evidence.ready
         if ready is None or not (served and served.responses):
             return self.path
-        later = critical_path(self.evidence, self.lanes, served.responses[-1].ended)
-        return self.path + [s._replace(began=max(s.began, ready)) for s in later if s.ended > ready]
+        steps, since = list(self.path), ready
+        for response in served.responses:  # Each may come from another worker.
+            later = critical_path(self.evidence, self.lanes, response.ended)
+            steps += [s._replace(began=max(s.began, since)) for s in later if s.ended > since]
+            since = response.ended
+        return steps
 
     @cached_property
     def samples(self) -> dict[tuple[int, int], list[StackSample]]:
@@ -115,9 +119,10 @@ def top(timed: StartTimeline, sampled: StartTimeline | None = None) -> list[Top]
 def _placed(cost: Cost, lane: ThreadLane) -> Cost:
     """Add a child process to a cost's place. The name stays, so that the costs of ranks join."""
     process = lane.process
-    if process.parent is None or process.label == cost.name or cost.part == "gc":
+    label = process.label.partition(" #")[0]  # Which of several alike it was is a matter of chance.
+    if process.parent is None or label == cost.name or cost.part == "gc":
         return cost
-    return cost._replace(where=", ".join(filter(None, [cost.where, f"in {process.label}"])))
+    return cost._replace(where=", ".join(filter(None, [cost.where, f"in {label}"])))
 
 
 def _shares(sampled: StartTimeline) -> dict[tuple[str, str], tuple[Amounts, float]]:

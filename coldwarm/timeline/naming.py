@@ -44,7 +44,11 @@ def cost(
         return Cost("waiting", f"other ranks, in {span.name}", span.where)
     if span.kind == "child" and span.name:  # The pid of a shell is not known.
         return Cost("children", span.name, span.where)
-    return Cost("waiting", f"{span.name or AWAITED[span.kind]}, in {place}", span.where)
+    # An address can change from start to start, so it is no part of the name.
+    where = ", from ".join(filter(None, [span.address, span.where]))
+    if module := next((bar.span for bar in around if _is_import(bar)), None):
+        place = f"the import of {module.name}"
+    return Cost("waiting", f"{span.name or AWAITED[span.kind]}, in {place}", where)
 
 
 def _is_import(bar: LaneBar) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
+from coldwarm.timeline import workers
 from coldwarm.timeline.model import Cost, IdlePeriod, LaneBar, PathStep, ThreadLane
 
 AT_ONCE_S = LONGEST_LOOK_AWAY_S + 0.02  # Moments as close as this may be cause and effect.
@@ -27,7 +28,9 @@ def critical_path(evidence: Evidence, lanes: list[ThreadLane], until: float) -> 
     walk = _Walk(lanes, until if evidence.is_command and not stops_at_exit else None)
     last_work_s = max(LAST_WORK_S, LAST_WORK_SHARE * (until - evidence.spawned))
     steps: list[PathStep] = []
-    lane, moment, work_s = lanes[0], until, 0.0
+    answering = workers.answering(evidence, until)
+    lane = next((each for each in lanes if each.process.pid == answering), lanes[0])
+    moment, work_s = until, 0.0
     left: set[ThreadLane] = set()  # The walk has been on these at this very moment.
     while moment > evidence.spawned:
         segment = lane.segment_before(moment)

@@ -9,10 +9,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from coldwarm.evidence.model import Evidence
 from coldwarm.protocol import events
 from coldwarm.protocol.resolution import LONGEST_LOOK_AWAY_S
+from coldwarm.timeline import workers
 from coldwarm.timeline.model import ProcessNode
 
 OPTIONS_WITH_VALUE = ("-X", "-W", "--check-hash-based-pycs")
 TRACKER = "resource tracker"
+WORKER, SCENARIO = "coldwarm_worker.py", "the scenario"
 
 
 def pool_wait_s(spans: Sequence[events.Span], helpers: Collection[int]) -> float:
@@ -74,7 +76,7 @@ def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
     # The hook's times are exact, so they come before those of the supervisor, which polls.
     for span in evidence.spans:
         if span.kind == "spawn" and span.other:
-            meet(span.other, span.pid, span.name, span.began)
+            meet(span.other, span.pid, span.name or "a process", span.began)
     for python in evidence.processes:
         if python.forked_by:
             meet(python.pid, python.ppid, "", python.t)
@@ -88,7 +90,8 @@ def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
     for python in evidence.processes:
         process = meet(python.pid, python.ppid, "", python.t)
         process.is_python, process.began = True, min(process.began, python.t)
-        process.name = python_name(python.argv) + (" (fork)" if python.forked_by else "")
+        process.name = python_name(python.argv).replace(WORKER, SCENARIO)
+        process.name += " (fork)" if python.forked_by else ""
         process.is_tracker = process.name == TRACKER
         ranks[python.pid] = python.rank
     _end_by_events(found, evidence, end)
@@ -99,14 +102,17 @@ def processes(evidence: Evidence, end: float) -> list[ProcessNode]:
     root = root or ProcessNode(-1, "the command", "", 0, 0)
     root.began, root.ended = evidence.spawned, evidence.exited or end
     if not evidence.is_command:
-        root.name = "the scenario"
+        root.name = SCENARIO
     tree = [root, *sorted((p for p in found.values() if p is not root), key=lambda p: p.began)]
     for process in tree[1:]:
         parent = found.get(parents[process.pid] or 0, root)
         # A pid can be used again, which must not make a cycle.
         process.parent = root if process in (parent, *parent.ancestors()) else parent
         process.began = max(process.began, evidence.spawned)
+    serving = {w.pid for w in workers.among(evidence.processes, evidence.spans, evidence.accepting)}
     for process in tree[1:]:
+        if process.pid in serving and process.parent:
+            process.name = f"{process.parent.name} worker"
         family = (process, *process.ancestors())
         process.is_helper = any(each.pid in evidence.helpers for each in family)
         if process.is_helper and process.is_python:

@@ -38,6 +38,10 @@ INTEGRATION = Integration(
     timers=TIMERS,
     compiler_switches={"TORCHDYNAMO_DISABLE": ("1",), "TORCH_COMPILE_DISABLE": ("1",)},
     pools=("/_inductor/compile_worker/",),
+    starters={
+        "torch.utils.data.": "A DataLoader starts new workers for each epoch. Make it once, with "
+        "persistent_workers=True, and they stay.",
+    },
     error_footer="Set TORCHDYNAMO_VERBOSE=1",
     downloads=("~/.cache/torch/hub", "$XDG_CACHE_HOME/torch/hub", "$TORCH_HOME/hub"),
     causes=CAUSES,

@@ -18,6 +18,7 @@ NOT_YET = {408, 425, 429, 502, 503, 504}
 # answer is final once it has lasted this long with the server all but idle.
 GIVE_UP_S = 10.0
 IDLE_CORES = 0.25
+WORKER_POLL_S = 0.1
 ERROR_OUTPUT_S = 0.5  # A server that has failed gets this long to print why, or to die.
 
 
@@ -40,6 +41,7 @@ class Client:
         tell: Callable[[str], None],
         cpu_s: Callable[[], float],
         new_socket: NewSocket,
+        workers_loading: Callable[[], bool] = lambda: False,
     ) -> None:
         self.served = ServerEvents()
         ready_when, ready_port, http = (
@@ -47,7 +49,7 @@ class Client:
             command.ready_port,
             command.http or Http(),
         )
-        self._new_socket = new_socket
+        self._new_socket, self._workers_loading = new_socket, workers_loading
         self._ready_when, self._http, self._repeats = ready_when, http, repeats
         self._timeout, self._tell, self._cpu_s = timeout, tell, cpu_s
         self._ready_ports = [Port(ready_port)] if ready_port else []
@@ -93,6 +95,7 @@ class Client:
                 self.served = replace(self.served, responses=(*self.served.responses, response))
             answered = self.served.responses[-1].ended if self.served.responses else None
             self.served = replace(self.served, answered=answered or self.served.ready, awaited=None)
+            self._await_workers()
             if self._repeats:
                 self._tell("answered")
                 self._repeat(self._repeats)
@@ -119,7 +122,12 @@ class Client:
                 reply = self._ask(health)
                 if isinstance(reply, Reply) and reply.is_2xx:
                     took_s = reply.ended - reply.sent
-                    self.served = replace(self.served, healthy=reply.ended, health_reply_s=took_s)
+                    self.served = replace(
+                        self.served,
+                        healthy=reply.ended,
+                        health_reply_s=took_s,
+                        health_client_port=reply.client_port,
+                    )
                 else:
                     missing.append(f"a 2xx from {health.name}, which last {reply}")
                     self._give_up_if_idle(health, reply)
@@ -156,6 +164,7 @@ class Client:
             sent=reply.sent,
             first_byte=reply.first_byte,
             ended=reply.ended,
+            client_port=reply.client_port,
             attempts=attempts,
             status=reply.status,
             content_type=reply.content_type,
@@ -163,6 +172,14 @@ class Client:
             sha256=reply.sha256,
             body=reply.body if len(reply.body) == reply.size else None,
         )
+
+    def _await_workers(self) -> None:
+        """Let the other workers load, or they would slow the repeats and lose their caches."""
+        now = time.monotonic()
+        deadline = now + min(max(now - self._spawned, GIVE_UP_S), 0.9 * self._timeout)
+        while not self._over and time.monotonic() < deadline and self._workers_loading():
+            self._tell("answered")  # The supervisor's timeout begins anew.
+            time.sleep(WORKER_POLL_S)
 
     def _repeat(self, repeats: Repeats) -> None:
         deadline = time.monotonic() + 0.9 * self._timeout  # The supervisor's comes later.

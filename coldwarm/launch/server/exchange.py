@@ -40,6 +40,7 @@ class Reply(NamedTuple):
     size: int
     sha256: str
     error: bytes = b""  # This part of the body reports an error.
+    client_port: int | None = None
 
     @property
     def is_2xx(self) -> bool:
@@ -139,6 +140,7 @@ def exchange(
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         plain.settimeout(patience_s)
         plain.connect((host, request.port.number))
+        client_port = plain.getsockname()[1]
         if request.tls:
             connection.sock = _tls().wrap_socket(plain)
         sent = time.monotonic()
@@ -174,4 +176,5 @@ def exchange(
         size=size,
         sha256=digest.hexdigest(),
         error=reported_error(bytes(body)) or reported_error(end),
+        client_port=client_port,
     )

@@ -1,5 +1,6 @@
 """A result's timeline, arranged for the page. Times are in ms."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from coldwarm.timeline.chart import MOSTLY, SAMPLED
 from coldwarm.timeline.labels import phrase, things
 from coldwarm.value_text import seconds
 
+MOST_TICKS = 5
 UNKNOWN = 10
 COLOURS = {  # The numbers are classes of page.css, and the parts are in the order of a start.
     "interpreter": 0,
@@ -61,6 +63,12 @@ class Waterfall:
     legend: list[tuple[str, int]]
     tops: dict[str, list[Top]]  # These are the longest waits of each start.
     timeline: Timeline
+
+    @property
+    def tick_ms(self) -> int:
+        """Return the least round step that gives at most five ticks. page.js has the same rule."""
+        steps = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+        return next(int(step) for step in steps if MOST_TICKS * step >= self.ms)
 
 
 def part_colours(keys: Iterable[str]) -> dict[str, int]:

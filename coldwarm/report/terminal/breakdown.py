@@ -8,6 +8,7 @@ from coldwarm.report.result_text import PEAKS, goal, name_of, phase_name
 from coldwarm.report.terminal.layout import Element, Heading, Paragraph, Table
 from coldwarm.results.model import Result, Times
 from coldwarm.timeline.labels import phrase, things
+from coldwarm.timeline.workers import NEAR_READY_S
 from coldwarm.value_text import seconds, size
 
 MOST_WAITS, FEW_WAITS = 5, 3
@@ -16,6 +17,11 @@ SAMPLED = "~ is an estimate: a share of the unnamed time, by the stacks of an un
 NO_REQUEST = (
     "No request was sent, so whatever the server compiles for its first one was not seen. "
     "Send one with --request URL."
+)
+WORKER_NOT_READY = "A worker had not been seen to take connections when the server was stopped."
+READY_BEFORE_WORKERS = (
+    "The warm start counts as ready {} before its first worker was. Give --ready-url, so that its "
+    "time and its costs include that worker's."
 )
 PART_NAMES = {
     "compiler_imports": "the compiler's imports",
@@ -121,6 +127,12 @@ def milestones(result: Result) -> Iterator[Element]:
     rows = [[name, seconds(cold.get(name)), seconds(warm.get(name))] for name in {**cold, **warm}]
     yield Heading(f"{name_of(result)}, from spawn to")
     yield Table(["", "cold", "warm"], rows)
+    servings = [times.serving for times in (result.cold, result.warm) if times.serving]
+    if any(each.workers and each.last_worker_s is None for each in servings):
+        yield Paragraph(WORKER_NOT_READY, 2)
+    early_s = (result.warm.serving.first_worker_s or 0) - (result.warm.ready_s or 0)
+    if early_s > NEAR_READY_S:
+        yield Paragraph(READY_BEFORE_WORKERS.format(seconds(early_s)), 2)
     for shape in result.shapes:
         if (steady := shape.steady) and (spread := steady.wall):
             text = (
@@ -146,6 +158,8 @@ def _milestones(times: Times) -> Iterator[tuple[str, float | None]]:
         if answer.response_s - answer.first_byte_s >= STREAMED_S:
             yield f"first byte of {answer.name}", answer.first_byte_s
         yield f"answer to {answer.name}", answer.response_s
+    if (serving.workers or 0) > 1:
+        yield f"all {serving.workers} workers ready", serving.last_worker_s
 
 
 def _part_name(part: str) -> str:

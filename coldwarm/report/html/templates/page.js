@@ -21,12 +21,18 @@ for (const timeline of document.querySelectorAll(".timeline")) {
     timeline.style.setProperty("--from", from);
     timeline.style.setProperty("--span", span);
     Object.assign(slider, { max: whole - span, value: from, disabled: span === whole });
-    const digits = 3 + Math.floor(Math.log10(whole / span));
+    const power = 10 ** Math.floor(Math.log10(span / 5));
+    const step = power * [1, 2, 5, 10].find((digit) => 5 * digit * power >= span);
+    const first = Math.ceil(from / step) * step;
+    timeline.style.setProperty("--tick", step);
+    timeline.style.setProperty("--lead", first - from);
     for (const ticks of timeline.querySelectorAll(".ticks")) {
-      [...ticks.children].forEach((tick, index) => {
-        const seconds = (from + (span * index) / 4) / 1000;
-        tick.textContent = seconds ? amount(seconds, "s", digits) : "0 s";
-      });
+      ticks.replaceChildren();
+      for (let at = first; at < from + span; at += step) {
+        const tick = ticks.appendChild(document.createElement("span"));
+        tick.textContent = `${at / 1000} s`;
+        tick.style.setProperty("--at", at);
+      }
     }
   };
   controls.hidden = false;

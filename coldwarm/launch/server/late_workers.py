@@ -1,0 +1,30 @@
+"""Tell from a running start's event file whether a worker of its server is still loading."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+from coldwarm.launch.gather import decode_event
+from coldwarm.protocol import events
+from coldwarm.timeline import workers
+
+WANTED = (b'"ProcessStarted"', b'"Accepting"', b'"starter"')
+NEXT_FORK_S = 0.25  # A master may pause for up to this long between two workers.
+
+
+def any_loading(event_file: Path) -> bool:
+    try:
+        with event_file.open("rb") as file:
+            found = [decode_event(line) for line in file if any(word in line for word in WANTED)]
+    except OSError:
+        return False  # The start is over.
+    return any(
+        time.monotonic() < each.began + NEXT_FORK_S
+        or (each.ready is None and psutil.pid_exists(each.pid))
+        for each in workers.among(
+            (each for each in found if isinstance(each, events.ProcessStarted)),
+            (each for each in found if isinstance(each, events.Span)),
+            (each for each in found if isinstance(each, events.Accepting)),
+        )
+    )
