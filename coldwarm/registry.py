@@ -139,6 +139,14 @@ def keyed_layers() -> set[str]:
     return {each.name for _, _, each in keyed_rules()}
 
 
+def layers_in(names: Iterable[str]) -> set[str]:
+    """Return the layers whose files lie in these caches."""
+    wanted = set(names)
+    own = [cache for cache in caches() if cache.name in wanted]
+    ruled = {rule.layer.name for cache in own for rule in cache.rules if rule.layer}
+    return ruled | {cache.name for cache in own if not cache.rules}
+
+
 def owners(names: Iterable[str]) -> list[Integration]:
     """Return the integrations that own these layers."""
     found = (layers()[name][1] for name in names if name in layers())

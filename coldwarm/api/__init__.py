@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from coldwarm.api.explaining import explain
     from coldwarm.api.measuring import command, rehearse, routes, run
     from coldwarm.api.tuning import pack, tune
+    from coldwarm.api.watching import watch
 
 __all__ = [
     "BadInput",
@@ -34,6 +35,7 @@ __all__ = [
     "routes",
     "run",
     "tune",
+    "watch",
 ]
 
 
@@ -41,7 +43,8 @@ def __getattr__(name: str) -> Any:
     """Import the measuring functions on first use, so that reading results starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = {"explain": "explaining", "pack": "tuning", "tune": "tuning"}.get(name, "measuring")
+    homes = {"explain": "explaining", "pack": "tuning", "tune": "tuning", "watch": "watching"}
+    module = homes.get(name, "measuring")
     return getattr(importlib.import_module(f"coldwarm.api.{module}"), name)
 
 

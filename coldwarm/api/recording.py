@@ -30,6 +30,7 @@ from coldwarm.redact import Secrets
 from coldwarm.report import trace
 from coldwarm.report.change_text import sentence
 from coldwarm.results import files, outputs, store
+from coldwarm.results.model import Result
 from coldwarm.settings import Settings
 
 SAVING_SHARE = 0.02  # of the run's time, at most, goes into rewriting the result file
@@ -130,7 +131,9 @@ class Recording:
 
     def _take_results(self) -> None:
         """Put the results so far into the run. They get there only with their secrets hidden."""
-        results = self._experiment.results() if self._experiment else []
+        self._put(self._experiment.results() if self._experiment else [])
+
+    def _put(self, results: list[Result]) -> None:
         for result in results:
             result.made_by = self._made_by
         hidden = self.secrets.tree(replace(self.run, results=results))

@@ -21,6 +21,7 @@ QUESTIONS = {
     },
     "Did the warm start really hit, and is its answer right? If not, why?": {
         "exec": "Measure any unchanged command, and explain each miss.",
+        "watch": "Observe one start where it is, on its own caches.",
         "explain": "Say why one cache or start missed what another holds.",
     },
     "Where does each second go?": {

@@ -126,13 +126,7 @@ SAMPLING = [
     count("--warm-runs", "The number of warm starts in each sample. Default: 1."),
     switch("--baseline", "Add a start with the disk caches off."),
 ]
-COMMAND = [
-    repeated("--name", "NAME", "Name the result. Give one name for each command."),
-    repeated(
-        "--variant",
-        "NAME:K=V",
-        "Measure under this setting too. Repeat a NAME to set more; NAME alone sets nothing.",
-    ),
+READY = [
     value("--ready-when", "REGEX", "Stop the clock at this line of a server's output."),
     value(
         "--ready-port",
@@ -145,6 +139,15 @@ COMMAND = [
         "URL",
         "Stop the clock at this loopback URL's first 2xx. With several --ready-*, all must hold.",
     ),
+]
+COMMAND = [
+    repeated("--name", "NAME", "Name the result. Give one name for each command."),
+    repeated(
+        "--variant",
+        "NAME:K=V",
+        "Measure under this setting too. Repeat a NAME to set more; NAME alone sets nothing.",
+    ),
+    *READY,
     repeated("--request", "URL", "Time this request once the server is ready. Repeat for more."),
     repeated("--data", "TEXT|@FILE", "POST this with the --request before it."),
     repeated("--header", "K:V", "Send this with every request."),

@@ -13,7 +13,7 @@ from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.host import Host
 from coldwarm.launch.machine import gpu_uuid
 from coldwarm.launch.plan import Command
-from coldwarm.launch.server.options import Http, parse_http
+from coldwarm.launch.server.options import Http, check_pattern, parse_http
 from coldwarm.redact import Secrets
 from coldwarm.settings import Settings
 
@@ -42,9 +42,7 @@ def command_jobs(
     http = parse_http(
         options.ready_url, options.requests, options.data, options.headers, options.order
     )
-    for request in filter(None, (http.health, *http.requests) if http else ()):
-        data = (request.data or b"").decode(errors="replace")
-        secrets.learn(dict(request.headers), texts=[request.target, data])
+    _learn_requests(secrets, http)
     output = CommandOutput(options.check_stdout, tuple(options.check_files))
     if ready_port is not None and ready_port not in range(1, 65536):
         raise BadInput(f"--ready-port takes a number from 1 to 65535, not {ready_port!r}.")
@@ -56,7 +54,7 @@ def command_jobs(
     if names and len(names) != len(commands):
         raise BadInput(f"Give one --name for each command: there are {len(commands)}.")
     if ready_when is not None:
-        _check_pattern(ready_when)
+        check_pattern(ready_when)
     secrets.learn(*_variants(options.variants).values(), commands=commands)
     labels = list(map(secrets.text, names)) or _slugs(list(map(secrets.command, commands)))
     jobs = []
@@ -78,6 +76,25 @@ def command_jobs(
             )
     refuse_duplicates(jobs)
     return select(jobs, settings.only) if settings.only else jobs
+
+
+def job_of(command: Command, name: str | None, variant: str, secrets: Secrets) -> CommandJob:
+    """Return the job of one command whose words are all its own, even ":::"."""
+    _learn_requests(secrets, command.http)
+    secrets.learn(commands=[command.argv])
+    return CommandJob(
+        scenario="exec",
+        name=secrets.text(name) if name else _slugs([secrets.command(command.argv)])[0],
+        variant=variant,
+        command=command,
+        source_hash=words_hash(secrets.command([*command.argv, *_asked(command.http)])),
+    )
+
+
+def _learn_requests(secrets: Secrets, http: Http | None) -> None:
+    for request in filter(None, (http.health, *http.requests) if http else ()):
+        data = (request.data or b"").decode(errors="replace")
+        secrets.learn(dict(request.headers), texts=[request.target, data])
 
 
 def words_hash(argv: Sequence[str]) -> str:
@@ -126,14 +143,6 @@ def check_program(host: Host, program: str, search_path: str | None) -> None:
         raise BadInput(f"{program} cannot be run as it is. Make it executable, or try: {cure}")
     hint = " For shell syntax, use: sh -c '...'" if re.search(r"[ =|;]", program) else ""
     raise BadInput(f"There is no command {program!r}.{hint}")
-
-
-def _check_pattern(pattern: str) -> None:
-    try:
-        if re.search(pattern, ""):
-            raise BadInput(f"--ready-when {pattern!r} matches any output. Give it some text.")
-    except (re.error, OverflowError, RecursionError) as error:
-        raise BadInput(f"--ready-when {pattern!r} is no regular expression: {error}.") from None
 
 
 def _visible_devices(device: str, host: Host) -> dict[str, str]:

@@ -18,19 +18,21 @@ class TimedStarts:
         self._sampled: Evidence | None = None
         self._analysis: summary.Analysis | None = None
 
-    def add(self, cold: Evidence, warm: Evidence, sampled: Evidence | None) -> None:
+    def add(self, cold: Evidence | None, warm: Evidence, sampled: Evidence | None) -> None:
         """Add a sample's starts. `sampled` is the untimed warm start whose stacks were sampled."""
-        self._colds.append(cold)
+        self._colds += filter(None, [cold])
         self._warms.append(warm)
         self._sampled, self._analysis = sampled, None
 
     def describe(self, result: Result) -> None:
-        if not (self._colds and result.cold and result.warm):
+        if not (self._warms and result.warm):
             return
         if self._analysis is None:
             most_bytes = int(SHARE_OF_A_RESULT * len(msgspec.json.encode(result)))
             self._analysis = summary.analyse(self._colds, self._warms, self._sampled, most_bytes)
-        result.cold.top, result.warm.top, result.timeline = self._analysis
+        cold_top, result.warm.top, result.timeline = self._analysis
+        if result.cold:
+            result.cold.top = cold_top
 
     def typical(self) -> Iterator[tuple[str, Evidence]]:
         """Yield the median cold and warm starts and the sampled one, with a title for each."""

@@ -12,6 +12,10 @@ from coldwarm.results.model import Result, Run
 OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks")
 OF_MISSES = ("key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt")
 OF_COUNTERS = (*OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again")
+OF_ONE_START = (  # `watch` looks for no others.
+    *OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "no-evidence", "hook-lost", "unwatched",
+    "no-bytecode",
+)  # fmt: skip
 OF_STEADY_STATE = (
     "launch-bound", "not-timed", "compiled-again", "timers-disagree", "gpu-throttled",
     "gpu-shared", "unsettled", "warm-slower",
@@ -58,6 +62,8 @@ def _why_unseen(result: Result, code: str) -> str | None:
     """Say why a result would lack this finding even if the program had the fault."""
     found = {each.code for each in result.findings}
     warms = [sample.warm for sample in result.samples if sample.warm]
+    if result.made_by == "watch" and code not in OF_ONE_START:
+        return "watch does not look for that. Use exec"
     if code in OF_COUNTERS and (blind := found & {"no-evidence", "hook-lost"}):
         return f"it has the finding {min(blind)}"
     if code in OF_GRAPHS and result.made_by in ("tune", "routes"):

@@ -29,7 +29,8 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
     find_and_load, source_to_code = machinery._find_and_load, loader.source_to_code
 
     def _find_and_load(name: str, *args: Any) -> Any:
-        if name in sys.modules or name.partition(".")[0] == "coldwarm":  # Ours are not named.
+        is_ours = name.partition(".")[0] == "coldwarm"  # Ours are not named.
+        if name in sys.modules or is_ours or log.stopped:
             return find_and_load(name, *args)
         stack = log.open_parts.setdefault(get_ident(), [])
         for_compiler = name.startswith(COMPILER_MODULES) or not PLAIN_WORK.issuperset(stack)
@@ -54,6 +55,8 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
                 log.write_held()
 
     def timed_source_to_code(self: Any, data: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+        if log.stopped:
+            return source_to_code(self, data, path, *args, **kwargs)
         began = now()
         code = source_to_code(self, data, path, *args, **kwargs)
         log.compiled_sources[str(path)] = now() - began

@@ -38,6 +38,7 @@ open_graphs: dict[int, list[int]] = {}  # It also has a stack of the graphs that
 compiled_sources: dict[str, float] = {}  # These are the seconds spent on compiling each module.
 flushers: list[Callable[[], None]] = []
 compile_count = 0
+stopped = False  # The event file has been removed, so nothing is recorded any more.
 held: list[str] = []  # These lines wait for the next write. Only the timeline needs them.
 _graph_count = 0
 _named_count = 0
@@ -49,6 +50,8 @@ def emit(event: events.Event) -> None:
 
 
 def hold(event: events.Event) -> None:
+    if stopped:
+        return
     fields: Any = event
     graphs = open_graphs.get(get_ident())
     stamp = {"pid": os.getpid(), "tid": get_native_id(), "graph": graphs[-1] if graphs else None}
@@ -56,6 +59,7 @@ def hold(event: events.Event) -> None:
 
 
 def write_held() -> None:
+    global stopped
     lines = []
     try:
         while True:
@@ -71,8 +75,10 @@ def write_held() -> None:
             os.write(file, "".join(reversed(lines)).encode())
         finally:
             os.close(file)
+    except FileNotFoundError:
+        stopped = True
     except OSError:
-        pass  # The start is over, or the disk is full. The parent notices either.
+        pass  # The disk is full, which the parent notices.
 
 
 def _json(value: Any) -> str:
@@ -124,7 +130,7 @@ def named(kind: events.SpanKind, part: Part, began: float, **more: Any) -> None:
     """Put the time since `began` on the timeline. `more` holds further fields of the span."""
     global _named_count
     _named_count += 1
-    if _named_count <= MOST_NAMED:
+    if _named_count <= MOST_NAMED and not stopped:
         ended = now()
         more["function"], more["where"] = places.users_line()
         emit(events.Span(kind=kind, part=part, began=began, t=ended, **more))
@@ -175,6 +181,6 @@ def guarded(what: str, function: Callable[..., Any], *args: Any) -> None:
 
 def flush() -> None:
     """Call the probes' flushers, and write every event that is held."""
-    for flusher in flushers:
+    for flusher in () if stopped else flushers:
         guarded(flusher.__module__, flusher)
     write_held()

@@ -15,7 +15,7 @@ def _start_hook() -> None:
     install()
 
 
-if sys.version_info[:2] >= (3, 10) and os.environ.get("COLDWARM_EVENTS"):
+if sys.version_info[:2] >= (3, 10) and os.path.exists(os.environ.get("COLDWARM_EVENTS", "")):
     try:
         _start_hook()
     except Exception:  # The user's own sitecustomize must still run.

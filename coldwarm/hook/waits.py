@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import get_ident, get_native_id
+from _thread import _local, get_ident, get_native_id
 from time import thread_time
 
 from . import connections, log, places
@@ -28,8 +28,7 @@ LONG_SLEEP_S = 1.0
 WAKER = "_coldwarm_waker"  # This attribute of an object holds the thread that last signalled it.
 
 waiting: set[int] = set()  # These threads are in a wait, whose inner waits are not recorded.
-# This says since when each worker of a pool has been idle, and whether that was reported.
-_idle: dict[int, tuple[float, bool]] = {}
+_worker = _local()  # Its `idle` says since when a pool's worker is idle, and if that was reported.
 _has_relatives = False  # This process has forked or used multiprocessing, or is such a fork.
 
 
@@ -69,7 +68,7 @@ def wait(
     def wrap(function: Function) -> Function:
         def waited(*args: Any, **kwargs: Any) -> Any:
             thread = get_ident()
-            if thread in waiting:
+            if thread in waiting or log.stopped:
                 return function(*args, **kwargs)
             began, first, result = now(), args[0] if args else None, None
             if is_announced := announced and announced(args):
@@ -133,6 +132,8 @@ def _telling(
 
     def wrap(function: Function) -> Function:
         def told(*args: Any, **kwargs: Any) -> Any:
+            if log.stopped:
+                return function(*args, **kwargs)
             if before:
                 _tell(before, args)
             result = function(*args, **kwargs)
@@ -222,16 +223,15 @@ def _running_job(run: Function) -> Function:
     """Record the gaps between a pool worker's jobs as waits, since it idles in native code."""
 
     def ran(job: Any, *args: Any) -> Any:
-        thread = get_native_id()
         began = now()
-        idle_since, announced = _idle.pop(thread, (began, False))
+        idle_since, announced = getattr(_worker, "idle", (began, False))
         if announced or began - idle_since >= log.SHORTEST_NAMED_S:
             log.named("job", "waiting", idle_since, other=_waker(job, None)[0])
         try:
             return run(job, *args)
         finally:
             ended = now()
-            _idle[thread] = ended, (long := ended - began >= log.SHORTEST_NAMED_S)
+            _worker.idle = ended, (long := ended - began >= log.SHORTEST_NAMED_S)
             if long:
                 log.named("job", "waiting", ended, unfinished=True)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from . import log
 from .log import enter, leave, probe_failed
 
 TYPE_CHECKING = False
@@ -69,6 +70,8 @@ def observe(
 
     def decorate(function: Function) -> Function:
         def observed(*args: Any, **kwargs: Any) -> Any:
+            if log.stopped:
+                return function(*args, **kwargs)
             call = Call(function, args, kwargs)
             if before:
                 tell(before, call)

@@ -1,5 +1,6 @@
 """The run's own copy of what measured processes import, so that they need nothing installed."""
 
+import os
 import py_compile
 import shutil
 import sys
@@ -19,10 +20,17 @@ if __name__ == "__main__":
 """
 
 
-def install(folder: Path) -> None:
-    copy = folder / "coldwarm"
+def install(folder: Path, linked: bool = False) -> None:
+    """Fill a folder for PYTHONPATH. `linked` is quicker, since it copies only the hook itself."""
+    copy, part = folder / "coldwarm", "hook" if linked else ""
     # Times are copied, so that bytecode stays valid. Modes are not, so that we can write the copy.
-    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("bundled"), copy_function=_copy)
+    unneeded = shutil.ignore_patterns("bundled")
+    shutil.copytree(PACKAGE / part, copy / part, ignore=unneeded, copy_function=_copy)
+    if linked:
+        (copy / "integrations").mkdir()
+        for source in (*PACKAGE.iterdir(), *(PACKAGE / "integrations").iterdir()):
+            if not (link := copy / source.relative_to(PACKAGE)).exists():
+                link.symlink_to(source)
     for each in registry.integrations():
         target = copy / "integrations" / each.name
         if each.folder and not target.exists():
@@ -35,7 +43,15 @@ def install(folder: Path) -> None:
     (folder / WORKER).write_text(WORKER_SCRIPT)
     for pattern in HOOKED:
         for source in folder.glob(pattern):
-            _compile(source)
+            if not source.parent.is_symlink():
+                _compile(source)
+
+
+def add_hook(env: dict[str, str], folder: Path, event_file: Path) -> None:
+    """Set the variables with which each Python loads the hook from an installed `folder`."""
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), env.get("PYTHONPATH")]))
+    env["COLDWARM_HOOK"] = str(folder)  # coldwarm-hook.pth reads this.
+    env["COLDWARM_EVENTS"] = str(event_file)
 
 
 def stdlib_program(module: str) -> list[str]:

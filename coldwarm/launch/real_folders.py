@@ -52,14 +52,14 @@ def _real_folders(
         if template and (real := environment.value_of(setting, users_env))
     ]
     given.sort(key=lambda each: -len(each[0]))
-    given.append((cache.name, next(iter(cache.move)), _default_folder(cache, recorded)))
+    given.append((cache.name, next(iter(cache.move)), default_folder(cache, recorded)))
     for path in {os.path.dirname(path): path for path in sorted(paths)}.values():
         moved, setting, real = next(each for each in given if path.startswith(each[0]))
         if real and "://" not in real:
             yield setting, [os.path.dirname(os.path.expanduser(real) + path.removeprefix(moved))]
 
 
-def _default_folder(cache: Cache, recorded: Sequence[events.Event]) -> str:
+def default_folder(cache: Cache, recorded: Sequence[events.Event]) -> str:
     """Return a cache's default folder, as seen by its process, or else by the last Python."""
     users = {e.pid for e in recorded if isinstance(e, events.Folder) and e.cache == cache.name}
     pythons = [e for e in recorded if isinstance(e, events.ProcessStarted)]

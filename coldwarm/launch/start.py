@@ -36,9 +36,7 @@ class Launch:
         if harness.prelude:
             self._put_on_python_path(workspace.prelude(harness.prelude))
         if harness.hooked:
-            self._put_on_python_path(workspace.library)
-            self._env["COLDWARM_HOOK"] = str(workspace.library)  # coldwarm-hook.pth reads this.
-            self._env["COLDWARM_EVENTS"] = str(self._file("events"))
+            library.add_hook(self._env, workspace.library, self._file("events"))
         self._command = self._as_command()
         self._output_stamps = self._command.output.stamps(sandbox)
         self._activity = ActivityReader(self._file("events"))

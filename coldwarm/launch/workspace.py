@@ -1,6 +1,7 @@
 """The folder of one run: its sandboxes, and a copy of the package for the measured processes."""
 
 import contextlib
+import fcntl
 import itertools
 import os
 import re
@@ -10,8 +11,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from coldwarm.errors import ColdwarmError
 from coldwarm.launch import library
@@ -69,29 +68,43 @@ class Workspace:
 
 @contextlib.contextmanager
 def workspace() -> Iterator[Workspace]:
+    with run_folder() as root:
+        yield Workspace(root)
+
+
+@contextlib.contextmanager
+def run_folder() -> Iterator[Path]:
     parent = temp_root()
     sweep(parent)
     root = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
     try:
         # The lock takes its name only once it is held, so no sweep can come between.
-        with FileLock(root / "new.lock"):
+        with _locked(root / "new.lock"):
             os.link(root / "new.lock", root / OWNER_LOCK)
             try:
-                yield Workspace(root)
+                yield root
             finally:
                 _empty(root)
     finally:
         remove(root)
 
 
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Hold a file's lock, or raise OSError. Importing filelock would delay a watched program."""
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
 def sweep(parent: Path) -> None:
     """Remove what killed runs have left: our own folders, whose owner's lock is free."""
     for root in parent.glob(PREFIX + "*"):
-        with contextlib.suppress(OSError, Timeout):
+        with contextlib.suppress(OSError):
             if root.is_symlink() or root.stat().st_uid != os.getuid():
                 continue
             if (root / OWNER_LOCK).exists():
-                with FileLock(root / OWNER_LOCK, timeout=0):
+                with _locked(root / OWNER_LOCK):
                     _empty(root)
                 remove(root)
             elif time.time() - root.stat().st_mtime > 60 and set(os.listdir(root)) <= {"new.lock"}:

@@ -18,6 +18,13 @@ VERDICTS = {
     "hit": "The warm start hit its cache",
     "none": "Nothing was compiled",
 }
+WATCHED = {
+    "unproven": "It is not proven that it hit its caches.",
+    "miss": "It compiled, and found nothing in its caches.",
+    "partial": "It found only a part of its work in its caches.",
+    "hit": "It hit its caches.",
+    "none": "It ran uncompiled.",
+}
 FAILURES = {
     "wrong-output": "gave a wrong output",
     "error": "failed",
@@ -48,6 +55,10 @@ def answer(results: Sequence[Result], invoked: Invocation | None = None) -> Conc
         return Conclusion(" ".join([*told, ranking and f"Of the others: {ranking}"]).strip())
     if not (result.warm and result.verdict):
         return Conclusion(f"{name_of(result)} was not measured.")
+    if result.made_by == "watch":
+        done = "was ready after" if result.warm.serving else "took"
+        took = f"{result.name} {done} {seconds(result.warm.ready_s)}."
+        return Conclusion(f"{took} {WATCHED[result.verdict]}")
     if invoked:
         invoked = invoked._replace(options=_of_variant(result, results, invoked.options))
     advice, command = _next_step(result, invoked)

@@ -33,6 +33,11 @@ def name_of(result: Result, among: Sequence[Result] = ()) -> str:
     return f"{name} (cpu)" if on_gpu and result.device == "cpu" else name
 
 
+def warm_word(result: Result) -> str:
+    """Return what to call the start that is stored as `warm`. A watched one may have been cold."""
+    return "watched" if result.made_by == "watch" else "warm"
+
+
 def title(name: str, results: list[Result], run: Run) -> str:
     """Say on what the results were measured, with which versions, and how often."""
     machine = run.machine_of(results[0])

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from coldwarm.report.answer import Invocation
 from coldwarm.report.result_text import grouped
-from coldwarm.report.terminal import deployment, layout, proof, starts, tuning
+from coldwarm.report.terminal import deployment, layout, proof, starts, tuning, watched
 from coldwarm.report.terminal.layout import Block
 from coldwarm.results.model import Run
 
@@ -26,16 +26,18 @@ def show(run: Run, out: Console, verbose: bool = False, invoked: Invocation | No
         layout.print_blocks(out, blocks, verbose)
 
 
-def as_text(run: Run) -> str:
+def as_text(run: Run, verbose: bool = False) -> str:
     out = Console(width=layout.WIDTH, force_jupyter=False, color_system=None)
     with out.capture() as captured:
-        show(run, out)
+        show(run, out, verbose)
     return captured.get()
 
 
 def _sections(run: Run, invoked: Invocation | None) -> Iterator[list[Block]]:
     for made_by, results in grouped(run.results, lambda result: result.made_by).items():
-        if made_by in SECTIONS:
+        if made_by == "watch":
+            yield from (watched.blocks(result, run) for result in results)
+        elif made_by in SECTIONS:
             for own in grouped(results, lambda result: (result.scenario, result.name)).values():
                 detail = [*(block.full for block in starts.detail(own)), proof.caveats(own)]
                 yield [Block(SECTIONS[made_by](own, run)), *(Block(e, brief=()) for e in detail)]

@@ -1,5 +1,7 @@
 """All that the parent knows of JAX."""
 
+from dataclasses import replace
+
 from coldwarm.integrations.jax.keys import KEY_RULES, PARTITION_POINTER, read_entry
 from coldwarm.plugin import (
     Cache,
@@ -29,6 +31,10 @@ XLA = Layer(
     switch_on="Unset JAX_ENABLE_COMPILATION_CACHE, and give JAX a folder before its first compile.",
     if_damaged="JAX never replaces an entry that exists, so delete the one its warning names.",
 )
+NO_FOLDER = Cause(
+    "JAX has no cache until it is given a folder",
+    "Set JAX_COMPILATION_CACHE_DIR, or jax_compilation_cache_dir in the program.",
+)
 CACHE = Cache(
     "jax",
     move={"JAX_COMPILATION_CACHE_DIR": "{}"},
@@ -43,11 +49,7 @@ CACHE = Cache(
     on=STORE_EVERYTHING,
     framework="jax",
     off={"JAX_ENABLE_COMPILATION_CACHE": "false"},
-    no_default=Cause(
-        "JAX has no cache until it is given a folder",
-        "Set JAX_COMPILATION_CACHE_DIR, or jax_compilation_cache_dir in the program.",
-        env={"JAX_COMPILATION_CACHE_DIR": "{cache}"},
-    ),
+    no_default=replace(NO_FOLDER, env={"JAX_COMPILATION_CACHE_DIR": "{cache}"}),
     portable={"JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none"},
     portable_since=(0, 11),
 )
@@ -84,6 +86,7 @@ CAUSES = {
         "-1",
         evicts=True,
     ),
+    "no-folder": NO_FOLDER,
     "not-written": Cause(
         "JAX did not try to write it: it cannot be serialised, or this is not process 0",
         "JAX_EXPLAIN_CACHE_MISSES=1 tells which.",

@@ -60,6 +60,9 @@ def watch(compiler: Any) -> None:
             on = config.jax_enable_compilation_cache and folder
             outcome = "bypass" if on else "off"
             details["reason"] = "JAX could make no key for it, or this backend has no cache"
+            details.pop("cause", None)  # No threshold matters to a cache that is not used.
+            if config.jax_enable_compilation_cache and not folder:
+                details["cause"] = "jax.no-folder"
         if outcome == "miss" and "cache_misses" not in events:
             size = "jax_persistent_cache_min_entry_size_bytes"
             small = getattr(config, size) > 0

@@ -82,6 +82,14 @@ def parse_http(
     return Http(health=health, requests=tuple(found))
 
 
+def check_pattern(pattern: str) -> None:
+    try:
+        if re.search(pattern, ""):
+            raise BadInput(f"--ready-when {pattern!r} matches any output. Give it some text.")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise BadInput(f"--ready-when {pattern!r} is no regular expression: {error}.") from None
+
+
 def _pairs(urls: Sequence[str], data: Sequence[str], order: Sequence[str]) -> list[tuple[str, str]]:
     order = [option for option in order if option in ("request", "data")]
     if len(urls) == 1 or not data:

@@ -33,10 +33,15 @@ class ProcessTracker:
         self.pattern = re.compile(pattern)
         self.known = set(listed("/proc"))
         self.newest = b""
+        self.root: int | None = os.getpid()  # Each child of this process belongs to the start.
         self.looked = time.monotonic()
         self.members: dict[int, TrackedProcess] = {}
         self.processes: list[dict[str, Any]] = []
         self.compilers: list[dict[str, Any]] = []
+
+    def follow_only_members(self) -> None:
+        """Follow a start that is running already, and is no child of this process."""
+        self.root, self.known = None, set()
 
     def living(self) -> list[TrackedProcess]:
         return [member for member in self.members.values() if not member.stat.ended]
@@ -63,7 +68,7 @@ class ProcessTracker:
         self.known, found = names, set[int]()
         # They are sorted by birth, so that a parent comes first even if pids have wrapped round.
         for _, pid, stat in sorted((stat.born, pid, stat) for pid, stat in new.items() if stat):
-            if stat.parent == os.getpid() or stat.parent in self.members:
+            if stat.parent == self.root or stat.parent in self.members:
                 self.add(pid, stat, now)
                 found.update((pid, stat.parent))
         return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from coldwarm.report import ladder, ranking, result_text
 from coldwarm.report.answer import answer
 from coldwarm.report.html import waterfall
-from coldwarm.report.result_text import grouped, phase_name
+from coldwarm.report.result_text import grouped, phase_name, warm_word
 from coldwarm.results.model import Result, Run, Times
 from coldwarm.value_text import seconds, size
 
@@ -120,7 +120,7 @@ def _scenario(results: list[Result], palettes: Palettes) -> ScenarioView:
 
 
 def _starts(result: Result) -> dict[str, Times]:
-    named = {"no cache": result.baseline, "cold": result.cold, "warm": result.warm}
+    named = {"no cache": result.baseline, "cold": result.cold, warm_word(result): result.warm}
     return {label: times for label, times in named.items() if times and times.ready_s is not None}
 
 

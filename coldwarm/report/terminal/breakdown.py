@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from coldwarm.judge.responses import describe_budget
 from coldwarm.protocol.parts import PARTS
-from coldwarm.report.result_text import PEAKS, goal, name_of, phase_name
+from coldwarm.report.result_text import PEAKS, goal, name_of, phase_name, warm_word
 from coldwarm.report.terminal.layout import Element, Heading, Paragraph, Table
 from coldwarm.results.model import Result, Times
 from coldwarm.timeline.labels import phrase, things
@@ -41,7 +41,7 @@ PART_NAMES = {
 def waits(results: list[Result], among: list[Result]) -> Iterator[Element]:
     """List the longest waits of each warm start, which is named if it is `among` others."""
     for result in results:
-        yield from _waits(result.warm, "warm", result, among, MOST_WAITS)
+        yield from _waits(result.warm, warm_word(result), result, among, MOST_WAITS)
 
 
 def cold_waits(results: list[Result], among: list[Result], most: int) -> Iterator[Element]:
@@ -96,7 +96,7 @@ def parts(results: list[Result]) -> Iterator[Element]:
     for result in results:
         if result.verdict != "none" and result.cold:
             starts[f"{name_of(result)}\ncold"] = result.cold
-        starts[f"{name_of(result)}\nwarm"] = result.warm or Times()
+        starts[f"{name_of(result)}\n{warm_word(result)}"] = result.warm or Times()
     if not starts:
         return
     rows = []
@@ -117,6 +117,15 @@ def parts(results: list[Result]) -> Iterator[Element]:
                 f"{_part_name(saving.part)}, {seconds(saving.saves_s)}. {saving.advice}"
             )
             yield Paragraph(text, 2)
+
+
+def parts_in_a_line(results: list[Result]) -> Iterator[Element]:
+    """Give the kinds of work that took a hundredth of each warm start or more, largest first."""
+    for warm in filter(None, (result.warm for result in results)):
+        least_s = (warm.ready_s or 0) / 100
+        spent = sorted(warm.parts.items(), key=lambda pair: -pair[1])
+        told = (f"{_part_name(k.removesuffix('_s'))} {seconds(s)}" for k, s in spent if s > least_s)
+        yield Paragraph(f"By kind of work: {', '.join(told)}.", 2)
 
 
 def milestones(result: Result) -> Iterator[Element]:

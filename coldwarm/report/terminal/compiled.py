@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from coldwarm.report.result_text import name_of
+from coldwarm.report.result_text import name_of, warm_word
 from coldwarm.report.terminal.layout import Element, Heading, Paragraph, Table
 from coldwarm.results.compiled import Compiled
 from coldwarm.results.model import Result
@@ -29,7 +29,7 @@ def table(results: list[Result], among: list[Result], brief: bool = False) -> It
         rows.append([name, first, str(row.graphs), seconds(row.cold_s), seconds(row.warm_s)])
         rows += [["", phrase, "", "", ""] for phrase in more]
     yield Heading("Functions with more than one graph" if brief else "Compiled functions")
-    yield Table(["", "what differed", "graphs", "cold", "warm"], rows, left=2)
+    yield Table(["", "what differed", "graphs", "cold", warm_word(shown[0][0])], rows, left=2)
     if brief and (left_out := len(repeated) - len(shown)):
         yield Paragraph(f"(-v has {counted(left_out, 'more function')}.)", 2)
 

@@ -1,0 +1,107 @@
+"""Put together the evidence of a start that was watched."""
+
+import dataclasses
+import shutil
+from typing import NamedTuple
+
+from coldwarm import registry
+from coldwarm.evidence.accesses import within
+from coldwarm.evidence.model import Evidence, File
+from coldwarm.launch import ending, environment
+from coldwarm.launch.gather import decode_event, gather
+from coldwarm.launch.process import Report
+from coldwarm.launch.sorting import Sorter
+from coldwarm.launch.start import NEARLY_FULL_BYTES
+from coldwarm.launch.watching.observer import MOST_EVENT_BYTES, Observer
+from coldwarm.launch.watching.own_caches import OwnCaches
+from coldwarm.protocol import events
+
+LEFT_RUNNING = "so the watch ended there, and it was left running"
+
+
+class Sighting(NamedTuple):
+    evidence: Evidence
+    unlisted: dict[str, str]  # These caches have a folder whose files were not looked at.
+    empty: set[str]  # These caches held no file when the program came to use them.
+
+
+def sighting(observer: Observer) -> Sighting:
+    """Wait until the start is over, and return what was seen of it."""
+    program, report = observer.program, observer.wait()
+    assert program.folder
+    with observer.events as file:
+        recorded = [decode_event(line) for line in file if line.endswith(b"\n")]
+    recorded = [each for each in recorded if not report.ready or each.t <= report.ready]
+    if shutil.disk_usage(program.folder).free < NEARLY_FULL_BYTES:
+        recorded.append(events.MissingEvidence(what="the temp folder", error="the disk is full"))
+    caches = OwnCaches(program.folder, recorded, program.env, report.spawned)
+    problem = _problem(report, observer)
+    known = Evidence(
+        hooked=True,
+        spawned=report.spawned,
+        ready=report.ready if observer.command.serves else report.exited,
+        exited=report.exited,
+        exit_code=report.code,
+        status="ok" if not problem else "timeout" if report.timed_out else "error",
+        error=problem,
+        peak_tree_bytes=report.peak_tree_bytes,
+        tree=tuple(report.processes),
+        served=report.served,
+        compilers_off=environment.compilers_off(program.env),
+        folders={name: frozenset(paths) for name, paths in caches.folders.items()},
+    )
+    evidence = gather(known, recorded, report.compilers, caches, caches.before)
+    evidence = dataclasses.replace(
+        evidence, written=_own_writes(evidence), inherited_keys=_old_keys(evidence, caches)
+    )
+    unlisted, empty = {}, set()
+    for name, paths in caches.folders.items():
+        homes = filter(None, map(caches.relative, paths))
+        if path := min(paths & caches.unlisted, default=None):
+            unlisted[name] = path
+        elif not any(within(old, home) for home in homes for old in caches.before):
+            empty.add(name)
+    return Sighting(evidence, unlisted, empty)
+
+
+def _problem(report: Report, observer: Observer) -> str | None:
+    served = report.served
+    if port := observer.readiness.taken_port:
+        return f"port {port} was in use before it began, and would seem ready, {LEFT_RUNNING}"
+    if served and served.ready:
+        return None
+    waiting = f" while coldwarm waited for {served.awaited}" if served and served.awaited else ""
+    if observer.is_full:
+        return f"its record grew past {MOST_EVENT_BYTES >> 20} MiB{waiting}, {LEFT_RUNNING}"
+    if report.timed_out and served:
+        return f"it was not ready within {observer.timeout:g} s{waiting}, {LEFT_RUNNING}"
+    if report.timed_out:
+        return (
+            f"it did not end within {observer.timeout:g} s, {LEFT_RUNNING}. Give a server a "
+            "--ready-* option, and a long job a larger --timeout"
+        )
+    if served and served.error:
+        return f"{served.error}, {LEFT_RUNNING}"
+    if served:
+        return f"it {ending.how_it_ended(report.code)} before it was ready,{waiting}".rstrip(",")
+    return f"it {ending.how_it_ended(report.code)}" if report.code else None
+
+
+def _own_writes(start: Evidence) -> tuple[File, ...]:
+    """Leave out new files where counters show no miss, since other programs may share the cache."""
+    hit = {each.layer for each in start.lookups if each.outcome == "hit"}
+    missed = {each.layer for each in start.lookups if each.outcome != "hit"}
+
+    def is_counted(layer: str) -> bool:
+        return layer in start.watched or not hit.isdisjoint(registry.layer(layer).unpacked_by)
+
+    return tuple(f for f in start.written if f.layer in missed or not is_counted(f.layer))
+
+
+def _old_keys(start: Evidence, caches: OwnCaches) -> frozenset[str]:
+    """Return the keys that were missed although a file was there under that key."""
+    ends = {key.rpartition("/")[2] for key in start.missed_keys}
+    # Sorting every file of a large cache would take seconds.
+    paths = (path for path in caches.before if any(end in path for end in ends))
+    sorter = Sorter(caches, start.folders)
+    return frozenset(sorter.file(path).key or "" for path in paths) & start.missed_keys
