@@ -16,6 +16,7 @@ from coldwarm.protocol.requests import Method, SteadyOptions
 
 DEFAULT_TIMEOUT_S = 900.0
 PATH_SETTINGS = ("json", "store", "timeline", "keep")
+LIST_SETTINGS = ("only", "cache-var", "cache-dir", "budget", "fail-on", "container-arg")
 MOST_MIB, MOST_LEVELS = 4, 32  # A settings file may be this large and this deeply nested.
 KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 TOO_MANY_DOTS = re.compile(rf"(?:\.[ \t]*+{KEY_PART}[ \t]*+){{{MOST_LEVELS}}}")
@@ -57,6 +58,8 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     env: dict[str, str] = {}
     cache_var: list[str] = []
     cache_dir: list[str] = []
+    engine: str | None = None
+    container_arg: list[str] = []
     prepare: str | None = None
     prepare_cold: str | None = None
     timeout: Duration | None = None
@@ -139,9 +142,7 @@ def _normalised(table: dict[str, Any]) -> dict[str, Any]:
     """Also accept snake_case keys, one string for a list, and numbers as values of variables."""
     result = {key.replace("_", "-"): value for key, value in table.items()}
     for key, value in result.items():
-        if key in ("only", "cache-var", "cache-dir", "budget", "fail-on") and isinstance(
-            value, str
-        ):
+        if key in LIST_SETTINGS and isinstance(value, str):
             result[key] = [value]
         elif key == "budget" and isinstance(value, dict):
             result[key] = list(_limits(value))

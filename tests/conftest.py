@@ -97,12 +97,16 @@ class CommandLine:
             "TMPDIR": str(self.temp),
             "COLDWARM_WHEN_BUSY": "ignore",  # the tests are each other's load
             "COLDWARM_LOCK_DIR": str(folder / "locks"),
+            # No test may reach this machine's own container engines.
+            "DOCKER_HOST": f"unix://{self.temp}/docker.sock",
+            "CONTAINER_HOST": f"unix://{self.temp}/podman.sock",
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "PYTHONPATH": os.pathsep.join(
                 filter(None, [str(FAKE), str(ROOT), os.environ.get("PYTHONPATH")])
             ),
         }
         self.before_exec = None
+        self.python = [sys.executable]
         self._count = 0
 
     def write(self, name, text):
@@ -127,7 +131,7 @@ class CommandLine:
             args[1:1] = ["--json", str(path)]
         merged = {**self.env, **{k: v and str(v) for k, v in (env or {}).items()}}
         process = subprocess.Popen(
-            [sys.executable, "-m", "coldwarm", *args],
+            [*self.python, "-m", "coldwarm", *args],
             cwd=cwd or self.folder,
             env={name: value for name, value in merged.items() if value is not None},
             stdin=subprocess.DEVNULL,

@@ -1,5 +1,6 @@
 """The functions that start processes. Their other keywords are the settings."""
 
+import dataclasses
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -55,7 +56,7 @@ def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **m
 
 
 def command(
-    argv: Sequence[PathLike], *, warm_from: Texts | Mapping[str, PathLike] = (), **more: Any
+    argv: Sequence[PathLike] = (), *, warm_from: Texts | Mapping[str, PathLike] = (), **more: Any
 ) -> Run:
     """Measure an unchanged command. The word ":::" separates several."""
     subject = Subject("exec", (), argv, more)
@@ -64,6 +65,8 @@ def command(
     given = texts(warm_from)
     if given and any(more.get(name) for name in ("baseline", "warm_runs", "timeline")):
         raise BadInput("--baseline, --warm-runs and --timeline need a cold start: no --warm-from.")
+    if given and subject.image is not None:
+        raise BadInput("--warm-from does not work with --image, whose own caches are tried.")
     settings, listener = keywords.take(more, **({"runs": 1} if given else {}))
     recording = subject.recording(settings, listener)
     said = [*subject.words, *settings.env.values(), *subject.options.variants]
@@ -71,6 +74,10 @@ def command(
     folders = given_folders.parse(recording.host, given, settings, uses_own)
     with recording.session() as session:
         jobs = subject.jobs(session)
+        if session.host.image:
+            from coldwarm.experiments.shipped.experiment import ImageSampling
+
+            return recording.record(ImageSampling(session, jobs))
         return recording.record(
             WarmFrom(session, jobs, folders) if given else Sampling(session, jobs)
         )
@@ -115,6 +122,10 @@ def rehearse(
     recording = subject.recording(settings, listener, *filter(None, [change.scenario]))
     recording.secrets.learn(change.env, commands=[change.command or ()])
     if change.command:
+        change = dataclasses.replace(
+            change, command=(*recording.host.whole_command(change.command),)
+        )
+        assert change.command
         check_program(recording.host, change.command[0], settings.env.get("PATH"))
     options = DrillOptions(names, change, ranks, kills)
     with recording.session() as session:

@@ -53,6 +53,7 @@ class Recording:
         self.host = host or Host()
         self.settings, self.listener = settings, listener
         self.secrets = Secrets(os.environ, settings.env, settings.label)
+        self.secrets.learn(commands=[settings.container_arg])
         now = datetime.now(UTC)
         self.run = Run(
             run_id=f"{now:%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}",
@@ -109,13 +110,14 @@ class Recording:
         """Rewrite the result file as samples finish, so that even SIGKILL loses few."""
         self._experiment, run = experiment, self.run
         first = next(iter(experiment.jobs), None)
-        source = first.file.path.parent if isinstance(first, ScenarioJob) else Path(self.host.cwd)
+        source = first.file.path.parent if isinstance(first, ScenarioJob) else Path.cwd()
         run.git_commit = machine.git_commit(source)
         path = Path(self.settings.json) if self.settings.json else None
         rewritable = (
             path and (path.is_file() or not path.exists()) and path.parts[:2] != ("/", "dev")
         )
-        if first and first.command:
+        # A container reaches the user's files only through an option.
+        if first and first.command and (self.settings.container_arg or not self.host.image):
             starts = experiment.planned_starts * len(experiment.jobs)
             self.listener.will_run(starts, bool(first.command.http), bool(self.settings.prepare))
         due = 0.0
@@ -135,7 +137,7 @@ class Recording:
 
     def _put(self, results: list[Result]) -> None:
         for result in results:
-            result.made_by = self._made_by
+            result.made_by, result.image = self._made_by, result.image or self.host.image
         hidden = self.secrets.tree(replace(self.run, results=results))
         self.run.results, self.run.labels = hidden.results, hidden.labels
 

@@ -9,7 +9,7 @@ from typing import Any
 from coldwarm.api.keywords import PathLike, Texts, texts
 from coldwarm.api.recording import Recording
 from coldwarm.errors import BadInput
-from coldwarm.experiments.commands import SEPARATOR, CommandOptions, command_jobs
+from coldwarm.experiments.commands import SEPARATOR, CommandOptions, command_jobs, split
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.planning import Planner
 from coldwarm.experiments.scenario_files import scenario_files
@@ -31,6 +31,13 @@ class Subject:
     ) -> None:
         self._made_by, self.options = made_by, _command_options(more)
         arguments = [text for each in scenarios for text in texts(each)]
+        self.image: str | None = more.pop("image", None)
+        if self.image is not None:
+            if arguments:
+                raise BadInput("--image is for the image's own command, or for one after --.")
+            command = command or ()
+        elif more.get("engine") or more.get("container_arg"):
+            raise BadInput("--engine and --container-arg need --image.")
         if made_by == "run" and not arguments:
             raise BadInput(
                 "Give a scenario: a file, a folder of them, or the name of a bundled one."
@@ -63,12 +70,24 @@ class Subject:
             *inputs,
             *map(Path, (*filter(None, map(host.which, programs)), *scripts)),
         ]
+        if self.image is not None:
+            host = self._container_host(self.image, settings)
         recording = Recording(
             self._made_by, settings, listener, read, [*words, *self.options.data], host
         )
         if not self.files:  # bad input shows now, before any lock is waited for
             self._commands = command_jobs(words, settings, self.options, recording.secrets, host)
         return recording
+
+    def _container_host(self, name: str, settings: Settings) -> Host:
+        from coldwarm.launch.container.host import ContainerHost  # Few runs need these.
+        from coldwarm.launch.container.image import LocalImage
+
+        commands = [each for each in split(self.words) if each or not self.words]
+        host = ContainerHost(LocalImage(name, settings.engine, settings.container_arg, commands))
+        if self._made_by in ("pack", "tune", "routes") and not host.which("sh"):
+            raise BadInput(f"{name} has no sh, which the script of a saved folder needs.")
+        return host
 
     def jobs(self, session: Session) -> Sequence[Job]:
         return self._commands or Planner(session).jobs(self.files)

@@ -54,6 +54,7 @@ def command(words: tuple[str, ...], **params: Any) -> int:
       coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
       coldwarm exec -- python old.py ::: python new.py
       coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
+      coldwarm exec --image my-service --require-hit
       coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py
     """
     from coldwarm import api

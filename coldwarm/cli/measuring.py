@@ -24,6 +24,7 @@ from coldwarm.value_text import printable
 DEFINING = (
     "config", "device", "python", "env", "variant", "cache_var", "cache_dir", "timeout",
     "prepare", "prepare_cold", "ready_when", "ready_port", "ready_url", "header", "warm_from",
+    "image", "engine", "container_arg",
 )  # fmt: skip
 
 

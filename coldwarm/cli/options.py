@@ -126,6 +126,11 @@ SAMPLING = [
     count("--warm-runs", "The number of warm starts in each sample. Default: 1."),
     switch("--baseline", "Add a start with the disk caches off."),
 ]
+CONTAINER = [
+    value("--image", "IMAGE", "Make each start a container of this local image."),
+    value("--engine", "NAME_OR_PATH", "docker or podman. Default: the one that has the image."),
+    repeated("--container-arg", "ARG", "One more word for its run: --container-arg=--cpus=2."),
+]
 READY = [
     value("--ready-when", "REGEX", "Stop the clock at this line of a server's output."),
     value(
@@ -141,6 +146,7 @@ READY = [
     ),
 ]
 COMMAND = [
+    *CONTAINER,
     repeated("--name", "NAME", "Name the result. Give one name for each command."),
     repeated(
         "--variant",

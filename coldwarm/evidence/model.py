@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from coldwarm.evidence import observed
@@ -81,6 +82,7 @@ class Evidence:
     framework: str | None = None  # A command has no framework.
     hooked: bool = False  # Its Python processes were meant to have the hook.
     spawned: float = 0.0
+    entered: float | None = None  # In a container, the first process began at this time.
     ready: float | None = None
     exited: float | None = None
     status: Status = "ok"
@@ -97,6 +99,7 @@ class Evidence:
     served: observed.ServerEvents | None = None
     ending: observed.Ending = field(default_factory=observed.Ending)
     digests: Mapping[str, str | None] = field(default_factory=dict)  # These hash the outputs.
+    metadata_root: str = "/"  # What a container says of its packages is copied to this folder.
     compilers_off: tuple[str, ...] = ()  # These variables were set, and turn a compiler off.
 
     answers: events.Answers = field(default_factory=events.Answers)
@@ -133,6 +136,10 @@ class Evidence:
     @property
     def is_command(self) -> bool:
         return self.framework is None
+
+    def described_at(self, path: Path) -> Path:
+        """Return where coldwarm finds the metadata of the packages at one of the start's paths."""
+        return Path(self.metadata_root, path.absolute().relative_to("/"))
 
     @property
     def lifetime_s(self) -> float:

@@ -25,6 +25,7 @@ class SeenProcess(Struct, frozen=True, kw_only=True):
     ended: float | None  # This is None if the process could not be ended.
     cpu_s: float | None = None  # The process itself had run this long when it was last read.
     python: SeenPython | None = None  # A fork has none, since it has its parent's hook.
+    threads: int = 1  # It had at most this many whenever it was read.
 
 
 class LoadSlice(Struct, frozen=True, kw_only=True):

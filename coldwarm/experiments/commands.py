@@ -46,22 +46,23 @@ def command_jobs(
     output = CommandOutput(options.check_stdout, tuple(options.check_files))
     if ready_port is not None and ready_port not in range(1, 65536):
         raise BadInput(f"--ready-port takes a number from 1 to 65535, not {ready_port!r}.")
-    commands: list[list[str]] = [[]]
-    for word in words:
-        commands.append([]) if word == SEPARATOR else commands[-1].append(word)
-    if not all(commands):
+    commands = split(words)
+    if not all(commands) and (words or not host.image):
         raise BadInput("Give a command after --, as in: coldwarm exec -- python serve.py")
     if names and len(names) != len(commands):
         raise BadInput(f"Give one --name for each command: there are {len(commands)}.")
     if ready_when is not None:
         check_pattern(ready_when)
     secrets.learn(*_variants(options.variants).values(), commands=commands)
-    labels = list(map(secrets.text, names)) or _slugs(list(map(secrets.command, commands)))
-    jobs = []
-    for argv, label in zip(commands, labels, strict=True):
+    image = [host.image.name.removesuffix(":latest")] if host.image else []
+    hidden = [secrets.command([*image, *each]) for each in commands]
+    labels, jobs = list(map(secrets.text, names)) or _slugs(hidden), []
+    for given, label in zip(commands, labels, strict=True):
+        argv = host.whole_command(given)
+        secrets.learn(commands=[argv])
         check_program(host, argv[0], settings.env.get("PATH"))
         for variant, env in (_variants(options.variants) or {"": {}}).items():
-            alone = variant and len(commands) == 1 and not names
+            alone = variant and len(commands) == 1 and not (names or image)
             name = variant if alone else "-".join(filter(None, [label, variant]))
             if not name.strip() or "/" in name or "@" in name:
                 raise BadInput(f"{name!r} cannot be a name: use text without '/' or '@'.")
@@ -70,7 +71,7 @@ def command_jobs(
                     scenario="exec",
                     name=name,
                     command=Command(tuple(argv), ready_when, ready_port, http, output),
-                    source_hash=words_hash(secrets.command([*argv, *_asked(http)])),
+                    source_hash=words_hash(secrets.command([*given, *_asked(http)])),
                     env=_visible_devices(settings.device, host) | env,
                 )
             )
@@ -95,6 +96,13 @@ def _learn_requests(secrets: Secrets, http: Http | None) -> None:
     for request in filter(None, (http.health, *http.requests) if http else ()):
         data = (request.data or b"").decode(errors="replace")
         secrets.learn(dict(request.headers), texts=[request.target, data])
+
+
+def split(words: Sequence[str]) -> list[list[str]]:
+    commands: list[list[str]] = [[]]
+    for word in words:
+        commands.append([]) if word == SEPARATOR else commands[-1].append(word)
+    return commands
 
 
 def words_hash(argv: Sequence[str]) -> str:
@@ -138,6 +146,8 @@ def _variants(texts: Sequence[str]) -> dict[str, dict[str, str]]:
 def check_program(host: Host, program: str, search_path: str | None) -> None:
     if host.which(program, search_path):
         return
+    if host.image:
+        raise BadInput(f"The image {host.image.name} has no command {program!r}.")
     if os.path.isfile(program):
         cure = f"python {program}" if program.endswith(".py") else f"./{os.path.basename(program)}"
         raise BadInput(f"{program} cannot be run as it is. Make it executable, or try: {cure}")

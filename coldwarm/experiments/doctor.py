@@ -15,8 +15,11 @@ from coldwarm.experiments.jobs import Interpreter
 from coldwarm.experiments.planning import Planner, not_installed
 from coldwarm.experiments.session import Session
 from coldwarm.launch import locks
+from coldwarm.launch.container.engine import ENGINES, Engine
+from coldwarm.launch.container.image import LocalImage
 from coldwarm.launch.host import Host
 from coldwarm.results.model import Machine
+from coldwarm.settings import Settings
 
 ENOUGH_DISK_BYTES = 2 << 30
 BUSY_PERCENT = 20
@@ -28,13 +31,14 @@ class Item(NamedTuple):
     found: str
 
 
-def examine(session: Session) -> Iterator[Item]:
+def examine(session: Session, image: str | None = None) -> Iterator[Item]:
     busy = psutil.cpu_percent(0.3)
     found = session.host.describe()
     yield from _hardware(found, busy)
     yield from _frameworks(session)
     yield from _disk(session)
     yield from _outside(session.host)
+    yield from _containers(session.settings, image)
     yield _lock()
     yield from _variables(session.host.environ)
 
@@ -107,6 +111,25 @@ def _outside(host: Host) -> Iterator[Item]:
         yield Item("warn", "outside caches", f"only --cache-dir can cover them: {reason}")
     else:
         yield Item("ok", "outside caches", "they can be covered with a private folder")
+
+
+def _containers(settings: Settings, name: str | None) -> Iterator[Item]:
+    engines = [settings.engine] if settings.engine else list(filter(shutil.which, ENGINES))
+    if not engines:
+        yield Item("absent", "containers", "--image needs docker or podman")
+    for each in engines:
+        try:
+            yield Item("ok", "containers", f"{Engine(each).version} answers")
+        except ColdwarmError as error:
+            yield Item("warn", "containers", str(error))
+    try:
+        if name is not None:
+            image = LocalImage(name, settings.engine, settings.container_arg, [])
+            user, python = image.facts.user or "root", image.python or "no Python"
+            yield Item("ok", name, f"{image.engine.name} has it; its user is {user}, with {python}")
+            yield from (Item("warn", name, text) for text in image.facts.unseen)
+    except ColdwarmError as error:
+        yield Item("warn", "image", str(error))
 
 
 def _lock() -> Item:

@@ -9,7 +9,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import not_installed
 from coldwarm.experiments.timelines import TimedStarts
-from coldwarm.judge import lost_hook, result_findings, steady_findings, summary
+from coldwarm.judge import cpu_limit, lost_hook, result_findings, steady_findings, summary
 from coldwarm.judge.compiled import table
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.results.findings import Finding
@@ -65,6 +65,7 @@ class ResultBuilder:
         draft, answers = self.draft, evidence.answers
         draft.note = answers.note or draft.note
         self.add_findings(lost_hook.findings(evidence))
+        self.add_findings(cpu_limit.findings(evidence))
         if answers.bytecode_cost_s is not None:
             self._supplied_bytecode_s = answers.bytecode_cost_s
         if answers.eager_error:

@@ -40,6 +40,7 @@ class CacheState:
     given: tuple[str, ...] = ()  # its folders that hold copies of the user's own caches
     outputs: Path | None = None  # the file with the outputs that a scenario must give
     same_as: Sequence[Evidence] = ()  # a command must give their outputs; by default the cold one's
+    like: Evidence | None = None  # for a start on an image's own caches, one on empty caches
 
 
 @dataclass
@@ -115,7 +116,8 @@ class Runner:
     def case(self, cache: CacheState, start: Evidence) -> Case:
         """Return all that the verdict on a start rests on."""
         cold, uncovered = cache.cold and cache.cold.evidence, tuple(self.known.outside.uncovered)
-        return Case(cold, start, self.job.eager, self.known.first, uncovered, cache.given)
+        first, like = self.known.first, cache.like
+        return Case(cold, start, self.job.eager, first, uncovered, cache.given, like)
 
     def _plan(
         self, cache: CacheState, label: str, options: StartOptions, save: Path | None = None

@@ -24,7 +24,7 @@ _STATUS_LEVELS = {"ok": 0, "error": 1, "timeout": 1, "wrong-output": 2}
 _VERDICT_LEVELS = {"hit": 0, "partial": 1, "miss": 2, "none": 2, "unproven": 2}
 _GRAVE_FINDINGS = ("compiler-off", "cache-off", "recompile-limit")
 _CAUSES = {"key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt", "not-cold"}
-_CAUSES |= {"no-evidence", *_GRAVE_FINDINGS}
+_CAUSES |= {"not-in-image", "wrong-path", "unreadable", "no-evidence", *_GRAVE_FINDINGS}
 _GraphCounts = tuple[tuple[str, int, str], ...]  # Each is a name, its graphs, and what varied.
 
 
@@ -75,7 +75,8 @@ def observe(run: Run) -> dict[str, Observation]:
             machine = run.machine_of(result)
             machines[result.node] = machine_type(machine), _about_run(run, machine)
         kind, about_run = machines[result.node]
-        versions, flags = _about_result(json.encode((result.versions, result.env)))
+        image = {"image": result.image.id.removeprefix("sha256:")[:12]} if result.image else {}
+        versions, flags = _about_result(json.encode((result.versions | image, result.env)))
         values = metrics.medians(result) if result.status == "ok" else {}
         load = busy(result)
         times = [] if load is None else [metric for metric in values if metric.unit == "s"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from _thread import get_ident
 
@@ -61,7 +62,7 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
         code = source_to_code(self, data, path, *args, **kwargs)
         log.compiled_sources[str(path)] = now() - began
         if not str(path).startswith(places.OURS):
-            log.emit(events.Span(part="bytecode", began=began))
+            log.emit(events.Span(part="bytecode", began=began, t=now(), name=_if_stale(str(path))))
         return code
 
     # Warnings, tracebacks and tracers skip frames that have importlib's file name.
@@ -70,6 +71,14 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
     )
     machinery._find_and_load = _find_and_load
     loader.source_to_code = timed_source_to_code
+
+
+def _if_stale(source: str) -> str:
+    """Return the path of a source that is compiled although it has bytecode, or else ""."""
+    if "TUNED_BYTECODE" in os.environ or not source.endswith(".py"):
+        return ""  # A saved folder has bytecode of its own.
+    cached = sys.modules["_frozen_importlib_external"].cache_from_source(source)
+    return source if os.access(cached, os.R_OK) else ""
 
 
 def _announce(name: str, part: Part, began: float) -> bool:

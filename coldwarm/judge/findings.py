@@ -198,13 +198,17 @@ def _unexplained(layers: list[str]) -> Finding:
     )
 
 
+def no_counters(spots: Sequence[str]) -> Finding:
+    return Finding(
+        code="no-evidence",
+        message=f"The counters could not be read ({listed(spots, 1)}).",
+        advice="Use a version of the framework that docs/caches.md lists as tried.",
+    )
+
+
 def _no_evidence(cold: Evidence, warm: Evidence) -> Finding:
     if spots := account.blind_spots(cold) + account.blind_spots(warm):
-        return Finding(
-            code="no-evidence",
-            message=f"The counters could not be read ({listed(spots, 1)}).",
-            advice="Use a version of the framework that docs/caches.md lists as tried.",
-        )
+        return no_counters(spots)
     if warm.read is None:
         return Finding(
             code="no-evidence",

@@ -25,6 +25,7 @@ class Case:
     first: Evidence | None = None  # This untimed start came before the other two.
     uncovered: tuple[Place, ...] = ()  # A cold start finds these outside caches filled.
     given: tuple[str, ...] = ()  # These sandbox folders hold copies of the user's caches.
+    like: Evidence | None = None  # The start has an image's own caches, and this one had none.
 
     def __post_init__(self) -> None:
         if self.cold and not self.cold.keys_on_disk <= self.warm.inherited_keys:
@@ -37,6 +38,11 @@ def judge(case: Case) -> Verdict:
     if _lacks_proof(case):
         return "unproven"
     verdict = _balance(case)
+    # Reads of an image's files leave no trace, so only counters show that its caches were used.
+    if case.like and verdict in ("hit", "none") and work(case.like).any:
+        verdict = (
+            "unproven" if verdict == "none" or account.stored_uncounted(case.like) else verdict
+        )
     if unwatched(case.warm):
         return "partial" if verdict in ("hit", "partial") else "unproven"
     if any(map(case.warm.covered_notes, RAN_EAGER)):

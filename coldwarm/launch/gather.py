@@ -46,10 +46,12 @@ def gather(
     compilers: Iterable[SeenCompiler],
     sandbox: Sandbox,
     before: Snapshot,
+    is_local: bool = True,
 ) -> Evidence:
     """Add what the events and files show to what is `known` from outside the start.
 
-    In `known`, `without_default_folder` and `output_stamps` only list the candidates.
+    In `known`, `without_default_folder` and `output_stamps` only list the candidates. Unless it
+    `is_local`, the start saw other files than ours outside the sandbox.
     """
 
     def all_of(kind: type[AnyEvent]) -> tuple[AnyEvent, ...]:
@@ -77,9 +79,10 @@ def gather(
         for load in all_of(events.LibraryLoaded)
         if (path := sandbox.relative(load.path)) and path in unchanged
     ]
-    builds = _builds(compilers, all_of(events.Child), sandbox, sorter)
+    builds = _builds(compilers, all_of(events.Child), sandbox, sorter, is_local)
     outputs = {*known.output_stamps, *(b.output for b in builds if b.outside and b.output)}
     lookups = all_of(events.Lookup)
+    real_folders = unwritable(sandbox, written, recorded) if known.is_command and is_local else ()
     return dataclasses.replace(
         known,
         failure=next(reversed(all_of(events.Failure)), None),
@@ -104,9 +107,9 @@ def gather(
         folders={name: frozenset(paths) for name, paths in folders.items()},
         outside=outside,
         without_default_folder=tuple(name for name in known.without_default_folder if name in used),
-        unwritable=tuple(unwritable(sandbox, written, recorded)) if known.is_command else (),
+        unwritable=tuple(real_folders),
         builds=builds,
-        output_stamps=dict(_stamps(outputs)),
+        output_stamps=dict(_stamps(outputs if is_local else ())),
         written=tuple(written),
         loaded=tuple(loaded),
         read=None if known.read is None else tuple(read),
@@ -159,11 +162,17 @@ def _helpers(
 
 
 def _builds(
-    seen: Iterable[SeenCompiler], children: Iterable[events.Child], sandbox: Sandbox, sorter: Sorter
+    seen: Iterable[SeenCompiler],
+    children: Iterable[events.Child],
+    sandbox: Sandbox,
+    sorter: Sorter,
+    is_local: bool,
 ) -> tuple[CompilerRun, ...]:
     compilers = {each.pid: each for each in seen}
     for child in children:
-        program = child.argv and shutil.which(child.argv[0], path=child.search_path)
+        program = child.argv and child.argv[0]
+        if program and is_local:
+            program = shutil.which(program, path=child.search_path) or ""
         if program and os.path.basename(os.path.realpath(program)) not in registry.wrappers():
             ended = compilers[child.child].ended if child.child in compilers else child.t
             compilers[child.child] = SeenCompiler(

@@ -14,6 +14,7 @@ from coldwarm.launch.process import SupervisedProcess
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Launch
 from coldwarm.launch.workspace import Workspace
+from coldwarm.results.image import Image
 from coldwarm.results.model import Machine
 
 
@@ -29,6 +30,7 @@ class Host:
     """The machine that coldwarm itself runs on. Any other place for starts is a subclass."""
 
     base_image: BaseImage | None = None
+    image: Image | None = None  # Each start is a container of this image.
 
     def __init__(self) -> None:
         self.environ: Mapping[str, str] = dict(os.environ)  # A start inherits this.
@@ -43,6 +45,10 @@ class Host:
 
     def which(self, program: str, search_path: str | None = None) -> str | None:
         return shutil.which(program, path=search_path or self.environ.get("PATH"))
+
+    def whole_command(self, words: Sequence[str]) -> list[str]:
+        """Return what is started for the user's words. An image puts its entry point in front."""
+        return list(words)
 
     def describe(self) -> Machine:
         return machine.describe()

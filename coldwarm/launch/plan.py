@@ -6,6 +6,7 @@ from pathlib import Path
 
 from coldwarm.evidence.accesses import Place
 from coldwarm.launch.command_output import CommandOutput
+from coldwarm.launch.container.engine import Container
 from coldwarm.launch.server.options import Http, Repeats
 from coldwarm.protocol.requests import Request
 from coldwarm.redact import Secrets
@@ -54,6 +55,7 @@ class Harness:
     trace: Path | None = None  # An untimed start's accesses to files are written here.
     trial: TrialPlan | None = None
     bound_by_permissions: bool = False  # File permissions apply to the start, even as root.
+    afterwards: Callable[[Container], None] | None = None  # This gets a container that has ended.
     # This numbers the starts that run at once on an empty sandbox. Starts that follow one another
     # have no slot and share their control files, so that their environments are equal.
     slot: int | None = None

@@ -45,6 +45,7 @@ class Report(Struct):
 
     refused: str | None = None  # This says why the command never started.
     spawned: float = 0.0
+    entered: float | None = None  # A container's first process began at this time.
     ready: float | None = None  # Only a server has this time.
     exited: float | None = None
     code: int | None = None
@@ -72,7 +73,8 @@ class SupervisedProcess:
 
     Its logs, which are `log` with the suffixes .stdout and .stderr, grow as it runs. The words of
     `prefix` go in front of the supervisor's command line, and must pass its open files through.
-    `own_network` says that they give the start a network namespace of its own.
+    `own_network` says that they give the start a network namespace of its own. `container` names
+    the container that the command starts, which is then watched in the command's place.
     """
 
     def __init__(
@@ -87,7 +89,9 @@ class SupervisedProcess:
         prefix: Sequence[str] = (),
         own_network: bool = False,
         workers_loading: Callable[[], bool] = lambda: False,
+        container: Mapping[str, str] | None = None,
     ) -> None:
+        self._first: int | None = None  # This is the id of a container's first process.
         self._over, self._write_lock = threading.Event(), threading.Lock()
         self._answer: dict[str, Any] | None = None
         self._threads: list[threading.Thread] = []
@@ -114,9 +118,11 @@ class SupervisedProcess:
             "socket_channel": far_end.fileno(),
             "digest": command.output.stdout,
             "compilers": COMPILERS.pattern,
+            "container": container,
         }
         self._refused = self._client.refusal() if self._client and not own_network else None
-        self._command = [*prefix, *stdlib_program("coldwarm.launch.supervisor.main")]
+        module = "container" if container else "main"
+        self._command = [*prefix, *stdlib_program(f"coldwarm.launch.supervisor.{module}")]
         try:
             # The supervisor gets a session of its own, so that Ctrl-C reaches the parent alone.
             self._supervisor = subprocess.Popen(
@@ -213,6 +219,8 @@ class SupervisedProcess:
     def _take(self, message: dict[str, Any]) -> None:
         if "report" in message:
             self._answer = message["report"]
+        elif "first" in message:
+            self._first = message["first"]
         elif self._client and "spawned" in message:
             self._in_thread(self._client.run, message["spawned"])
         elif self._client:
@@ -228,7 +236,8 @@ class SupervisedProcess:
     def _cpu_s(self) -> float:
         used = 0.0
         with contextlib.suppress(psutil.Error):
-            for process in psutil.Process(self._supervisor.pid).children(recursive=True):
+            top = psutil.Process(self._first or self._supervisor.pid)
+            for process in [top] * bool(self._first) + top.children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     used += sum(process.cpu_times()[:4])  # Its ended children count too.
         return used

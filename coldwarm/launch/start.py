@@ -26,6 +26,8 @@ NEARLY_FULL_BYTES = 1 << 20
 class Launch:
     """A start on this machine, which begins when this is made. `close` ends whatever is left."""
 
+    is_local = True  # The start sees the files that coldwarm sees.
+
     def __init__(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> None:
         self._workspace, self._sandbox, self._plan = workspace, sandbox, plan
         harness = self._harness = plan.harness
@@ -41,8 +43,11 @@ class Launch:
         self._output_stamps = self._command.output.stamps(sandbox)
         self._activity = ActivityReader(self._file("events"))
         self._before = sandbox.reset_access_times() if harness.slot is None else {}
-        bound = harness.bound_by_permissions
-        self._process = read_only.bound_by_permissions(self._spawn) if bound else self._spawn()
+        self._process = self._begin()
+
+    def _begin(self) -> SupervisedProcess:
+        bound = self._harness.bound_by_permissions
+        return read_only.bound_by_permissions(self._spawn) if bound else self._spawn()
 
     def _put_on_python_path(self, folder: Path) -> None:
         folders = [str(folder), self._env.get("PYTHONPATH")]
@@ -60,11 +65,14 @@ class Launch:
         script = self._workspace.library / library.WORKER
         return Command((program.python, str(script), str(self._file("request"))))
 
-    def _spawn(self) -> SupervisedProcess:
+    def _filled_command(self) -> Command:
         command, through = self._command, self._harness.through
         filled = (environment.fill(word, self._sandbox) for word in command.argv)
+        return dataclasses.replace(command, argv=(*through, *(command.argv if through else filled)))
+
+    def _spawn(self) -> SupervisedProcess:
         return SupervisedProcess(
-            dataclasses.replace(command, argv=(*through, *(command.argv if through else filled))),
+            self._filled_command(),
             self._env,
             log=self._sandbox.control / self._plan.label,
             timeout=self._plan.timeout,
@@ -99,6 +107,7 @@ class Launch:
             framework=None if isinstance(plan.program, Command) else plan.program.framework,
             hooked=self._harness.hooked,
             spawned=report.spawned,
+            entered=report.entered,
             exited=report.exited,
             exit_code=report.code,
             forced=report.forced,
@@ -122,7 +131,7 @@ class Launch:
         recorded = read_events(self._file("events"))
         calls = (event.ended for event in recorded if isinstance(event, events.FirstCallEnded))
         recorded += self._logged_lookups(next(calls, report.spawned))
-        evidence = gather(known, recorded, report.compilers, sandbox, self._before)
+        evidence = gather(known, recorded, report.compilers, sandbox, self._before, self.is_local)
         for kind in ("events", *self._logs):
             with contextlib.suppress(FileNotFoundError):
                 self._file(kind).rename(sandbox.control / f"{plan.label}.{kind}")

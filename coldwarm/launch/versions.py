@@ -18,19 +18,24 @@ def of_command(evidence: Evidence) -> dict[str, str]:
     for process in evidence.processes:
         if process.python:
             found["python"].add(process.python)
-    imported: dict[Path, dict[str, str]] = defaultdict(dict)  # The keys are folders on sys.path.
+    for folder, modules in imported(evidence).items():
+        for name, version in _owners(evidence.described_at(folder), modules):
+            found[name].add(version)
+    names = sorted(found, key=lambda name: (name != "python", name))
+    return {name: ", ".join(sorted(found[name])) for name in names}
+
+
+def imported(evidence: Evidence) -> dict[Path, dict[str, str]]:
+    """Return, for each folder on sys.path, the files of the packages that came from it."""
+    found: dict[Path, dict[str, str]] = defaultdict(dict)
     for span in evidence.spans:
         if span.origin:
             file = Path(span.origin)
             depth = span.name.count(".") + file.name.startswith("__init__.")
             if depth < len(file.parents):
                 folder = file.parents[depth]
-                imported[folder][file.relative_to(folder).as_posix()] = span.name
-    for folder, modules in imported.items():
-        for name, version in _owners(folder, modules):
-            found[name].add(version)
-    names = sorted(found, key=lambda name: (name != "python", name))
-    return {name: ", ".join(sorted(found[name])) for name in names}
+                found[folder][file.relative_to(folder).as_posix()] = span.name
+    return found
 
 
 def _owners(folder: Path, modules: dict[str, str]) -> Iterator[tuple[str, str]]:

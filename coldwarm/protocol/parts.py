@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 Phase = Literal["interpreter", "import", "device", "build", "compile_call", "first_call"]
 Part = Literal[
+    "container",
     "interpreter",
     "imports",
     "compiler_imports",

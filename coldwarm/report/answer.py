@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from coldwarm.report.concerns import concerns
 from coldwarm.report.ranking import leaders, rivals
 from coldwarm.report.result_text import grouped, name_of
@@ -24,6 +26,13 @@ WATCHED = {
     "partial": "It found only a part of its work in its caches.",
     "hit": "It hit its caches.",
     "none": "It ran uncompiled.",
+}
+OWN_CACHES = {
+    "unproven": "It is not proven that the image's own caches hit.",
+    "miss": "The image's own caches miss, so each new container compiles.",
+    "partial": "The image's own caches hit only in part.",
+    "hit": "The image's own caches hit.",
+    "none": "Nothing was seen to compile.",
 }
 FAILURES = {
     "wrong-output": "gave a wrong output",
@@ -49,6 +58,8 @@ def answer(results: Sequence[Result], invoked: Invocation | None = None) -> Conc
     """Sum up one scenario's results, and advise on the one that most needs attention."""
     result, compared = min(results, key=_urgency), rivals(results)
     ranking = " ".join(leaders(compared))
+    if shipped := [r for r in results if r.image and r.variant == "as-is" and r.warm and r.verdict]:
+        return _of_image(min(shipped, key=_urgency), results, invoked)
     if result.status in FAILURES:
         failed = grouped((r for r in results if r.status in FAILURES), lambda r: r.status)
         told = [f"{listed(map(name_of, own))} {FAILURES[word]}." for word, own in failed.items()]
@@ -69,13 +80,42 @@ def answer(results: Sequence[Result], invoked: Invocation | None = None) -> Conc
     return Conclusion(f"{_start_times(result, result.warm)} {verdict}.", advice, command)
 
 
-def _start_times(result: Result, warm: Times) -> str:
+def _of_image(shipped: Result, results: Sequence[Result], invoked: Invocation | None) -> Conclusion:
+    """Lead with the image as it is shipped, and say what its cache could do."""
+    assert shipped.warm and shipped.verdict
+    plain = next((r for r in results if r.name == shipped.name and not r.variant), shipped)
+    engine_s = shipped.warm.parts.get("container_s")
+    text = f"As shipped, {shipped.name} {_verb(shipped, shipped.warm)} "
+    text += seconds(shipped.warm.answer_s)
+    text += f", of which the engine takes {seconds(engine_s)}. " if engine_s else ". "
+    text += OWN_CACHES[shipped.verdict]
+    if plain.cold and plain.warm:
+        cold, warm = seconds(plain.cold.answer_s), seconds(plain.warm.answer_s)
+        text += f" With empty caches it takes {cold}, and with those filled {warm}."
+    if failed := [each for each in results if each.status in FAILURES]:
+        return Conclusion(f"{text} {answer([replace(r, image=None) for r in failed]).text}")
+    if invoked:
+        invoked = invoked._replace(options=_of_variant(shipped, results, invoked.options))
+    if shipped.verdict in ("hit", "none"):
+        return Conclusion(text)
+    if plain.verdict != "hit":
+        return Conclusion(text, *_next_step(plain, invoked))
+    if shipped.verdict == "unproven" or any(finding.env for finding in shipped.findings):
+        return Conclusion(text, *_next_step(shipped, invoked))
+    words = invoked and shlex.join(_command("pack", ["--save", "packed"], plain, invoked))
+    end = ":" if invoked else " with coldwarm pack."
+    return Conclusion(text, f"Fill the caches, and get a Dockerfile that adds them{end}", words)
+
+
+def _verb(result: Result, warm: Times) -> str:
     if warm.first_response_s:
-        verb = "gives its first answer after"
-    else:
-        verb = "is ready after" if warm.serving else "takes" if result.command else "starts in"
+        return "gives its first answer after"
+    return "is ready after" if warm.serving else "takes" if result.command else "starts in"
+
+
+def _start_times(result: Result, warm: Times) -> str:
     cold = f"{seconds(result.cold.answer_s)} cold and " if result.cold else ""
-    return f"{name_of(result)} {verb} {cold}{seconds(warm.answer_s)} warm."
+    return f"{name_of(result)} {_verb(result, warm)} {cold}{seconds(warm.answer_s)} warm."
 
 
 def _urgency(result: Result) -> tuple[int, float]:
@@ -117,7 +157,10 @@ def _next_step(result: Result, invoked: Invocation | None) -> tuple[str, str | N
 
 def _command(verb: str, options: list[str], result: Result, invoked: Invocation) -> list[str]:
     """Return the words of a coldwarm command that measures this one result again."""
-    if result.command:
+    if result.command and result.image:  # The engine puts the entry point in front again.
+        words = result.command[sum(word in result.command for word in result.image.entrypoint) :]
+        subject = [] if words == result.image.command else ["--", *words]
+    elif result.command:
         subject = ["--", *result.command]
     else:
         scenarios = invoked.scenarios

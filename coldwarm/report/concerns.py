@@ -9,15 +9,17 @@ from coldwarm.results.model import Result
 # A finding is serious if the figures or the output cannot be trusted, or if the cache misses.
 SERIOUS = (
     "wrong-output", "hook-lost",
-    "not-cold", "no-evidence", "host-busy", "compiler-off", "cache-off",
+    "not-cold", "no-evidence", "host-busy", "compiler-off",
+    "unreadable", "wrong-path", "not-in-image", "cache-off",
     "recompile-limit", "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt",
     "unwatched", "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
+    "stale-bytecode",
 )  # fmt: skip
 MINOR = (
     "repeated-work",
     "first-run", "no-bytecode", "autotuned-again", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
-    "gpu-throttled", "warm-larger", "launch-bound", "unsettled",
+    "gpu-throttled", "warm-larger", "launch-bound", "unsettled", "cpu-limit",
 )  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from coldwarm.results.cache_keys import CacheKeys
 from coldwarm.results.compiled import Compiled
 from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
+from coldwarm.results.image import Image
 from coldwarm.results.noise import Noise
 from coldwarm.results.server import ProbeBudget, Serving
 from coldwarm.results.steady import Steady
@@ -194,6 +195,7 @@ class Result(Struct, kw_only=True):
     versions: dict[str, str] = {}  # These are the versions of Python, frameworks and CUDA.
     env: dict[str, str | None] = {}  # These variables were changed. None means removed.
     node: str | None = None  # This machine measured it, if the run spans several.
+    image: Image | None = None  # Each start was a container of this image.
     drill: Drill | None = None
     route: Route | None = None
     tuning: Tuning | None = None  # Only the result whose id ends in @tuned or @packed has this.

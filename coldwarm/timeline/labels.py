@@ -7,6 +7,7 @@ from coldwarm.timeline.attribution import THE_REST
 from coldwarm.value_text import seconds
 
 PHRASES = {
+    "container": "start of the container by {}",
     "interpreter": "start of Python for {}",
     "imports": "import of {}",
     "compiler_imports": "the compiler's import of {}",

@@ -118,6 +118,9 @@ def _add_background(
         )
         before.idle = IdlePeriod(before.began, before.ended)
         lane.background = [before, *([LaneBar(python, lane.ended, own)] if python else [])]
+    if is_root and not lane.thread and evidence.entered:
+        lane.background[0].began = entered = min(evidence.entered, lane.background[0].ended)
+        lane.background.insert(0, LaneBar(lane.began, entered, Cost("container", "the engine")))
     if is_root and not lane.thread and lane.ended < end:  # The command left a server running.
         lane.background.append(LaneBar(lane.ended, end, own, idle=IdlePeriod(lane.ended, end)))
 

@@ -43,6 +43,8 @@ def named_place(host: Host, path: str, needed: Iterable[str | Path] = ()) -> Pla
                 f"--cache-dir {path} would hide {what} from the start. Name the cache's own "
                 "folder, or remove its files with --prepare-cold."
             )
+    if host.image:  # an engine makes whatever folder it mounts on
+        return Place(real)
     nearest = next(str(p) for p in (Path(real), *Path(real).parents) if os.path.exists(p))
     if not os.path.isdir(nearest):
         raise BadInput(

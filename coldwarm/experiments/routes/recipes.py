@@ -56,7 +56,8 @@ def _shipment(winner: RouteArm, job: Job) -> Shipment:
 
 def _python(winner: RouteArm, folder: SavedFolder) -> str:
     winner.runner.say("trying the recipe (untimed)")
-    winner.try_recipe(folder.target or folder.stage)
+    is_shared = not winner.session.host.image  # a container sees only the run's own folders
+    winner.try_recipe(folder.target if folder.target and is_shared else folder.stage)
     place = folder.target or UNSAVED
     own = str(place / registry.OWN.name)
     settings = (

@@ -66,7 +66,12 @@ def times_of(judged: JudgedStart) -> StartTimes:
     # A quicker program only waits longer for the compiler's workers.
     waited_s = pool_wait_s(judged.evidence.spans, judged.evidence.helpers)
     busy_s = start.ready_s - min(waited_s, start.parts.get("exit_s", 0.0))
-    return StartTimes(done_s, start.ready_s, first_s, busy_s, steady, exits, bool(answers))
+    # No cure changes a container engine's time, which would only add its noise.
+    engine_s = start.parts.get("container_s", 0.0)
+    done_s, ready_s, first_s, busy_s = (
+        t - engine_s for t in (done_s, start.ready_s, first_s, busy_s)
+    )
+    return StartTimes(done_s, ready_s, first_s, busy_s, steady, exits, bool(answers))
 
 
 def noise(groups: Iterable[Sequence[StartTimes]]) -> Deviation:

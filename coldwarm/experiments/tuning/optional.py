@@ -65,7 +65,7 @@ class OptionalPackages:
                 continue
             if (cost_s := _cost_s(start, [span.name])) < max(LEAST_SHARE * start_s, LEAST_GAIN_S):
                 continue
-            installed = self._beside(Path(span.origin))
+            installed = self._beside(start.described_at(Path(span.origin)))
             if installed.is_optional(span.name, library):
                 # The library might import this package's own imports instead, so those go too.
                 own = [each for each in _imports(start) if _package(each) == span.name]

@@ -1,6 +1,7 @@
 """Tell from a running start's event file whether a worker of its server is still loading."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -13,15 +14,14 @@ WANTED = (b'"ProcessStarted"', b'"Accepting"', b'"starter"')
 NEXT_FORK_S = 0.25  # A master may pause for up to this long between two workers.
 
 
-def any_loading(event_file: Path) -> bool:
+def any_loading(event_file: Path, exists: Callable[[int], bool] = psutil.pid_exists) -> bool:
     try:
         with event_file.open("rb") as file:
             found = [decode_event(line) for line in file if any(word in line for word in WANTED)]
     except OSError:
         return False  # The start is over.
     return any(
-        time.monotonic() < each.began + NEXT_FORK_S
-        or (each.ready is None and psutil.pid_exists(each.pid))
+        time.monotonic() < each.began + NEXT_FORK_S or (each.ready is None and exists(each.pid))
         for each in workers.among(
             (each for each in found if isinstance(each, events.ProcessStarted)),
             (each for each in found if isinstance(each, events.Span)),

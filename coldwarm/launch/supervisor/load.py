@@ -6,7 +6,7 @@ import resource
 import time
 from typing import Any, NamedTuple
 
-from .quota import find_quota
+from .quota import Quota, find_quota
 from .tracker import TrackedProcess
 from .tree import TICKS_PER_S, list_proc, read_proc, stat_of
 
@@ -25,10 +25,10 @@ class Counters(NamedTuple):
 
 
 class LoadMeter:
-    def __init__(self, client: int | None) -> None:
+    def __init__(self, client: int | None, quota: Quota | None = None) -> None:
         """Begin to measure. If the `client` that times a server is suspended, so is the start."""
         self._client = client
-        self._quota = find_quota()
+        self._quota = quota or find_quota()
         self._own_wait_s = _waited_s("self")
         self._waits: dict[int, float] = {}  # Each thread has waited this long for a CPU.
         self._waited_s = 0.0

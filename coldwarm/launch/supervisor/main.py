@@ -165,11 +165,14 @@ class Supervisor:
         written = (files_being_written(member.pid) for member in self.monitor.tracker.living())
         self.report["writing"] = sorted({path for paths in written for path in paths})
         self.report["asked_to_stop"] = time.monotonic()
+        self._ask_to_stop()
+        if not self._all_ended(self.request["grace"]):
+            self.report["forced"] = not self._cut_off() and "exited" not in self.report
+
+    def _ask_to_stop(self) -> None:
         family = parents()
         for pid in [pid for pid, parent in family.items() if parent == os.getpid()]:
             ask_to_stop(pid, family)
-        if not self._all_ended(self.request["grace"]):
-            self.report["forced"] = not self._cut_off() and "exited" not in self.report
 
     def _busy_processes(self) -> list[list[str]]:
         """Return the commands that are at work. Their state tells, even if they get no CPU time."""
@@ -264,8 +267,12 @@ class Supervisor:
                 report.update(exited=now, code=self.child.returncode)
 
 
-def main() -> None:
+def serve(kind: type[Supervisor]) -> None:
     line = sys.stdin.buffer.readline()
     if line.endswith(b"\n"):  # Otherwise the parent died before it had asked.
         fork_under_guard()
-        tell(report=Supervisor(json.loads(line)).run())
+        tell(report=kind(json.loads(line)).run())
+
+
+def main() -> None:
+    serve(Supervisor)

@@ -42,6 +42,10 @@ class Memory:
         # Each offset is a process's PSS less its anonymous memory. An exec makes a new process.
         self._offsets: dict[tuple[TrackedProcess, bool], int] = {}
 
+    def needs_pss_of(self, pid: int) -> None:
+        """Note whether this process's shares can be read. Another user's cannot."""
+        self._has_pss = _pss(pid) is not None
+
     def peak(self, largest_process: int | None) -> int | None:
         return None if self._unknown else max(self._peak, largest_process or 0) or None
 

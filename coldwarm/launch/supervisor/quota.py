@@ -25,11 +25,11 @@ def _scaled(number: bytes | None, per_second: float) -> float | None:
     return int(number) / per_second if number else None
 
 
-def find_quota(proc: str = "/proc/self") -> Quota | None:
-    """Return the tightest quota of this process's group and of the groups above it."""
-    found = []
-    usage_folders = _folders(proc, "cpuacct")
-    for group, folder in (_folders(proc, "cpu") or _folders(proc, "")).items():
+def find_quota(proc: str = "/proc/self", member: int | None = None) -> Quota | None:
+    """Return the tightest quota of this process's group, or the `member`'s, and of those above."""
+    found, own = [], f"/proc/{member}" if member else proc
+    usage_folders = _folders(proc, own, "cpuacct")
+    for group, folder in (_folders(proc, own, "cpu") or _folders(proc, own, "")).items():
         limit = read(f"{folder}/cpu.max").split() or [
             read(f"{folder}/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
         ]
@@ -38,9 +38,9 @@ def find_quota(proc: str = "/proc/self") -> Quota | None:
     return min(found, key=lambda quota: quota.cores, default=None)
 
 
-def _folders(proc: str, controller: str) -> dict[str, str]:
-    """Return the folders of the process's group and those above. Version 2 has no controller."""
-    groups = (line.split(":", 2) for line in os.fsdecode(read(f"{proc}/cgroup")).splitlines())
+def _folders(proc: str, member: str, controller: str) -> dict[str, str]:
+    """Return the folders of the member's group and those above. Version 2 has no controller."""
+    groups = (line.split(":", 2) for line in os.fsdecode(read(f"{member}/cgroup")).splitlines())
     group = next((path for _, names, path in groups if controller in names.split(",")), None)
     for line in os.fsdecode(read(f"{proc}/mountinfo")).splitlines() if group else ():
         words = line.split(" ")

@@ -87,6 +87,7 @@ class ProcessTracker:
             member.compiler["ended"] = now
         if stat and stat.born == member.stat.born:
             member.stat, record["cpu_s"] = stat, stat.cpu_s
+            record["threads"] = max(record.get("threads", 1), stat.threads)
             if not stat.ended:
                 self._identify(member, now)
                 return
@@ -110,8 +111,8 @@ class ProcessTracker:
             if ancestor.compiler and ancestor.record["ended"] is None:
                 return  # This is a step of a compiler that is counted already.
             ancestor = ancestor.parent
-        cwd = link(member.pid, "cwd")
-        member.compiler = {"pid": member.pid, "argv": argv, "cwd": cwd, "began": now, "ended": now}
+        cwd, pid = link(member.pid, "cwd"), member.record["pid"]
+        member.compiler = {"pid": pid, "argv": argv, "cwd": cwd, "began": now, "ended": now}
         self.compilers.append(member.compiler)
 
 

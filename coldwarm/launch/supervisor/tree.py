@@ -86,6 +86,12 @@ def argv_of(pid: int) -> list[str]:
     return words.removesuffix("\0").split("\0") if words else []
 
 
+def inner_pid(pid: int) -> int:
+    """Return the id by which a process knows itself, which differs in a container."""
+    found = re.search(rb"^NSpid:.*\s(\d+)$", read_proc(pid, "status"), re.MULTILINE)
+    return int(found[1]) if found else pid
+
+
 def is_working(pid: int) -> bool:
     """Return whether one of the process's threads runs, waits for a CPU or waits for a disk."""
     threads = (stat_of(f"{pid}/task/{thread}") for thread in list_proc(pid, "task"))

@@ -14,6 +14,7 @@ from coldwarm.value_text import seconds
 MOST_TICKS = 5
 UNKNOWN = 10
 COLOURS = {  # The numbers are classes of page.css, and the parts are in the order of a start.
+    "container": 20,
     "interpreter": 0,
     "imports": 1,
     "compiler_imports": 11,

@@ -24,6 +24,7 @@ READY_BEFORE_WORKERS = (
     "time and its costs include that worker's."
 )
 PART_NAMES = {
+    "container": "the container engine",
     "compiler_imports": "the compiler's imports",
     "bytecode": "missing bytecode",
     "build": "builder and inputs",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from coldwarm.report import ranking, result_text
 from coldwarm.report.answer import Invocation, answer
 from coldwarm.report.result_text import first_steady, name_of, outcome
-from coldwarm.report.terminal import breakdown, compiled, findings, proof, steady
+from coldwarm.report.terminal import breakdown, compiled, findings, image, proof, steady
 from coldwarm.report.terminal.layout import Block, CommandLine, Element, Line, Paragraph, Table
 from coldwarm.results.model import Result, Run, Times
 from coldwarm.value_text import seconds
@@ -26,9 +26,11 @@ def blocks(results: list[Result], run: Run, invoked: Invocation | None) -> list[
         Block([CommandLine(conclusion.command)] if conclusion.command else []),
         Block([Line(), Paragraph(result_text.title(scenario, results, run), hang=0)]),
         Block([_times(results)]),
+        Block(image.facts(results)),
         Block(_gains(measured), brief=()),
         Block(proof.caveats(results)),
         *findings.blocks(results),
+        Block(image.written(results), drop_rank=1),
         *detail(results),
         Block((), brief=[Line(), Paragraph(MORE, hang=0)] if measured else ()),
     ]
