@@ -1,5 +1,6 @@
 """Put together the result of one arm, as its samples come in."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
@@ -9,9 +10,10 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.planning import not_installed
 from coldwarm.experiments.timelines import TimedStarts
-from coldwarm.judge import cpu_limit, lost_hook, result_findings, steady_findings, summary
+from coldwarm.judge import bytecode, cpu_limit, lost_hook, result_findings, steady_findings, summary
 from coldwarm.judge.compiled import table
 from coldwarm.judge.judged_start import JudgedStart
+from coldwarm.protocol.events import Uncompiled
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Check, Result, Sample, Status
 
@@ -28,7 +30,8 @@ class ResultBuilder:
         self._checks: list[Check] = []
         self._colds: list[table.Functions | None] = []
         self._warms: list[table.Functions | None] = []
-        self._supplied_bytecode_s: float | None = None
+        self._uncompiled: Counter[Uncompiled] = Counter()
+        self._supplied_bytecode_s = 0.0
 
     @property
     def status(self) -> Status:
@@ -66,8 +69,9 @@ class ResultBuilder:
         draft.note = answers.note or draft.note
         self.add_findings(lost_hook.findings(evidence))
         self.add_findings(cpu_limit.findings(evidence))
-        if answers.bytecode_cost_s is not None:
-            self._supplied_bytecode_s = answers.bytecode_cost_s
+        self._uncompiled = bytecode.costs(evidence)  # The last start to be noted is a warm one.
+        if answers.bytecode_costs is not None:
+            self._supplied_bytecode_s = sum(seconds for _, seconds in answers.bytecode_costs)
         if answers.eager_error:
             detail = f"it does not run uncompiled ({answers.eager_error})"
             self._checks.append(Check(against="eager", outcome="unchecked", detail=detail))
@@ -105,7 +109,7 @@ class ResultBuilder:
             *self._findings,
             *result_findings.busy_findings(result),
             *result_findings.settling_findings(result),
-            *result_findings.bytecode_findings(result, self._supplied_bytecode_s),
+            *bytecode.findings(result, self._uncompiled, self._supplied_bytecode_s),
             *steady_findings.findings(result),
         ]
         return result

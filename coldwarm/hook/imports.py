@@ -26,8 +26,7 @@ ANNOUNCED_DEPTH = 2  # This lets the progress line see past the user's own main 
 def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
     """Wrap `_find_and_load`, through which CPython sends every first import of a module."""
     machinery: Any = sys.modules["_frozen_importlib"]
-    loader: Any = sys.modules["_frozen_importlib_external"].SourceLoader
-    find_and_load, source_to_code = machinery._find_and_load, loader.source_to_code
+    find_and_load = machinery._find_and_load
 
     def _find_and_load(name: str, *args: Any) -> Any:
         is_ours = name.partition(".")[0] == "coldwarm"  # Ours are not named.
@@ -55,30 +54,11 @@ def watch(awaited: Container[str], arrived: Callable[[str], None]) -> None:
             if around not in IMPORTING and log.held:
                 log.write_held()
 
-    def timed_source_to_code(self: Any, data: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-        if log.stopped:
-            return source_to_code(self, data, path, *args, **kwargs)
-        began = now()
-        code = source_to_code(self, data, path, *args, **kwargs)
-        log.compiled_sources[str(path)] = now() - began
-        if not str(path).startswith(places.OURS):
-            log.emit(events.Span(part="bytecode", began=began, t=now(), name=_if_stale(str(path))))
-        return code
-
     # Warnings, tracebacks and tracers skip frames that have importlib's file name.
     _find_and_load.__code__ = _find_and_load.__code__.replace(
         co_filename=find_and_load.__code__.co_filename
     )
     machinery._find_and_load = _find_and_load
-    loader.source_to_code = timed_source_to_code
-
-
-def _if_stale(source: str) -> str:
-    """Return the path of a source that is compiled although it has bytecode, or else ""."""
-    if "TUNED_BYTECODE" in os.environ or not source.endswith(".py"):
-        return ""  # A saved folder has bytecode of its own.
-    cached = sys.modules["_frozen_importlib_external"].cache_from_source(source)
-    return source if os.access(cached, os.R_OK) else ""
 
 
 def _announce(name: str, part: Part, began: float) -> bool:

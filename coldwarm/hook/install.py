@@ -8,7 +8,7 @@ import os
 import sys
 from _thread import get_native_id
 
-from . import Call, imports, log, observe, waits
+from . import Call, bytecode, imports, log, observe, waits
 from .log import events
 from .table import CACHE_VARIABLES, PROBES, TIMERS
 from .wrapping import wrap_path
@@ -28,6 +28,7 @@ _collecting_since = 0.0
 
 def install() -> None:
     PROBES.setdefault("subprocess", []).append((f"{__package__}.children", "watch"))
+    PROBES.setdefault("zipimport", []).append((bytecode.__name__, "watch_archives"))
     _announce()
     if os.environ.get("COLDWARM_STACKS"):
         from . import stacks
@@ -36,6 +37,7 @@ def install() -> None:
     os.register_at_fork(before=_forking, after_in_child=_announce)
     _awaited.update(PROBES, TIMERS, waits.WRAPPERS)
     imports.watch(_awaited, _attach)
+    bytecode.watch()
     observe(type(os.environ), "setdefault", before=_default_given, optional=True)
     gc.callbacks.append(_collecting)
     atexit.register(log.flush)

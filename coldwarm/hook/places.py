@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 OURS = os.path.dirname(os.path.dirname(__file__)) + "/"
 STANDARD = os.path.dirname(os.__file__) + "/"
 # The event file lies beside the caches, which hold generated code.
-_SANDBOX = os.path.dirname(os.path.dirname(os.environ.get("COLDWARM_EVENTS", ""))) + "/c/"
+SANDBOX = os.path.dirname(os.path.dirname(os.environ.get("COLDWARM_EVENTS", ""))) + "/c/"
 _NOT_USERS = (
     "<",
     OURS,
     OURS[:-1] + "_worker.py",
     STANDARD,
-    _SANDBOX,
+    SANDBOX,
     # This folder holds the scripts of installed packages.
     os.path.dirname(sys.executable or "<") + "/",
 )

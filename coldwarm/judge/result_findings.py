@@ -1,4 +1,4 @@
-"""Findings about a whole result: its outputs, its bytecode, and its later warm starts."""
+"""Findings about a whole result: its outputs, its noise, and its later warm starts."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,8 +10,6 @@ from coldwarm.value_text import listed
 
 BEST_TO_WORST = ("same", "unchecked", "different")
 OWN_OUTPUTS = {"cold": "the cold start's", "eager": "eager's"}  # Any other name is a result's id.
-# A smaller cost comes from the scenario's own modules, which have no bytecode on a first run.
-NOTABLE_BYTECODE_S = 0.15
 
 
 def merge(checks: Iterable[Check]) -> list[Check]:
@@ -54,24 +52,6 @@ def output_findings(checks: list[Check], is_command: bool) -> Iterator[Finding]:
             else "Return tensors and draw from the framework's own generator; declare randomness "
             'with Workload(compare="dropout"), or give compare= a function.',
         )
-
-
-def bytecode_findings(result: Result, supplied_s: float | None) -> Iterator[Finding]:
-    """Report missing bytecode. `supplied_s` is the cost of the bytecode that coldwarm supplied."""
-    paid_s = result.warm.parts.get("bytecode_s", 0.0) if result.warm else 0.0
-    cost_s = max(supplied_s or 0.0, paid_s)
-    if cost_s < NOTABLE_BYTECODE_S or result.drill:  # The plain result reports it for a drill.
-        return
-    inside = "These figures include that time."
-    if cost_s > paid_s:
-        inside = "coldwarm supplied the bytecode, so these figures leave that time out."
-    yield Finding(
-        code="no-bytecode",
-        message=f"Python's packages have no bytecode here, which costs each start {cost_s:.1f} s. "
-        + inside,
-        advice="Run python -m compileall on site-packages when the image is built, or install "
-        "with uv's --compile-bytecode.",
-    )
 
 
 def busy_findings(result: Result) -> Iterator[Finding]:

@@ -30,7 +30,7 @@ from coldwarm.results.model import (
 from coldwarm.results.server import Serving
 
 SAVINGS: dict[Part, str] = {
-    "bytecode": "Compile the bytecode when the image is built: python -m compileall.",
+    "bytecode": "Python compiles source in each start; `coldwarm tune` can ship its bytecode.",
     "compile": "Some kernels are compiled again: see the findings.",
 }
 PACKAGE_SAVINGS: dict[Part, str] = {

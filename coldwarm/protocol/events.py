@@ -30,6 +30,8 @@ NoteKind = Literal[
     "packaged",  # A stand-in built a package for `name`. `text` is the compile call's line.
     "not-packaged",  # A stand-in could build no package, and `text` says why.
 ]
+# Python compiled a module whose bytecode is in this state, in this folder or archive of sys.path.
+Uncompiled = tuple[Literal["missing", "optimized", "stale", "present", "zipped"], str]
 Milestone = Phase | Literal["unpacked", "artifact", "done"]
 # A thread can wait for these. A span's `other` is the process or thread, if it is known.
 Wait = Literal["child", "thread", "job", "pipe", "peer", "network", "lock", "sleep"]
@@ -125,6 +127,7 @@ class Span(Event):
     address: str = ""  # A wait for the network was for this host and port.
     starter: str = ""  # This "module.function" forked `other`, or is its multiprocessing target.
     users: bool = False  # If true, the module or the thread's function is the user's own.
+    uncompiled: Uncompiled | None = None  # Only the part "bytecode" has this.
     other: int | None = None
     other_cpu_s: float | None = None  # The thread that woke this one had run for this long.
     unfinished: bool = False  # The span has only begun. A later one with the same `began` ends it.
@@ -258,7 +261,7 @@ class Answers(Event):
     peak_device_bytes: int | None = None
     checks: list[CheckAnswer] | None = None
     eager_error: str | None = None
-    bytecode_cost_s: float | None = None
+    bytecode_costs: list[tuple[Uncompiled, float]] | None = None  # coldwarm spared it these.
     bytecode_kept_s: float | None = None  # Python itself stored what it compiled in this time.
     steady: Mapping[str, SteadyAnswer] | None = None  # The keys are the names of the shapes.
     saving_s: float | None = None

@@ -16,7 +16,7 @@ SERIOUS = (
     "stale-bytecode",
 )  # fmt: skip
 MINOR = (
-    "repeated-work",
+    "repeated-work", "temp-cache",
     "first-run", "no-bytecode", "autotuned-again", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
     "gpu-throttled", "warm-larger", "launch-bound", "unsettled", "cpu-limit",

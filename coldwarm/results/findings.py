@@ -47,6 +47,7 @@ Code = Literal[
     "first-run",
     "hook-lost",
     "repeated-work",
+    "temp-cache",
 ]
 
 if TYPE_CHECKING:
@@ -61,4 +62,5 @@ class Finding(Struct, kw_only=True):
     advice: str
     env: dict[str, str | None] = {}  # These variables are the cure. None removes one.
     options: list[str] = []  # These options of coldwarm's are the cure.
+    cost_s: float | None = None  # Following the advice can take this much off a warm start.
     lines: list[str] = []  # This evidence, such as a diff, is shown as it is.

@@ -10,15 +10,17 @@ import sys
 from typing import TYPE_CHECKING
 
 from coldwarm.hook import log
+from coldwarm.hook.bytecode import why_uncompiled
 from coldwarm.hook.log import emit, events
 
 if TYPE_CHECKING:
     from coldwarm.protocol import requests
+    from coldwarm.protocol.events import Uncompiled
 
 
 def report(supplied: requests.SuppliedBytecode | None) -> None:
     if supplied:
-        emit(events.Answers(bytecode_cost_s=_cost_s(supplied)))
+        emit(events.Answers(bytecode_costs=_costs(supplied)))
     elif not sys.dont_write_bytecode:
         kept = (s for path, s in list(log.compiled_sources.items()) if _was_written(path))
         emit(events.Answers(bytecode_kept_s=sum(kept)))
@@ -29,7 +31,7 @@ def _was_written(source: str) -> bool:
     return os.path.exists(cached) and os.access(os.path.dirname(cached), os.W_OK)
 
 
-def _cost_s(supplied: requests.SuppliedBytecode) -> float:
+def _costs(supplied: requests.SuppliedBytecode) -> list[tuple[Uncompiled, float]]:
     """Sum the compile times of the loaded modules. Each is measured once, and kept in a file."""
     path_of_costs = os.path.join(supplied["folder"], f"costs.{sys.implementation.cache_tag}.jsonl")
     sources = {getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values())}
@@ -44,13 +46,8 @@ def _cost_s(supplied: requests.SuppliedBytecode) -> float:
         if new:
             file.write("\n" + json.dumps(new))
     costs.update(new)
-    prefix = supplied["users_prefix"]
-    return sum(s for path, s in costs.items() if path in sources and _lacks_bytecode(path, prefix))
-
-
-def _lacks_bytecode(source: str, prefix: str | None) -> bool:
-    """Return whether a module has no bytecode where the user's own starts would look for it."""
-    folder, file = os.path.split(os.path.abspath(source))
-    name = f"{os.path.splitext(file)[0]}.{sys.implementation.cache_tag}.pyc"
-    place = prefix + folder if prefix else os.path.join(folder, "__pycache__")
-    return not os.path.exists(os.path.join(place, name))
+    faults: dict[Uncompiled, float] = {}
+    for path in sources & costs.keys():
+        if (why := why_uncompiled(path, supplied["users_prefix"])) and why[0] != "present":
+            faults[why] = faults.get(why, 0.0) + costs[path]
+    return list(faults.items())
