@@ -113,7 +113,9 @@ class Layer:
     code: This component is a graph's code. Keys with like code are paired, whatever their names.
     read_entry: `explain` calls it with a file whose `Rule` gives a key. It must run nothing that
         the file holds. For a damaged or foreign file it raises ValueError, with a clause.
-    switch_on: The advice if a probe reports "off". `switched_on_by` is that advice as settings.
+    switched_on_by: These settings are the cure if a probe reports "off". Advice to unset a
+        variable is given only if the start had it.
+    switch_on: The advice where no such setting applies, as if the program switches it off.
     home: Where it lies without coldwarm, in words, if that is not in its cache's folder.
     if_rebuilt: The advice if a warm start built its files again.
     if_damaged: The advice if a drill finds that damaged entries do harm.
@@ -128,7 +130,7 @@ class Layer:
     key_rules: tuple[KeyRule, ...] = ()
     code: str = ""
     read_entry: Callable[[Path], Entry] | None = None
-    switch_on: str = "Switch it on."
+    switch_on: str = "The program, or a script that starts it, switches it off: take that out."
     switched_on_by: Values = field(default_factory=dict, hash=False)
     home: str = ""
     if_rebuilt: str = ""

@@ -50,7 +50,8 @@ class Pair:
         merged = {k: str(v) for k, v in {**cli.env, **(env or {})}.items() if v is not None}
         with mock.patch.dict(os.environ, merged, clear=True), contextlib.chdir(cli.folder):
             self.case = cold_and_warm([*python, "app.py", *arguments], Settings(env=asked or {}))
-        self.findings = {each.code: msgspec.to_builtins(each) for each in for_sample(self.case)}
+        self.all_findings = for_sample(self.case)
+        self.findings = {each.code: msgspec.to_builtins(each) for each in self.all_findings}
         self.summary = judge(self.case), list(self.findings)
         self.cold, self.warm = layers.count(self.case.cold), layers.count(self.case.warm)
 

@@ -100,6 +100,7 @@ class Evidence:
     ending: observed.Ending = field(default_factory=observed.Ending)
     digests: Mapping[str, str | None] = field(default_factory=dict)  # These hash the outputs.
     metadata_root: str = "/"  # What a container says of its packages is copied to this folder.
+    cache_switches: tuple[str, ...] = ()  # These variables were set, and can turn a cache off.
     compilers_off: tuple[str, ...] = ()  # These variables were set, and turn a compiler off.
 
     answers: events.Answers = field(default_factory=events.Answers)

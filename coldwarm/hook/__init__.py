@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import os
 
-from . import log, waits
+from . import log, table, waits
 from .connections import accepted, accepting
 from .log import enter, enter_graph, events, inside, leave, leave_graph, now, resume_graph, span
 from .signatures import Inputs, signature
@@ -33,6 +33,7 @@ __all__ = [
     "Inputs",
     "accepted",
     "accepting",
+    "compile_error",
     "enter",
     "enter_graph",
     "fallbacks",
@@ -52,6 +53,7 @@ __all__ = [
     "span",
     "stored",
     "unwatched",
+    "variables_read",
     "waits_for_children",
     "watching",
 ]
@@ -145,6 +147,13 @@ def note(
     log.emit(events.Note(kind=kind, name=name, text=text, cause=cause, where=where))
 
 
+def compile_error(name: str, error: BaseException, cause: str | None = None) -> None:
+    """Report that the compile of `name` raised. The program may go on without that function."""
+    # A compiler's first line often says only which of its stages failed.
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    note("compile-error", name, " ".join(lines[:2]) or type(error).__name__, cause)
+
+
 def folder(cache: str, path: object) -> None:
     """Report the folder that a cache really uses, since programs can override its variable.
 
@@ -162,6 +171,12 @@ def folder(cache: str, path: object) -> None:
 def folder_given(cache: str) -> None:
     """Report that the program itself names a folder for a cache that has none by default."""
     log.emit(events.FolderGiven(cache=cache))
+
+
+def variables_read(cache: str) -> None:
+    """Report that a cache has read its variables, so that a later default for one does nothing."""
+    for name in [name for name, moved in table.CACHE_VARIABLES.items() if moved == cache]:
+        del table.CACHE_VARIABLES[name]
 
 
 def fallbacks(cache: str, path: str, *folders: str) -> None:

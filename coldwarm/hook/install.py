@@ -8,7 +8,7 @@ import os
 import sys
 from _thread import get_native_id
 
-from . import Call, bytecode, imports, log, observe, waits
+from . import Call, bytecode, imports, log, note, observe, places, waits
 from .log import events
 from .table import CACHE_VARIABLES, PROBES, TIMERS
 from .wrapping import wrap_path
@@ -34,6 +34,7 @@ def install() -> None:
         from . import stacks
 
         stacks.start()
+        observe(type(os.environ), "__setitem__", before=_variable_set, optional=True)
     os.register_at_fork(before=_forking, after_in_child=_announce)
     _awaited.update(PROBES, TIMERS, waits.WRAPPERS)
     imports.watch(_awaited, _attach)
@@ -74,6 +75,15 @@ def _default_given(call: Call) -> None:
     """Report a folder that the program gives as a default, which the sandbox's variable hides."""
     if cache := CACHE_VARIABLES.get(call["key"]):
         log.emit(events.FolderGiven(cache=cache, variable=call["key"], path=str(call["value"])))
+
+
+def _variable_set(call: Call) -> None:
+    """Report a variable that the program points into the temp folder."""
+    if call["value"].startswith(os.environ["TMPDIR"] + "/"):
+        setter = sys._getframe(1)
+        while setter.f_back and setter.f_code.co_filename.startswith((places.OURS, "<frozen")):
+            setter = setter.f_back
+        note("temp-variable", call["key"], f"{places.line(setter)} = {call['value']}")
 
 
 def _collecting(phase: str, info: dict[str, int]) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coldwarm import registry
-from coldwarm.evidence.model import Evidence
+from coldwarm.evidence.model import CompilerRun, Evidence
 from coldwarm.judge import account, key_diff
-from coldwarm.plugin import Cause
+from coldwarm.plugin import Cause, Layer
 from coldwarm.protocol.events import Lookup
 from coldwarm.registry import caches_named, layers_named
 from coldwarm.results.findings import Code, Finding
@@ -33,7 +33,10 @@ HASH_SEED = Cause(
     "cache is filled and used.",
     env={"PYTHONHASHSEED": "0"},
 )
-KEEP_BUILDS = "Keep what the compiler builds in a cache folder, under a name that does not change."
+BUILD_ONCE = (
+    "Build it once, ahead of time, and have each start load the result in place of that build. "
+    "Keeping the files does not help while the program calls the compiler regardless."
+)
 COMPARE_ENTRIES = (
     "Keep both starts' files with --keep DIR. A new name means that a value in the key differs by "
     "process; the same name, that the entry is written again instead of loaded."
@@ -71,11 +74,19 @@ def findings(cold: Evidence, warm: Evidence, explanation: Explanation | None) ->
 def switched_off(warm: Evidence) -> Iterator[Finding]:
     off = {each.layer: each.cause for each in warm.covered_lookups() if each.outcome == "off"}
     for name in sorted(off):
-        layer = registry.layer(name)
         known = registry.causes().get(off[name])
-        cause = known or Cause("", layer.switch_on, layer.switched_on_by)
+        cause = known or _switch_on(registry.layer(name), warm)
         message = f"The {layers_named([name])} cache is switched off, so each start compiles"
         yield from_cause("cache-off", message + (f": {known.why}." if known else "."), cause)
+
+
+def _switch_on(layer: Layer, warm: Evidence) -> Cause:
+    """Return the cure for a cache that is off. It unsets no variable that was never set."""
+    if any(layer.switched_on_by.values()):
+        return Cause("", layer.switch_on, layer.switched_on_by)
+    if names := [name for name in warm.cache_switches if name in layer.switched_on_by]:
+        return Cause("", f"Unset {listed(names)}.", dict.fromkeys(names))
+    return Cause("", layer.switch_on)
 
 
 def bypassed(lookups: list[Lookup]) -> Iterator[Finding]:
@@ -178,18 +189,26 @@ def rebuilt(warm: Evidence, explained: bool, advice: str = "") -> Iterator[Findi
         programs = listed(build.program for build in builds)
         sources = listed((os.path.basename(build.source) for build in builds), 1)
         acts.append(f"ran {programs} {counted(len(builds), 'time')}, on {sources}")
+        acts[-1] += _asked_at(warm, builds[0])
     if files:
         names = listed((os.path.basename(file.path) for file in files), 1)
         acts.append(f"wrote {counted(len(files), 'cache file')} ({names})")
     hit = any(each.outcome == "hit" for each in warm.covered_lookups()) and not explained
     known = [registry.layer(name).if_rebuilt for name in sorted(again)]
-    advice = next(filter(None, [advice, *known]), KEEP_BUILDS if builds else COMPARE_ENTRIES)
+    advice = next(filter(None, [advice, *known]), BUILD_ONCE if builds else COMPARE_ENTRIES)
     yield Finding(
         code="rebuilt",
         message=f"{'The counters say hit, yet the' if hit else 'The'} warm start "
         f"{' and '.join(acts)}. Layer: {layers_named(sorted(again))}.",
         advice=advice,
     )
+
+
+def _asked_at(start: Evidence, build: CompilerRun) -> str:
+    """Name the user's line that was waiting for a child process while this build ran."""
+    waits = (s for s in start.spans if s.kind == "child" and s.where and not s.unfinished)
+    around = (s.where for s in waits if s.began <= build.ended and build.began <= s.t)
+    return next((f" (for {where})" for where in around), "")
 
 
 def from_cause(code: Code, message: str, cause: Cause) -> Finding:

@@ -217,20 +217,23 @@ def largest_saving(result: Result) -> Saving | None:
     warm = result.warm
     if not warm or result.eager or result.variant:
         return None
-    cures = dict(SAVINGS)
-    for integration in integrations_of(result):
-        routes = integration.framework.routes if integration.framework else ()
-        cures |= PACKAGE_SAVINGS if any(route.build == "export" for route in routes) else {}
-        cures |= integration.savings
-    if result.command:
-        cures = {
-            part: advice.replace(SEE_ROUTES, ROUTES_OF_COMMAND) for part, advice in cures.items()
-        }
+    cures = advice_by_part(result)
     part = max(cures, key=lambda name: warm.parts.get(f"{name}_s", 0.0))
     saves_s = warm.parts.get(f"{part}_s", 0.0)
     if saves_s < WORTH_SAYING_S:
         return None
     return Saving(part=part, saves_s=saves_s, advice=cures[part])
+
+
+def advice_by_part(result: Result) -> dict[str, str]:
+    """Return how to remove each part of this result's warm start, where that is known."""
+    cures = dict(SAVINGS)
+    for integration in integrations_of(result):
+        routes = integration.framework.routes if integration.framework else ()
+        cures |= PACKAGE_SAVINGS if any(route.build == "export" for route in routes) else {}
+        cures |= integration.savings
+    see_routes = ROUTES_OF_COMMAND if result.command else SEE_ROUTES
+    return {part: advice.replace(SEE_ROUTES, see_routes) for part, advice in cures.items()}
 
 
 def integrations_of(result: Result) -> list[Integration]:

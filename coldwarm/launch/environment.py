@@ -121,6 +121,11 @@ def compilers_off(env: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(name for name, values in switches if env.get(name) in values)
 
 
+def cache_switches(env: Mapping[str, str]) -> tuple[str, ...]:
+    names = (name for layer, _ in registry.layers().values() for name in layer.switched_on_by)
+    return tuple(name for name in names if isinstance(name, str) and name in env)
+
+
 def escapes(env: Mapping[str, str], sandbox: Sandbox) -> dict[str, str]:
     """Return the caches that env= or --env has pointed out of the sandbox again."""
     return {

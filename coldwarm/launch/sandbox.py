@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coldwarm.evidence.accesses import Place, within
+from coldwarm.launch.counters import LARGEST_COUNTER_BYTES
 from coldwarm.launch.workspace import copy_tree, files_at, remove
 from coldwarm.plugin import Cache, Layer, Rule
-from coldwarm.registry import BOOKKEEPING
+from coldwarm.registry import BOOKKEEPING, integrations
 from coldwarm.value_text import from_home
 
 
@@ -19,6 +20,7 @@ class FileStat(NamedTuple):
     written_ns: int
     inode: int
     read_ns: int
+    content: bytes | None = None  # This is kept before a start, if the file may be a counter.
 
 
 Snapshot = dict[str, FileStat]  # The keys are paths within the sandbox.
@@ -93,12 +95,21 @@ class Sandbox:
         """Set each file's access time back, since Linux records a read only after a write."""
         files = self.snapshot()
         for path, state in files.items():
-            if state.read_ns >= state.written_ns:
+            state = state._replace(content=self.small_content(path, state.size))
+            if state.read_ns >= state.written_ns or state.content is not None:
                 earlier = state.written_ns - 2 * 10**9
                 with contextlib.suppress(OSError):
                     os.utime(self.locate(path), ns=(earlier, state.written_ns))
                     files[path] = state._replace(read_ns=earlier)
         return files
+
+    def small_content(self, path: str, size: int) -> bytes | None:
+        """Read a file that may be a counter. An integration knows its own cache's counters."""
+        known = (cache.name for each in integrations() for cache in each.caches)
+        if size <= LARGEST_COUNTER_BYTES and path.partition("/")[0] not in known:
+            with contextlib.suppress(OSError):
+                return Path(self.locate(path)).read_bytes()
+        return None
 
     def _files(self) -> Iterator[tuple[str, FileStat]]:
         tops = {f"{self.root}/": "", **{place.path: place.name for place in self.watched}}

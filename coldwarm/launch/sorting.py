@@ -1,13 +1,16 @@
 """Sort a sandbox's files into layers, and find those that a start wrote or read."""
 
+import dataclasses
+import os
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.evidence.model import File
+from coldwarm.launch.counters import is_counter
 from coldwarm.launch.sandbox import Sandbox, Snapshot
 from coldwarm.plugin import Cache, Layer, Rule
 
@@ -61,7 +64,15 @@ class Sorter:
             touched = was and (was.size, was.inode) == (now.size, now.inode)
             is_hit = touched and self._sandbox.caches[file.cache].touched_on_hit
             (read if is_hit else written).append(file)
-        return written, read
+        entries = Counter(file.layer for file in read if file.role != "inert")
+        return [self._inert_if_counter(f, before, entries[f.layer]) for f in written], read
+
+    def _inert_if_counter(self, file: File, before: Snapshot, entries_read: int) -> File:
+        after = self._sandbox.small_content(file.path, file.size) if entries_read else None
+        was = before[file.path].content if file.path in before else None
+        if after and is_counter(os.path.basename(file.path), was, after, entries_read):
+            return dataclasses.replace(file, role="inert", key=None)
+        return file
 
     def _monotonic(self, wall_ns: int) -> float:
         return wall_ns / 1e9 - self._clock_offset

@@ -121,6 +121,7 @@ class Launch:
             ending=report.ending,
             digests=self._command.output.digests(report.stdout_hash, sandbox, self._output_stamps),
             outside=environment.escapes(self._env, sandbox),
+            cache_switches=environment.cache_switches(self._env),
             compilers_off=environment.compilers_off(self._env),
             folders=environment.redirected(self._env, sandbox)
             | {name: frozenset([str(path)]) for name, path in self._harness.moved.items()},

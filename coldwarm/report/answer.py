@@ -1,16 +1,16 @@
 """The first sentences about a result, and the command that is most worth running next."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from coldwarm.report.concerns import concerns
 from coldwarm.report.ranking import leaders, rivals
+from coldwarm.report.remedy import remedy
 from coldwarm.report.result_text import grouped, name_of
 from coldwarm.results.model import Result, Times
-from coldwarm.timeline.labels import phrase, things
 from coldwarm.value_text import listed, seconds
 
 VERDICTS = {
@@ -34,6 +34,7 @@ OWN_CACHES = {
     "hit": "The image's own caches hit.",
     "none": "Nothing was seen to compile.",
 }
+LONGEST_REPEATED_ADVICE = 160  # Longer advice stands only beside its finding.
 FAILURES = {
     "wrong-output": "gave a wrong output",
     "error": "failed",
@@ -129,30 +130,46 @@ def _next_step(result: Result, invoked: Invocation | None) -> tuple[str, str | N
     """Return the advice, and its command. A stored result lacks the options for a command."""
     again, end = "exec" if result.command else "run", ":" if invoked else "."
 
-    def command(verb: str, options: list[str], prefix: Sequence[str] = ()) -> str | None:
-        return invoked and shlex.join([*prefix, *_command(verb, options, result, invoked)])
+    def command(verb: str, options: list[str]) -> str | None:
+        return invoked and shlex.join(_command(verb, options, result, invoked))
 
     serious = [each for each in concerns([result]) if each.is_serious and each.code != "host-busy"]
-    if cure := next((found for each in serious for found, _ in each.cases if found.env), None):
-        unset = [word for name, v in cure.env.items() if v is None for word in ("-u", name)]
-        given = [w for k, v in cure.env.items() if v is not None for w in ("--env", f"{k}={v}")]
-        prefix = ["env", *unset] if unset else []
-        return f"The cure for [{cure.code}] is a setting{end}", command(again, given, prefix)
+    if cures := [found for each in serious for found, _ in each.cases if found.env]:
+        codes = listed(f"[{each.code}]" for each in cures)
+        env = {name: value for each in cures for name, value in each.env.items()}
+        words = invoked and _with_settings(again, env, result, invoked)
+        return f"The cure for {codes} is a setting{end}", shlex.join(words) if words else None
     if options := [word for each in serious for word in each.cases[0][0].options]:
         advice = f"If that cache holds nothing that you need, have it emptied{end}"
         return advice, command(again, options)
-    if result.verdict in ("miss", "partial", "unproven") and serious:
-        then = ", and then check:" if invoked else "."
-        return f"Follow the advice for [{serious[0].code}]{then}", command(again, ["--require-hit"])
+    if serious:
+        first = serious[0].cases[0][0]
+        advice = f"For [{first.code}]: {first.advice}"
+        if len(first.advice) > LONGEST_REPEATED_ADVICE:
+            advice = f"Follow the advice for [{first.code}]."
+        if result.verdict in ("hit", "none") or not invoked:
+            return advice, None
+        return f"{advice} Then check:", command(again, ["--require-hit"])
     if result.eager or result.verdict not in ("hit", "none") or not result.warm:
         return "", None
-    advice = "Search for a faster start" + (":" if invoked else " with coldwarm tune.")
-    for largest in things(result.warm.top)[:1]:
-        if largest.sampled is not True:
-            cost = f"{phrase(largest.part, largest.name)}, {seconds(largest.spent_s)}"
-            advice = f"Its largest cost: {cost}. {advice}"
+    advice, is_setting = remedy(result, result.warm)
+    if not is_setting:
+        return advice, None
+    advice += " Search for a faster start" + (":" if invoked else " with coldwarm tune.")
     checks = ["--check-stdout"] if result.command and not result.warm.serving else []
-    return advice, command("tune", checks)
+    return advice.strip(), command("tune", checks)
+
+
+def _with_settings(
+    verb: str, env: Mapping[str, str | None], result: Result, invoked: Invocation
+) -> list[str]:
+    """Return a command with these variables, in place of the values that the user gave them."""
+    pairs = _pairs(invoked.options)
+    kept = [(k, v) for k, v in pairs if k != "--env" or v.partition("=")[0] not in env]
+    kept += [("--env", f"{name}={value}") for name, value in env.items() if value is not None]
+    unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
+    changed = invoked._replace(options=[word for pair in kept for word in pair])
+    return [*(["env", *unset] if unset else []), *_command(verb, [], result, changed)]
 
 
 def _command(verb: str, options: list[str], result: Result, invoked: Invocation) -> list[str]:

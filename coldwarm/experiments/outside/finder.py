@@ -18,11 +18,13 @@ from coldwarm.experiments.outside.search import Search, listed_files, outermost
 from coldwarm.experiments.outside.traces import TraceIndex
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.starts import StartOptions, plan_start
+from coldwarm.judge import temp_caches
 from coldwarm.judge.account import stored_uncounted
 from coldwarm.judge.first_run import LONG_START_S
 from coldwarm.launch.outside import prefixes
 from coldwarm.launch.plan import TrialPlan
 from coldwarm.launch.sandbox import Sandbox
+from coldwarm.results.findings import Finding
 from coldwarm.results.model import Outside
 from coldwarm.value_text import from_home, listed
 
@@ -46,6 +48,7 @@ class OutsideCaches:
         self.sampled: Evidence | None = None  # the untimed warm start, with its stacks
         self.files_used: list[str] | None = None  # by that start, if it could be traced
         self.made_once: list[str] = []  # by the first cold start, such as downloads
+        self.findings: list[Finding] = []  # of the traced warm start
         self._has_searched = job.eager
         self._why_not_covered: str | None = None
         self._why_not_checked: str | None = None
@@ -105,6 +108,8 @@ class OutsideCaches:
             opened = (a.path for a in warm.accesses if a.action in ("read", "execute", "update"))
             self.files_used = list(dict.fromkeys(opened))
             self.made_once = self._made_by(cold, warm)
+            temp = os.path.realpath(sandbox.root / "tmp")
+            self.findings = list(temp_caches.findings(self.sampled, warm, temp))
         self._watch_removed(sandbox, cold, warm)
         if warm:
             self._try_suspects(sandbox, warm, patience_s, is_cold=False)

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from coldwarm.evidence.accesses import Place, within
 from coldwarm.experiments.outside.kinds import is_compiler_output
 from coldwarm.experiments.outside.traces import TraceIndex
+from coldwarm.launch.counters import LARGEST_COUNTER_BYTES
 from coldwarm.launch.outside.contents import content_of
 from coldwarm.launch.workspace import files_at
 
 MOST_TRIALS = 5
 MOST_LISTED = 20_000
-LARGEST_COUNTER_BYTES = 4096  # a cache may note each use in a file of this size
 UNDER_CACHE_HOME = "it lies under your cache folder, and a start without it built it again"
 COMPILER_OUTPUT = "it holds only a compiler's output, and a start without it built it again"
 BUILT_AGAIN = "a start without it built it again"

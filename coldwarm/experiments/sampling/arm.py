@@ -130,6 +130,7 @@ class SampleArm(Arm):
         for each in list(turn.starts.values())[1:]:
             if each.verdict:
                 self._add_findings(self.cache, cold, each)
+        self.builder.add_findings(self.runner.known.outside.findings)
         if settings.baseline and self.is_active:
             baseline.add(self, cold)
         stores = cold.written or cold.builds or cold.lookups

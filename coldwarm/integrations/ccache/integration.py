@@ -9,7 +9,6 @@ from coldwarm.protocol.events import Lookup, Outcome
 OBJECTS = Layer(
     "ccache",
     switched_on_by={"CCACHE_DISABLE": None, "CCACHE_RECACHE": None},
-    switch_on="Unset CCACHE_DISABLE.",
 )
 OUTCOMES: dict[str, Outcome] = {
     "direct_cache_hit": "hit",

@@ -6,7 +6,6 @@ KERNELS = Layer(
     "cupy",
     "CuPy",
     switched_on_by={"CUPY_CACHE_IN_MEMORY": None},
-    switch_on="Unset CUPY_CACHE_IN_MEMORY.",
 )
 
 INTEGRATION = Integration(

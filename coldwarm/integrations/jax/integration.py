@@ -18,6 +18,7 @@ from coldwarm.plugin import (
     Values,
 )
 
+NEWER_JAX = "JAX 0.11 and later store functions with callbacks."
 STORE_EVERYTHING: Values = {
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
@@ -28,12 +29,14 @@ XLA = Layer(
     key_rules=KEY_RULES,
     read_entry=read_entry,
     switched_on_by={"JAX_ENABLE_COMPILATION_CACHE": None},
-    switch_on="Unset JAX_ENABLE_COMPILATION_CACHE, and give JAX a folder before its first compile.",
+    switch_on="Leave jax_enable_compilation_cache on in the program, and do not take "
+    "jax_compilation_cache_dir away.",
     if_damaged="JAX never replaces an entry that exists, so delete the one its warning names.",
 )
 NO_FOLDER = Cause(
     "JAX has no cache until it is given a folder",
-    "Set JAX_COMPILATION_CACHE_DIR, or jax_compilation_cache_dir in the program.",
+    "Set JAX_COMPILATION_CACHE_DIR before jax is imported, or call "
+    'jax.config.update("jax_compilation_cache_dir", DIR) before the first compile.',
 )
 CACHE = Cache(
     "jax",
@@ -95,6 +98,16 @@ CAUSES = {
         "it uses a host callback, such as jax.debug.print or pure_callback",
         "Move the callback out of the jitted function, or remove it for deployment.",
     ),
+    "library-callback": Cause(
+        "a library puts a host callback into it",
+        f"Switch off that library's checks, logging or progress bar, if it can. {NEWER_JAX}",
+    ),
+    "equinox-callback": Cause(
+        "Equinox puts a host callback into it, to raise errors at run time",
+        f"Set EQX_ON_ERROR=nan. A failed check then gives NaN, and raises no error. {NEWER_JAX}",
+        env={"EQX_ON_ERROR": "nan"},
+    ),
+    "unknown-callback": Cause("it uses a host callback", NEWER_JAX),
 }
 CURES = (
     Cure(
@@ -157,6 +170,7 @@ INTEGRATION = Integration(
     caches=(CACHE,),
     probes={
         "jax._src.compiler": "probe.watch",
+        "jax._src.interpreters.mlir": "probe_callbacks.watch",
         "jax._src.xla_bridge": "probe.watch_backends",
         "jax.experimental.serialize_executable": "probe.watch_executables",
     },
@@ -166,6 +180,10 @@ INTEGRATION = Integration(
     causes=CAUSES,
     cures=CURES,
     on_recompile=ON_RECOMPILE,
+    savings={
+        "tracing": "JAX traces in every start, and goes through each step of a Python loop, "
+        "whereas jax.lax.scan traces one. A package needs no tracing: see `coldwarm routes`.",
+    },
     advice={"compiled-again": "JAX_EXPLAIN_CACHE_MISSES=1 names it."},
     depends_on=(
         Dependency("package", "jaxlib"),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from coldwarm import hook
 
-from . import probe_inputs
+from . import probe_callbacks, probe_inputs
 
 if TYPE_CHECKING:
     from coldwarm.protocol.events import Outcome
@@ -47,7 +47,8 @@ def watch(compiler: Any) -> None:
         if call.error is None:
             report(call)
         else:
-            hook.note("compile-error", _request.name, str(call.error).strip().split("\n")[0])
+            hook.compile_error(_request.name, call.error)
+        probe_callbacks.forget()
         hook.leave_graph()
 
     def report(call: hook.Call) -> None:
@@ -68,7 +69,7 @@ def watch(compiler: Any) -> None:
             small = getattr(config, size) > 0
             details.setdefault("cause", _cause(size) if small else "jax.not-written")
             if call["host_callbacks"] and "host_callbacks" in write_arguments:
-                details.update(cause="jax.callback", reason=None)
+                details.update(probe_callbacks.blame())
         elif outcome == "miss" and config.jax_compilation_cache_max_size >= 0:
             details["cause"] = _cause("jax_compilation_cache_max_size")
         hook.lookup("xla", outcome, name=_request.name, **details)
@@ -96,6 +97,7 @@ def watch(compiler: Any) -> None:
         hook.observe(keys, "get", before=_keying, optional=True)
         hook.observe(keys, "_log_cache_key_hash", before=_component_hashed, optional=True)
     hook.watching("xla")
+    hook.variables_read("jax")
 
 
 def watch_backends(bridge: Any) -> None:

@@ -2,17 +2,54 @@
 
 from coldwarm.plugin import Cache, Cause, Dependency, Integration, KeyRule, Layer, Rule
 
+INSIDE_ONLY = (
+    "Make and use the instance only inside a function that has cache=True, and that takes and "
+    "returns plain values."
+)
 CAUSES = {
     "uncached": Cause(
         "it is compiled without cache=True",
         "Add cache=True to its Numba decorator.",
     ),
+    "library": Cause(
+        "a library compiles it without cache=True",
+        "Call enable_caching() on each such function before its first use, unless the library has "
+        "a setting for Numba's cache.",
+    ),
+    "library-import": Cause(
+        "a library compiles it while it is imported, without cache=True",
+        "Only the library can cache it: look for its setting, or ask its makers for cache=True. "
+        "Until then, import that library only where it is needed.",
+    ),
+    "no-file": Cause(
+        "its source is in no file, as with exec or sympy.lambdify, so Numba cannot cache it",
+        "Write its source to a module once, import it from there, and compile it with cache=True.",
+    ),
+    "typed": Cause(
+        "Numba compiles each method of a typed List or Dict that Python code calls, with no cache",
+        "Make, fill and read the container only inside functions that have cache=True.",
+    ),
+    "jitclass": Cause("Numba has no cache for a jitclass that Python code uses", INSIDE_ONLY),
     "uncachable": Cause(
         "Numba cannot cache it, as with a large global array, a ctypes pointer or object mode",
         "Pass such values as arguments; Numba's warning on stderr names the one at fault.",
     ),
 }
 KEY_RULES = (
+    KeyRule(
+        Cause("it takes a jitclass, whose type differs from process to process", INSIDE_ONLY),
+        "signature",
+        "jitclass",
+    ),
+    KeyRule(
+        Cause(
+            "it takes a jitted function from the enclosing one, and that has a new id in each "
+            "process",
+            "Call that function by its global name, or decorate it with "
+            "numba.extending.register_jitable in place of njit.",
+        ),
+        "jitted functions",
+    ),
     KeyRule(
         Cause(
             "it takes a jitted function, whose type differs from process to process",

@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from coldwarm import hook
+from coldwarm.hook import places
 
 _compiling = threading.local()
 
@@ -53,7 +54,7 @@ def _watch_compiles(owner: Any, name: str) -> None:
             _report_if_uncached(call["self"])
         elif _compiling.depth == 0:  # A program that goes on has fallen back to Python.
             name = getattr(call["self"], "__name__", "a function")
-            hook.note("compile-error", name, str(call.error).strip().split("\n")[0])
+            hook.compile_error(name, call.error)
 
     hook.observe(owner, name, part="compile", before=began, after=ended)
     hook.observe(owner, name, before=_enter_graph, after=_leave_graph, optional=True)
@@ -103,8 +104,25 @@ def _report_if_uncached(compiler: Any) -> None:
         if compiles == _reported.get(id(compiler), 0):
             return
         _reported[id(compiler)] = compiles
-    name = _name(getattr(compiler, "py_func", None) or compiler._pyfunc)
-    hook.lookup("numba", "miss", name=name, key=name, cause="numba.uncached")
+    function = getattr(compiler, "py_func", None) or compiler._pyfunc
+    name = _name(function)
+    hook.lookup("numba", "miss", name=name, key=name, cause=_why_uncached(compiler, function))
+
+
+def _why_uncached(compiler: Any, function: Any) -> str:
+    """Return the cause for a function without a cache. Often cache=True cannot be added to it."""
+    path = function.__code__.co_filename
+    types = [str(each) for signature in getattr(compiler, "overloads", ()) for each in signature]
+    if any("jitclass" in each for each in types):
+        return "numba.jitclass"
+    if str(function.__module__).startswith("numba.typed."):
+        return "numba.typed"
+    if path.startswith("<") or not os.path.exists(path):
+        return "numba.no-file"
+    if places.is_users(path):
+        return "numba.uncached"
+    is_importing = not {"imports", "compiler_imports"}.isdisjoint(hook.inside())
+    return "numba.library-import" if is_importing else "numba.library"
 
 
 def _name(function: Any) -> str:
@@ -125,17 +143,31 @@ def _looked_up(call: hook.Call) -> None:
         "the hashes of its bytecode and its closure": entry[2],
         "the index file": cache._cache_file._index_name,
     }
+    components = {name: (str(value), str(value)) for name, value in values.items() if hook.DETAIL}
+    if hook.DETAIL and (jitted := _jitted_in_closure(cache._py_func)):
+        components["the jitted functions in its closure"] = (jitted, jitted)
     hook.lookup(
         "numba",
         "miss" if call.result is None else "hit",
         name=_name(cache._py_func),
         key=_key(cache._cache_file, entry),
         cause="numba.uncachable",
-        components={k: (str(v), str(v)) for k, v in values.items()} if hook.DETAIL else {},
+        components=components,
     )
     # A library may give Numba a folder of its own for the functions that it generates.
     root, place = sys.modules["numba.core.config"].CACHE_DIR, str(cache._cache_path)
     hook.folder("numba", root if root and place.startswith(root) else place)
+
+
+def _jitted_in_closure(function: Any) -> str:
+    """List the jitted functions that a function closes over, with the ids that their pickles hold."""
+    lines = []
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        value = cell.cell_contents
+        for each in value if isinstance(value, tuple) else [value]:
+            if isinstance(each, sys.modules["numba.core.dispatcher"].Dispatcher):
+                lines.append(f"{name} = {_name(each.py_func)}, with the id {each._uuid}")
+    return "\n".join(lines)
 
 
 def _saved(call: hook.Call) -> None:

@@ -7,7 +7,6 @@ from coldwarm.plugin import Cache, Integration, Layer, Rule
 KERNELS = Layer(
     "tinygrad",
     switched_on_by={"CACHELEVEL": None, "CCACHE": None},
-    switch_on="Unset CACHELEVEL and CCACHE.",
 )
 
 

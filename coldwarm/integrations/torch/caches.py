@@ -26,8 +26,8 @@ FX_GRAPH = Layer(
     code="gm",
     read_entry=entries.read,
     switched_on_by=dict.fromkeys(CACHE_SWITCHES),
-    switch_on="Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES and TORCHINDUCTOR_FX_GRAPH_CACHE, "
-    "and their settings in the program.",
+    switch_on="Take out where the program sets force_disable_caches or fx_graph_cache in torch's "
+    "config, or their TORCHINDUCTOR_ variables.",
 )
 CPP_KERNEL = Layer("cpp_kernel", "C++ kernel")
 CPU_PROBES = Layer("cpu_probes", "CPU test", "toolchain")

@@ -64,6 +64,10 @@ CAUSES = {
         "the compiler failed",
         "Mend the error, and unset TORCHDYNAMO_SUPPRESS_ERRORS so that it shows.",
     ),
+    "suppressed-in-program": Cause(
+        "the compiler failed",
+        "Mend the error. The program hides it, with torch._dynamo.config.suppress_errors.",
+    ),
     "caught-error": Cause("the compiler failed", "Mend the error, which the program catches."),
     "skipped-frame": Cause(
         "Dynamo met a graph break after which it cannot resume, as in a loop or a try block",

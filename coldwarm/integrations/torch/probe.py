@@ -15,7 +15,7 @@ from coldwarm import hook
 
 from . import probe_inputs, probe_keys
 from .probe_names import frame_name
-from .probe_runtime import package_built
+from .probe_runtime import package_built, report_error
 
 if TYPE_CHECKING:
     from coldwarm.protocol.events import Outcome
@@ -277,9 +277,7 @@ def _frame_ended(call: hook.Call) -> None:
     failed = call.error is not None and kinds.isdisjoint(SOFT_ERRORS) and not _at_limit
     text = str(call.error).strip().split("\n")[0]
     if failed:  # Its lookups led to nothing.
-        suppressed = sys.modules["torch._dynamo.config"].suppress_errors
-        cause = "torch.suppressed-error" if suppressed else "torch.caught-error"
-        hook.note("compile-error", _frames[-1], text, cause=cause)
+        report_error(_frames[-1], call.error)
     elif call.error and not _at_limit:
         hook.note("fell-back", _frames[-1], text, cause="torch.skipped-frame")
     elif _guard:

@@ -1,5 +1,7 @@
 """Watch what torch runs without Dynamo: TorchScript, packages, and eager code under a stance."""
 
+import os
+import sys
 from typing import Any
 
 from coldwarm import hook
@@ -58,3 +60,12 @@ def _loaded(call: hook.Call) -> None:
     # A load inside another is reported by that one.
     if not _built_a_package and "cache_load" not in hook.inside():
         hook.lookup("package", "hit")
+
+
+def report_error(name: str, error: Any) -> None:
+    """Report a failed compile, and who lets the program go on after it."""
+    cause = "torch.caught-error"
+    if sys.modules["torch._dynamo.config"].suppress_errors:
+        by_variable = os.environ.get("TORCHDYNAMO_SUPPRESS_ERRORS")
+        cause = "torch.suppressed-error" if by_variable else "torch.suppressed-in-program"
+    hook.compile_error(name, error, cause)

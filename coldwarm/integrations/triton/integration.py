@@ -18,7 +18,6 @@ KERNELS = Layer(
         ),
     ),
     switched_on_by={"TRITON_ALWAYS_COMPILE": None},
-    switch_on="Unset TRITON_ALWAYS_COMPILE.",
 )
 HELPERS = Layer(
     "triton_helpers",

@@ -7,7 +7,6 @@ from coldwarm.plugin import Cache, Cause, Integration, Layer, Rule
 ARTIFACTS = Layer(
     "vllm",
     "vLLM",
-    switch_on="Unset VLLM_DISABLE_COMPILE_CACHE.",
     switched_on_by={"VLLM_DISABLE_COMPILE_CACHE": None},
 )
 REJECTED = Cause(
