@@ -10,8 +10,8 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.starts import StartOptions, plan_start
-from coldwarm.judge.first_run import lasting_bytecode_s
 from coldwarm.judge.bytecode import NOTABLE_BYTECODE_S
+from coldwarm.judge.first_run import lasting_bytecode_s
 from coldwarm.launch.plan import Worker
 from coldwarm.launch.workspace import bytecode_folder
 from coldwarm.protocol import requests

@@ -47,7 +47,7 @@ def _costs(supplied: requests.SuppliedBytecode) -> list[tuple[Uncompiled, float]
             file.write("\n" + json.dumps(new))
     costs.update(new)
     faults: dict[Uncompiled, float] = {}
-    for path in sources & costs.keys():
+    for path in filter(sources.__contains__, costs):
         if (why := why_uncompiled(path, supplied["users_prefix"])) and why[0] != "present":
             faults[why] = faults.get(why, 0.0) + costs[path]
     return list(faults.items())

@@ -52,7 +52,7 @@ def _watch_compiles(owner: Any, name: str) -> None:
         # A function compiled inside another is stored as part of that one.
         if _compiling.depth == 0 and call.error is None:
             _report_if_uncached(call["self"])
-        elif _compiling.depth == 0:  # A program that goes on has fallen back to Python.
+        elif _compiling.depth == 0 and call.error:  # A program that goes on runs it in Python.
             name = getattr(call["self"], "__name__", "a function")
             hook.compile_error(name, call.error)
 
@@ -160,7 +160,7 @@ def _looked_up(call: hook.Call) -> None:
 
 
 def _jitted_in_closure(function: Any) -> str:
-    """List the jitted functions that a function closes over, with the ids that their pickles hold."""
+    """List the jitted functions that a function closes over, with the ids in their pickles."""
     lines = []
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         value = cell.cell_contents
