@@ -33,7 +33,8 @@ def remedy(result: Result, warm: Times) -> Remedy:
     # A finding's advice is known to cure it, whereas a setting has yet to be tried.
     found = max(result.findings, key=lambda each: each.cost_s or 0.0, default=None)
     if found and (found.cost_s or 0.0) >= max(least_s, tunable_s / EASIER):
-        return Remedy(f"[{found.code}] costs it {seconds(found.cost_s)}. {found.advice}")
+        cost_s = min(found.cost_s or 0.0, warm.answer_s or 0.0)
+        return Remedy(f"[{found.code}] costs it up to {seconds(cost_s)}. {found.advice}")
     if not (largest := next(iter(things(warm.top)), None)):
         return Remedy("", tunable_s >= least_s or result.verdict == "hit")
     estimate = "about " if largest.sampled is True else ""

@@ -105,16 +105,22 @@ def _report_if_uncached(compiler: Any) -> None:
             return
         _reported[id(compiler)] = compiles
     function = getattr(compiler, "py_func", None) or compiler._pyfunc
-    name = _name(function)
-    hook.lookup("numba", "miss", name=name, key=name, cause=_why_uncached(compiler, function))
+    name, cause = _name(function), _why_uncached(function)
+    # Numba generates the functions through which Python makes and uses a jitclass.
+    if cause == "numba.no-file" and (jitclass := _jitclass_of(compiler)):
+        name, cause = jitclass, "numba.jitclass"
+    hook.lookup("numba", "miss", name=name, key=name, cause=cause)
 
 
-def _why_uncached(compiler: Any, function: Any) -> str:
+def _jitclass_of(compiler: Any) -> str | None:
+    signatures = (each.signature for each in getattr(compiler, "overloads", {}).values())
+    types = (kind for each in signatures for kind in (*each.args, each.return_type))
+    return next((kind.classname for kind in types if hasattr(kind, "jit_methods")), None)
+
+
+def _why_uncached(function: Any) -> str:
     """Return the cause for a function without a cache. Often cache=True cannot be added to it."""
     path = function.__code__.co_filename
-    types = [str(each) for signature in getattr(compiler, "overloads", ()) for each in signature]
-    if any("jitclass" in each for each in types):
-        return "numba.jitclass"
     if str(function.__module__).startswith("numba.typed."):
         return "numba.typed"
     if path.startswith("<") or not os.path.exists(path):
@@ -126,7 +132,7 @@ def _why_uncached(compiler: Any, function: Any) -> str:
 
 
 def _name(function: Any) -> str:
-    return f"{function.__module__}.{function.__qualname__}"
+    return ".".join(filter(None, [function.__module__, function.__qualname__]))
 
 
 def _key(index: Any, entry: Any) -> str:
