@@ -80,6 +80,10 @@ def _why_unseen(result: Result, code: str) -> str | None:
         return "the machine's load was not watched"
     if code == "compiled-after-ready" and not (result.cold and result.cold.first_response_s):
         return "no cold start was sent a --request"
+    if code == "temp-cache" and (
+        result.made_by in ("tune", "routes") or not result.outside or result.outside.why_not_checked
+    ):
+        return "no warm start was searched for outside caches"
     if code == "settles-late" and not any(sample.later_warm for sample in result.samples):
         return "that needs --warm-runs 2 or more"
     return None

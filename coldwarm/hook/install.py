@@ -83,7 +83,7 @@ def _variable_set(call: Call) -> None:
         setter = sys._getframe(1)
         while setter.f_back and setter.f_code.co_filename.startswith((places.OURS, "<frozen")):
             setter = setter.f_back
-        note("temp-variable", call["key"], f"{places.line(setter)} = {call['value']}")
+        note("temp-variable", call["key"], call["value"], where=places.line(setter))
 
 
 def _collecting(phase: str, info: dict[str, int]) -> None:

@@ -52,8 +52,7 @@ def _finding(warm: Evidence, folder: str, names: list[str], cost_s: float) -> Fi
     )
     advice = f"Use {KEEP_FOLDER}"
     for note in warm.notes:
-        where, _, value = note.text.partition(" = ")
-        if note.kind == "temp-variable" and within(value, folder):
-            message += f" {where} puts that folder into {note.name}."
+        if note.kind == "temp-variable" and within(note.text, folder):
+            message += f" {note.where} puts that folder into {note.name}."
             advice = f"Have {note.name} name {KEEP_FOLDER}"
     return Finding(code="temp-cache", message=message, advice=advice, cost_s=cost_s)

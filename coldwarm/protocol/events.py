@@ -27,7 +27,7 @@ NoteKind = Literal[
     "autotune",  # An autotuner timed one candidate.
     "saving",  # The framework began to store the key in `name`.
     "not-saving",  # The framework decided not to store that key, for `cause`.
-    "temp-variable",  # The variable `name` got a path in the temp folder. `text` is "LINE = PATH".
+    "temp-variable",  # The variable `name` got the path `text`, in the temp folder.
     "packaged",  # A stand-in built a package for `name`. `text` is the compile call's line.
     "not-packaged",  # A stand-in could build no package, and `text` says why.
 ]

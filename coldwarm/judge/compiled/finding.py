@@ -43,6 +43,7 @@ def recompiled(cold: Evidence | None, warm: Evidence) -> Iterator[Finding]:
         code="recompiled",
         message=" ".join(told),
         advice=" ".join(["Each graph costs every start, even on a hit.", *dict.fromkeys(advice)]),
+        cost_s=sum((f.seconds or 0) * (1 - 1 / len(f.graphs)) for f in found.values()),
         lines=lines if len(lines := list(dict.fromkeys(guards))) > 1 else [],
     )
 
