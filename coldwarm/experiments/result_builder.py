@@ -104,12 +104,17 @@ class ResultBuilder:
         result.compiled = table.rows(self._colds, self._warms)
         self.timed.describe(result)
         result.saving = summary.largest_saving(result)
+        # An image's finding says the same, with the line for its Dockerfile.
+        is_told = any(each.code == "stale-bytecode" for each in self._findings)
+        faults = Counter(
+            {k: v for k, v in self._uncompiled.items() if not is_told or k[0] != "stale"}
+        )
         result.findings = [
             *result_findings.output_findings(result.checks, bool(result.command)),
             *self._findings,
             *result_findings.busy_findings(result),
             *result_findings.settling_findings(result),
-            *bytecode.findings(result, self._uncompiled, self._supplied_bytecode_s),
+            *bytecode.findings(result, faults, self._supplied_bytecode_s),
             *steady_findings.findings(result),
         ]
         return result

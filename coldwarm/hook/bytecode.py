@@ -22,11 +22,17 @@ def watch() -> None:
     source_to_code = loader.source_to_code
 
     def timed_source_to_code(self: Any, data: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+        if log.stopped:
+            return source_to_code(self, data, path, *args, **kwargs)
         began = now()
         code = source_to_code(self, data, path, *args, **kwargs)
         log.compiled_sources[str(path)] = now() - began
-        why = why_uncompiled(str(path), sys.pycache_prefix)
-        log.emit(events.Span(part="bytecode", began=began, uncompiled=why))
+        if not str(path).startswith(places.OURS):
+            ended, is_shipped = now(), "TUNED_BYTECODE" in os.environ  # A saved folder has its own.
+            why = None if is_shipped else why_uncompiled(str(path), sys.pycache_prefix)
+            log.emit(
+                events.Span(part="bytecode", began=began, t=ended, name=str(path), uncompiled=why)
+            )
         return code
 
     loader.source_to_code = timed_source_to_code

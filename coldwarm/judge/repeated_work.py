@@ -100,6 +100,7 @@ def _finding(start: Evidence, which: str) -> Finding | None:
         f"{listed(each.process.name for each in repeats[work])}{place}. "
         f"Repeated work took {seconds(total_s)} of {seconds(whole_s)}.",
         advice=_cure(start, last, spawn.starter if spawn else "", serving),
+        cost_s=total_s if which == "warm" else None,
         lines=[
             f"{seconds(costs[each])}: {each.verb} {each.name} "
             + counted(len(repeats[each]), "more time")

@@ -110,7 +110,11 @@ def _obstacle(survey: Survey, closed: Sequence[str]) -> str:
 
 def stale_bytecode(start: Evidence, cwd: str) -> Iterator[Finding]:
     """Report the modules that were compiled again although the image has their bytecode."""
-    spans = [span for span in start.spans if span.part == "bytecode" and span.name]
+    spans = [
+        span
+        for span in start.spans
+        if span.uncompiled and span.uncompiled[0] in ("stale", "present")
+    ]
     if paths := sorted({posixpath.join(cwd, span.name) for span in spans}):
         which = counted(len(paths), "module")
         folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])

@@ -47,6 +47,7 @@ def sighting(observer: Observer) -> Sighting:
         peak_tree_bytes=report.peak_tree_bytes,
         tree=tuple(report.processes),
         served=report.served,
+        cache_switches=environment.cache_switches(program.env),
         compilers_off=environment.compilers_off(program.env),
         folders={name: frozenset(paths) for name, paths in caches.folders.items()},
     )
