@@ -103,6 +103,6 @@ def _place(seen: Sighting, group: list[Lookup]) -> str:
 
 def _rebuilt(start: Evidence, explained: bool) -> Iterator[Finding]:
     for finding in misses.rebuilt(start, explained):
-        if finding.advice in (misses.KEEP_BUILDS, misses.COMPARE_ENTRIES):
+        if finding.advice in (misses.BUILD_ONCE, misses.COMPARE_ENTRIES):
             finding.advice = f"{EXEC}, and so tells whether a filled cache would spare that."
         yield finding
