@@ -51,6 +51,9 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     runs: Count = 3
     warm_runs: Count = 1
     baseline: bool = False
+    against: str | None = None
+    max_runs: Count = 20
+    threshold: Annotated[float, Meta(gt=0, le=1000)] = 10.0  # It is in percent.
     explain: bool = True
     only: list[str] = []
     device: str = "auto"

@@ -18,19 +18,23 @@ from coldwarm.api.subject import Subject
 from coldwarm.cluster import ray_runner
 from coldwarm.cluster.shard import parse as parse_shard
 from coldwarm.errors import BadInput
+from coldwarm.experiments.against.experiment import Against, Other, checked_out
 from coldwarm.experiments.commands import check_program
 from coldwarm.experiments.drills import catalogue
 from coldwarm.experiments.drills.change import WarmChange
 from coldwarm.experiments.drills.experiment import NO_CHANGE, DrillOptions, Rehearsal
 from coldwarm.experiments.experiment import OneJobAfterAnother, compiled_only
+from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.planning import Planner
 from coldwarm.experiments.routes.catalogue import known_routes
 from coldwarm.experiments.routes.experiment import RouteComparison
 from coldwarm.experiments.sampling.experiment import Sampling
 from coldwarm.experiments.scenario_files import scenario_files
+from coldwarm.experiments.session import Session
 from coldwarm.experiments.warm_from import folders as given_folders
 from coldwarm.experiments.warm_from.arm import WarmFrom
 from coldwarm.launch.environment import PLACEHOLDER
+from coldwarm.report.change_text import headline
 
 
 def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **more: Any) -> Run:
@@ -39,6 +43,8 @@ def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **m
     settings, listener = keywords.take(more)
     if ray and settings.timeline:
         raise BadInput("--timeline does not work with --ray. The report page has each timeline.")
+    if ray and settings.against is not None:
+        raise BadInput("--against does not work with --ray. Use --shard to spread it.")
     # On a cluster, the nodes take the locks.
     here = replace(settings, lock="none", keep=None, cache_dir=[]) if ray else settings
     recording = Recording("run", here, listener, files)
@@ -47,12 +53,13 @@ def run(*scenarios: Texts, shard: str | None = None, ray: str | None = None, **m
         with ray_runner.connect(ray, files, settings) as cluster, recording.session() as session:
             recording.run.nodes = cluster.nodes
             return recording.record(cluster.plan(part, session.progress))
+    other = _other_revision(recording)
     with recording.session() as session:
         # All files are planned, so that `only` and duplicate ids mean the same in every shard.
         jobs = part.share(files, Planner(session).jobs(files))
         if shard and not jobs:
             session.progress(f"Shard {part} has nothing to measure")
-        return recording.record(Sampling(session, jobs))
+        return _sample(recording, session, jobs, other)
 
 
 def command(
@@ -72,15 +79,41 @@ def command(
     said = [*subject.words, *settings.env.values(), *subject.options.variants]
     uses_own = any(PLACEHOLDER in text for text in said)
     folders = given_folders.parse(recording.host, given, settings, uses_own)
+    if given and settings.against is not None:
+        raise BadInput("--against gives each side caches of its own, so it takes no --warm-from.")
+    other = _other_revision(recording)
     with recording.session() as session:
         jobs = subject.jobs(session)
         if session.host.image:
             from coldwarm.experiments.shipped.experiment import ImageSampling
 
             return recording.record(ImageSampling(session, jobs))
-        return recording.record(
-            WarmFrom(session, jobs, folders) if given else Sampling(session, jobs)
-        )
+        if given:
+            return recording.record(WarmFrom(session, jobs, folders))
+        return _sample(recording, session, jobs, other)
+
+
+def _other_revision(recording: Recording) -> Other | None:
+    """A revision that does not exist is refused before any lock is waited for."""
+    name = recording.settings.against
+    return None if name is None else Other.named(name, recording.host)
+
+
+def _sample(
+    recording: Recording, session: Session, jobs: Sequence[Job], other: Other | None
+) -> Run:
+    if other is None:
+        return recording.record(Sampling(session, jobs))
+    recording.gates.append(_why_it_is_worse)
+    with checked_out(session, other) as checkout:
+        return recording.record(Against(session, jobs, other, checkout))
+
+
+def _why_it_is_worse(run: Run) -> list[str]:
+    judgement = run.judgement
+    if judgement is None or judgement.passed:
+        return []
+    return [f"--against {judgement.against} failed: {headline(judgement).lower()}."]
 
 
 def rehearse(

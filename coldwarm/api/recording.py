@@ -99,8 +99,10 @@ class Recording:
             raise GateFailed(run, reasons)
 
     def _failed_gates(self) -> list[str]:
-        broken = budget.judge(self.run, map(budget.parse, self.settings.budget))
-        broken += fail_on.judge(self.run, self.settings.fail_on)
+        # The change under test may be the cure for what the other revision of --against does.
+        own = replace(self.run, results=[each for each in self.run.results if not each.revision])
+        broken = budget.judge(own, map(budget.parse, self.settings.budget))
+        broken += fail_on.judge(own, self.settings.fail_on)
         reasons = [f"{change.id}: {sentence(change)}" for change in broken]
         if self.settings.require_hit and (why := why_gate_fails(self.run)):
             reasons.append(why)

@@ -5,6 +5,8 @@ import html
 from msgspec import structs
 
 from coldwarm.errors import ColdwarmError
+from coldwarm.history import against
+from coldwarm.history.changes import Judgement
 from coldwarm.report.show import as_text
 from coldwarm.results import model
 
@@ -15,6 +17,11 @@ class Run(model.Run, kw_only=True):
     @classmethod
     def of(cls, run: model.Run) -> "Run":
         return cls(**structs.asdict(run))
+
+    @property
+    def judgement(self) -> Judgement | None:
+        """Return what `against=` found, or None for a run without it."""
+        return against.judge(self)
 
     def __repr__(self) -> str:
         return as_text(self) or f"Run {self.run_id}, which has no results"

@@ -36,6 +36,7 @@ class ExecCommand(click.Command):
 @options.using(
     options.COMMAND,
     options.SAMPLING,
+    options.AGAINST,
     options.MEASURING,
     options.STEADY_REQUESTS,
     without=options.PYTHON,
@@ -53,6 +54,7 @@ def command(words: tuple[str, ...], **params: Any) -> int:
           --request http://127.0.0.1:8000/embed --data @input.json -- python serve.py
       coldwarm exec --variant compiled --variant eager:TORCH_COMPILE_DISABLE=1 -- python infer.py
       coldwarm exec -- python old.py ::: python new.py
+      coldwarm exec --against origin/main -- python infer.py
       coldwarm exec --cache-var MY_KERNELS -- ./tool --plans {cache}
       coldwarm exec --image my-service --require-hit
       coldwarm exec --warm-from /opt/inductor-cache --require-hit -- python infer.py

@@ -21,6 +21,7 @@ def command(source: Path, form: str, output: Path | None, require_hit: bool, **p
     """Export a result file, or a store's newest run, to standard output or a file.
 
     Of a store, csv holds every run, and markdown, junit and prometheus add what `check` says.
+    Of a result file that was made with --against, they add its judgement.
 
     \b
     Examples:
@@ -28,6 +29,7 @@ def command(source: Path, form: str, output: Path | None, require_hit: bool, **p
       coldwarm export nightly/ --format prometheus -o textfiles/coldwarm.prom
       coldwarm export nightly/ --format csv -o history.csv
     """
+    from coldwarm.history import against
     from coldwarm.report.exports import junit, markdown, prometheus, spreadsheet, trackers
     from coldwarm.results import outputs
     from coldwarm.results.source import scan
@@ -42,6 +44,9 @@ def command(source: Path, form: str, output: Path | None, require_hit: bool, **p
     run, gate = reading.open_source(source, **params)
     for gap in gate.history.gaps if gate else []:
         reading.warn(f"The newest run is in doubt: {gap.detail}")
+    judgement = None
+    if form in ("markdown", "junit", "prometheus"):
+        judgement = gate.judge() if gate else against.judge(run)
     if form == "csv" and gate:
         chosen = {stored.stamp.path for stored in gate.history.runs}
         runs = scan(source, lambda _: None)  # Damaged files were named when the store was opened.
@@ -49,11 +54,11 @@ def command(source: Path, form: str, output: Path | None, require_hit: bool, **p
     elif form == "csv":
         text = spreadsheet.csv_text([run])
     elif form == "markdown":
-        text = markdown.markdown(run, gate.judge() if gate else None)
+        text = markdown.markdown(run, judgement)
     elif form == "junit":
-        text = junit.junit(run, gate.judge() if gate else None, require_hit)
+        text = junit.junit(run, judgement, require_hit)
     elif form == "prometheus":
-        text = prometheus.prometheus(run, gate.judge() if gate else None)
+        text = prometheus.prometheus(run, judgement)
     else:  # Each tracker's function has the name of its format.
         text = getattr(trackers, form.replace("-", "_"))(run)
     reading.emit(text, output)

@@ -43,6 +43,18 @@ def switch(flag: str, text: str) -> Decorator:
     return click.option(flag, is_flag=True, default=None, help=text)
 
 
+def percent(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = -1
+    if not 0 < number <= 1000:
+        raise click.BadParameter(f"{text!r} is no percentage above 0. Write it as in 5 or 12.5%.")
+    return number
+
+
 def _as_dict(ctx: click.Context, option: click.Parameter, given: Iterable[str]) -> dict[str, str]:
     return {name: texts[-1] for name, texts in _as_lists(ctx, option, given).items()}
 
@@ -125,6 +137,18 @@ SAMPLING = [
     count("--runs", "The number of samples; each is a cold start and a warm one. Default: 3."),
     count("--warm-runs", "The number of warm starts in each sample. Default: 1."),
     switch("--baseline", "Add a start with the disk caches off."),
+]
+AGAINST = [
+    value(
+        "--against", "REVISION", "Measure this git revision too, and exit with 3 on a regression."
+    ),
+    count("--max-runs", "The limit of samples under --against. Default: 20."),
+    value(
+        "--threshold",
+        "PERCENT",
+        "The smallest slowdown that counts under --against. Default: 10.",
+        callback=percent,
+    ),
 ]
 CONTAINER = [
     value("--image", "IMAGE", "Make each start a container of this local image."),

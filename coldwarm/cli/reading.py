@@ -20,22 +20,12 @@ if TYPE_CHECKING:
     from coldwarm.results.outputs import Format
 
 
-def _percent(context: click.Context, option: click.Parameter, text: str) -> float:
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not 0 < percent <= 1000:
-        raise click.BadParameter(f"{text!r} is no percentage above 0. Write it as in 5 or 12.5%.")
-    return percent
-
-
 THRESHOLD = options.value(
     "--threshold",
     "PERCENT",
     "The smallest change that counts. Default: 5.",
     default="5",
-    callback=_percent,
+    callback=options.percent,
 )
 FORMAT = click.option(
     "--format",

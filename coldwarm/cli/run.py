@@ -7,7 +7,7 @@ from coldwarm.cli import options
 
 @click.command("run")
 @click.argument("scenarios", nargs=-1, required=True, metavar="SCENARIO...")
-@options.using(options.SAMPLING, options.MEASURING, options.STEADY)
+@options.using(options.SAMPLING, options.AGAINST, options.MEASURING, options.STEADY)
 @options.value("--shard", "I/N", "Measure only part I of N of the scenarios; see `merge`.")
 @options.value("--ray", "ADDRESS", "Spread the scenarios over this Ray cluster.")
 def command(scenarios: tuple[str, ...], **params: Any) -> int:
@@ -21,6 +21,7 @@ def command(scenarios: tuple[str, ...], **params: Any) -> int:
       coldwarm run scenarios/ --runs 5 --json result.json
       coldwarm run model.py --only 'torch*' --env TORCHINDUCTOR_MAX_AUTOTUNE=1
       coldwarm run rmsnorm --python paddle=~/envs/paddle/bin/python --require-hit
+      coldwarm run model.py --against origin/main
       coldwarm run scenarios/ --shard 2/4 --json parts/2.json
     """
     from coldwarm import api

@@ -39,6 +39,45 @@ def after_import(module: str, source: str) -> None:
     sys.meta_path.insert(0, Finder)
 
 
+def import_from(tree: str, instead_of: str) -> None:
+    """Import from `tree` what would come from the other folder, as through an editable install."""
+    machinery: Any = sys.modules["_frozen_importlib_external"]
+    folders: dict[str, str] = {}
+    asking: set[str] = set()  # Another finder may ask all finders too.
+
+    def moved(folder: str) -> str:
+        if folder not in folders:
+            real, folders[folder] = os.path.realpath(folder), folder
+            if os.path.isabs(folder) and f"{real}/".startswith(f"{instead_of}/"):
+                own = tree + real[len(instead_of) :]
+                # A link may lead back, as that of a virtual environment does.
+                folders[folder] = folder if os.path.realpath(own) == real else own
+        return folders[folder]
+
+    class Finder:
+        @staticmethod
+        def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+            if name in asking:
+                return None
+            if path is None:
+                sys.path[:] = [moved(each) if type(each) is str else each for each in sys.path]
+            asking.add(name)
+            try:
+                finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+                specs = (each.find_spec(name, path, target) for each in finders)
+                spec: Any = next(filter(None, specs), None)
+            finally:
+                asking.discard(name)
+            folder, file = os.path.split(spec.origin) if spec and spec.has_location else ("", "")
+            if moved(folder) == folder:
+                return spec
+            if not os.path.exists(own := os.path.join(moved(folder), file)):
+                raise ModuleNotFoundError(f"No module named {name!r} in this revision", name=name)
+            return machinery.spec_from_file_location(name, own)
+
+    sys.meta_path.insert(0, Finder)
+
+
 def relax_collector(seconds: float) -> None:
     """Collect only the youngest objects for this long, and then restore the usual thresholds.
 

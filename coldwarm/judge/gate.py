@@ -15,6 +15,8 @@ def why_gate_fails(run: Run) -> str | None:
 
 def why_no_hit(result: Result) -> str | None:
     """Return a word for what the result is instead of a hit, or None if it passes."""
+    if result.revision:  # The change under test may be the cure for the other revision's miss.
+        return None
     if result.status == "skipped":
         return "skipped" if result.asked_for else None
     if result.status != "ok":

@@ -94,6 +94,20 @@ def two_samples(old: Floats, new: Floats) -> Estimate:
     return difference(old, new, pooled_noise([old, new]))
 
 
+def paired(old: Floats, new: Floats) -> Estimate:
+    """Compare values that were taken in pairs, so that a drift of the machine cancels.
+
+    The mean leaves out the highest and the lowest fifth of the differences, so that a spike moves
+    neither it nor its error (Tukey and McLaughlin, 1963).
+    """
+    differences = np.sort(new - old)
+    count, cut = len(differences), len(differences) // 5
+    kept = differences[cut : count - cut]
+    winsorized = np.clip(differences, kept[0], kept[-1])
+    noise = standard_deviation(float(winsorized.var()) * count, count - 1)
+    return Estimate(float(kept.mean()), noise * math.sqrt(count) / len(kept), len(kept) - 1)
+
+
 def benjamini_hochberg(p_values: Sequence[float], rate: float) -> list[bool]:
     """Return which p-values are significant at this false discovery rate."""
     ranked = enumerate(sorted(p_values), 1)

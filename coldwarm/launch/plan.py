@@ -69,6 +69,7 @@ class StartPlan:
     program: Worker | Command
     env: Mapping[str, str]  # This is the whole environment.
     timeout: float
+    cwd: str | None = None  # The default is coldwarm's own working folder.
     harness: Harness = field(default_factory=Harness)
     is_cold: bool = False  # --prepare-cold runs before a cold start.
     secrets: Secrets = field(default_factory=Secrets)  # The session puts in the run's secrets.

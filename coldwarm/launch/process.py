@@ -84,6 +84,7 @@ class SupervisedProcess:
         *,
         log: Path,
         timeout: float,
+        cwd: str | None = None,
         repeats: Repeats | None = None,
         gpu_memory: bool = False,
         prefix: Sequence[str] = (),
@@ -129,6 +130,7 @@ class SupervisedProcess:
                 self._command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                cwd=cwd,
                 start_new_session=True,
                 pass_fds=[far_end.fileno()],
             )

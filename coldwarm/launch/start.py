@@ -76,6 +76,7 @@ class Launch:
             self._env,
             log=self._sandbox.control / self._plan.label,
             timeout=self._plan.timeout,
+            cwd=self._plan.cwd,
             prefix=self._prefix(),
             own_network=self._harness.trial is not None,
             repeats=self._plan.repeats,

@@ -18,7 +18,7 @@ def headline(judgement: Judgement) -> str:
     if judgement.gaps:
         return "Could not be judged"
     if judgement.undecided:
-        return "Inconclusive, run after run"
+        return "Could not be decided"
     if judgement.inconclusive:
         figures = counted(sum(bool(change.unit) for change in judgement.changes), "figure")
         return f"Inconclusive for {len(judgement.inconclusive)} of {figures}"

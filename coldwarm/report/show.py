@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
 from rich.console import Console
 
-from coldwarm.report.answer import Invocation
+from coldwarm.history.against import judge
+from coldwarm.report.answer import FAILURES, Invocation
 from coldwarm.report.result_text import grouped
-from coldwarm.report.terminal import deployment, layout, proof, starts, tuning, watched
+from coldwarm.report.terminal import against, deployment, layout, proof, starts, tuning, watched
 from coldwarm.report.terminal.layout import Block
 from coldwarm.results.model import Run
 
@@ -20,6 +22,11 @@ SECTIONS = {
 
 
 def show(run: Run, out: Console, verbose: bool = False, invoked: Invocation | None = None) -> None:
+    if judgement := judge(run):
+        layout.print_blocks(out, [Block(against.elements(judgement))])
+        # The other revision is shown in full only where it failed.
+        shown = (r for r in run.results if verbose or not r.revision or r.status in FAILURES)
+        run = replace(run, results=list(shown))
     for index, blocks in enumerate(_sections(run, invoked)):
         if index:
             out.print()

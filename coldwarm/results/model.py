@@ -10,6 +10,7 @@ from coldwarm.results.deployment import Drill, Route
 from coldwarm.results.findings import Finding
 from coldwarm.results.image import Image
 from coldwarm.results.noise import Noise
+from coldwarm.results.revision import Revision
 from coldwarm.results.server import ProbeBudget, Serving
 from coldwarm.results.steady import Steady
 from coldwarm.results.timeline import Timeline, Top
@@ -198,6 +199,7 @@ class Result(Struct, kw_only=True):
     image: Image | None = None  # Each start was a container of this image.
     drill: Drill | None = None
     route: Route | None = None
+    revision: Revision | None = None  # Only a result whose id ends in @base has this.
     tuning: Tuning | None = None  # Only the result whose id ends in @tuned or @packed has this.
     timeline: Timeline | None = None
     cache_keys: CacheKeys | None = None  # Only a result of `watch` has these.

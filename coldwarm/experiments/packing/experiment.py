@@ -125,6 +125,7 @@ class Packer:
         sample = Sample(cold=_untimed(cold), warm=_untimed(proof), verdict=proof.verdict)
         sample.cache_bytes = tuning.size_bytes = folder.size_bytes
         builder.add(sample, {"cold": cold, "saved folder's": proof})
+        builder.count_graphs(proof.evidence)
         builder.draft.rests_on = verdict.rests_on(cold.evidence, proof.evidence)
         if proof.verdict:
             changes = key_diff.changes(earlier.evidence, proof.evidence)
@@ -160,7 +161,10 @@ class Packer:
         draft, known = self._builder.draft, self._runner.known
         draft.device, draft.versions = known.device, dict(known.versions)
         draft.outside = known.outside.as_stored()
-        return [self._builder.result()]
+        result = self._builder.result()
+        for row in result.compiled or ():
+            row.cold_s = row.warm_s = None
+        return [result]
 
 
 def why_no_hit(run: Run) -> list[str]:

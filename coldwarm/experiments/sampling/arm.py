@@ -17,6 +17,7 @@ from coldwarm.judge.misses import Explanation
 from coldwarm.judge.steady_findings import warm_may_be_slower
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.results.model import Sample
+from coldwarm.results.revision import BASE
 
 
 class SampleArm(Arm):
@@ -63,7 +64,13 @@ class SampleArm(Arm):
         return self._warm_starts(cold, self.cache, number)
 
     def _say(self, kind: str, number: int) -> None:
-        self.runner.say(f"{kind}start {number} of {self.session.settings.runs}")
+        settings = self.session.settings
+        total = (
+            f"at most {max(settings.runs, settings.max_runs)}"
+            if settings.against
+            else settings.runs
+        )
+        self.runner.say(f"{kind}start {number} of {total}")
 
     def _warm_starts(self, cold: JudgedStart, cache: CacheState, number: int) -> Turn:
         warms: list[JudgedStart] = []
@@ -124,7 +131,7 @@ class SampleArm(Arm):
         if not (warm and self.cache):
             return
         cold = turn.starts.get("cold", warm).evidence
-        if warm.verdict and not self.job.variant:
+        if warm.verdict and self.job.variant in ("", BASE):
             self.builder.timed.add(cold, warm.evidence, self.runner.known.outside.sampled)
             self.session.timed[self.job.id] = self.builder.timed
         for each in list(turn.starts.values())[1:]:

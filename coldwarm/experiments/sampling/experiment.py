@@ -29,9 +29,7 @@ class Sampling:
         # Scenarios follow one another, so that what is compared is measured close together.
         for _, members in itertools.groupby(self.arms, key=lambda arm: arm.job.scenario):
             group = list(members)
-            # With tracing, a command needs no first process: the search shows what it made.
-            if not group[0].job.command or session.host.why_not_traced():
-                prepare(session, group)
+            self.prepare(group)
             with ExitStack() as resources:
                 for arm in loop.compare(group, loop.after(session.settings.runs), resources):
                     session.listener.sampled(arm.job.id, arm.builder.draft.samples)
@@ -40,6 +38,11 @@ class Sampling:
             for reference in filter(None, (arm.runner.known.reference for arm in group)):
                 reference.outputs.unlink(missing_ok=True)
         refuse_absent_device(self.arms)
+
+    def prepare(self, group: Sequence[SampleArm]) -> None:
+        """With tracing, a command needs no first process: the search shows what it made."""
+        if not group[0].job.command or self.session.host.why_not_traced():
+            prepare(self.session, group)
 
     def _estimate_time_left(self) -> None:
         """Jobs that have not run yet are taken to be like those that have."""

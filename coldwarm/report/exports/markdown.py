@@ -25,6 +25,8 @@ def markdown(run: Run, judgement: Judgement | None = None) -> str:
     ]
     if judgement:
         blocks += _changes(judgement)
+        if any(result.revision for result in run.results):
+            blocks += _figures(judgement)
     header = ["result", "verdict", "compile + first run", "cache load + run", "speed-up"]
     header += ["cold, spawn to result", "warm, spawn to result", "cache"]
     blocks.append(_table(header, 2, map(_result_row, run.results)))
@@ -37,18 +39,23 @@ def markdown(run: Run, judgement: Judgement | None = None) -> str:
     if steady:
         table = _table(("result", "shape", "wall time", "device time"), 2, steady)
         blocks.append(_folded("Steady state, per call", table))
-    if findings := [line for result in run.results for line in _finding_lines(result)]:
+    # What is wrong with the other revision of --against matters only if it failed.
+    own = [r for r in run.results if not r.revision or r.status not in ("ok", "skipped")]
+    if findings := [line for result in own for line in _finding_lines(result)]:
         blocks += ["### Findings", "\n".join(findings)]
     return "\n\n".join(blocks) + "\n"
 
 
 def judgement_markdown(judgement: Judgement) -> str:
-    blocks = _changes(judgement)
-    if figures := [change for change in judgement.changes if change.unit]:
-        rows = ([each.id, each.title, *change_text.figure_cells(each)] for each in figures)
-        header = ("result", "figure", *change_text.FIGURE_HEADERS)
-        blocks.append(_folded("Every figure", _table(header, 3, rows)))
-    return "\n\n".join(blocks) + "\n"
+    figures = (_folded("Every figure", table) for table in _figures(judgement))
+    return "\n\n".join([*_changes(judgement), *figures]) + "\n"
+
+
+def _figures(judgement: Judgement) -> list[str]:
+    """Return the table of the judged figures, if there are any."""
+    figures = [change for change in judgement.changes if change.unit]
+    rows = ([each.id, each.title, *change_text.figure_cells(each)] for each in figures)
+    return [_table(("result", "figure", *change_text.FIGURE_HEADERS), 3, rows)] if figures else []
 
 
 def escape(text: str) -> str:

@@ -5,6 +5,7 @@ import hashlib
 from importlib.resources import files
 
 from coldwarm.errors import BadInput
+from coldwarm.history import against
 from coldwarm.history.gate import Gate
 from coldwarm.history.observations import machine_type, short_commit
 from coldwarm.report import change_text
@@ -37,7 +38,7 @@ def render(run: Run, gate: Gate | None = None) -> str:
     environment.globals |= {each.__name__: each for each in helpers} | {"change_text": change_text}
     templates = files("coldwarm.report.html") / "templates"
     style, script = ((templates / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    judgement = gate.judge() if gate else None
+    judgement = gate.judge() if gate else against.judge(run)
     return environment.get_template("page.html").render(
         run=run,
         commit=short_commit(run.git_commit),

@@ -10,16 +10,20 @@ from coldwarm.report.terminal.layout import Element, Line, Table
 RECENT_STEPS, MOST_REASONS = 10, 4
 
 
-def elements(judgement: Judgement, every_figure: bool) -> Iterator[Element]:
+def changes(judgement: Judgement, every_figure: bool) -> Iterator[Element]:
     if every_figure and (figures := [change for change in judgement.changes if change.unit]):
         rows = []
-        for result_id, changes in grouped(figures, lambda change: change.id).items():
+        for result_id, own in grouped(figures, lambda change: change.id).items():
             rows.append([result_id])
-            rows += [[f"  {each.title}", *change_text.figure_cells(each)] for each in changes]
+            rows += [[f"  {each.title}", *change_text.figure_cells(each)] for each in own]
         yield Table(["", *change_text.FIGURE_HEADERS], rows, left=2)
         yield Line()
-    for title, changes in change_text.sections(judgement, every_figure).items():
-        yield from _section(title, changes)
+    for title, own in change_text.sections(judgement, every_figure).items():
+        yield from _section(title, own)
+
+
+def elements(judgement: Judgement, every_figure: bool) -> Iterator[Element]:
+    yield from changes(judgement, every_figure)
     title = "Earlier steps"
     steps = [s for s in judgement.steps if not s.regression and s not in judgement.accepted]
     if len(steps) > RECENT_STEPS and not every_figure:

@@ -1,0 +1,1 @@
+"""`--against`: the working tree and another revision, measured in turns."""
