@@ -410,6 +410,9 @@ class Integration:
     pools: A process is a compile worker if one of its arguments holds one of these texts.
     starters: The cure for work that processes repeat, by how the name of the "module.function"
         begins that forked them or is their multiprocessing target.
+    without_pool: Under these variables it starts no compile worker, which a snapshot cannot hold.
+    generators: For each module with a global random generator, an expression that gives its state
+        without drawing from it. The module is called `module` there.
     sharing: These variables are set when several processes use one GPU at the same time.
     error_footer: The framework's errors are cut off where this text begins.
     causes: A probe names one of these as "NAME.KEY", where NAME is the integration's.
@@ -443,6 +446,8 @@ class Integration:
     wrappers: tuple[str, ...] = ()
     pools: tuple[str, ...] = ()
     starters: Mapping[str, str] = field(default_factory=dict)
+    without_pool: Mapping[str, str] = field(default_factory=dict)
+    generators: Mapping[str, str] = field(default_factory=dict)
     sharing: Mapping[str, str] = field(default_factory=dict)
     error_footer: str = ""
     causes: Mapping[str, Cause] = field(default_factory=dict)

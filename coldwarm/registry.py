@@ -21,7 +21,8 @@ OWN = Cache("own", move={})  # The placeholder {cache} stands for this cache's f
 # A saved folder's `run` copies its prelude to the temp folder. Reading that is no hit.
 RUNS_OWN = Rule(r"^tuned-[^/]+/cache/python-startup/", None)
 SCRATCH = Layer("tmp", "temp folder", "scratch")
-CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), Layer("package", shipped=True))
+SHIPPED_LAYERS = (Layer("package", shipped=True), Layer("snapshot", shipped=True))
+CORE_LAYERS = (SCRATCH, Layer("own", "{cache}"), Layer("compiler"), *SHIPPED_LAYERS)
 
 
 @functools.cache

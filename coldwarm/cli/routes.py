@@ -31,6 +31,7 @@ def command(scenarios: tuple[str, ...], **params: Any) -> int:
       redis       nothing local, and Inductor's remote cache on a private redis-server
       aot         an AOTInductor package and its public loader; JAX's serialized executables
       aot-direct  the same package and torch's private loader
+      snapshot    an image of the ready process, restored with CRIU; only when named
       eager       no compiler: the floor, which is always measured
 
     \b

@@ -14,6 +14,7 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Interpreter
 from coldwarm.experiments.planning import Planner, not_installed
 from coldwarm.experiments.session import Session
+from coldwarm.experiments.snapshot.store import NO_CRIU, why_no_snapshots
 from coldwarm.launch import locks
 from coldwarm.launch.container.engine import ENGINES, Engine
 from coldwarm.launch.container.image import LocalImage
@@ -39,6 +40,7 @@ def examine(session: Session, image: str | None = None) -> Iterator[Item]:
     yield from _disk(session)
     yield from _outside(session.host)
     yield from _containers(session.settings, image)
+    yield _snapshots(session)
     yield _lock()
     yield from _variables(session.host.environ)
 
@@ -130,6 +132,12 @@ def _containers(settings: Settings, name: str | None) -> Iterator[Item]:
             yield from (Item("warn", name, text) for text in image.facts.unseen)
     except ColdwarmError as error:
         yield Item("warn", "image", str(error))
+
+
+def _snapshots(session: Session) -> Item:
+    if why := why_no_snapshots(session):
+        return Item("absent" if why == NO_CRIU else "warn", "snapshots", why)
+    return Item("ok", "snapshots", f"{session.host.which('criu')} dumps and restores a process")
 
 
 def _lock() -> Item:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job, ScenarioJob
@@ -32,6 +33,7 @@ class StartOptions(Harness):
     load: requests.Artifact | None = None
     save: requests.Artifact | None = None
     export: requests.Artifact | None = None  # build this in place of a start
+    pause: Path | None = None  # at its end the worker makes this folder, and waits to be dumped
 
 
 def plan_start(
@@ -92,4 +94,5 @@ def _request(
         "compile": options.compile,
         "load": options.load,
         "save": options.save,
+        "pause": str(options.pause) if options.pause else None,
     }

@@ -1,5 +1,6 @@
 """Compare a server's warm responses with its cold ones, and size its start-up probe."""
 
+import itertools
 import json
 import math
 import re
@@ -60,13 +61,7 @@ def _compare(warm: Response, colds: list[Response]) -> Compared:
             "unchecked", f"the response to {warm.name} differs, and is too large to read"
         )
     first, *others = map(_content, colds)
-    varying = {
-        _field(path)
-        for other in others
-        for path, old, new in _leaves(first, other)
-        # A list of numbers is a tensor, but a number alone may be a timing.
-        if not _equal(old, new, TOLERANCE if _in_list(path) else ROUNDING)
-    }
+    varying = {field for other in others for field in _differing(first, other)}
     compared, left_out = 0, []
     for path, old, new in _leaves(first, _content(warm)):
         field = _field(path)
@@ -86,6 +81,45 @@ def _compare(warm: Response, colds: list[Response]) -> Compared:
         return _outcome("unchecked", f"the response to {warm.name} differs between cold starts too")
     names = listed(map(_named, dict.fromkeys(left_out)))
     return _outcome("same", f"{warm.name} leaves out what differs between cold starts: {names}")
+
+
+def _differing(first: Any, other: Any) -> set[Path]:
+    return {
+        _field(path)
+        for path, old, new in _leaves(first, other)
+        # A list of numbers is a tensor, but a number alone may be a timing.
+        if not _equal(old, new, TOLERANCE if _in_list(path) else ROUNDING)
+    }
+
+
+def repeated_fields(
+    real: Sequence[Sequence[Response]], copies: Sequence[Sequence[Response]]
+) -> list[str]:
+    """Name the fields that differ between any two real starts, and between no two copies."""
+    if len(real) < 2 or len(copies) < 2:
+        return []
+    found = []
+    for answers in zip(*real, *copies, strict=True):
+        if all(each.body is not None for each in answers):
+            contents = list(map(_content, answers))
+            among_real, among_copies = (
+                [_differing(*pair) for pair in itertools.combinations(side, 2)]
+                for side in (contents[: len(real)], contents[len(real) :])
+            )
+            # In one pair two lists may differ in length, and in another only in their items.
+            always = set.intersection(*({_without_indices(f) for f in each} for each in among_real))
+            fresh = set().union(*among_copies)
+            repeated = (
+                field
+                for field in always
+                if not any(field[: len(other)] == other[: len(field)] for other in fresh)
+            )
+            found += [f"{name} of {answers[0].name}" for name in sorted(map(_named, repeated))]
+    return found
+
+
+def _without_indices(field: Path) -> Path:
+    return _without_indices(field[:-1]) if _in_list(field) else field
 
 
 def _content(response: Response) -> Any:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coldwarm.evidence.accesses import Place
+from coldwarm.evidence.model import Evidence
 from coldwarm.launch.command_output import CommandOutput
 from coldwarm.launch.container.engine import Container
 from coldwarm.launch.server.options import Http, Repeats
+from coldwarm.protocol.events import Event
 from coldwarm.protocol.requests import Request
 from coldwarm.redact import Secrets
 
@@ -56,6 +58,10 @@ class Harness:
     trial: TrialPlan | None = None
     bound_by_permissions: bool = False  # File permissions apply to the start, even as root.
     afterwards: Callable[[Container], None] | None = None  # This gets a container that has ended.
+    # Once a server has answered, and before it is stopped, this is called with the supervisor's id.
+    when_answered: Callable[[int], None] | None = None
+    # This completes what was seen from outside, and the events, before they are joined.
+    amend: Callable[[Evidence, list[Event]], tuple[Evidence, list[Event]]] | None = None
     # This numbers the starts that run at once on an empty sandbox. Starts that follow one another
     # have no slot and share their control files, so that their environments are equal.
     slot: int | None = None

@@ -85,6 +85,7 @@ class SupervisedProcess:
         log: Path,
         timeout: float,
         cwd: str | None = None,
+        when_answered: Callable[[int], None] | None = None,
         repeats: Repeats | None = None,
         gpu_memory: bool = False,
         prefix: Sequence[str] = (),
@@ -106,6 +107,8 @@ class SupervisedProcess:
             self._client = client.Client(
                 command, repeats, timeout, self._tell, self._cpu_s, new_socket, workers_loading
             )
+            if when_answered:
+                self._client.when_answered = lambda: when_answered(self._supervisor.pid)
         request = {
             "argv": command.argv,
             "env": dict(env),

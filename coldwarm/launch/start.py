@@ -77,6 +77,7 @@ class Launch:
             log=self._sandbox.control / self._plan.label,
             timeout=self._plan.timeout,
             cwd=self._plan.cwd,
+            when_answered=self._harness.when_answered,
             prefix=self._prefix(),
             own_network=self._harness.trial is not None,
             repeats=self._plan.repeats,
@@ -131,6 +132,8 @@ class Launch:
             read=() if self._workspace.records_reads else None,
         )
         recorded = read_events(self._file("events"))
+        if self._harness.amend:
+            known, recorded = self._harness.amend(known, recorded)
         calls = (event.ended for event in recorded if isinstance(event, events.FirstCallEnded))
         recorded += self._logged_lookups(next(calls, report.spawned))
         evidence = gather(known, recorded, report.compilers, sandbox, self._before, self.is_local)

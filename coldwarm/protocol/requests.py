@@ -91,6 +91,8 @@ class StartRequest(TypedDict):
     compile: bool
     load: Artifact | None  # This is loaded before the compile call, or in its place.
     save: Artifact | None  # This is saved at the very end.
+    # Then the worker makes this folder. When that is gone, it calls as its new request says.
+    pause: str | None
 
 
 class ExportRequest(TypedDict):

@@ -13,10 +13,10 @@ SERIOUS = (
     "unreadable", "wrong-path", "not-in-image", "cache-off",
     "recompile-limit", "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt",
     "unwatched", "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
-    "stale-bytecode",
+    "stale-bytecode", "snapshot-repeats",
 )  # fmt: skip
 MINOR = (
-    "repeated-work", "temp-cache",
+    "repeated-work", "temp-cache", "snapshot-holds",
     "first-run", "no-bytecode", "autotuned-again", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
     "gpu-throttled", "warm-larger", "launch-bound", "unsettled", "cpu-limit",

@@ -129,6 +129,26 @@ def deployment_figures(result: Result) -> dict[str, str]:
     return {}
 
 
+def snapshot_facts(result: Result) -> list[str]:
+    """Return the sentences on a snapshot's image, or none for any other result."""
+    if not (snapshot := result.route and result.route.snapshot):
+        return []
+    on_gpu = f", with {counted(snapshot.gpu_processes, 'process', 'processes')} taken off the GPU"
+    facts = [
+        f"The image has {size(snapshot.image_bytes)}. Its dump took {seconds(snapshot.dump_s)}"
+        f"{on_gpu if snapshot.gpu_processes else ''}."
+    ]
+    if snapshot.from_disk_s:
+        facts.append(f"Out of the page cache, one start took {seconds(snapshot.from_disk_s)}.")
+    elif snapshot.why_not_from_disk:
+        facts.append(f"No start was timed from the disk, since {snapshot.why_not_from_disk}.")
+    if (after_s := first_steady(result).wall_s) and snapshot.call_before_s:
+        before = seconds(snapshot.call_before_s)
+        facts.append(f"A later call takes {seconds(after_s)}, against {before} after a warm start.")
+    settings = " ".join(f"{name}={value}" for name, value in snapshot.settings.items())
+    return facts + [f"The program was started with {settings}."] * bool(settings)
+
+
 def route_order(result: Result) -> tuple[bool, bool, int]:
     """Sort eager first, then the routes by their rank, and skipped results last."""
     rank = result.route.rank if result.route else None

@@ -40,6 +40,22 @@ class Drill(Struct, kw_only=True):
     trials: list[Trial] = []
 
 
+class Snapshot(Struct, kw_only=True):
+    """An image of the ready program: what it costs, and what its restored copies share."""
+
+    image_bytes: int | None = None  # The route's size also counts the files that go with it.
+    dump_s: float | None = None
+    gpu_processes: int = 0  # This many processes were taken off a GPU.
+    settings: dict[str, str] = {}  # The program was started with these variables.
+    from_disk_s: float | None = None  # A start took this long with the image out of the page cache.
+    why_not_from_disk: str | None = None
+    call_before_s: float | None = None  # This is the steady state of a warm start.
+    repeated_fields: list[str] = []  # These differ between real starts, but not between copies.
+    shared_generators: list[str] | None = None  # The same holds for these modules' random numbers.
+    connections: list[str] = []  # These were open, and are closed in each copy.
+    secrets: list[str] = []  # Only their names are kept.
+
+
 class Route(Struct, kw_only=True):
     """One way to ship compiled work."""
 
@@ -57,3 +73,4 @@ class Route(Struct, kw_only=True):
     saved: str | None = None  # The artifact was saved here.
     without_model_s: float | None = None  # A script that only calls the package took this long.
     why_not_without_model: str | None = None
+    snapshot: Snapshot | None = None

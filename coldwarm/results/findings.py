@@ -31,6 +31,8 @@ Code = Literal[
     "recompile-limit",
     "graph-breaks",
     "no-bytecode",
+    "snapshot-repeats",
+    "snapshot-holds",
     "launch-bound",
     "not-timed",
     "compiled-again",

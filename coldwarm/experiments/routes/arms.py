@@ -139,8 +139,11 @@ class RouteArm(Arm):
 
     def empty_state(self) -> CacheState:
         """Empty the sandbox, and return it with the outputs that a start must give."""
+        self.shared.sandbox.clear()
+        return self.as_it_is()
+
+    def as_it_is(self) -> CacheState:
         sandbox, expected = self.shared.sandbox, self.shared.expected
-        sandbox.clear()
         outputs = self.build.outputs if self.build else None
         return CacheState(sandbox, outputs=outputs, same_as=[expected.evidence] if expected else ())
 

@@ -8,6 +8,7 @@ from coldwarm.experiments.jobs import ScenarioJob
 from coldwarm.experiments.routes.arms import RouteArm, Shared
 from coldwarm.experiments.routes.stand_ins import EagerArm, PackageArm
 from coldwarm.experiments.runner import Runner
+from coldwarm.experiments.snapshot.arm import SNAPSHOT, SnapshotArm
 from coldwarm.experiments.variants import Variant
 from coldwarm.plugin import Route
 from coldwarm.value_text import listed
@@ -22,7 +23,7 @@ def known_routes() -> dict[str, Route]:
     """Return one route of each name, in the order in which they are tried."""
     own = (route for each in registry.frameworks().values() for route in each.routes)
     ordered = sorted(own, key=lambda route: (route.build == "export", not route.private_api))
-    return {route.name: route for route in (*FOR_ALL, *ordered)}
+    return {route.name: route for route in (*FOR_ALL, *ordered, SNAPSHOT)}
 
 
 def frameworks_of(plain: Runner) -> list[str]:
@@ -44,7 +45,10 @@ def arm_of(
     spec = own.get(name) or known_routes()[name]
     env = {**env, **spec.env}
     runner = plain.vary(Variant(called or name, env=env))
-    if plain.job.command and spec.build:
+    arm: RouteArm
+    if spec is SNAPSHOT:
+        arm = SnapshotArm(runner, spec, shared)
+    elif plain.job.command and spec.build:
         arm = (PackageArm if spec.build == "export" else RouteArm)(runner, spec, shared)
     elif plain.job.command:
         runner.job = dataclasses.replace(runner.job, eager=True)

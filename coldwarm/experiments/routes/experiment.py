@@ -16,6 +16,8 @@ from coldwarm.experiments.routes.catalogue import EAGER, FOLDER, arm_of, framewo
 from coldwarm.experiments.runner import Runner
 from coldwarm.experiments.saving.folder import check_free
 from coldwarm.experiments.session import Session
+from coldwarm.experiments.snapshot import recipe as snapshot_recipe
+from coldwarm.experiments.snapshot.arm import SNAPSHOT, SnapshotArm
 from coldwarm.results.model import Result, Sample
 
 
@@ -24,7 +26,8 @@ class RouteComparison:
 
     def __init__(self, session: Session, job: Job, names: Sequence[str], save: Path | None) -> None:
         self.plain = Arm(Runner(session, job))
-        self._names = [name for name in known_routes() if not names or name in (*names, EAGER.name)]
+        chosen = {*names, EAGER.name} if names else known_routes().keys() - {SNAPSHOT.name}
+        self._names = [name for name in known_routes() if name in chosen]
         self._target = save and save.absolute() / re.sub(r"[^\w.-]+", "-", job.id)
         if self._target:
             check_free(self._target)
@@ -47,7 +50,9 @@ class RouteComparison:
             yield from loop.compare(self._arms, loop.after(session.settings.runs), resources)
             self.results()  # this ranks the routes
             for arm in self._arms:
-                if arm.route.rank == 1:
+                if arm.route.rank == 1 and isinstance(arm, SnapshotArm):
+                    snapshot_recipe.hand_over(arm, plain.job, self._target)
+                elif arm.route.rank == 1:
                     recipes.hand_over(arm, plain.job, self._target)
         yield plain
 

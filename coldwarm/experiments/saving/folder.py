@@ -50,6 +50,8 @@ class Shipment:
     prelude: str = ""  # calls of `coldwarm.hook.prelude`
     bytecode: Path | None = None
     artifact: Path | None = None  # a folder whose files lie beside `run`
+    facts: Sequence[str] = ()  # lines of shell that print further facts for the manifest
+    last_lines: Sequence[str] = ()  # `run` ends with these where the machine fits
 
 
 def check_free(folder: Path) -> None:
@@ -166,7 +168,8 @@ class SavedFolder:
         self.variables |= defaults
         found = [place for place in self._places if place not in session.named_places]
         facts = manifest.facts(session.host, shipment.fill, shipment.packages, found)
-        return script.text(facts, defaults, list(self._settings(asked)))
+        settings = [*self._settings(asked), *shipment.last_lines]
+        return script.text([*facts, *shipment.facts], defaults, settings)
 
     def _settings(self, asked: Mapping[str, str]) -> Iterator[str]:
         shipment, host = self.shipment, self._session.host

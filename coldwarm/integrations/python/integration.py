@@ -6,4 +6,5 @@ INTEGRATION = Integration(
     name="python",
     framework=Framework("numpy", "adapter.PythonAdapter"),
     packages={"numpy": "numpy"},
+    generators={"random": "module.getstate()", "numpy.random": "module.get_state()"},
 )

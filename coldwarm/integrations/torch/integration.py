@@ -42,6 +42,8 @@ INTEGRATION = Integration(
         "torch.utils.data.": "A DataLoader starts new workers for each epoch. Make it once, with "
         "persistent_workers=True, and they stay.",
     },
+    without_pool={"TORCHINDUCTOR_COMPILE_THREADS": "1"},
+    generators={"torch": "module.default_generator.get_state().tolist()"},
     error_footer="Set TORCHDYNAMO_VERBOSE=1",
     downloads=("~/.cache/torch/hub", "$XDG_CACHE_HOME/torch/hub", "$TORCH_HOME/hub"),
     causes=CAUSES,

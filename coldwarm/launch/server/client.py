@@ -44,6 +44,7 @@ class Client:
         workers_loading: Callable[[], bool] = lambda: False,
     ) -> None:
         self.served = ServerEvents()
+        self.when_answered: Callable[[], None] | None = None
         ready_when, ready_port, http = (
             command.ready_when,
             command.ready_port,
@@ -96,6 +97,9 @@ class Client:
             answered = self.served.responses[-1].ended if self.served.responses else None
             self.served = replace(self.served, answered=answered or self.served.ready, awaited=None)
             self._await_workers()
+            if self.when_answered:
+                self._tell("answered")
+                self.when_answered()
             if self._repeats:
                 self._tell("answered")
                 self._repeat(self._repeats)

@@ -12,7 +12,7 @@ from coldwarm.report import change_text
 from coldwarm.report.concerns import concerns
 from coldwarm.report.html import charts, views
 from coldwarm.report.html.views import deployment_figures
-from coldwarm.report.result_text import moment
+from coldwarm.report.result_text import moment, snapshot_facts
 from coldwarm.results.model import Run
 from coldwarm.timeline.labels import phrase
 from coldwarm.value_text import amount, counted, printable, seconds, size
@@ -36,6 +36,7 @@ def render(run: Run, gate: Gate | None = None) -> str:
     )
     helpers = (amount, counted, moment, phrase, seconds, size, machine_type, deployment_figures)
     environment.globals |= {each.__name__: each for each in helpers} | {"change_text": change_text}
+    environment.globals["snapshot_facts"] = snapshot_facts
     templates = files("coldwarm.report.html") / "templates"
     style, script = ((templates / name).read_text("utf-8") for name in ("page.css", "page.js"))
     judgement = gate.judge() if gate else against.judge(run)

@@ -49,6 +49,9 @@ def routes(results: list[Result], run: Run) -> Iterator[Element]:
     rows = [_route_row(result, route, goal) for result, route in routed]
     yield from _titled_table(results, run, rows, left=3 if results[0].command else 4)
     yield from _without_model([route for result, route in routed if result.status == "ok"])
+    for facts in filter(None, map(result_text.snapshot_facts, results)):
+        yield Heading("The snapshot")
+        yield Paragraph(" ".join(facts), 2, hang=0)
     yield from findings.uncut(results)
     if ranked := [(result, route) for result, route in routed if route.rank]:
         (best, route), *others = ranked

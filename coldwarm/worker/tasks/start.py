@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import json
+import os
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -31,6 +33,19 @@ def main(request: requests.StartRequest) -> None:
     run(program, request)
     if request["save"]:
         _save(request["save"])
+    if request["pause"]:
+        run(program, _after_snapshot(request["pause"]))
+
+
+def _after_snapshot(folder: str) -> requests.StartRequest:
+    """Wait to be dumped. Only a restored copy sees the folder gone, and reads its own request."""
+    request_file = sys.orig_argv[-1]
+    os.mkdir(folder)
+    while os.path.exists(folder):
+        time.sleep(0.001)
+    with open(request_file, encoding="utf-8") as file:
+        request: requests.StartRequest = json.load(file)
+    return request
 
 
 @as_deep_as_a_script
