@@ -23,7 +23,8 @@ POOL_WAIT = "mostly a wait for the compiler's idle workers"
 
 def phases(evidence: Evidence) -> list[tuple[str, float, float]]:
     """Return a scenario's phases, each with its name, beginning and end."""
-    if evidence.ready is None or not evidence.calls:
+    # A start that was restored from a snapshot has gone through no phase.
+    if evidence.ready is None or not evidence.calls or "interpreter" not in evidence.marks:
         return []
     # The clock starts a moment after the builder's mark, and that moment goes to the builder.
     ends = {**evidence.marks, "build": evidence.calls[0].began, "first_call": evidence.ready}

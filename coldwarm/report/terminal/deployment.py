@@ -61,9 +61,13 @@ def routes(results: list[Result], run: Run) -> Iterator[Element]:
             notes.append(f"Within the noise, it is no faster than {', '.join(close)}.")
         yield Heading(f"{'Fastest' if beats_eager else 'Nearest to eager'}: {route.name}")
         yield from recipe(route, notes)
-    elif results[0].command and not any(result.checks for result in results):
+    elif results[0].command and _ran_unchecked(results):
         yield Line()
         yield Paragraph(UNRANKED, hang=0)
+
+
+def _ran_unchecked(results: list[Result]) -> bool:
+    return any(each.samples for each in results) and not any(each.checks for each in results)
 
 
 def recipe(route: Route, first_notes: Sequence[str] = ()) -> Iterator[Element]:

@@ -38,8 +38,8 @@ def begin(action: str, image: str, *options: str) -> "subprocess.Popen[bytes]":
             return subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, close_fds=False
             )
-    except FileNotFoundError:
-        raise Refused("there is no criu on PATH") from None
+    except (FileNotFoundError, PermissionError):
+        raise Refused("there is no criu on PATH that this user may run") from None
 
 
 def _is_in_user_namespace() -> bool:
@@ -85,6 +85,9 @@ def why_not_dumped(text: str, held: Sequence[holdings.Held], names: Mapping[int,
             last = (each for each in held if each.pid == pid and str(each.descriptor) in numbers)
             what = next(map(holdings.described, last), "an open file")
         name = names.get(pid, "a new process")
+        if mapped := re.search(r"Can't open mapped \[(.*) \(deleted\)\]", text):
+            kind = "a semaphore" if "/sem." in mapped[1] else f"the deleted file {mapped[1]}"
+            return f"{name} maps {kind}, which only root can save"
         return f"{name} holds {what}, which cannot be saved ({_in_its_words(text)})"
     return _in_its_words(text)
 

@@ -5,9 +5,12 @@
 
 import json
 import os
+import signal
 import sys
 import time
 from typing import Any
+
+from coldwarm.launch.supervisor import tree
 
 from . import layout, namespace, restore, take
 from .layout import Refused
@@ -47,7 +50,8 @@ def _restore(folder: str, with_files: bool) -> int:
     if with_files:
         restore.mount_files(folder, _read(folder, layout.PLAN))
     namespace.hand_down_capabilities()
-    restore.restore(folder, taken)
+    relays = restore.Relay(1), restore.Relay(2)
+    restore.restore(folder, taken, relays)
     namespace.pass_signals_to(taken["pid"])
     if not with_files:
         offset_s = restore.clock_offset_s(taken["pid"]) - restore.clock_offset_s("self")
@@ -55,6 +59,9 @@ def _restore(folder: str, with_files: bool) -> int:
     print(layout.RESTORED_LINE, file=sys.stderr, flush=True)
     reaper = namespace.Reaper(taken["pid"])
     reaper.any_left(block=True)
+    tree.send(tree.own_descendants(), signal.SIGKILL)
+    for relay in relays:
+        relay.thread.join()
     return reaper.status
 
 

@@ -12,6 +12,9 @@ CLONE_NEWPID = 0x20000000
 MS_NOSUID_NODEV_NOEXEC = 0xE
 PR_SET_PDEATHSIG, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE = 1, 47, 2
 CAPABILITY_VERSION = 0x20080522
+# These are SETPCAP, SYS_PTRACE, SYS_ADMIN and CHECKPOINT_RESTORE. With SETUID too, CRIU would try to
+# become root.
+CRIU_CAPABILITIES = (8, 19, 21, 40)
 SHM = "/dev/shm"
 SCRATCH = f"{SHM}/.snapshot"
 PASSED_ON = (
@@ -58,13 +61,13 @@ def own_shared_memory() -> set[str]:
 
 
 def hand_down_capabilities() -> None:
-    """Let the programs that are started from now on keep the user namespace's capabilities."""
+    """Let the programs that are started from now on keep what CRIU needs in a user namespace."""
     if os.geteuid():
         header, sets = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
         kernel.checked(kernel.libc.capget(header, sets), "reading the capabilities")
         sets[2], sets[5] = sets[1], sets[4]  # All that are permitted become inheritable.
         kernel.checked(kernel.libc.capset(header, sets), "handing down the capabilities")
-        for capability in range(int(tree.read("/proc/sys/kernel/cap_last_cap")) + 1):
+        for capability in CRIU_CAPABILITIES:
             kernel.libc.prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0)
 
 

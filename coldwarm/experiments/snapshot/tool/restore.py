@@ -4,6 +4,8 @@ import contextlib
 import errno
 import os
 import socket
+import threading
+from collections.abc import Sequence
 
 from coldwarm.launch.outside import kernel
 from coldwarm.launch.supervisor import tree
@@ -29,7 +31,28 @@ def mount_files(folder: str, plan: Plan) -> None:
         kernel.bind(f"{sandbox}/{name}", path)
 
 
-def restore(folder: str, taken: Taken) -> None:
+class Relay:
+    """A pipe whose data goes on to one of our streams.
+
+    CRIU opens the program's stream anew. Given ours, it would write over the start of a log file,
+    and fail on a socket or on another user's pipe.
+    """
+
+    def __init__(self, stream: int) -> None:
+        self._source, self.end = os.pipe()
+        os.set_inheritable(self.end, True)
+        self.thread = threading.Thread(target=self._copy, args=[stream], daemon=True)
+        self.thread.start()
+
+    def _copy(self, stream: int) -> None:
+        with contextlib.suppress(OSError):
+            while data := os.read(self._source, 1 << 16):
+                while data:
+                    data = data[os.write(stream, data) :]
+        os.close(self._source)
+
+
+def restore(folder: str, taken: Taken, relays: Sequence[Relay]) -> None:
     for address in taken["listening"]:
         _check_free(*address)
     for path, mode in taken["reopened"].items():
@@ -41,10 +64,11 @@ def restore(folder: str, taken: Taken) -> None:
             raise Refused(f"another program has made {namespace.SHM}/{min(clash)}")
         take.copy([f"{memory}/{name}" for name in os.listdir(memory)], namespace.SHM)
     options = ["--restore-detached"]
-    for number, name in enumerate(taken["streams"], 1):
-        os.set_inheritable(spare := os.dup(number), True)
-        options += ["--inherit-fd", f"fd[{spare}]:{name}"]
+    for relay, name in zip(relays, taken["streams"], strict=True):
+        options += ["--inherit-fd", f"fd[{relay.end}]:{name}"]
     running = criu.begin("restore", f"{folder}/{layout.IMAGE}", *options)
+    for relay in relays:
+        os.close(relay.end)
     driver = None
     if taken["on_gpu"]:  # The driver starts while CRIU works.
         from .gpu import Driver
