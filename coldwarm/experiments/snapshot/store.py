@@ -1,6 +1,5 @@
 """A snapshot's folder, as the parent sees it, and whether this machine can make one."""
 
-import compileall
 import contextlib
 import json
 import os
@@ -45,7 +44,6 @@ class Store:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
         (tool / "__main__.py").write_text(TOOL_ENTRY)
-        compileall.compile_dir(tool, quiet=2)
         plan = layout.Plan(
             run_folder=str(session.workspace.root),
             sandbox=str(sandbox.root),

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from coldwarm.launch.gather import decode_event
+from coldwarm.launch.supervisor import tree
 from coldwarm.protocol import events
 from coldwarm.timeline import workers
 
@@ -14,7 +15,12 @@ WANTED = (b'"ProcessStarted"', b'"Accepting"', b'"starter"')
 NEXT_FORK_S = 0.25  # A master may pause for up to this long between two workers.
 
 
-def any_loading(event_file: Path, exists: Callable[[int], bool] = psutil.pid_exists) -> bool:
+def _exists(pid: int) -> bool:
+    """A worker in a PID namespace, as for a snapshot, reports the id that it has there."""
+    return psutil.pid_exists(pid) or pid in map(tree.inner_pid, tree.own_descendants())
+
+
+def any_loading(event_file: Path, exists: Callable[[int], bool] = _exists) -> bool:
     try:
         with event_file.open("rb") as file:
             found = [decode_event(line) for line in file if any(word in line for word in WANTED)]
