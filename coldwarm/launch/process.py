@@ -129,7 +129,7 @@ class SupervisedProcess:
         self._command = [*prefix, *stdlib_program(f"coldwarm.launch.supervisor.{module}")]
         try:
             # The supervisor gets a session of its own, so that Ctrl-C reaches the parent alone.
-            self._supervisor = subprocess.Popen(
+            self._supervisor: subprocess.Popen[bytes] = subprocess.Popen(
                 self._command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -38,5 +39,5 @@ def amend(
 
 def _shifted(event: events.Event, by_s: float, earliest: float) -> events.Event:
     """A wait that the dump interrupted began before the restore did."""
-    moments = {k: max(v + by_s, earliest) for k, v in vars(event).items() if k in MOMENTS}
+    moments: Any = {k: max(v + by_s, earliest) for k, v in vars(event).items() if k in MOMENTS}
     return dataclasses.replace(event, **moments)
