@@ -73,6 +73,8 @@ class Store:
 def why_no_snapshots(session: Session) -> str | None:
     """Dump and restore a tiny program. Return the clause that says why that failed, if it did."""
     host = session.host
+    if host.image:
+        return "the route does not work with --image. Run coldwarm inside a privileged container"
     if not host.which("criu"):
         return NO_CRIU
     with session.sandbox() as sandbox:
