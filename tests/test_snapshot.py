@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from pathlib import Path
@@ -128,6 +129,12 @@ def test_an_open_connection_is_named_and_a_server_that_needs_it_is_skipped(cli):
     assert f"holds a connection (serve.py to 127.0.0.1:{port})" in needy["reason"]
 
 
+def accept_all(listener):
+    with contextlib.suppress(OSError), contextlib.ExitStack() as held:
+        while True:
+            held.enter_context(listener.accept()[0])
+
+
 @pytest.mark.sweep
 def test_what_rules_out_a_snapshot_is_named_with_its_process(cli):
     data = cli.write("rows.db", "rows")
@@ -136,6 +143,7 @@ def test_what_rules_out_a_snapshot_is_named_with_its_process(cli):
     with socket.socket(socket.AF_UNIX) as agent:
         agent.bind(str(cli.folder / "s"))
         agent.listen()
+        threading.Thread(target=accept_all, args=[agent], daemon=True).start()
         _, connected = snapshot_of(cli, "unix=s")
     assert "serve.py holds a connection over a Unix socket" in connected["reason"]
 

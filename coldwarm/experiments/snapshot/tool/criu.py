@@ -21,6 +21,7 @@ OF_THE_MACHINE = {
 OF_A_RESTORE = {
     r"Can't open file (.+?)(?: on restore)?: No such": "/{}, which the program held, is gone",
     r"File (.+) has bad (?:size|build-ID|mode)": "/{} has changed since the snapshot was taken",
+    r"Peer \d+ unresolved": "the program was connecting to another one over a Unix socket",
     r"Can't bind inet socket": "a port that the program had used is not free",
 }
 
