@@ -11,7 +11,9 @@ import jsonschema
 import pytest
 from conftest import ROOT
 
-from coldwarm import api
+from coldwarm import api, registry
+from coldwarm.hook import table
+from coldwarm.launch import library
 
 APP = """\
 import sys
@@ -151,6 +153,14 @@ def test_bad_usage_is_refused_before_the_program_starts(cli, option, said):
     outcome = cli("watch", option, "--", "touch", "ran")
     assert outcome.code == 2 and said in outcome.stderr
     assert not (cli.folder / "ran").exists()
+
+
+def test_the_hooks_stored_table_is_that_of_the_built_in_integrations():
+    built_in = [each for each in registry.integrations() if each.name != "fake"]
+    with mock.patch.object(registry, "integrations", return_value=built_in):
+        wanted = library.table()
+    for name in library.STORED_IN_TABLE:
+        assert getattr(table, name) == wanted[name], "Run scripts/write_hook_table.py."
 
 
 def test_the_library_returns_the_run_and_leaks_no_file(tmp_path, capfd):

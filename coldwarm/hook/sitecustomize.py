@@ -5,7 +5,7 @@ import sys
 
 
 def _start_hook() -> None:
-    # Our folder is private to the run, so bytecode may go there whatever the user has set.
+    # The hook's folder is coldwarm's own, so bytecode may go there whatever the user has set.
     saved = sys.dont_write_bytecode, sys.pycache_prefix
     sys.dont_write_bytecode, sys.pycache_prefix = False, None
     try:

@@ -1,17 +1,19 @@
-"""The run's own copy of what measured processes import, so that they need nothing installed."""
+"""The run's own copy of what measured processes import, so that they need nothing installed.
 
+A watched program waits for this module, so what is slow to import is imported where it is used.
+"""
+
+import contextlib
 import os
-import py_compile
 import shutil
 import sys
 from collections import defaultdict
 from pathlib import Path
 
-from coldwarm import registry
-
 PACKAGE = Path(__file__).parents[1]
 WORKER = "coldwarm_worker.py"
 HOOKED = ("sitecustomize.py", "coldwarm/hook/*.py", "coldwarm/integrations/*/probe*.py")
+STORED_IN_TABLE = ("PROBES", "TIMERS", "COMPILER_MODULES")
 WORKER_SCRIPT = """\
 from coldwarm.worker.entry import main
 
@@ -20,17 +22,12 @@ if __name__ == "__main__":
 """
 
 
-def install(folder: Path, linked: bool = False) -> None:
-    """Fill a folder for PYTHONPATH. `linked` is quicker, since it copies only the hook itself."""
-    copy, part = folder / "coldwarm", "hook" if linked else ""
+def install(folder: Path) -> None:
+    from coldwarm import registry
+
+    copy = folder / "coldwarm"
     # Times are copied, so that bytecode stays valid. Modes are not, so that we can write the copy.
-    unneeded = shutil.ignore_patterns("bundled")
-    shutil.copytree(PACKAGE / part, copy / part, ignore=unneeded, copy_function=_copy)
-    if linked:
-        (copy / "integrations").mkdir()
-        for source in (*PACKAGE.iterdir(), *(PACKAGE / "integrations").iterdir()):
-            if not (link := copy / source.relative_to(PACKAGE)).exists():
-                link.symlink_to(source)
+    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("bundled"), copy_function=_copy)
     for each in registry.integrations():
         target = copy / "integrations" / each.name
         if each.folder and not target.exists():
@@ -38,13 +35,34 @@ def install(folder: Path, linked: bool = False) -> None:
             for module in each.folder.glob("*.py"):
                 _copy(module, target / module.name)
             (target / "__init__.py").write_text("")  # A plugin's own may import anything.
-    (copy / "hook" / "table.py").write_text(_table())
+    values = "".join(f"{name} = {value!a}\n" for name, value in table().items())
+    (copy / "hook" / "table.py").write_text(values)
     _write_sitecustomize(folder, _hook_source("sitecustomize"))
     (folder / WORKER).write_text(WORKER_SCRIPT)
     for pattern in HOOKED:
         for source in folder.glob(pattern):
-            if not source.parent.is_symlink():
-                _compile(source)
+            _compile(source)
+
+
+def install_quickly(folder: Path) -> None:
+    """Link to the package, whose stored table serves unless there are plugins."""
+    if _has_plugins():
+        install(folder)
+        return
+    folder.mkdir()
+    (folder / "coldwarm").symlink_to(PACKAGE.absolute())
+    _write_sitecustomize(folder, _hook_source("sitecustomize"))
+
+
+def _has_plugins() -> bool:
+    """Look for the entry points of plugins, in a tenth of the time of importlib.metadata."""
+    for folder in sys.path:
+        for name in os.listdir(folder or ".") if os.access(f"{folder or '.'}/", os.R_OK) else ():
+            if name.endswith("-info") and not name.startswith("coldwarm-"):
+                with contextlib.suppress(OSError):
+                    if b"coldwarm." in Path(folder, name, "entry_points.txt").read_bytes():
+                        return True
+    return False
 
 
 def add_hook(env: dict[str, str], folder: Path, event_file: Path) -> None:
@@ -75,6 +93,8 @@ def _hook_source(module: str) -> str:
 
 def _compile(source: Path) -> None:
     """Write the bytecode now, so that the first timed start need not."""
+    import py_compile
+
     target = source.parent / "__pycache__" / f"{source.stem}.{sys.implementation.cache_tag}.pyc"
     if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
         py_compile.compile(str(source), str(target), quiet=2)
@@ -85,8 +105,10 @@ def _copy(source: str | Path, target: str | Path) -> None:
     Path(target).chmod(0o644)
 
 
-def _table() -> str:
-    """Return the source of `coldwarm.hook.table`, filled in from the integrations."""
+def table() -> dict[str, object]:
+    """Return the values of `coldwarm.hook.table` for the integrations that are installed."""
+    from coldwarm import registry
+
     every = registry.integrations()
     probes = defaultdict(list)
     for each in every:
@@ -96,7 +118,7 @@ def _table() -> str:
     timers = defaultdict(list)
     for timer in (timer for each in every for timer in each.timers):
         timers[timer.module].append((timer.function, timer.part, timer.name))
-    values = {
+    return {
         "PROBES": dict(probes),
         "TIMERS": dict(timers),
         "COMPILER_MODULES": tuple(name for each in every for name in each.compiler_modules),
@@ -109,4 +131,3 @@ def _table() -> str:
         "PACKAGES": tuple(registry.packages()),
         "ERROR_FOOTERS": tuple(each.error_footer for each in every if each.error_footer),
     }
-    return "".join(f"{name} = {value!a}\n" for name, value in values.items())

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from coldwarm.evidence.observed import Response, ServerEvents
 from coldwarm.launch.plan import Command
-from coldwarm.launch.server.exchange import NewSocket, NoReply, Reply, exchange, listening_host
+from coldwarm.launch.server.exchange import NoReply, Reply, exchange
 from coldwarm.launch.server.latency import with_latency
 from coldwarm.launch.server.options import Http, Port, Repeats, Request
+from coldwarm.launch.server.ports import NewSocket, listening_host
 
 NOT_YET = {408, 425, 429, 502, 503, 504}
 # Some servers answer 404 or 500 while they load, and a port forwarder drops connections. Such an

@@ -9,20 +9,18 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Callable
 from typing import NamedTuple
 
 from urllib3 import HTTPHeaderDict
 from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError, ReadTimeoutError
 
-from coldwarm.launch.server.options import Port, Request
+from coldwarm.launch.server.options import Request
+from coldwarm.launch.server.ports import NewSocket, family
 
 LARGEST_KEPT_BODY = 8 << 20
 KEPT_END = 64 << 10  # A larger body's end is kept too, since a stream reports an error last.
 QUOTED_CHARACTERS = 300
-
-NewSocket = Callable[[int], socket.socket]  # It makes a socket in the server's network.
 
 
 class NoReply(Exception):
@@ -107,20 +105,6 @@ def _tls() -> ssl.SSLContext:
     return context
 
 
-def _family(host: str) -> int:
-    return socket.AF_INET6 if ":" in host else socket.AF_INET
-
-
-def listening_host(port: Port, new_socket: NewSocket = socket.socket) -> str | None:
-    for host in port.hosts:
-        with contextlib.suppress(OSError), new_socket(_family(host)) as probe:
-            probe.settimeout(0.2)
-            probe.connect((host, port.number))
-            if probe.getsockname() != probe.getpeername():  # TCP can connect a socket to itself.
-                return host
-    return None
-
-
 def exchange(
     request: Request, host: str, patience_s: float, new_socket: NewSocket = socket.socket
 ) -> Reply:
@@ -136,7 +120,7 @@ def exchange(
     body, size, digest, first_byte = bytearray(), 0, hashlib.sha256(), None
     end = b""
     try:
-        connection.sock = plain = new_socket(_family(host))
+        connection.sock = plain = new_socket(family(host))
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         plain.settimeout(patience_s)
         plain.connect((host, request.port.number))

@@ -16,7 +16,7 @@ from coldwarm.launch.workspace import run_folder
 def hook_folder() -> Iterator[Path]:
     """Make the hook's folder. It stays while the program runs, since it is on PYTHONPATH."""
     with run_folder() as folder:
-        library.install(folder / "lib", linked=True)
+        library.install_quickly(folder / "lib")
         (folder / "logs").mkdir()
         event_file(folder).touch()
         yield folder

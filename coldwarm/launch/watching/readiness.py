@@ -22,17 +22,14 @@ class Readiness(NamedTuple):
         line, port, url, headers = (keywords.pop(name, None) for name in OPTIONS)
         if line is None and port is None and url is None and not headers:
             return cls()
-        from coldwarm.launch.server import options
+        from coldwarm.launch.server import options, ports
 
         if line is not None:
             options.check_pattern(line)
         if port is not None and port not in range(1, 65536):
             raise BadInput(f"--ready-port takes a number from 1 to 65535, not {port!r}.")
         http = options.parse_http(url, headers=headers or ())
-        ports = [options.Port(port)] if port else []
-        ports += [http.health.port] if http and http.health else []
-        if not ports:
-            return cls(line)
-        from coldwarm.launch.server.exchange import listening_host
-
-        return cls(line, port, http, next((p.number for p in ports if listening_host(p)), None))
+        awaited = [options.Port(port)] if port else []
+        awaited += [http.health.port] if http and http.health else []
+        taken = (each.number for each in awaited if ports.listening_host(each))
+        return cls(line, port, http, next(taken, None))
