@@ -83,7 +83,7 @@ class WatchRecording(Recording):
         """Wait until the start is over, and make its result. The rest is done meanwhile."""
         run = self.run
         run.machine, run.git_commit = self.host.describe(), machine.git_commit(Path(self.host.cwd))
-        seen, program = sighting(observer), observer.program
+        seen, program = sighting(observer, self.secrets), observer.program
         result, timed = result_of(self._job, seen, run.machine, program, self.secrets)
         self._timed = {result.id: timed}
         self._put([result])

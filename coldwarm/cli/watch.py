@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -113,6 +114,7 @@ def _stand_in(
 def _report(program: Program, readiness: Readiness, verbose: bool, keywords: dict[str, Any]) -> int:
     """Observe the start and report on it. Return 0 if it was judged and passed every gate."""
     try:
+        gc.disable()  # This process is short-lived, and the program's exit waits for it.
         from coldwarm.launch.watching.observer import Observer
 
         observer = Observer(program, readiness, keywords.get("timeout"))

@@ -14,7 +14,7 @@ OF_MISSES = ("key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt")
 OF_COUNTERS = (*OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again")
 OF_ONE_START = (  # `watch` looks for no others.
     *OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "no-evidence", "hook-lost", "unwatched",
-    "no-bytecode",
+    "no-bytecode", "repeated-work",
 )  # fmt: skip
 OF_STEADY_STATE = (
     "launch-bound", "not-timed", "compiled-again", "timers-disagree", "gpu-throttled",

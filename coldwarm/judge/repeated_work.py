@@ -78,7 +78,7 @@ def _lost_a_worker(start: Evidence) -> bool:
 def _finding(start: Evidence, which: str) -> Finding | None:
     if len(start.processes) < 2:
         return None
-    timeline, serving = StartTimeline(start), {e.pid: e.ready for e in workers.of_start(start)}
+    timeline, serving = StartTimeline.of(start), {e.pid: e.ready for e in workers.of_start(start)}
     repeats = {
         work: [each for each in found if each.on_path_s]
         for work, shares in _shares(timeline).items()

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import Distribution, distributions
@@ -39,16 +40,21 @@ def imported(evidence: Evidence) -> dict[Path, dict[str, str]]:
 
 
 def _owners(folder: Path, modules: dict[str, str]) -> Iterator[tuple[str, str]]:
+    with contextlib.suppress(OSError):
+        for name, version, holds in _contents(folder, folder.stat().st_mtime_ns):
+            if version and not holds.isdisjoint([*modules, *modules.values()]):
+                yield name, version
+
+
+@functools.lru_cache(maxsize=32)
+def _contents(folder: Path, changed_ns: int) -> list[tuple[str, str, frozenset[str]]]:
+    """List each distribution's name, version and files, once for each state of the folder."""
+    found = []
     for each, files in installed_in(folder):
         # Without a list of files, a distribution is known by the names of its top-level modules.
-        names = (
-            []
-            if files
-            else (each.read_text("top_level.txt") or each.name.replace("-", "_")).split()
-        )
-        is_imported = modules.keys() & files or set(names) & set(modules.values())
-        if is_imported and each.version:
-            yield canonicalize_name(each.name), each.version
+        holds = files or (each.read_text("top_level.txt") or each.name.replace("-", "_")).split()
+        found.append((str(canonicalize_name(each.name)), each.version, frozenset(holds)))
+    return found
 
 
 def installed_in(folder: Path) -> Iterator[tuple[Distribution, list[str]]]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -27,6 +28,14 @@ class StartTimeline:
     """The lanes and critical path of one start. A start that never became ready has no path."""
 
     evidence: Evidence
+    _latest: ClassVar["StartTimeline | None"] = None
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "StartTimeline":
+        """Return the start's timeline. The latest is kept, since several judges ask in turn."""
+        if (found := cls._latest) is None or found.evidence is not evidence:
+            found = cls._latest = cls(evidence)
+        return found
 
     @cached_property
     def lanes(self) -> list[ThreadLane]:

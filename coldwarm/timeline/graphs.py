@@ -25,7 +25,7 @@ def seconds(start: Evidence) -> dict[tuple[int, int | None], float] | None:
     """Return the time of each graph by its process and number, as the timeline's table has it."""
     with logging_faults("the time of each graph"):
         found: dict[tuple[int, int | None], float] = defaultdict(float)
-        for pid, graph, _, spent_s in _work(StartTimeline(start)) if start.graphs else ():
+        for pid, graph, _, spent_s in _work(StartTimeline.of(start)) if start.graphs else ():
             found[pid, graph] += spent_s
         return found
     return None

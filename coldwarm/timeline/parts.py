@@ -19,6 +19,6 @@ def parts(evidence: Evidence) -> dict[str, float]:
     """Split the time along the critical path, so that work beside it is not counted."""
     totals: dict[str, float] = defaultdict(float)
     with logging_faults("the parts of a start"):
-        for step in StartTimeline(evidence).path:
+        for step in StartTimeline.of(evidence).path:
             totals[step.cost.part] += step.ended - step.began
     return {f"{part}_s": totals[part] for part in PARTS if part in totals}

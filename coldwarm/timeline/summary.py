@@ -58,7 +58,9 @@ def analyse(
     of the median start, or the quicker of the two. Detail is dropped until all fits `most_bytes` as
     JSON, down to the five largest costs.
     """
-    cold, warm = ([StartTimeline(start) for start in middle(starts)] for starts in (colds, warms))
+    cold, warm = (
+        [StartTimeline.of(start) for start in middle(starts)] for starts in (colds, warms)
+    )
     stacks = StartTimeline(sampled) if sampled and sampled.ready is not None else None
     with logging_faults("a timeline"):
         return _analyse(cold, warm, stacks, most_bytes)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge import account, lost_hook, misses
+from coldwarm.judge import account, lost_hook, misses, repeated_work
 from coldwarm.judge import findings as of_samples
 from coldwarm.launch.watching.sighting import Sighting
 from coldwarm.plugin import Cause
@@ -46,8 +46,10 @@ def of_start(seen: Sighting, verdict: Verdict) -> list[Finding]:
         *of_samples.of_one_start(start),
         *misses.bypassed([each for each in missed if each.outcome == "bypass"]),
         *_misses(seen, [each for each in missed if each.outcome == "miss"]),
-        *_rebuilt(start, explained=bool(missed)),
     ]
+    if not (missed and verdict == "miss"):  # Where nothing was found, all else was built too.
+        found += _rebuilt(start, explained=bool(missed))
+    found += repeated_work.findings(Evidence(), start)
     for integration in registry.integrations():
         found += [each for make in integration.findings for each in make(Evidence(), start)]
     if spots := account.blind_spots(start):

@@ -59,6 +59,9 @@ class Observer:
             self._asking.start()
         threading.Thread(target=self._observe, daemon=True).start()
 
+    def is_over(self, patience: float) -> bool:
+        return self._over.wait(patience)
+
     def wait(self) -> Report:
         self._over.wait()
         if self._failure:

@@ -34,6 +34,7 @@ class OwnCaches(Sandbox):
         self.before: Snapshot = {}
         self.unlisted: set[str] = set()  # These folders are remote, or too large.
         self._after: Snapshot = {}
+        self._temp = os.path.realpath(env.get("TMPDIR") or "/tmp")
         reported: dict[str, set[str]] = defaultdict(set)
         for each in recorded:
             if isinstance(each, events.Folder) and each.path:
@@ -45,6 +46,14 @@ class OwnCaches(Sandbox):
         for path in sorted({path for paths in self.folders.values() for path in paths}):
             if not any(within(path, place.path) for place in self.watched):
                 self._list(Place(path), compiling if path in counted else spawned)
+
+    def relative(self, path: str) -> str | None:
+        """The temp folder is not listed, but a compiler's output there may belong to a layer."""
+        in_temp = f"tmp{path.removeprefix(self._temp)}" if within(path, self._temp) else None
+        return super().relative(path) or in_temp
+
+    def locate(self, name: str) -> str:
+        return self._temp + name[3:] if within(name, "tmp") else super().locate(name)
 
     def snapshot(self) -> Snapshot:
         return self._after
@@ -92,6 +101,8 @@ def _presumed(
 ) -> Iterator[tuple[str, set[str]]]:
     """Yield the usual folder of each cache that the program may have used."""
     imported = {e.name for e in recorded if isinstance(e, events.Span) and e.origin}
+    # Only these events tell of folders, and all others would be searched for each cache.
+    recorded = [e for e in recorded if isinstance(e, events.Folder | events.ProcessStarted)]
     for integration in registry.integrations():
         libraries = {module.partition(".")[0] for module in integration.probes}
         for cache in integration.caches if libraries & imported or not libraries else ():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from coldwarm import registry
 from coldwarm.evidence.accesses import within
 from coldwarm.evidence.model import Evidence, File
-from coldwarm.launch import ending, environment
+from coldwarm.launch import ending, environment, versions
 from coldwarm.launch.gather import decode_event, gather
 from coldwarm.launch.process import Report
 from coldwarm.launch.sorting import Sorter
@@ -15,7 +15,9 @@ from coldwarm.launch.start import NEARLY_FULL_BYTES
 from coldwarm.launch.watching.observer import MOST_EVENT_BYTES, Observer
 from coldwarm.launch.watching.own_caches import OwnCaches
 from coldwarm.protocol import events
+from coldwarm.redact import Secrets
 
+READ_EVERY_S = 0.5
 LEFT_RUNNING = "so the watch ended there, and it was left running"
 
 
@@ -25,12 +27,10 @@ class Sighting(NamedTuple):
     empty: set[str]  # These caches held no file when the program came to use them.
 
 
-def sighting(observer: Observer) -> Sighting:
+def sighting(observer: Observer, secrets: Secrets) -> Sighting:
     """Wait until the start is over, and return what was seen of it."""
-    program, report = observer.program, observer.wait()
+    program, recorded, report = observer.program, _read_along(observer), observer.wait()
     assert program.folder
-    with observer.events as file:
-        recorded = [decode_event(line) for line in file if line.endswith(b"\n")]
     recorded = [each for each in recorded if not report.ready or each.t <= report.ready]
     if shutil.disk_usage(program.folder).free < NEARLY_FULL_BYTES:
         recorded.append(events.MissingEvidence(what="the temp folder", error="the disk is full"))
@@ -62,7 +62,31 @@ def sighting(observer: Observer) -> Sighting:
             unlisted[name] = path
         elif not any(within(old, home) for home in homes for old in caches.before):
             empty.add(name)
-    return Sighting(evidence, unlisted, empty)
+    return Sighting(_hidden(evidence, secrets), unlisted, empty)
+
+
+def _read_along(observer: Observer) -> list[events.Event]:
+    """Read the events as they come, since the program's exit waits for what is left to do."""
+    recorded: list[events.Event] = []
+    rest, is_over = b"", False
+    with observer.events as file:
+        while not is_over:
+            is_over = observer.is_over(READ_EVERY_S)
+            *lines, rest = (rest + file.read()).split(b"\n")
+            recorded += (new := list(map(decode_event, lines)))
+            # This reads the folders of packages now, and the result finds them read.
+            versions.of_command(Evidence(spans=tuple(e for e in new if isinstance(e, events.Span))))
+    return recorded
+
+
+def _hidden(start: Evidence, secrets: Secrets) -> Evidence:
+    """Hide secrets before a message cuts them. Spans and components are hidden where stored."""
+    texts = secrets.tree(dataclasses.replace(start, spans=(), lookups=()))
+    lookups = (
+        dataclasses.replace(each, reason=secrets.text(each.reason)) if each.reason else each
+        for each in start.lookups
+    )
+    return dataclasses.replace(texts, spans=start.spans, lookups=tuple(lookups))
 
 
 def _problem(report: Report, observer: Observer) -> str | None:
