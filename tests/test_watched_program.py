@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import select
 import signal
 import socket
 import struct
@@ -13,6 +14,7 @@ import urllib.request
 
 import psutil
 import pytest
+from conftest import ROOT
 
 SERVER = """\
 import concurrent.futures, gc, http.server, os, signal, subprocess, sys, time
@@ -64,7 +66,7 @@ def start(cli):
             subprocess.Popen(
                 [*prefix, sys.executable, "-m", "coldwarm", "watch", *map(str, words)],
                 cwd=cli.folder,
-                env=cli.env | {"FAKE_CACHE": str(cli.folder), **dict(env)},
+                env=cli.env | {"PYTHONPATH": str(ROOT), **dict(env)},
                 **{**streams, "start_new_session": True, "text": True, **more},
             )
         )
@@ -90,7 +92,8 @@ def test_a_server_is_reported_once_and_goes_on_with_a_hook_that_records_no_more(
 ):
     url = f"http://127.0.0.1:{(port := free_port())}"
     options = ("--ready-url", url, "--json", "r.json")
-    process = start(*options, "--", "python", "-c", SERVER, port, env={"FAKE_LOAD_S": "0"})
+    fake = {"PYTHONPATH": cli.env["PYTHONPATH"], "FAKE_CACHE": str(cli.folder), "FAKE_LOAD_S": "0"}
+    process = start(*options, "--", "python", "-c", SERVER, port, env=fake)
     wait_for((cli.folder / "r.json").exists)
     reported = result(cli)
     assert [key["name"] for key in reported["cache_keys"]["groups"][0]["keys"]] == ["early"]
@@ -218,6 +221,14 @@ def test_a_reader_that_leaves_breaks_the_programs_pipe(start):
     process.stdout.readline()
     process.stdout.close()
     assert process.wait() == -signal.SIGPIPE
+
+
+@pytest.mark.sweep
+def test_a_stalled_reader_does_not_keep_sigterm_from_ending_it(start, wait_for):
+    process = start("--ready-when=never", "--", "yes")
+    wait_for(lambda: select.select([process.stdout], [], [], 0)[0])
+    process.terminate()
+    assert process.wait(60) == -signal.SIGTERM
 
 
 def test_it_is_a_containers_first_process(start, wait_for):

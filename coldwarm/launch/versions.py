@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import Distribution, distributions
@@ -11,6 +12,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from coldwarm.evidence.model import Evidence
+
+# In a RECORD, this finds the files that can be a top-level module, or one in a namespace.
+OUTER_FILE = re.compile(r"\n((?:[^/,\n]+/){0,2}[^/,\n]+),")
+DAMAGED = (OSError, ValueError, KeyError, TypeError, AttributeError, csv.Error)
 
 
 def of_command(evidence: Evidence) -> dict[str, str]:
@@ -41,27 +46,40 @@ def imported(evidence: Evidence) -> dict[Path, dict[str, str]]:
 
 def _owners(folder: Path, modules: dict[str, str]) -> Iterator[tuple[str, str]]:
     with contextlib.suppress(OSError):
-        for name, version, holds in _contents(folder, folder.stat().st_mtime_ns):
-            if version and not holds.isdisjoint([*modules, *modules.values()]):
-                yield name, version
+        for each, holds in _contents(folder, folder.stat().st_mtime_ns):
+            if not holds.isdisjoint([*modules, *modules.values()]) and (release := _release(each)):
+                yield release
 
 
 @functools.lru_cache(maxsize=32)
-def _contents(folder: Path, changed_ns: int) -> list[tuple[str, str, frozenset[str]]]:
-    """List each distribution's name, version and files, once for each state of the folder."""
+def _contents(folder: Path, changed_ns: int) -> list[tuple[Distribution, frozenset[str]]]:
+    """List each distribution's outer modules, once for each state of the folder."""
     found = []
-    for each, files in installed_in(folder):
-        # Without a list of files, a distribution is known by the names of its top-level modules.
-        holds = files or (each.read_text("top_level.txt") or each.name.replace("-", "_")).split()
-        found.append((str(canonicalize_name(each.name)), each.version, frozenset(holds)))
+    for each in distributions(path=[str(folder)]):
+        with contextlib.suppress(*DAMAGED):
+            # Without a list of files, a distribution is known by its top-level modules' names.
+            holds = OUTER_FILE.findall(f"\n{each.read_text('RECORD') or ''}")
+            holds = (
+                holds or (each.read_text("top_level.txt") or each.name.replace("-", "_")).split()
+            )
+            found.append((each, frozenset(holds)))
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _release(distribution: Distribution) -> tuple[str, str] | None:
+    with contextlib.suppress(*DAMAGED):
+        metadata = distribution.metadata
+        if metadata["Name"] and metadata["Version"]:
+            return canonicalize_name(metadata["Name"]), metadata["Version"]
+    return None
 
 
 def installed_in(folder: Path) -> Iterator[tuple[Distribution, list[str]]]:
     """Yield each distribution in a folder of packages, with the paths of its files."""
     for each in distributions(path=[str(folder)]):
         # `Distribution.files` would make a path object of each of tens of thousands of lines.
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, csv.Error):
+        with contextlib.suppress(*DAMAGED):
             rows = list(csv.reader((each.read_text("RECORD") or "").splitlines()))
             if each.name:  # Damaged metadata did not stop the program, and is passed over.
                 yield each, [row[0] for row in rows if row]

@@ -20,7 +20,7 @@ from coldwarm.value_text import listed
 
 VARIANT = "watch"  # so that a store keeps these apart from the warm starts of `exec`
 ONE_START = "With no cold start, its output was not checked."
-UNTIL_READY = "What it compiles after it was ready is not recorded."
+UNTIL_READY = "What it compiles from now on is not recorded."
 
 
 def result_of(

@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -54,7 +55,7 @@ class Observer:
             from coldwarm.launch.server import client  # The import is slow, so it is late.
 
             self._client = client.Client(
-                command, None, timeout, lambda _: None, self._cpu_s, socket.socket
+                command, None, timeout, lambda _: None, self._cpu_s, socket.socket, self._is_loading
             )
             self._asking.start()
         threading.Thread(target=self._observe, daemon=True).start()
@@ -76,6 +77,12 @@ class Observer:
         assert self._client
         with open(self._waker, "wb"):  # Closing the pipe wakes the other thread.
             self._client.run(self.program.spawned)
+
+    def _is_loading(self) -> bool:
+        """Return whether a forking server has a worker whose start is still to be seen."""
+        from coldwarm.launch.server import late_workers
+
+        return late_workers.any_loading(Path(self.events.name))
 
     def _cpu_s(self) -> float:
         stats = [member.stat for member in list(self._monitor.tracker.members.values())]

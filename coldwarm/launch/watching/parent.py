@@ -136,7 +136,7 @@ class Parent:
                     self._observer, self.observer_status = None, status
                     program.stop_recording()
                 elif ended[0] == program.process.pid and program.process.returncode is None:
-                    program.exited(status)
+                    program.exited(status, lambda: not signal.sigpending().isdisjoint(ENDINGS))
 
     def _wait_for_observer(self, program: Program) -> None:
         deadline = time.monotonic() + REPORT_PATIENCE_S

@@ -63,10 +63,10 @@ class Program:
             raise
         self.news, self._teller = os.pipe()
 
-    def exited(self, status: int) -> None:
+    def exited(self, status: int, is_hurried: Callable[[], bool] = lambda: False) -> None:
         """Pass on the rest of the program's output, and then the news of its exit."""
         when, self.process.returncode = time.monotonic(), status
-        self.relay.drain()
+        self.relay.drain(lambda: status < 0 or is_hurried())
         self._tell("exit", when, status)
         os.close(self._teller)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from coldwarm.launch.supervisor.stream import Stream
 
+STALLED_S = 2.0
 MOST_HELD_BYTES = 1 << 20  # No pipe holds more, so the rest is not from the program that exited.
 
 
@@ -59,12 +60,17 @@ class Relay:
                 fcntl.ioctl(source, termios.TIOCSWINSZ, size)
         return bool(terminals)
 
-    def drain(self) -> None:
-        """Copy what the program wrote before it exited, and stop."""
+    def drain(self, is_hurried: Callable[[], bool]) -> None:
+        """Copy what the program wrote before it exited. In a hurry, give a stalled reader up."""
         if self._threads:
             os.close(self._ender)
-            while self._threads:
-                self._threads.pop().join()
+            for thread in self._threads:
+                thread.join(STALLED_S)
+                while thread.is_alive():
+                    if is_hurried():
+                        self._targets = {}
+                        return
+                    thread.join(STALLED_S)
             os.close(self._over)
 
     @property

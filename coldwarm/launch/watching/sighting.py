@@ -31,7 +31,6 @@ def sighting(observer: Observer, secrets: Secrets) -> Sighting:
     """Wait until the start is over, and return what was seen of it."""
     program, recorded, report = observer.program, _read_along(observer), observer.wait()
     assert program.folder
-    recorded = [each for each in recorded if not report.ready or each.t <= report.ready]
     if shutil.disk_usage(program.folder).free < NEARLY_FULL_BYTES:
         recorded.append(events.MissingEvidence(what="the temp folder", error="the disk is full"))
     caches = OwnCaches(program.folder, recorded, program.env, report.spawned)
