@@ -27,6 +27,7 @@ PROBES = {
         ("coldwarm.integrations.gunicorn.probe", "watch_async_workers")
     ],
     "jax._src.compiler": [("coldwarm.integrations.jax.probe", "watch")],
+    "jax._src.interpreters.mlir": [("coldwarm.integrations.jax.probe_callbacks", "watch")],
     "jax._src.xla_bridge": [("coldwarm.integrations.jax.probe", "watch_backends")],
     "jax.experimental.serialize_executable": [
         ("coldwarm.integrations.jax.probe", "watch_executables")
