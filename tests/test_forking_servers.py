@@ -70,9 +70,14 @@ def planter(tmp_path_factory):
     return planter
 
 
-def serve(planter, words, app=APP, ready_when=None):
+def serve(planter, words, app=APP, by="url"):
     port = free_port()
-    ready = {"ready_when": ready_when} if ready_when else {"http": parse_http(f"127.0.0.1:{port}")}
+    url = f"127.0.0.1:{port}"
+    ready = {
+        "url": {"http": parse_http(url)},
+        "request": {"http": parse_http(requests=[url])},
+        "line": {"ready_when": "Started server process"},
+    }[by]
     return planter.start(app, argv=[sys.executable, *words.format(port).split()], **ready)
 
 
@@ -82,25 +87,26 @@ def imports(evidence):
 
 
 @pytest.mark.parametrize(
-    ("words", "worker", "ready_when"),
+    ("words", "worker", "by"),
     [
-        (GUNICORN, "gunicorn worker", None),
-        (GUNICORN + " --threads 2", "gunicorn worker", None),
-        (UVICORN, "uvicorn worker", None),
-        ("forks.py {}", "forks.py worker", None),
+        (GUNICORN, "gunicorn worker", "url"),
+        (GUNICORN + " --threads 2", "gunicorn worker", "request"),
+        (UVICORN, "uvicorn worker", "url"),
+        pytest.param(UVICORN, "uvicorn worker", "line", marks=pytest.mark.sweep),
+        ("forks.py {}", "forks.py worker", "url"),
     ],
-    ids=["gunicorn", "gthread", "uvicorn", "fork"],
+    ids=["gunicorn", "gthread", "uvicorn", "uvicorn-line", "fork"],
 )
-def test_the_path_follows_the_worker_that_answered(planter, words, worker, ready_when):
-    evidence = serve(planter, words, ready_when=ready_when)
+def test_the_path_follows_the_worker_that_answered(planter, words, worker, by):
+    evidence = serve(planter, words, by=by)
     found = imports(evidence)
     assert found["quick"].spent_s >= 0.5 and found["quick"].where.endswith(f"in {worker}")
     assert "slow" not in found
     start = record(evidence)
     slow = next(span for span in evidence.spans if span.name == "slow" and not span.unfinished)
     assert start.serving.workers == 2
-    assert start.serving.health_reply_s <= start.ready_s - start.serving.first_worker_s + 1e-9
-    assert start.serving.first_worker_s < start.ready_s
+    if by == "url":
+        assert start.serving.health_reply_s <= start.ready_s - start.serving.first_worker_s + 1e-9
     assert start.serving.last_worker_s >= slow.t - evidence.spawned
     assert not list(repeated_work.findings(evidence, evidence))
 
@@ -112,7 +118,16 @@ def test_with_preload_the_path_runs_through_the_master(planter):
     assert record(evidence).serving.workers == 2
 
 
-@pytest.mark.parametrize("idling", ["os.wait()", "signal.pause()", "time.sleep(600)"])
+@pytest.mark.parametrize(
+    "idling",
+    [
+        "os.wait()",
+        *(
+            pytest.param(call, marks=pytest.mark.sweep)
+            for call in ("signal.pause()", "time.sleep(600)")
+        ),
+    ],
+)
 def test_a_line_of_output_leads_to_the_child_that_printed_it(planter, idling):
     program = f"""
     import os, signal, time, loads
@@ -139,6 +154,7 @@ def test_a_worker_that_still_loads_does_not_compile_after_ready(planter):
     assert not list(server_findings.compiled_after_ready(evidence, evidence))
 
 
+@pytest.mark.sweep
 def test_exec_counts_the_workers_compile_and_says_when_all_were_ready(cli):
     cli.write("app.py", APP.replace("import loads\nloads.load()", "import fakec; fakec.build('f')"))
     port = free_port()
@@ -147,3 +163,16 @@ def test_exec_counts_the_workers_compile_and_says_when_all_were_ready(cli):
     assert outcome.result["verdict"] == "hit" and not outcome.findings(), outcome
     assert outcome.result["cold"]["parts"]["compile_s"] >= 0.5
     assert "all 2 workers ready" in outcome.stdout
+
+
+@pytest.mark.sweep
+def test_tune_ships_the_caches_and_tries_the_cure_for_a_workers_cost(cli):
+    loading = "import fakec; fakec.build('f'); kept = [[n] for n in range(2_000_000)]"
+    cli.write("app.py", APP.replace("import loads\nloads.load()", loading))
+    port = free_port()
+    words = ("--request", f"127.0.0.1:{port}", "--", "python", *GUNICORN.format(port).split())
+    outcome = cli("tune", "--runs=1", "--no-aot", "--save=out", *words, env={"FAKE_COMPILE_S": "1"})
+    (tuned,) = [each for each in outcome.run["results"] if each["tuning"]]
+    steps = {name: step["outcome"] for step in tuned["tuning"]["steps"] for name in step["cures"]}
+    assert steps["caches"] == "kept" and "collector" in steps, outcome
+    assert (cli.folder / "out" / "run").exists()

@@ -82,6 +82,7 @@ def test_a_compile_is_a_repeat_only_under_the_same_key(planter, second_key):
     assert bool(found and "compiled or loaded score" in found.message) == (second_key == "a")
 
 
+@pytest.mark.sweep
 def test_uvicorn_run_repeats_the_imports_and_its_command_line_does_not(planter):
     port = str(free_port())
     http = parse_http(f"127.0.0.1:{port}")
@@ -91,6 +92,7 @@ def test_uvicorn_run_repeats_the_imports_and_its_command_line_does_not(planter):
     assert not finding(planter, None, PYTHON, *words, http=http)
 
 
+@pytest.mark.sweep
 def test_a_worker_that_dies_while_it_loads_is_reported(planter):
     program = """
     import heavy, os

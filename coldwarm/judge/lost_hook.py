@@ -16,6 +16,7 @@ LEAST_SHARE = 0.1  # Unhooked processes that ran for less of the start are only 
 LEAST_UNEXPLAINED_S = 1.0  # A shorter Python may have ended before it came to the hook.
 OLDEST_PYTHON = (3, 10)
 KEEP_PATH = "PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}YOUR_FOLDER"
+KEEP_PATH_ADVICE = f"Drop any -I or -E, and set the variable as in: export {KEEP_PATH}."
 OR_INSTALL = "Or install coldwarm for that Python ({python}), which then needs no PYTHONPATH."
 
 

@@ -34,6 +34,10 @@ class Command:
         return bool(self.ready_when or self.listens)
 
     @property
+    def says_when_ready(self) -> bool:
+        return bool(self.ready_when or self.ready_port or (self.http and self.http.health))
+
+    @property
     def listens(self) -> bool:
         return bool(self.ready_port or self.http)
 

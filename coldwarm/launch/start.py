@@ -19,6 +19,7 @@ from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.server import late_workers
 from coldwarm.launch.workspace import Workspace
 from coldwarm.protocol import events
+from coldwarm.timeline import workers
 
 NEARLY_FULL_BYTES = 1 << 20
 
@@ -147,6 +148,10 @@ class Launch:
         evidence = ending.conclude(
             evidence, report, self._command.serves, plan.timeout, machine_fault
         )
+        if evidence.ready and not self._command.says_when_ready:
+            # A master opens its port long before a worker is there to take the request.
+            first = min((w.ready for w in workers.of_start(evidence) if w.ready), default=0.0)
+            evidence = dataclasses.replace(evidence, ready=max(evidence.ready, first))
         return plan.secrets.tree(evidence)
 
     def _say_activity(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from coldwarm import plugin, registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge import account, misses
+from coldwarm.judge import account, lost_hook, misses
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.results.findings import Finding
 from coldwarm.results.model import Result
@@ -38,7 +38,18 @@ def why_no_packages(build: Evidence) -> str | None:
         return f"{note.name} cannot be exported: {note.text.rstrip('.')}."
     if build.error:
         return f"It failed while its packages were built: {build.error}"
-    return None if build.covered_notes("packaged") else "It called nothing that it had compiled."
+    if build.covered_notes("packaged"):
+        return None
+    return _why_no_stand_in(build) or "It called nothing that it had compiled."
+
+
+def _why_no_stand_in(start: Evidence) -> str | None:
+    if not (missed := lost_hook.off_the_path(start)):
+        return None
+    return (
+        f"The stand-in for the compile call travels on PYTHONPATH, which does not reach "
+        f"{listed(missed)}. {lost_hook.KEEP_PATH_ADVICE}"
+    )
 
 
 def why_not_eager(start: Evidence) -> str | None:
@@ -47,7 +58,8 @@ def why_not_eager(start: Evidence) -> str | None:
     names = [each.name for each in owners if each.stand_ins and not each.stand_ins.eager_compiles]
     if not (names or start.covered_notes("graph")):
         return None
-    return f"{listed(names, nothing='It')} still compiled, by a call that coldwarm cannot replace."
+    unknown = "still compiled, by a call that coldwarm cannot replace."
+    return _why_no_stand_in(start) or f"{listed(names, nothing='It')} {unknown}"
 
 
 def build_s(route: plugin.Route, build: Evidence) -> float:

@@ -45,7 +45,7 @@ CUT_SHORT = "The search was interrupted. These are its best settings so far, tim
 COMPILED_MORE = "From the saved folder, at another path, it compiled more than in the search."
 OFF_THE_PATH = (
     "The cures for bytecode, the collector and optional packages travel on PYTHONPATH, which does "
-    "not reach {}. Drop any -I or -E, and set the variable as in: export {}."
+    "not reach {}. {}"
 )
 NOT_SAVED = "Nothing was saved, since a start from the folder went wrong."
 
@@ -207,7 +207,7 @@ class Tuner:
         if command and command.serves and not asks:
             yield NO_REQUEST
         if missed := lost_hook.off_the_path(search.deployed.starts[0].evidence):
-            yield OFF_THE_PATH.format(listed(missed), lost_hook.KEEP_PATH)
+            yield OFF_THE_PATH.format(listed(missed), lost_hook.KEEP_PATH_ADVICE)
         if self._is_finished and not self._proof:
             yield CUT_SHORT
         elif self._is_finished and command and self._unhooked and not self._unhooked["as-is"].turns:
