@@ -12,6 +12,7 @@ from planted import Planter
 from coldwarm.evidence.model import Evidence
 from coldwarm.evidence.observed import SeenProcess, SeenPython
 from coldwarm.judge import lost_hook
+from coldwarm.launch import library
 from coldwarm.protocol import events
 from coldwarm.timeline.processes import python_options
 
@@ -54,6 +55,14 @@ def test_the_pth_file_keeps_the_hook(planter, way):
     assert len(evidence.processes) == 1 and any(span.kind == "sleep" for span in evidence.spans)
     assert not list(lost_hook.findings(evidence))
     assert bool(lost_hook.off_the_path(evidence)) == (way != "shadowed")
+
+
+def test_the_hook_and_a_saved_folders_sitecustomize_each_run_once(planter):
+    (planter.folder / "saved").mkdir()
+    library.write_prelude(planter.folder / "saved", "sys.runs = getattr(sys, 'runs', 0) + 1")
+    line = "PYTHONPATH=$PWD/saved:$PYTHONPATH {python} app.py"
+    evidence = start(planter, line, planter.installed, "import sys; assert sys.runs == 1")
+    assert len(evidence.processes) == 1
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,8 @@ INTEGRATION = Integration(
     pools=("/_inductor/compile_worker/",),
     starters={
         "torch.utils.data.": "A DataLoader starts new workers for each epoch. Make it once, with "
-        "persistent_workers=True, and they stay.",
+        "persistent_workers=True, and they stay. Each loader still has its own, which import "
+        'nothing only under multiprocessing_context="fork".',
     },
     without_pool={"TORCHINDUCTOR_COMPILE_THREADS": "1"},
     generators={"torch": "module.default_generator.get_state().tolist()"},
