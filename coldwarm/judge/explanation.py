@@ -169,10 +169,9 @@ def _subject(side: Side, lookups: list[Lookup]) -> str:
     number = len(set(map(_id, clearest)))
     keys = "key" if number == 1 else f"{number} keys"
     owner = f"{side.name[:1].upper()}{side.name[1:]}'s"
-    return (
-        f"{owner} {keys} for {_functions(clearest)} in {caches_named(e.layer for e in clearest)} "
-        f"differ{'s' * (number == 1)}"
-    )
+    whose = f" for {_functions(clearest)}" if any(each.name for each in clearest) else ""
+    caches = caches_named(each.layer for each in clearest)
+    return f"{owner} {keys}{whose} in {caches} differ{'s' * (number == 1)}"
 
 
 def _behind(

@@ -30,6 +30,16 @@ KEY_RULES = (
     ),
     KeyRule(
         Cause(
+            "JAX puts the path of its cache into the key",
+            f"Keep the cache at one path, or set {XLA_CACHES}=none {SAME_PLACE}.",
+            env={XLA_CACHES: "none"},
+        ),
+        "compile_options",
+        "_cache_dir = ",
+        behind=(XLA_CACHES,),
+    ),
+    KeyRule(
+        Cause(
             "nearly every XLA flag is in the key, even one that this function does not use",
             f"Give XLA the same flags {SAME_PLACE}.",
         ),
@@ -44,16 +54,6 @@ KEY_RULES = (
         ),
         "accelerator_config",
         behind=("gpu", "cpu", "CUDA_VISIBLE_DEVICES"),
-    ),
-    KeyRule(
-        Cause(
-            "JAX puts the path of its cache into the key",
-            f"Keep the cache at one path, or set {XLA_CACHES}=none {SAME_PLACE}.",
-            env={XLA_CACHES: "none"},
-        ),
-        "compile_options",
-        "_cache_dir = ",
-        behind=(XLA_CACHES,),
     ),
     KeyRule(
         Cause(
