@@ -14,7 +14,8 @@ from pathlib import Path
 
 from programs import LEAN_ENV
 
-FOLDER = Path(__file__).parent / "data" / "keys"
+ROOT = Path(__file__).resolve().parents[1]
+FOLDER = ROOT / "tests" / "data" / "keys"
 TORCH = """\
 import os
 
@@ -83,6 +84,8 @@ def record(name, work):
     with tarfile.open(FOLDER / f"{name}.tar.xz", "w:xz") as archive:
         for result in [f"{name}.json", *[f"{name}-hit.json"] * ("-" not in name)]:
             cache = watch(name, work, result)
+            text = (work / result).read_text().replace(sys.prefix, "/venv")
+            (work / result).write_text(text.replace(str(ROOT), "/coldwarm"))
             archive.add(work / result, result)
         for path in sorted(path for glob in ENTRIES for path in cache.glob(glob)):
             archive.add(path, Path(name, path.relative_to(cache)))
