@@ -81,6 +81,8 @@ def watch(name, work, result):
 
 def record(name, work):
     """Keep NAME/ with the entries, NAME.json of the start that made them, and NAME-hit.json."""
+    if name.startswith("jax-"):  # It starts on the cache that "jax" left, as production would.
+        watch("jax", work, "filling.json")
     with tarfile.open(FOLDER / f"{name}.tar.xz", "w:xz") as archive:
         for result in [f"{name}.json", *[f"{name}-hit.json"] * ("-" not in name)]:
             cache = watch(name, work, result)
@@ -90,7 +92,7 @@ def record(name, work):
         for path in sorted(path for glob in ENTRIES for path in cache.glob(glob)):
             archive.add(path, Path(name, path.relative_to(cache)))
     for entries in {glob.partition("/")[0] for glob in ENTRIES}:  # the toolchain's files stay
-        for path in cache.glob(entries):
+        for path in work.glob(f"*/{entries}"):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

@@ -22,7 +22,7 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs"
 
 
 LAST_RELEASE = "ffcbb73"
-PROGRAMS = ("coldwarm ", "env ", "python ", "tuned/run ")
+PROGRAMS = ("coldwarm ", "cp ", "env ", "python ", "tuned/run ")
 
 
 def blocks(page, text=None):

@@ -99,23 +99,27 @@ def test_a_result_holds_no_weight(recorded):
     assert "stablehlo.tanh" in text and not re.search(r"1234\.5|1\.2345|00509A44", text)
 
 
-@pytest.mark.parametrize(("b", "lines"), [("jax-flag", "ab"), ("jax-flag.json", "a")])
-def test_jaxs_entries_give_the_function_and_the_line_that_would_tell_more(recorded, b, lines):
-    (finding,) = api.explain("jax", b).findings
-    assert "jit_predict" in finding.message
+@pytest.mark.parametrize(("form", "lines"), [("", "ab"), (".json", "a")])
+@pytest.mark.parametrize(("b", "hint"), [("jax-flag", "flags"), ("jax-constant", "constants")])
+def test_jaxs_entries_give_a_hint_and_the_line_that_would_tell_more(recorded, b, hint, form, lines):
+    (finding,) = api.explain("jax", b + form).findings
+    assert "jit_predict" in finding.message and hint in finding.message
     assert "".join(re.findall(r"coldwarm watch --json (\w)", finding.advice)) == lines
 
 
 @pytest.mark.parametrize("name", ["torch", "gpu", "jax"])
-@pytest.mark.parametrize(("a", "b"), [("", ""), ("", "-hit.json"), (".json", "-hit.json")])
+@pytest.mark.parametrize(
+    ("a", "b"), [("", ""), ("", "-hit.json"), (".json", "-hit.json"), ("-hit.json", "")]
+)
 def test_it_says_so_when_nothing_differs(recorded, name, a, b):
     assert re.search(r"Nothing differs: A holds (\d) of B's \1 key", printed(name + a, name + b))
 
 
-@pytest.mark.parametrize("name", ["torch", "jax"])
-def test_a_miss_on_a_key_that_a_holds_is_a_cache_that_did_not_arrive(recorded, name):
-    (finding,) = api.explain(name, f"{name}.json").findings
-    assert finding.code == "not-loaded" and re.search(r"looked in \S*cache\.", finding.message)
+@pytest.mark.parametrize("a", ["", "-hit.json"])
+@pytest.mark.parametrize("name", ["torch", "gpu", "jax"])
+def test_a_miss_on_a_key_that_a_holds_is_a_cache_that_did_not_arrive(recorded, name, a):
+    (finding,) = api.explain(name + a, f"{name}.json").findings
+    assert finding.code == "not-loaded" and "It looked in /tmp/" in finding.message
 
 
 def test_a_cache_that_production_added_to_is_found_at_any_depth(recorded, tmp_path):
@@ -127,15 +131,16 @@ def test_a_cache_that_production_added_to_is_found_at_any_depth(recorded, tmp_pa
     assert {tuple(each.lines) for each in found.findings} == expected
 
 
-def test_the_pages_output_is_what_is_printed(recorded):
+def test_the_pages_output_is_what_is_printed(recorded, tmp_path):
     page = (ROOT / "docs" / "production-miss.md").read_text()
     shown = re.findall(r"^```text\n(A \(-\) +(\S+)\nB \(\+\) +(\S+)\n.*?)^```", page, re.M | re.S)
-    names = {"ci-cache": "torch", "production-cache": "torch-threads"}
+    for name in ("torch", "torch-threads"):
+        shutil.copytree(name, tmp_path, dirs_exist_ok=True)
+    names = {"ci-cache": "torch", "production-cache": tmp_path}
     names |= {"ci.json": "jax.json", "production.json": "jax-flag.json"}
-    assert len(shown) >= 3
+    assert len(shown) == 2
     for text, a, b in shown:
-        again = printed(names.get(a, a), names.get(b, b))
-        assert text.splitlines()[2:] == again.splitlines()[2:]
+        assert text.splitlines()[2:] == printed(names[a], names[b]).splitlines()[2:]
 
 
 def test_the_command_prints_json_and_imports_no_framework(recorded, cli):
@@ -202,15 +207,15 @@ def test_a_huge_entry_and_a_pipe_are_not_read(entry, tmp_path):
         ("npm", "no entry of JAX's"),
         (ROOT / "tests/data/format-1.json", "holds no cache keys"),
         (ROOT / "tests/data/release/store", "newest run of .* holds no cache keys"),
-        ("many", "has over 3 files"),
+        ("many", "has over 20 files"),
     ],
 )
 def test_bad_input(unpacked, cli, monkeypatch, b, said):
-    for name in ("other/notes", "npm/npm-cache", *(f"many/{n}" for n in range(4))):
+    for name in ("other/notes", "npm/npm-cache", *(f"many/{n}" for n in range(21))):
         cli.write(name, "text")
     (cli.folder / "empty").mkdir()
     monkeypatch.chdir(cli.folder)
-    monkeypatch.setattr(folders, "MOST_FILES", 3)
+    monkeypatch.setattr(folders, "MOST_FILES", 20)
     with pytest.raises(api.BadInput, match=said):
         api.explain(unpacked / "jax", b)
 

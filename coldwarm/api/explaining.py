@@ -32,6 +32,7 @@ def explain(a: Run | PathLike, b: Run | PathLike) -> KeyComparison:
     return KeyComparison(
         a=secrets.text(_label(a)),
         b=secrets.text(_label(b)),
+        b_is_start=asked.is_of_start,
         keys_in_b=keys_in_b,
         held_by_a=held_by_a,
         findings=explanation.findings(held, asked),

@@ -4,7 +4,7 @@ import fnmatch
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from coldwarm import registry
@@ -27,13 +27,14 @@ class Side:
     """The keys of A or B as lookups. A folder's entry is taken for a hit."""
 
     name: str
+    is_start: bool
     lookups: list[Lookup] = field(default_factory=list)
     groups: dict[tuple[str, str | None], KeyGroup] = field(default_factory=dict)
     unstored: dict[tuple[str, str | None], Lookup] = field(default_factory=dict)
 
     @classmethod
     def of(cls, keys: CacheKeys, name: str) -> "Side":
-        side = cls(name)
+        side = cls(name, keys.is_of_start)
         for group in keys.groups:
             for key in group.keys:
                 lookup = Lookup(
@@ -59,16 +60,23 @@ class Side:
     def held(self) -> dict[tuple[str, str | None], Lookup]:
         return {_id(each): each for each in self.keyed if _id(each) not in self.unstored}
 
-    @property
-    def listed_layers(self) -> set[str]:
-        """Return the layers whose keys it would show. Some caches' files do not tell theirs."""
-        return {layer for layer, _ in self.groups} | registry.keyed_layers()
+    def listed_layers(self, other: "Side") -> set[str]:
+        """Return the layers in which it would show a key of the other side's, if it had it.
+
+        Some caches' files do not tell their keys. And a start that hits a graph does not look up
+        its kernels, which a folder holds all the same.
+        """
+        own = {layer for layer, _ in self.groups}
+        layers = own | registry.keyed_layers()
+        if self.is_start and not other.is_start:
+            return {name for name in layers if own.isdisjoint(registry.layer(name).unpacked_by)}
+        return layers
 
 
 def count(held: CacheKeys, asked: CacheKeys) -> tuple[int, int]:
     """Return how many keys B has, and how many of them A holds."""
     a, b = Side.of(held, "A"), Side.of(asked, "B")
-    layers = a.listed_layers
+    layers = a.listed_layers(b)
     wanted = {_id(each) for each in b.keyed if each.layer in layers}
     return len(wanted), len(wanted & a.held.keys())
 
@@ -78,7 +86,7 @@ def findings(
 ) -> list[Finding]:
     """Return one finding for each cause. `names` are what the messages call the two sides."""
     a, b = Side.of(held, names[0]), Side.of(asked, names[1])
-    there, layers = a.held, a.listed_layers
+    there, layers = a.held, a.listed_layers(b)
     wanted = [e for e in b.lookups if e.outcome == "miss" or (e.key and e.layer in layers)]
     new = [each for each in wanted if each.outcome in ("hit", "miss") and _id(each) not in there]
     pairs, alone = _paired(a, b, [each for each in new if _id(each) not in a.unstored])
@@ -87,7 +95,7 @@ def findings(
     refused = [each for each in b.keyed if each.outcome == "miss" and _id(each) in there]
     return [
         *_key_changed(a, b, changes),
-        *_no_entry(a, b, _unexplained(alone, (change.new.layer for change in changes))),
+        *_no_entry(a, b, _unexplained(alone, [*(each.new for each in changes), *refused])),
         *_not_loaded(a, b, refused),
         *misses.bypassed([each for each in b.lookups if each.outcome == "bypass"]),
         *misses.switched_off(Evidence(lookups=tuple(b.lookups))),
@@ -124,9 +132,9 @@ def _uppermost(pairs: list[tuple[Lookup, Lookup]]) -> list[tuple[Lookup, Lookup]
     return [p for p in pairs if layers.isdisjoint(registry.layer(p[1].layer).unpacked_by)]
 
 
-def _unexplained(alone: list[Lookup], changed: Iterable[str]) -> list[Lookup]:
+def _unexplained(alone: list[Lookup], explained: list[Lookup]) -> list[Lookup]:
     """Leave out the keys of a layer that only wraps, or is unpacked from, one that missed."""
-    missed = {*changed, *(each.layer for each in alone if each.components)}
+    missed = {each.layer for each in (*explained, *(e for e in alone if e.components))}
     clearest = [name for name in missed if registry.layer(name).clearest_keys]
     owners = [owner.name for owner in registry.owners(clearest)]
 
@@ -203,7 +211,7 @@ def _behind(
 
 def _no_entry(a: Side, b: Side, alone: list[Lookup]) -> Iterator[Finding]:
     """Report the keys that differ from none of A's in a way that can be shown."""
-    held, layers = list(a.held.values()), a.listed_layers
+    held, layers = list(a.held.values()), a.listed_layers(b)
     names = {(each.layer, each.name) for each in held}
     opaque = {(each.layer, each.name) for each in held if not each.components}
     unstored, unclear, unknown = defaultdict(list), [], []
@@ -225,33 +233,37 @@ def _no_entry(a: Side, b: Side, alone: list[Lookup]) -> Iterator[Finding]:
     if unclear:
         yield _unclear(a, b, unclear)
     if unknown:
+        has_any = {each.layer for each in held} & {each.layer for each in unknown}
+        others = "a function like it" if has_any else "any other function"
         yield Finding(
             code="key-changed",
-            message=f"{_lacks(a, unknown)}, and none for a function like it.",
+            message=f"{_lacks(a, unknown)}, and none for {others}.",
             advice="Fill the cache with a run that calls all that will be called, in this version "
-            "of the program.",
+            "of the program."
+            if has_any
+            else "Check that this is the folder that was filled, and that it was copied whole.",
         )
 
 
 def _unclear(a: Side, b: Side, group: list[Lookup]) -> Finding:
     layers, there = {each.layer for each in group}, a.held
-    own = [each for each in b.keyed if each.layer in layers]
-    message = f"{_lacks(a, group)} under the key of {b.name}"
-    message += ". Such an entry does not say what its key holds."
-    if same := sum(_id(each) in there for each in own):
+    names = {each.name for each in b.keyed if each.layer in layers}
+    message = f"{_lacks(a, group)} under {b.name}'s key, and what the keys hold is not known."
+    if same := names - {each.name for each in b.keyed if _id(each) not in there} - {None}:
         message += (
-            f" {counted(same, 'other key is', 'other keys are')} the same for both, so look first "
-            "at the code, the constants and the inputs of what differs."
+            f" {counted(len(same), 'other function has', 'other functions have')} no new key, so "
+            "look first at the code, the constants and the inputs."
         )
-    elif len(own) > 1:
+    elif len(names) > 1:
         message += (
-            f" None of the {len(own)} keys is the same for both, so look first at what all keys "
-            "hold: versions, flags, the device and the cache's path."
+            f" All {len(names)} functions have new keys, so look first at what every key holds: "
+            "versions, flags, the device and the cache's path."
         )
     known = any(each.components for each in there.values() if each.layer in layers)
     steps = [] if known else [f"`{WATCH.format('a')}` where the cache is filled"]
     steps += [] if all(e.components for e in group) else [f"`{WATCH.format('b')}` where it missed"]
-    advice = f"To see what differs, run {listed(steps)}, and give that to `coldwarm explain`."
+    results = "both results" if len(steps) > 1 else "the result"
+    advice = f"To see what differs, run {listed(steps)}. Then give {results} to `coldwarm explain`."
     return Finding(
         code="key-changed",
         message=message,

@@ -37,12 +37,21 @@ class CacheKeys(Struct, kw_only=True):
     groups: list[KeyGroup] = []
     unread: list[str] = []  # Each names an entry that could not be read, and says why.
 
+    @property
+    def is_of_start(self) -> bool:
+        return any(key.outcome for group in self.groups for key in group.keys)
+
+    @property
+    def has_components(self) -> bool:
+        return any(key.components is not None for group in self.groups for key in group.keys)
+
 
 class KeyComparison(Struct, kw_only=True):
     """What `explain A B` found."""
 
     a: str
     b: str
+    b_is_start: bool  # B is a result of `watch`, and not a folder.
     keys_in_b: int
     held_by_a: int  # A holds this many of those keys.
     findings: list[Finding] = []  # There is one for each cause.

@@ -48,7 +48,7 @@ def of_start(
             folder=_folder(start, layer),
             versions=_versions(layer, imported),
             hardware=_hardware(machine),
-            env=dict.fromkeys(name for name in _behind(layer) if re.fullmatch(r"[A-Z_]+", name)),
+            env=dict.fromkeys(name for name in _behind(layer) if re.fullmatch(r"[A-Z\d_]+", name)),
         )
         group.env |= variables(layer, env)
         groups.append(filled(group, found.values(), secrets))

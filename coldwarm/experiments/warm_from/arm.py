@@ -77,8 +77,7 @@ class GivenFoldersArm(Arm):
         found = compared(warm)
         others = [each for each in found if each.code != "key-changed"]
         is_told = any(each.code == "key-changed" for turn in self.turns for each in turn.findings)
-        tells = any(key.components is not None for group in held.groups for key in group.keys)
-        if others == found or is_told or not (tells and session.settings.explain):
+        if others == found or is_told or not (held.has_components and session.settings.explain):
             return found
         self.runner.say("explaining the miss (untimed)")
         detailed = self.runner.start(cache, "explain", StartOptions(env={**env, **DETAIL})).evidence

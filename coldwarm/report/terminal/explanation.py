@@ -10,6 +10,7 @@ IF_IT_COMPILED = (
     "If B compiled all the same, its keys are not the cause. `coldwarm watch -- COMMAND`, run "
     "where B runs, shows what it did."
 )
+IF_IT_WAS_SLOW = "If B was slow all the same, `coldwarm show` says where its seconds went."
 
 
 def elements(found: KeyComparison) -> Iterator[Element]:
@@ -21,7 +22,7 @@ def elements(found: KeyComparison) -> Iterator[Element]:
         yield Line(f"{held}. {counted(len(found.findings), 'cause')}:", "bold")
     else:
         yield Line(f"Nothing differs{' in what was read' * bool(found.notes)}: {held}.", "bold")
-        yield Paragraph(IF_IT_COMPILED, hang=0)
+        yield Paragraph(IF_IT_WAS_SLOW if found.b_is_start else IF_IT_COMPILED, hang=0)
     for finding in found.findings:
         yield Line()
         yield Paragraph(f"[{finding.code}] {finding.message}", 2)
