@@ -54,7 +54,9 @@ TORCH_CAUSES = {
 @pytest.mark.parametrize("a", ["", ".json", "-hit.json"])
 @pytest.mark.parametrize("name", TORCH_CAUSES)
 def test_torchs_planted_cause_is_the_only_one_named(recorded, name, a, b):
-    (finding,) = api.explain(name.partition("-")[0] + a, name + b).findings
+    finding, *others = api.explain(name.partition("-")[0] + a, name + b).findings
+    # B began with an empty folder, so it also built a kernel that A has.
+    assert all(each.code == "not-loaded" and "Triton" in each.message for each in others)
     assert tuple(finding.lines) == TORCH_CAUSES[name] and "predict (model.py:" in finding.message
 
 
@@ -74,8 +76,9 @@ def test_the_variable_behind_a_cause_is_its_cure(recorded, a, b, cure):
 
 @pytest.mark.parametrize("form", ["", ".json"])
 def test_two_releases_of_torch_are_one_cause(recorded, form):
-    (finding,) = api.explain(f"torch-2.11{form}", f"torch{form}").findings
-    assert re.search(r"torch is 2\.11\.\S+ for A, and 2\.13\.\S+ for B", finding.message)
+    gpu, release = api.explain(f"torch-2.11{form}", f"torch{form}").findings
+    assert re.search(r"torch is 2\.11\.\S+ for A, and 2\.13\.\S+ for B", release.message)
+    assert "NVIDIA" in gpu.lines[1]  # A's machine had one, and B's had none.
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,7 @@ class Inquiry:
             return explanation.findings(held, asked, ("the image", "the start"))
 
         found = compared(self._start)
-        tells = any(key.components is not None for group in held.groups for key in group.keys)
+        tells = held.has_components
         if tells and session.settings.explain and any(f.code == "key-changed" for f in found):
             self._runner.say("explaining the miss (untimed)")
             again = self._runner.start(self._cache, "explain", StartOptions(env=keys.DETAIL))

@@ -10,9 +10,9 @@ SAME_PLACE = "wherever the cache is filled and used"
 KEY_RULES = (
     KeyRule(
         Cause(
-            "an entry serves only the model of GPU that it was made on",
-            "Fill the cache on the model of GPU that will use it. One folder can hold entries for "
-            "several.",
+            "the model of the machine's GPU is in the key, even for a graph that runs on the CPU",
+            "Fill the cache on the kind of machine that will use it. One folder can hold entries "
+            "for several.",
         ),
         r"^system_info\[device\]",
         also=r"^system_info\[hash\]",
