@@ -120,6 +120,21 @@ def test_a_server_is_reported_once_and_goes_on_with_a_hook_that_records_no_more(
     assert not list(cli.temp.iterdir())
 
 
+@pytest.mark.sweep
+def test_a_forking_server_is_followed_until_its_workers_have_loaded(cli, start, wait_for):
+    pytest.importorskip("gunicorn")
+    cli.write("app.py", "import fakec\nfakec.build('f')\napp = print")
+    fake = {"PYTHONPATH": cli.env["PYTHONPATH"], "FAKE_CACHE": ".", "FAKE_COMPILE_S": "2"}
+    server = ("gunicorn", "app:app", "-w", "2", "-b", f"127.0.0.1:{(port := free_port())}")
+    options = ("--ready-port", port, "--json=r.json", "--require-hit")
+    process = start(*options, "--", *server, env={**fake, "HOME": str(cli.folder)})
+    wait_for((cli.folder / "r.json").exists)
+    assert result(cli)["verdict"] == "miss" and "still loading" in result(cli)["note"]
+    assert process.poll() is None
+    process.terminate()
+    assert process.wait() == 3
+
+
 def test_input_output_files_environment_and_status_are_the_programs(cli, start):
     script = 'cat; echo out; echo err >&2; echo more >&$1; echo "[$LC_CTYPE]" $2 $3; exit 5'
     with (cli.folder / "extra").open("w") as file:

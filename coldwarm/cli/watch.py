@@ -115,6 +115,7 @@ def _report(program: Program, readiness: Readiness, verbose: bool, keywords: dic
     """Observe the start and report on it. Return 0 if it was judged and passed every gate."""
     try:
         gc.disable()  # This process is short-lived, and the program's exit waits for it.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would spin on every core.
         from coldwarm.launch.watching.observer import Observer
 
         observer = Observer(program, readiness, keywords.get("timeout"))

@@ -20,6 +20,9 @@ from coldwarm.value_text import listed
 
 VARIANT = "watch"  # so that a store keeps these apart from the warm starts of `exec`
 ONE_START = "With no cold start, its output was not checked."
+LATE_WORKERS = (
+    "It was still loading when it was ready: those lookups are counted, but that time is not."
+)
 UNTIL_READY = "What it compiles from now on is not recorded."
 
 
@@ -42,6 +45,8 @@ def result_of(
     draft.cache_keys = keys.of_start(start, machine, program.env, secrets)
     draft.rests_on = verdict.rests_on(start, start)
     draft.note = f"{ONE_START} {UNTIL_READY}" if start.served else ONE_START
+    if start.ready and any(each.t > start.ready for each in start.lookups):
+        draft.note += f" {LATE_WORKERS}"
     if seen.unlisted:
         folders = listed(seen.unlisted.values())
         draft.note += f" The files in {folders} were not looked at: they are remote, or too many."

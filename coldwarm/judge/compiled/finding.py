@@ -72,8 +72,8 @@ def _sentence(function: Function, cold: Function | None, warm: Evidence) -> str:
     has_place = function.signatures and function.where
     label = f"{function.name} ({called}{function.where})" if has_place else function.name
     shapes = _shapes_of(function.graphs[1:], warm)
-    starts = {"cold": cold, "warm": function}
-    costs = [f"{seconds(f.seconds)} {start}" for start, f in starts.items() if f and f.seconds]
+    starts = {" cold": cold, " warm" if cold else "": function}
+    costs = [f"{seconds(f.seconds)}{start}" for start, f in starts.items() if f and f.seconds]
     phrases = list(map(_cut, function.varies))
     if len(phrases) > MOST_PHRASES + 1:
         phrases[MOST_PHRASES:] = [f"and {len(phrases) - MOST_PHRASES} more things"]

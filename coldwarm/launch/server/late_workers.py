@@ -34,3 +34,12 @@ def any_loading(event_file: Path, exists: Callable[[int], bool] = _exists) -> bo
             (each for each in found if isinstance(each, events.Accepting)),
         )
     )
+
+
+def only_listens(event_file: Path) -> bool:
+    """Return whether a process has opened a port, and none takes its connections yet."""
+    try:
+        recorded = event_file.read_bytes()
+    except OSError:
+        return False
+    return b'"kind":"listen"' in recorded and b'"Accepting"' not in recorded

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT_S = 900.0
 MOST_EVENT_BYTES = 128 << 20
+WORKER_POLL_S = 0.25
+FIRST_FORK_S = 5.0  # A master may open its port this long before it starts a worker.
+LEAST_WORK_S, WORKER_IDLE_S = 0.5, 10.0  # Workers are idle if they use less CPU in this time.
 
 
 def command_of(argv: Sequence[str], readiness: Readiness) -> Command:
@@ -55,7 +58,7 @@ class Observer:
             from coldwarm.launch.server import client  # The import is slow, so it is late.
 
             self._client = client.Client(
-                command, None, timeout, lambda _: None, self._cpu_s, socket.socket, self._is_loading
+                command, None, timeout, lambda _: None, self._cpu_s, socket.socket
             )
             self._asking.start()
         threading.Thread(target=self._observe, daemon=True).start()
@@ -77,12 +80,24 @@ class Observer:
         assert self._client
         with open(self._waker, "wb"):  # Closing the pipe wakes the other thread.
             self._client.run(self.program.spawned)
+            if self._client.served.ready:
+                self._await_workers()
 
-    def _is_loading(self) -> bool:
-        """Return whether a forking server has a worker whose start is still to be seen."""
+    def _await_workers(self) -> None:
+        """Follow a forking server's other workers for as long as they are busy with loading."""
         from coldwarm.launch.server import late_workers
 
-        return late_workers.any_loading(Path(self.events.name))
+        path, used_s = Path(self.events.name), self._cpu_s()
+        busy = ready = time.monotonic()
+        # Both questions are answered with no once the file is gone.
+        while late_workers.any_loading(path) or (
+            time.monotonic() < ready + FIRST_FORK_S and late_workers.only_listens(path)
+        ):
+            time.sleep(WORKER_POLL_S)
+            if self._cpu_s() > used_s + LEAST_WORK_S:
+                used_s, busy = self._cpu_s(), time.monotonic()
+            elif time.monotonic() > busy + WORKER_IDLE_S:
+                return
 
     def _cpu_s(self) -> float:
         stats = [member.stat for member in list(self._monitor.tracker.members.values())]

@@ -30,6 +30,8 @@ class Relay:
         self._matched = matched
         for number in (1, 2) if pattern else ():
             with contextlib.suppress(OSError):  # A stream that is closed stays so.
+                if not os.get_inheritable(number):  # Its number now belongs to a file of ours.
+                    continue
                 if 1 in self.inlets and os.path.sameopenfile(1, number):
                     self.inlets[number] = self.inlets[1]
                     continue
