@@ -44,7 +44,7 @@ def result_of(
     draft.versions, draft.env = versions.of_command(start), dict(program.changed)
     draft.cache_keys = keys.of_start(start, machine, program.env, secrets)
     draft.rests_on = verdict.rests_on(start, start)
-    draft.note = f"{ONE_START} {UNTIL_READY}" if start.served else ONE_START
+    draft.note = f"{ONE_START} {UNTIL_READY}" if start.served and start.ready else ONE_START
     if start.ready and any(each.t > start.ready for each in start.lookups):
         draft.note += f" {LATE_WORKERS}"
     if seen.unlisted:

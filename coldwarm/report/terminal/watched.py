@@ -44,13 +44,14 @@ def _functions(result: Result, most: int | None) -> Iterator[Element]:
             name,
             _outcome(lookups[name]),
             _counts(lookups[name]),
-            *(seconds(ms / 1000 if ms else None) for ms in times.get(name, (0, 0, 0))),
+            *(seconds(ms / 1000 if ms else None) for ms in times.get(name, (0, 0, 0)) if times),
         ]
         for name in names[:most]
     ]
     if rows:
         yield Line()
-        yield Table(["function", "", "lookups", "tracing", "cache load", "compile"], rows, left=3)
+        timed = ["tracing", "cache load", "compile"] if times else []
+        yield Table(["function", "", "lookups", *timed], rows, left=3)
     if rest := Counter(_outcome(lookups[name]) for name in names[len(rows) :]):
         kinds = ", ".join(f"{number} {word}" for word, number in rest.items())
         yield Paragraph(f"(-v has {counted(rest.total(), 'more function')}: {kinds})")
