@@ -14,11 +14,11 @@ A pattern is a regular expression for `re.search`, and advice is whole sentences
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from coldwarm.protocol.roles import Role
 
@@ -345,8 +345,53 @@ class Cure:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """What `tune` has seen of a program that a change of code could improve.
+
+    blocks: These are the classes of the blocks in the finding `repeated-blocks`.
+    sizes: These arguments and dimensions varied between graphs, at a cost worth removing.
+    scenario: This names the implementation and its file. It is "" for a command.
+    sites: These are the `facts` that the stand-in has recorded of each compile call.
+    """
+
+    blocks: Sequence[str]
+    sizes: Sequence[tuple[str, int]]
+    scenario: str
+    sites: Sequence[Mapping[str, Any]] = ()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change of code as it applies to one program.
+
+    plan: The stand-in makes the change from this, which must be made of Python's literals.
+    lines: The user makes the same change from these.
+    alters: This says what else is different afterwards.
+    """
+
+    plan: Mapping[str, Any]
+    lines: str
+    alters: str = ""
+
+
+@dataclass(frozen=True)
+class CodeChange:
+    """A change to a compile call, which `tune` measures without touching the program's files.
+
+    name: The result's id ends in it. Reports show `title`, which says what the change does.
+    suits: It says whether to try the change. The survey that it gets has no `sites` yet.
+    edit: It writes the change, or raises `coldwarm.errors.Skipped` with the reason why it cannot.
+    """
+
+    name: str
+    title: str
+    suits: Callable[[Survey], bool]
+    edit: Callable[[Survey], Edit]
+
+
+@dataclass(frozen=True)
 class StandIns:
-    """Code that replaces the compile call of an unchanged command, for that command's routes.
+    """Code that replaces the compile call of an unchanged command, for its routes and changes.
 
     Each "module.function" is called without arguments once the program has imported `after`. The
     modules are copied into a package of their own, so they import each other by relative names.
@@ -357,6 +402,10 @@ class StandIns:
     shipped: These modules go with the packages, so they may import nothing of coldwarm's.
     building: These modules are there only while the packages are built.
     eager_compiles: The framework compiles single operations even without its compile call.
+    changes: `tune` tries each of these, and each later one on top of an earlier one that helped.
+    change: This function gets a `coldwarm.protocol.changes.ChangePlan`, and is made of the modules
+        in `changing`. It reports the note "changed" once it has made an edit, and keeps its
+        records with `coldwarm.worker.call_record`.
     """
 
     after: str
@@ -366,6 +415,9 @@ class StandIns:
     shipped: tuple[str, ...] = ("eager", "packages")
     building: tuple[str, ...] = ("capture",)
     eager_compiles: bool = False
+    changes: tuple[CodeChange, ...] = ()
+    change: str = ""
+    changing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

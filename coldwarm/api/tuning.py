@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from coldwarm.api import keywords
 from coldwarm.api.keywords import PathLike, Texts, texts
@@ -21,6 +21,7 @@ from coldwarm.experiments.tuning.experiment import TuneOptions, Tuner
 from coldwarm.launch.environment import PLACEHOLDER
 from coldwarm.plugin import Cure
 from coldwarm.redact import Secrets
+from coldwarm.results.tuning import Goal
 from coldwarm.settings import Settings
 from coldwarm.value_text import listed
 
@@ -34,20 +35,28 @@ def tune(
     cure: Texts | Mapping[str, Mapping[str, str]] = (),
     time_limit: float | None = None,
     aot: bool = True,
+    goal: Goal = "warm",
+    code_changes: bool = True,
+    code_time_limit: float | None = None,
     **more: Any,
 ) -> Run:
     """Find the settings under which scenarios or a `command` start fastest, and prove each."""
     subject = Subject("tune", scenarios, command, more)
     _check_output_files(subject)
-    if time_limit is not None and not (0 < time_limit < math.inf):
-        raise BadInput(f"--time-limit takes a number of seconds above 0, not {time_limit!r}.")
+    for option, limit in (("--time-limit", time_limit), ("--code-time-limit", code_time_limit)):
+        if limit is not None and not (0 < limit < math.inf):
+            raise BadInput(f"{option} takes a number of seconds above 0, not {limit!r}.")
+    keywords.choices("goal", goal, get_args(Goal))
     settings, listener = keywords.take(more)
     settings.warm_runs, settings.baseline = 1, False
     if settings.timeline:
         raise BadInput("--timeline needs a cold and a warm start. Use it with `exec` or `run`.")
+    if goal == "cold" and settings.require_hit:
+        raise BadInput("--goal cold ships no cache, so --require-hit could only fail. Drop one.")
     recording = subject.recording(settings, listener)
     folder = None if save is None else _free_folder(save, settings)
-    asked = TuneOptions(_cures(cure, known_cures(), recording.secrets), time_limit, folder, aot)
+    cures = _cures(cure, known_cures(), recording.secrets)
+    asked = TuneOptions(cures, time_limit, folder, aot, goal, code_changes, code_time_limit)
     with recording.session() as session:
         tuners = [Tuner(session, job, asked) for job in compiled_only(subject.jobs(session))]
         if folder and len(tuners) > 1:

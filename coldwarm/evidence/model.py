@@ -113,6 +113,7 @@ class Evidence:
     spans: tuple[events.Span, ...] = ()
     accepting: tuple[events.Accepting, ...] = ()
     accepted: tuple[events.Accepted, ...] = ()
+    blocks: tuple[events.Blocks, ...] = ()
     watchers: tuple[events.Watching, ...] = ()
     blind: tuple[events.MissingEvidence, ...] = ()
     unwatched: tuple[events.Unwatched, ...] = ()

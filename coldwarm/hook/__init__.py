@@ -34,6 +34,7 @@ __all__ = [
     "accepted",
     "accepting",
     "compile_error",
+    "blocks",
     "enter",
     "enter_graph",
     "fallbacks",
@@ -111,6 +112,15 @@ def lookup(
             components=components if components and DETAIL else {},
         )
     )
+
+
+def blocks(kind: str, stacks: list[str], count: int, repeated: float) -> None:
+    """Report that the graph being traced holds `count` blocks of the class `kind`.
+
+    `stacks` names their containers. `repeated` is the share of the graph's operations that lie in
+    a block which equals an earlier one.
+    """
+    log.emit(events.Blocks(kind=kind, stacks=tuple(stacks), count=count, repeated=repeated))
 
 
 def unwatched(compiler: str, cause: str | None = None) -> None:

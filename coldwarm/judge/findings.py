@@ -8,6 +8,7 @@ from coldwarm import registry
 from coldwarm.evidence.accesses import Place, within
 from coldwarm.evidence.model import Evidence
 from coldwarm.judge import account, misses, repeated_work, server_findings, verdict
+from coldwarm.judge.compiled.blocks import repeated_blocks
 from coldwarm.judge.compiled.finding import recompiled
 from coldwarm.judge.verdict import Case
 from coldwarm.plugin import Cause
@@ -46,7 +47,7 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
             found.append(_unexplained(sorted(done.compiled | done.toolchain_built)))
     if judged == "unproven" and not any(each.code in ("not-cold", "unwatched") for each in found):
         found.append(_no_evidence(cold, warm))
-    found += [*_compiled_in_builder(cold), *recompiled(cold, warm)]
+    found += [*_compiled_in_builder(cold), *recompiled(cold, warm), *repeated_blocks(cold)]
     for integration in registry.integrations():
         found += [each for make in integration.findings for each in make(cold, warm)]
     return [

@@ -18,11 +18,12 @@ def why_no_hit(result: Result) -> str | None:
     if result.revision:  # The change under test may be the cure for the other revision's miss.
         return None
     if result.status == "skipped":
-        return "skipped" if result.asked_for else None
+        return "skipped" if result.asked_for and not result.trade else None
     if result.status != "ok":
         return result.status
     # Eager code has no cache, and the program as deployed is cold on purpose.
-    if result.eager or (result.made_by, result.variant) == ("tune", "as-is"):
+    # A change of code is only a trial, and is not what is shipped.
+    if result.eager or result.trade or (result.made_by, result.variant) == ("tune", "as-is"):
         return None
     if any(finding.code == "cache-off" for finding in result.findings):
         return "cache-off"

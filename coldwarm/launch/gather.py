@@ -96,6 +96,7 @@ def gather(
         spans=all_of(events.Span),
         accepting=all_of(events.Accepting),
         accepted=all_of(events.Accepted),
+        blocks=all_of(events.Blocks),
         watchers=all_of(events.Watching),
         blind=(*all_of(events.MissingEvidence), *_undeclared(lookups)),
         unwatched=all_of(events.Unwatched),

@@ -29,6 +29,7 @@ NoteKind = Literal[
     "not-saving",  # The framework decided not to store that key, for `cause`.
     "temp-variable",  # The variable `name` got the path `text`, in the temp folder.
     "packaged",  # A stand-in built a package for `name`. `text` is the compile call's line.
+    "changed",  # A stand-in has made a change of code.
     "not-packaged",  # A stand-in could build no package, and `text` says why.
 ]
 # Python compiled a module whose bytecode is in this state, in this folder or archive of sys.path.
@@ -108,6 +109,15 @@ class Signature(Event):
     declared: bool = False
     before: Inputs = field(default_factory=dict)
     now: Inputs = field(default_factory=dict)
+
+
+class Blocks(Event):
+    """A graph holds equal blocks. `coldwarm.hook.blocks` describes the fields."""
+
+    kind: str
+    stacks: tuple[str, ...]
+    count: int
+    repeated: float
 
 
 class GraphEnded(Event):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from coldwarm.judge.statistics import USUAL_NOISE
 from coldwarm.report.result_text import goal, output
+from coldwarm.report.trades import Trades, trades
 from coldwarm.results.deployment import Route
 from coldwarm.results.model import Result
 from coldwarm.results.tuning import Step, Tuning
@@ -53,11 +54,12 @@ class Ladder(NamedTuple):
     notes: list[str]
     lists: dict[str, list[str]]  # The keys are headings.
     package: Route | None
+    trades: Trades | None = None
 
 
 def ladder(found: list[Result]) -> Ladder:
     """Arrange the results that `tune` made of one program."""
-    by_name = {result.variant: result for result in found}
+    by_name = {result.variant: result for result in found if not result.trade}
     results = [by_name[name] for name in {**NAMES, **by_name} if name in by_name]
     deployed, tuned, aot = results[0], by_name.get("tuned"), by_name.get("aot")
     tuning = (tuned and tuned.tuning) or Tuning(of=deployed.id)
@@ -87,6 +89,7 @@ def ladder(found: list[Result]) -> Ladder:
         [*_summary(deployed, tuned, tuning, bool(kept)), *tuning.notes] if tuned else [],
         {heading: lines for heading, lines in lists.items() if lines},
         aot.route if aot and aot.status == "ok" else None,
+        trades(found),
     )
 
 
@@ -154,7 +157,7 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
         gains_s = sum(step.saved_s or 0 for step in tuning.steps if step.outcome == "kept")
         if abs(gains_s - (before_s - after_s)) > USUAL_NOISE * before_s:
             words.append("The gains do not add up to that, since each was measured separately.")
-    if helped and tuned.verdict:
+    if helped and tuned.verdict and tuning.goal == "warm":
         words.append(
             f"The verdict of a start from the {'saved folder' if tuning.from_saved else 'search'} "
             f"is {tuned.verdict}."

@@ -30,6 +30,7 @@ Code = Literal[
     "recompiled",
     "recompile-limit",
     "graph-breaks",
+    "repeated-blocks",
     "no-bytecode",
     "snapshot-repeats",
     "snapshot-holds",

@@ -14,7 +14,7 @@ from coldwarm.results.revision import Revision
 from coldwarm.results.server import ProbeBudget, Serving
 from coldwarm.results.steady import Steady
 from coldwarm.results.timeline import Timeline, Top
-from coldwarm.results.tuning import Tuning
+from coldwarm.results.tuning import Trade, Tuning
 
 FORMAT = 1
 
@@ -201,6 +201,7 @@ class Result(Struct, kw_only=True):
     route: Route | None = None
     revision: Revision | None = None  # Only a result whose id ends in @base has this.
     tuning: Tuning | None = None  # Only the result whose id ends in @tuned or @packed has this.
+    trade: Trade | None = None  # Each change of code that `tune` tried has this.
     timeline: Timeline | None = None
     cache_keys: CacheKeys | None = None  # Only a result of `watch` has these.
     compiled: list[Compiled] | None = None  # It is None if the graphs could not be counted.

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+Goal = Literal["warm", "cold"]
 Outcome = Literal[
     "kept",
     "no-gain",  # Any gain is within the noise.
@@ -34,6 +35,7 @@ class Tuning(Struct, kw_only=True):
     """The search behind a tuned start."""
 
     of: str  # This is the id of the result as deployed.
+    goal: Goal = "warm"  # The search was to shorten this start.
     steps: list[Step] = []
     checked: bool = False  # The outputs could be compared.
     search_s: float | None = None  # This leaves out the ahead-of-time packages.
@@ -44,3 +46,19 @@ class Tuning(Struct, kw_only=True):
     movable: bool | None = None
     variables: dict[str, str | None] = {}  # `run` sets these. COPY is its copy of the caches.
     notes: list[str] = []
+
+
+class Trade(Struct, kw_only=True):
+    """What one change of code gains and costs. The result `@unchanged` has the other side."""
+
+    title: str
+    lines: str = ""  # These tell the user how to make the change.
+    alters: str = ""  # This says what else is different afterwards.
+    cold_s: float | None = None  # This runs until every first answer is in, without the exit.
+    warm_s: float | None = None
+    later_call_s: float | None = None  # This is the mean over the kinds of call.
+    why_not_timed: str | None = None
+    helps: list[Goal] = []  # The change shortens these starts beyond the noise.
+    slower_by: float | None = None  # A later call takes this share longer, beyond the noise.
+    pays_for_calls: dict[Goal, int] = {}  # After this many calls, that start's gain is used up.
+    advised: bool = False

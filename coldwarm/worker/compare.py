@@ -34,8 +34,15 @@ def _unpack(leaf: Any) -> tuple[Any, float]:
 
 
 def difference(
-    ours: Any, theirs: Any, *, dropout: bool, rtol: float | None, atol: float | None
+    ours: Any,
+    theirs: Any,
+    *,
+    dropout: bool,
+    rtol: float | None,
+    atol: float | None,
+    narrowest: str | None = None,
 ) -> str | None:
+    """`narrowest` names a type through which the values have passed, whose tolerance then holds."""
     (got, got_tolerance), (wanted, wanted_tolerance) = _unpack(ours), _unpack(theirs)
     if got.shape != wanted.shape:
         return f"its shape is {got.shape}, not {wanted.shape}"
@@ -49,7 +56,7 @@ def difference(
     if not tolerance:
         wrong = int(numpy.count_nonzero(got != wanted))
         return f"{wrong} of {got.size} values differ" if wrong else None
-    return _floats(got, wanted, tolerance, rtol, atol)
+    return _floats(got, wanted, max(tolerance, TOLERANCES.get(narrowest or "", 0)), rtol, atol)
 
 
 def _floats(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -46,13 +46,18 @@ def copy_modules(integration: plugin.Integration, names: Iterable[str], parent: 
     return folder
 
 
-def calling(integration: plugin.Integration, function: str, parent: Path) -> str:
+def calling(integration: plugin.Integration, function: str, parent: Path, *args: object) -> str:
     """Return the lines that call "module.function" of such a package."""
     package, module = f"aot_{integration.name}", function.partition(".")[0]
     return (
         f"import sys\n\nsys.path.append({str(parent)!r})\n"
-        f"import {package}.{module}\n\n{package}.{function}()\n"
+        f"import {package}.{module}\n\n{package}.{function}({', '.join(map(ascii, args))})\n"
     )
+
+
+def running(lines: Mapping[str, str]) -> str:
+    """Return a prelude that runs each text of `lines` once its key has been imported."""
+    return "\n".join(f"after_import({module!r}, {source!a})" for module, source in lines.items())
 
 
 class StandInArm(RouteArm):
@@ -67,10 +72,9 @@ class StandInArm(RouteArm):
             raise Skipped(NO_CALL)
 
     def options_with(self, lines: dict[str, str], strict: bool = True) -> StartOptions:
-        calls = [f"after_import({module!r}, {source!a})" for module, source in lines.items()]
         env = {**self.options.env, STRICT: "1"} if strict else self.options.env
         return dataclasses.replace(
-            self.options, env=env, prelude="\n".join([self.options.prelude, *calls])
+            self.options, env=env, prelude=f"{self.options.prelude}\n{running(lines)}"
         )
 
     def start(self, label: str, steady: bool = False) -> JudgedStart:

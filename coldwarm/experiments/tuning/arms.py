@@ -52,6 +52,10 @@ class DeployedArm(SetupArm):
         super().__init__(filler, AS_DEPLOYED, None, "as deployed")
         self.deployed = self
         self._outputs: Path = self.session.workspace.new_folder() / "outputs.pickle"
+        self.filled: CacheState | None = None  # as its first start left it
+
+    def prepare(self, resources: ExitStack) -> None:
+        self._first_sandbox = resources.enter_context(self.runner.sandbox("as-is"))
 
     def expecting(self, sandbox: Sandbox) -> CacheState:
         """Return an empty sandbox's state, with the outputs that a start there must give."""
@@ -61,7 +65,9 @@ class DeployedArm(SetupArm):
     def start(self, sandbox: Sandbox) -> JudgedStart:
         if self.turns:
             return super().start(sandbox)
+        sandbox = self._first_sandbox  # It is kept for the warm start of the unchanged program.
         start, state = self.runner.fill(sandbox, "as-is", self.filler.options(self.setup, sandbox))
+        self.filled = state
         if state.outputs and state.outputs.exists():
             shutil.copyfile(state.outputs, self._outputs)
         # Its check shows whether the outputs can be checked at all.

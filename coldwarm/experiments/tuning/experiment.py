@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from coldwarm.experiments import loop
 from coldwarm.experiments.arm import Arm
+from coldwarm.experiments.code_changes.trials import Trials
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.result_builder import ResultBuilder
 from coldwarm.experiments.routes import recipes
@@ -29,7 +30,7 @@ from coldwarm.judge import lost_hook
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.plugin import Cure
 from coldwarm.results.model import Result
-from coldwarm.results.tuning import Tuning
+from coldwarm.results.tuning import Goal, Tuning
 from coldwarm.value_text import listed
 
 COLD_STARTS, SHORTEST_COLD_S = 10, 20.0  # the usual time limit is their product, or more
@@ -56,6 +57,9 @@ class TuneOptions:
     time_limit_s: float | None = None
     save: Path | None = None
     aot: bool = True
+    goal: Goal = "warm"
+    code_changes: bool = True
+    code_time_limit_s: float | None = None
 
 
 class Tuner:
@@ -67,16 +71,17 @@ class Tuner:
         self.session, self.job, self.options = session, job, options
         self.filler = Filler(session, job)
         self.plain = self.filler.plain
-        self.tuning = Tuning(of=Variant("as-is").of(job).id)
+        self.tuning = Tuning(of=Variant("as-is").of(job).id, goal=options.goal)
         self._search: Search | None = None
         self._folder: SavedFolder | None = None
         self._proof: JudgedStart | None = None  # the start from that folder that has the verdict
         self._unhooked: dict[str, UnhookedArm] = {}
         self._others: list[RouteArm] = []  # eager and the package
-        self._is_finished = False
+        self._trials: Trials | None = None
+        self._needs_proof, self._is_finished = True, False
 
     def steps(self) -> Iterator[object]:
-        began, runs = time.monotonic(), self.session.settings.runs
+        began, runs, options = time.monotonic(), self.session.settings.runs, self.options
         if not self.filler.begin():
             return
         deployed = DeployedArm(self.filler)
@@ -88,14 +93,26 @@ class Tuner:
             cold_s = max(deployed.times[0].done_s, SHORTEST_COLD_S)
             self.tuning.time_limit_s = self.options.time_limit_s or COLD_STARTS * cold_s
             limit = TimeLimit(began, self.tuning.time_limit_s, last_starts=runs + 2)
-            self._search = search = Search(deployed, limit, self.options.asked)
+            self._search = search = Search(deployed, limit, options.asked, options.goal)
+            self._trials = trials = Trials(deployed, options.goal, options.code_time_limit_s)
+            if options.code_changes and options.goal == "cold":  # They gain most, so they go first.
+                paused = time.monotonic()
+                yield from trials.run()
+                limit.began += time.monotonic() - paused  # They have a time limit of their own.
             yield from search.run()
             shared = self._shared(search, resources)
-            yield from self._last_starts(search, shared, resources)
-            self.tuning.search_s = time.monotonic() - began
+            # With nothing to ship, these would only be more cold starts as deployed.
+            self._needs_proof = bool(
+                options.goal == "warm" or options.save or search.best.setup.cures
+            )
+            if self._needs_proof:
+                yield from self._last_starts(search, shared, resources)
+            self.tuning.search_s = time.monotonic() - limit.began
             self.finish()
             yield self
-            if self.options.aot:
+            if options.code_changes and options.goal == "warm":
+                yield from trials.run()
+            if options.aot and options.goal == "warm":
                 yield from self._package(shared, resources)
 
     def _shared(self, search: Search, resources: ExitStack) -> Shared:
@@ -197,7 +214,7 @@ class Tuner:
             notes=list(filter(None, notes)),
         )
         tuned.cache_bytes = self.tuning.size_bytes
-        return [deployed, tuned, *others]
+        return [deployed, tuned, *others, *(self._trials.results() if self._trials else ())]
 
     def _caveats(self, search: Search) -> Iterator[str]:
         command = self.job.command
@@ -208,7 +225,7 @@ class Tuner:
             yield NO_REQUEST
         if missed := lost_hook.off_the_path(search.deployed.starts[0].evidence):
             yield OFF_THE_PATH.format(listed(missed), lost_hook.KEEP_PATH_ADVICE)
-        if self._is_finished and not self._proof:
+        if self._is_finished and self._needs_proof and not self._proof:
             yield CUT_SHORT
         elif self._is_finished and command and self._unhooked and not self._unhooked["as-is"].turns:
             yield WITH_HOOK

@@ -17,7 +17,7 @@ from coldwarm.experiments.tuning.setups import Setup
 from coldwarm.judge import account
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.plugin import Cure, Flag
-from coldwarm.results.tuning import Step
+from coldwarm.results.tuning import Goal, Step
 from coldwarm.value_text import listed, seconds
 
 SHIP_CACHES = Candidate(CACHES)
@@ -44,7 +44,9 @@ class TimeLimit:
 class Search:
     """A contest is a comparison of the best setup's arm with the arm of that setup plus cures."""
 
-    def __init__(self, deployed: DeployedArm, limit: TimeLimit, asked: Sequence[Cure]) -> None:
+    def __init__(
+        self, deployed: DeployedArm, limit: TimeLimit, asked: Sequence[Cure], goal: Goal
+    ) -> None:
         self.deployed, self.filler, self.limit = deployed, deployed.filler, limit
         self.best: SetupArm = deployed
         self.steps: list[Step] = []
@@ -52,7 +54,8 @@ class Search:
         self._arms: list[SetupArm] = [deployed]
         self._asked = {cure.name: cure for cure in asked}
         self._tried: set[str] = set()
-        self._caches_harm = False
+        self._is_for_cold = goal == "cold"
+        self._may_ship_caches = not self._is_for_cold
         self._may_group = True
         self._optional = OptionalPackages()
 
@@ -62,7 +65,7 @@ class Search:
         return replace(self.best.setup, ships_caches=_loads_caches(self.best))
 
     def run(self) -> Iterator[object]:
-        if self.filler.filled(self.best.setup).names:
+        if self._may_ship_caches and self.filler.filled(self.best.setup).names:
             yield from self._ship_caches()
         while untried := self._untried():
             if why := self._why_not(untried[0]):
@@ -81,7 +84,7 @@ class Search:
         with ExitStack() as resources:
             yield from loop.compare([arm], loop.after(1), resources)
         if fault := _fault(arm):
-            self._caches_harm = True
+            self._may_ship_caches = False
             self._conclude([SHIP_CACHES], fault, arm)
             return
         saved_s = self.deployed.times[0].done_s - arm.times[0].done_s
@@ -98,6 +101,8 @@ class Search:
         """Return the cures for the best setup's costs, with the largest expected gain first."""
         seen = self._inputs()
         found = [*candidates.offers(seen), *self._optional.offers(seen.warm, seen.start_s)]
+        if self._is_for_cold:  # A cure that is about what the caches hold helps only a warm start.
+            found = [e for e in found if e.cure.fill == "no" or e.cure.parts == ("toolchain",)]
         offered = {each.cure.name: each for each in found}
         for name, cure in self._asked.items():
             if name in offered:
@@ -153,7 +158,7 @@ class Search:
 
     def _fill_s(self, new: Sequence[Candidate], start_s: float) -> float:
         """Estimate how long it would take to fill the caches for these further cures."""
-        fills, filler = {each.cure.fill for each in new}, self.filler
+        fills, filler = {each.cure.fill for each in new if self._may_ship_caches}, self.filler
         if "anew" in fills:
             again_s = start_s * filler.filled(self.best.setup).twice
             return (filler.fill_s or self.deployed.turn_s) + again_s
@@ -161,7 +166,7 @@ class Search:
 
     def _contest(self, new: Sequence[Candidate]) -> Iterator[object]:
         old, names = self.best, listed(each.cure.name for each in new)
-        needs_caches = not self._caches_harm and any(each.cure.fill != "no" for each in new)
+        needs_caches = self._may_ship_caches and any(each.cure.fill != "no" for each in new)
         setup = replace(old.setup.plus(*new), ships_caches=old.setup.ships_caches or needs_caches)
         share = 1 - sum(each.expected_s for each in new) / old.times[-1].done_s
         start_s = old.turn_s * max(share, 0.2)

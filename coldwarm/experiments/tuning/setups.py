@@ -19,7 +19,7 @@ class Setup:
     @property
     def filling(self) -> tuple[Candidate, ...]:
         """The cures on which the content of the caches depends."""
-        return tuple(each for each in self.cures if each.cure.fill != "no")
+        return tuple(each for each in self.cures if each.cure.fill != "no" and self.ships_caches)
 
     @property
     def env(self) -> dict[Setting, str | None]:

@@ -23,6 +23,7 @@ INTEGRATION = Integration(
         "torch._dynamo.eval_frame": "probe_runtime.watch_stances",
         "torch._dynamo.exc": "probe.watch_restarts",
         "torch._dynamo.guards": "probe_inputs.watch_guards",
+        "torch._dynamo.output_graph": "probe_blocks.watch",
         "torch._dynamo.trace_rules": "probe.hide_probes",
         "torch._functorch._aot_autograd.autograd_cache": "probe.watch_autograd_cache",
         "torch._functorch._aot_autograd.jit_compile_runtime_wrappers": "probe.watch_joint_graphs",

@@ -5,6 +5,7 @@ import re
 from coldwarm.evidence.model import Evidence
 from coldwarm.integrations.torch import redis_server
 from coldwarm.integrations.torch.caches import DYNAMO
+from coldwarm.integrations.torch.code_changes import CHANGES
 from coldwarm.plugin import Route, StandIns
 
 
@@ -85,4 +86,7 @@ STAND_INS = StandIns(
     capture="capture.install",
     loaders={"aot-direct": "packages.install_direct", "aot": "packages.install"},
     shipped=("eager", "fit", "guards", "packages", "tracing"),
+    changes=CHANGES,
+    change="sites.install",
+    changing=("eager", "sites"),
 )

@@ -29,6 +29,10 @@ def section(results: list[Result], run: Run) -> Iterator[Element]:
             for each in found.results
         ]
     )
+    if found.trades:
+        yield from (Heading(found.trades.heading), Table(found.trades.headers, found.trades.rows))
+        yield from (Line(), *map(Paragraph, found.trades.notes))
+        yield from (Line(f"    {line}") for line in f"\n{found.trades.lines}".splitlines())
     if found.package:
         yield Heading("To start from the package")
         yield from deployment.recipe(found.package)
