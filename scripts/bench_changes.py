@@ -1,7 +1,7 @@
 """How near the change that `coldwarm tune` advises comes to the best by hand, for the manual.
 
     python scripts/bench_changes.py FOLDER blocks
-    python scripts/bench_changes.py FOLDER bert vit llama --side-by-side
+    python scripts/bench_changes.py FOLDER bert vit llama --jobs 4
 
 For each subject it runs `tune --goal cold`, and makes the printed change in a copy of the program.
 Then it times a cold and a warm start of that copy and of each change by hand, without coldwarm.
@@ -54,7 +54,7 @@ def variant(name, way):
     source = (SUBJECTS / f"{name}.py").read_text()
     if name == "llama" and way != "unchanged":  # transformers makes the compile call.
         line = f"model.generation_config.disable_compile = True; {BY_HAND[way]}"
-        return source.replace("\nwith torch", f"\n{line}\nwith torch")
+        return source.replace("\nprompt =", f"\n{line}\nprompt =")
     return source.replace(BY_HAND["unchanged"], BY_HAND[way])
 
 
@@ -80,44 +80,34 @@ def cold_and_warm(folder, source):
 
 
 def advised(name, folder):
+    """Return the advised change's title and the changed program. An earlier result is reused."""
     program, result = SUBJECTS / f"{name}.py", folder / f"{name}.json"
     options = ["--goal=cold", "--time-limit=1", "--runs=1", "--lock=none", f"--json={result}"]
-    with open(folder / f"{name}.txt", "w") as log:
-        command = [
-            sys.executable,
-            "-m",
-            "coldwarm",
-            "tune",
-            *options,
-            "--",
-            sys.executable,
-            program,
-        ]
-        subprocess.run(command, stdout=log, stderr=log, check=False)
+    command = [sys.executable, "-m", "coldwarm", "tune", *options, "--", sys.executable, program]
+    if not result.exists():
+        with open(folder / f"{name}.txt", "w") as log:
+            subprocess.run(command, stdout=log, stderr=log, check=False)
     trades = [each["trade"] for each in json.loads(result.read_text())["results"] if each["trade"]]
-    best = next((each for each in trades if each["advised"]), None)
-    if not best:
-        return "none | | "
-    return f"{best['title']} | {cold_and_warm(folder, by_hand(program.read_text(), best['lines']))}"
+    best = next((each for each in trades if each["advised"]), {"title": "nothing", "lines": ""})
+    return f"advised: {best['title']}", by_hand(program.read_text(), best["lines"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("subjects", nargs="+", choices=WAYS)
-    parser.add_argument("--side-by-side", action="store_true", help="for a machine of many cores")
+    parser.add_argument("--jobs", type=int, default=1, help="programs at once, for many cores")
     args = parser.parse_args()
     (folder := args.folder.resolve()).mkdir(parents=True, exist_ok=True)
 
-    def row(name, way):
-        if way is None:
-            print(f"| {name} | advised: {advised(name, folder)} |", flush=True)
-        else:
-            print(f"| {name} | {way} | {cold_and_warm(folder, variant(name, way))} |", flush=True)
+    def row(name, title, source):
+        print(f"| {name} | {title} | {cold_and_warm(folder, source)} |", flush=True)
 
-    jobs = [(name, way) for name in args.subjects for way in (None, *WAYS[name])]
-    print("| program | change | cold | warm |")
-    with ThreadPoolExecutor(len(jobs) if args.side_by_side else 1) as pool:
+    with ThreadPoolExecutor(args.jobs) as pool:
+        jobs = []
+        for name, best in list(pool.map(lambda name: (name, advised(name, folder)), args.subjects)):
+            jobs += [(name, *best), *((name, way, variant(name, way)) for way in WAYS[name])]
+        print("| program | change | cold | warm |")
         list(pool.map(row, *zip(*jobs, strict=True)))
 
 

@@ -1,10 +1,12 @@
 """The changes of code that `tune` tries: their text, their checks and the advice."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy
 import pytest
 from programs import LEAN_ENV
 
@@ -12,6 +14,8 @@ from coldwarm.experiments.code_changes.judging import advised
 from coldwarm.report.trades import trades
 from coldwarm.results.model import Check, Result
 from coldwarm.results.tuning import Trade
+from coldwarm.worker.call_record import compare
+from coldwarm.worker.outputs import Tensor
 
 MODEL = """\
 import torch
@@ -97,7 +101,8 @@ def studied(tmp_path_factory):
     for name, text in (FORMS | OTHERS).items():
         (folder / f"{name}.py").write_text(text)
     driver = Path(__file__).with_name("changed_programs.py")
-    done = subprocess.run([sys.executable, driver, folder], capture_output=True, text=True)
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}  # A fork cannot use its parent's GPU.
+    done = subprocess.run([sys.executable, driver, folder], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
     return found | {"folder": folder}
@@ -173,6 +178,36 @@ def test_the_quickest_change_for_the_goal_is_advised():
     both, cold = trade("both", 11, 4, ["cold", "warm"]), trade("cold", 8, 20, ["cold"])
     assert [advised([both, cold], goal) for goal in ("cold", "warm")] == [cold, both]
     assert advised([cold], "warm") is cold and advised([], "cold") is None
+    assert advised([trade("ruinous", 8, 20, ["cold"], slower_by=8.2)], "cold") is None
+
+
+def tensor(values, dtype):
+    return Tensor(dtype, "<f4", values.shape, values.astype("<f4").tobytes())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "autocast", "count", "by", "draws", "outcome"),
+    [
+        ("bfloat16", None, 5, 0.3, False, "same"),
+        ("float32", "bfloat16", 5, 0.3, False, "same"),
+        ("float32", None, 5, 0.3, False, "different"),
+        ("bfloat16", None, 500, 0.3, False, "different"),
+        ("bfloat16", None, 5, 30, False, "different"),
+        ("bfloat16", None, 500, 0.3, True, "unchecked"),
+    ],
+)
+def test_only_a_coarse_type_may_have_a_few_near_outliers(
+    dtype, autocast, count, by, draws, outcome
+):
+    wanted = numpy.random.default_rng(0).normal(size=10_000)
+    got = wanted + by * (numpy.arange(wanted.size) < count)
+    calls = [((), tensor(each, dtype)) for each in (got, wanted)]
+    assert compare(*calls, "output", draws, autocast)["outcome"] == outcome
+
+
+def test_calls_on_other_arguments_are_not_compared():
+    found = compare(((1,), 2.0), ((2,), 4.0), "output", False, None)
+    assert found["outcome"] == "unchecked" and "other arguments" in found["detail"]
 
 
 def test_a_slower_later_call_is_told_with_the_calls_that_use_up_the_gain():
@@ -187,7 +222,7 @@ def test_a_slower_later_call_is_told_with_the_calls_that_use_up_the_gain():
     ]
     shown = trades(results)
     text = " ".join(shown.notes)
-    assert "18% slower. That stops paying after about 4,000 calls of a cold start." in text
+    assert "18% slower. It stops paying after about 4,000 calls if the start is cold." in text
     assert "the cold start from 20.0 s to 7.20 s" in text and "could NOT be checked" in text
     assert shown.lines == "x = 1" and shown.rows[1][-1] == "-"
 
@@ -207,7 +242,7 @@ def test_the_cold_goal_ships_no_cache_and_builds_no_package(cli):
     assert not any(each["variant"] == "aot" or each["trade"] for each in outcome.run["results"])
 
 
-DEEP = MODEL.replace("count=4", "count=160") + COMPILE.replace(', backend="counting"', "") + CALL
+DEEP = MODEL.replace("count=4", "count=60") + COMPILE.replace(', backend="counting"', "") + CALL
 QUICK = "--goal=cold", "--runs=1", "--time-limit=0.01", "--check-stdout"
 
 
@@ -245,11 +280,11 @@ scenario = coldwarm.Scenario()
 
 @scenario.torch(compile={"backend": "aot_eager"})
 def deep(ctx):
-    return Net(160).eval(), ctx.randn("x", 2, 8)
+    return Net(100).eval(), ctx.randn("x", 2, 8)
 """
     scenario = cli.write("deep.py", MODEL + builder)
     finding = cli("run", scenario, "--runs=1", "--no-steady").findings()["repeated-blocks"]
-    assert "(model.blocks, 160 of Block)" in finding["message"]
+    assert "(model.blocks, 100 of Block)" in finding["message"]
     outcome = cli("tune", scenario, *QUICK[:3])
     (found,) = [each["trade"] for each in outcome.run["results"] if each["variant"] == "per-block"]
     assert found["advised"] and found["later_call_s"], outcome

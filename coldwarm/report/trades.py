@@ -10,7 +10,7 @@ from coldwarm.value_text import listed, seconds
 
 HEADING = "With a change of code, and without the cures"
 HEADERS = ["", "cold start", "warm start", "a later call", "output"]
-NONE_HELPS = "No change of code shortens a start beyond the noise."
+NONE_HELPS = "No change of code is worth making."
 
 
 class Trades(NamedTuple):
@@ -32,9 +32,7 @@ def trades(results: list[Result]) -> Trades | None:
     notes = [f"{_sentence(trade)}: {result.reason}" for result, trade in found if result.reason]
     if unchanged.why_not_timed:
         notes.append(f"A later call was not timed: {unchanged.why_not_timed}.")
-    notes += [
-        text for _, trade in found if trade.slower_by and (text := " ".join(_cost(trade))).strip()
-    ]
+    notes += [" ".join(_cost(trade)) for _, trade in found if trade.slower_by and trade.helps]
     if best:
         notes.append(" ".join(_advice(*best, unchanged)))
     elif any(trade.cold_s for _, trade in found[1:]):
@@ -60,12 +58,11 @@ def _sentence(trade: Trade) -> str:
 
 def _cost(trade: Trade) -> Iterator[str]:
     yield f"{_sentence(trade)}: a later call is {trade.slower_by:.0%} slower."
-    if trade.pays_for_calls:
-        limits = (
-            f"about {float(f'{calls:.2g}'):,.0f} calls of a {start} start"
-            for start, calls in trade.pays_for_calls.items()
-        )
-        yield f"That stops paying after {listed(limits)}."
+    limits = (
+        f"about {float(f'{calls:.2g}'):,.0f} calls if the start is {start}"
+        for start, calls in trade.pays_for_calls.items()
+    )
+    yield f"It stops paying after {listed(limits)}."
 
 
 def _advice(result: Result, trade: Trade, unchanged: Trade) -> Iterator[str]:

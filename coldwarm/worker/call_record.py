@@ -16,7 +16,7 @@ from typing import Any
 from coldwarm.protocol.answers import CheckAnswer
 from coldwarm.protocol.changes import ChangePlan, SiteRecord
 
-from .compare import difference
+from .compare import deep_difference
 from .outputs import leaves
 from .structure import Comparison
 
@@ -86,9 +86,7 @@ def compare(
     got: tuple[Any, Any], wanted: tuple[Any, Any], what: str, draws: bool, narrowest: str | None
 ) -> CheckAnswer:
     """Compare two calls, each given as its frozen inputs and its result."""
-    numbers = functools.partial(
-        difference, dropout=False, rtol=None, atol=None, narrowest=narrowest
-    )
+    numbers = functools.partial(deep_difference, through=narrowest)
     if Comparison(numbers).exactly(got[0], wanted[0]):
         doubt = "the call gets other arguments in each start"
     elif problem := (comparison := Comparison(numbers)).exactly(got[1], wanted[1], what):

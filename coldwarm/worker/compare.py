@@ -20,6 +20,8 @@ FLOAT8_TOLERANCE = 0.25
 # Rounding averages out, so even narrow types must not be off by a common factor.
 SCALE_TOLERANCE = 6e-3
 SCALE_NEEDS_ELEMENTS = 512
+# Through many layers, a type this coarse leaves a few values further off than its tolerance.
+COARSE_TOLERANCE, MOST_OUTLIERS = 1e-2, 0.01
 # Two honest draws differ by more than this many standard errors once in 500 million.
 DROP_RATE_SIGMAS = 6
 
@@ -34,15 +36,8 @@ def _unpack(leaf: Any) -> tuple[Any, float]:
 
 
 def difference(
-    ours: Any,
-    theirs: Any,
-    *,
-    dropout: bool,
-    rtol: float | None,
-    atol: float | None,
-    narrowest: str | None = None,
+    ours: Any, theirs: Any, *, dropout: bool, rtol: float | None, atol: float | None
 ) -> str | None:
-    """`narrowest` names a type through which the values have passed, whose tolerance then holds."""
     (got, got_tolerance), (wanted, wanted_tolerance) = _unpack(ours), _unpack(theirs)
     if got.shape != wanted.shape:
         return f"its shape is {got.shape}, not {wanted.shape}"
@@ -56,12 +51,27 @@ def difference(
     if not tolerance:
         wrong = int(numpy.count_nonzero(got != wanted))
         return f"{wrong} of {got.size} values differ" if wrong else None
-    return _floats(got, wanted, max(tolerance, TOLERANCES.get(narrowest or "", 0)), rtol, atol)
+    return _floats(got, wanted, tolerance, rtol, atol)
+
+
+def deep_difference(ours: Any, theirs: Any, *, through: str | None) -> str | None:
+    """Compare the results of a whole model, which may have computed `through` a narrower type."""
+    (got, _), (wanted, tolerance) = _unpack(ours), _unpack(theirs)
+    tolerance = max(tolerance, TOLERANCES.get(through or "", 0)) if tolerance else 0
+    if tolerance < COARSE_TOLERANCE or got.shape != wanted.shape:
+        return difference(ours, theirs, dropout=False, rtol=None, atol=None)
+    return _floats(got.ravel(), wanted.ravel(), tolerance, None, None, MOST_OUTLIERS)
 
 
 def _floats(
-    got: Any, wanted: Any, tolerance: float, rtol: float | None, atol: float | None
+    got: Any,
+    wanted: Any,
+    tolerance: float,
+    rtol: float | None,
+    atol: float | None,
+    outliers: float = 0,
 ) -> str | None:
+    """This share of `outliers` is passed over, as long as the error's RMS is within tolerance."""
     wide = numpy.result_type(got, wanted, numpy.float32)
     got, wanted = got.astype(wide, copy=False), wanted.astype(wide, copy=False)
     total = got.size
@@ -78,6 +88,8 @@ def _floats(
         error = numpy.abs(got - wanted)
         floor = relative * _typical(size) if atol is None else atol
         wrong = int(numpy.count_nonzero(error > relative * size + floor))
+        if 0 < wrong <= outliers * total and numpy.sqrt(numpy.mean(error * error)) <= floor:
+            wrong = 0
     if wrong:
         return f"{wrong} of {total} values differ, by up to {error.max():.3g}"
     narrow = SCALE_TOLERANCE < tolerance < FLOAT8_TOLERANCE and rtol is None and atol is None

@@ -62,6 +62,7 @@ def results(arms: Sequence[ChangeArm], goal: Goal) -> list[Result]:
 
 def advised(helping: Sequence[Trade], goal: Goal) -> Trade | None:
     """Return the quickest for the goal. If none shortens that start, the other one decides."""
+    helping = [each for each in helping if 1 + (each.slower_by or 0) < decision.STEADY_FAR_SLOWER]
     for start in (goal, *STARTS):
         if able := [each for each in helping if start in each.helps]:
             return min(able, key=lambda each: getattr(each, f"{start}_s"))
