@@ -21,7 +21,7 @@ import torch._dynamo
 from coldwarm import hook
 from coldwarm.errors import Skipped
 from coldwarm.experiments.code_changes.records import Records
-from coldwarm.integrations.torch import probe_blocks, sites
+from coldwarm.integrations.torch import changing, probe_blocks
 from coldwarm.integrations.torch.code_changes import CHANGES
 from coldwarm.plugin import Survey
 
@@ -41,7 +41,7 @@ def run(program, **plan):
     if not (child := os.fork()):
         try:
             if plan:
-                sites.install({"edits": [], "reference": None, "measures": True} | plan)
+                changing.install({"edits": [], "reference": None, "measures": True} | plan)
             with contextlib.redirect_stdout(io.StringIO()) as output:
                 runpy.run_path(str(program), run_name="__main__")
             answer.write_text(json.dumps(seen | {"stdout": output.getvalue()}))

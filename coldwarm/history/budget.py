@@ -72,9 +72,9 @@ def judge(run: Run, budgets: Iterable[Budget]) -> list[Change]:
 
 
 def gated(results: Sequence[Result]) -> list[Result]:
-    """Exempt eager baselines, drills and routes, unless the run holds nothing else."""
+    """Exempt eager baselines, drills, routes and changes of code, unless nothing else ran."""
     ran = [result for result in results if result.status != "skipped" or result.asked_for]
-    plain = [result for result in ran if not result.variant] or ran
+    plain = [e for e in ran if not e.variant] or [e for e in ran if not e.trade]
     return [result for result in plain if not result.eager] or plain
 
 

@@ -9,12 +9,12 @@ from coldwarm.history.changes import WHOLE_RUN, Change
 from coldwarm.results.findings import Code
 from coldwarm.results.model import Result, Run
 
-OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks")
+OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks", "repeated-blocks")
 OF_MISSES = ("key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt")
 OF_COUNTERS = (*OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again")
 OF_ONE_START = (  # `watch` looks for no others.
-    *OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "no-evidence", "hook-lost", "unwatched",
-    "no-bytecode", "repeated-work",
+    "recompiled", "recompile-limit", "graph-breaks", *OF_MISSES, "compiler-off", "cache-off",
+    "no-evidence", "hook-lost", "unwatched", "no-bytecode", "repeated-work",
 )  # fmt: skip
 OF_STEADY_STATE = (
     "launch-bound", "not-timed", "compiled-again", "timers-disagree", "gpu-throttled",

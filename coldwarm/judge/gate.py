@@ -18,7 +18,7 @@ def why_no_hit(result: Result) -> str | None:
     if result.revision:  # The change under test may be the cure for the other revision's miss.
         return None
     if result.status == "skipped":
-        return "skipped" if result.asked_for and not result.trade else None
+        return "skipped" if result.asked_for else None
     if result.status != "ok":
         return result.status
     # Eager code has no cache, and the program as deployed is cold on purpose.

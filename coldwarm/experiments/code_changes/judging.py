@@ -50,7 +50,10 @@ def _reaches_limit(arm: ChangeArm) -> bool:
 
 def results(arms: Sequence[ChangeArm], goal: Goal) -> list[Result]:
     """Return a result for each arm. A change that fails is skipped, since the program is sound."""
-    found = [replace(arm.builder.result(), findings=[], trade=_trade(arm)) for arm in arms]
+    found = [
+        replace(arm.builder.result(), findings=[], asked_for=False, trade=_trade(arm))
+        for arm in arms
+    ]
     for arm, result in zip(arms, found, strict=True):
         if why := _why_rejected(arm):
             result.status, result.reason = "skipped", why

@@ -1,4 +1,4 @@
-"""The changes that `tune` tries on a torch program. The user and `sites` get one text."""
+"""The changes that `tune` tries on a torch program. Their user and `changing` get one text."""
 
 import os
 import re

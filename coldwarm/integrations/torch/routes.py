@@ -87,6 +87,6 @@ STAND_INS = StandIns(
     loaders={"aot-direct": "packages.install_direct", "aot": "packages.install"},
     shipped=("eager", "fit", "guards", "packages", "tracing"),
     changes=CHANGES,
-    change="sites.install",
-    changing=("eager", "sites"),
+    change="changing.install",
+    changing=("changing", "eager", "sites"),
 )

@@ -1,7 +1,4 @@
-"""Stand in for each call of torch.compile: to run a change of code there, or to record its calls.
-
-A change is the very text that the user is shown. `code_changes` writes it.
-"""
+"""A program's call of torch.compile: its line, its form, and the stacks in its module."""
 
 from __future__ import annotations
 
@@ -12,44 +9,16 @@ import sys
 import traceback
 from collections.abc import Iterator
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from coldwarm import hook
 from coldwarm.hook import places
 
 from . import eager
 
-if TYPE_CHECKING:
-    from coldwarm.protocol.changes import ChangePlan
-
-CHANGE = "coldwarm_change"  # The code of a change runs as a module of this name.
+STAND_IN = [f"{__package__}.{name}" for name in ("changing", "eager", "sites")]
 CONTAINERS = (torch.nn.ModuleList, torch.nn.Sequential)
-
-
-def install(plan: ChangePlan) -> None:
-    namespaces: dict[str, dict[str, Any]] = {}
-    if plan["record"]:
-        # It imports NumPy, which a timed start must not pay for.
-        from coldwarm.integrations.torch import calls
-
-        calls.seed()
-
-    def stand_in(target: Any, settings: dict[str, Any]) -> Any:
-        site = Site(target, settings)
-        if site.library == CHANGE:
-            return eager.really_compile(target, settings)
-        edits = [edit[site.key] for edit in plan["edits"] if site.key in edit]
-        function = next((edit["function"] for edit in edits if edit["function"]), None)
-        if edits and site.key not in namespaces:
-            namespaces[site.key] = {"__name__": CHANGE, "torch": torch}
-            exec("\n".join(edit["source"] for edit in edits), namespaces[site.key])
-            hook.note("changed")
-        compiled = site.compile(namespaces[site.key][function] if function else None)
-        return calls.recorded(compiled, site, plan) if plan["record"] else compiled
-
-    eager.replace_compile(stand_in)
 
 
 class Site:
@@ -109,7 +78,7 @@ class Site:
 
 def _ours(frame: FrameType) -> bool:
     name = str(frame.f_globals.get("__name__"))
-    return name in (__name__, eager.__name__) or name.startswith("torch.compiler")
+    return name.startswith("torch.compiler") or name in STAND_IN
 
 
 def _stacks(module: Any, path: str) -> Iterator[tuple[str, str, list[int], bool]]:

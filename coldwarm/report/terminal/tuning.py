@@ -30,8 +30,10 @@ def section(results: list[Result], run: Run) -> Iterator[Element]:
         ]
     )
     if found.trades:
-        yield from (Heading(found.trades.heading), Table(found.trades.headers, found.trades.rows))
-        yield from (Line(), *map(Paragraph, found.trades.notes))
+        yield Heading(found.trades.heading)
+        yield Table(found.trades.headers, found.trades.rows)
+        yield Line()
+        yield from map(Paragraph, found.trades.notes)
         yield from (Line(f"    {line}") for line in f"\n{found.trades.lines}".splitlines())
     if found.package:
         yield Heading("To start from the package")
