@@ -60,7 +60,7 @@ def podman():
 
 
 def measure(podman, *options, command="exec", code=0):
-    outcome = podman.cli(command, *ONCE, *options)
+    outcome = podman.cli(command, "--runs=1", *options)
     assert outcome.code == code, outcome
     assert podman.containers() == [] and list(podman.cli.temp.iterdir()) == []
     return outcome
@@ -233,7 +233,7 @@ def test_an_image_without_python_is_timed_and_says_what_was_not_seen(request, en
     text = 'FROM scratch\nCOPY rootfs /\nUSER 7\nCMD ["/bin/sleep", "0.3"]'
     podman.build("shell", text, podman.folder / "shell")
     outcome = measure(podman, "--image=shell")
-    assert "no python3 or python" in outcome.stdout
+    assert "no Python 3" in outcome.stdout
     for result in outcome.run["results"]:
         assert result["warm"]["ready_s"] - result["warm"]["parts"]["container_s"] > 0.25
     fill = "[ -e {cache}/k ] && cat {cache}/k || echo 12345 > {cache}/k"

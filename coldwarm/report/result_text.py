@@ -49,6 +49,10 @@ def title(name: str, results: list[Result], run: Run) -> str:
     if "cpu" in devices or not devices:
         places.append(f"{machine.cpu or 'the CPU'} ({counted(machine.cores or 0, 'core')})")
     parts = [f"{name} on {' and '.join(places)}"]
+    if image := results[0].image:
+        limit = f" with a CPU limit of {image.cpu_limit:g}" if image.cpu_limit else ""
+        about = f"{image.id.removeprefix('sha256:')[:12]}, {size(image.size_bytes)}"
+        parts.append(f"in the image {image.name} ({about}){limit}")
     for framework, own in grouped(results, lambda result: result.framework or "python").items():
         versions = [result.versions.get(framework) for result in own]
         if framework != "python" and any(versions):

@@ -11,6 +11,11 @@ class Written(Struct, kw_only=True):
     files: int
     size_bytes: int
 
+    @property
+    def title(self) -> str:
+        kinds = {"bytecode": "bytecode", "copy": "a copy from the image", "other": "other files"}
+        return kinds.get(self.what, f"{self.what} cache")
+
 
 class Image(Struct, kw_only=True):
     """The image of which each start was a container."""
@@ -19,6 +24,7 @@ class Image(Struct, kw_only=True):
     id: str
     size_bytes: int | None = None
     engine: str = ""  # This is the first line of its --version.
+    args: list[str] = []  # These words were added to the engine's `run`.
     user: str = ""  # It is empty where the image leaves that to the engine, which means root.
     entrypoint: list[str] = []  # A result's `command` begins with these words.
     command: list[str] = []

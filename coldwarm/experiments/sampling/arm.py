@@ -105,12 +105,15 @@ class SampleArm(Arm):
             known.first = known.first or cold.evidence
             return dataclasses.replace(self._turn(cold, warms), spoiled_by=loss.reason)
         if not known.first and outputs.needs_second_cold(warm, cold.evidence):
-            runner.say("another cold start, to see what differs anyway (untimed)")
-            with runner.sandbox("first") as sandbox:
-                known.first = runner.fill(sandbox, "first")[0].evidence
+            self.second_cold_start()
         turn = self._turn(cold, [runner.judge(cache, each.evidence) for each in warms])
         turn.findings = [loss.finding()] if loss else []
         return turn
+
+    def second_cold_start(self) -> None:
+        self.runner.say("another cold start, to see what differs anyway (untimed)")
+        with self.runner.sandbox("first") as sandbox:
+            self.runner.known.first = self.runner.fill(sandbox, "first")[0].evidence
 
     def _turn(self, cold: JudgedStart, warms: list[JudgedStart]) -> Turn:
         warm, *later = warms

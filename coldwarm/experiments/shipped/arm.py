@@ -15,6 +15,7 @@ from coldwarm.experiments.sampling.arm import SampleArm
 from coldwarm.experiments.shipped import writes
 from coldwarm.experiments.shipped.inquiry import Inquiry
 from coldwarm.experiments.starts import StartOptions
+from coldwarm.judge import outputs
 from coldwarm.launch import environment
 from coldwarm.launch.container import files
 from coldwarm.launch.container.engine import Container
@@ -78,6 +79,8 @@ class ShippedArm(Arm):
             start.evidence, sandbox.caches, session.users_env(self.job), self._host
         )
         sorted_files = writes.sort(new, homes, sandbox, began)
+        if cold and not self.runner.known.first and outputs.needs_second_cold(start.evidence, cold):
+            self._plain.second_cold_start()
         start = self.runner.judge(cache, writes.with_entries(start.evidence, sorted_files))
         self._written = writes.summary(sorted_files)
         self.builder.draft.rests_on = ["counters"] * bool(start.evidence.lookups)

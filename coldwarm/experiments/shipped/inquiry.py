@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from coldwarm import registry
+from coldwarm.errors import ColdwarmError
 from coldwarm.evidence.accesses import within
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.explaining import folders, keys
@@ -44,7 +45,12 @@ class Inquiry:
         start, image = self._start, self._host.local
         own = findings.of_one_start(start) if self._verdict else []
         missed = [cache for cache in self._cache.sandbox.caches.values() if self._has_missed(cache)]
-        surveys = self._survey(missed) if missed and image.python else []
+        try:
+            surveys = self._survey(missed) if missed and image.python else []
+        except ColdwarmError as error:
+            message = f"The image's files could not be searched. {error}"
+            yield Finding(code="no-evidence", message=message, advice="Try without large volumes.")
+            surveys = []
         ids, name = image.probed.get("ids"), image.probed.get("user_name")
         user = f"its user, {name or (ids and ids[0])},"
         found = [causes.of_cache(survey, user) for survey in surveys]

@@ -21,7 +21,8 @@ AS_ROOT = ("--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add
 RESERVED = re.compile(r"(--name|--rm|--rmi|--detach|--restart|--pull|--replace|-[it]*d[it]*)(=|$)")
 NETWORK = re.compile(r"--net(work)?(=|$)")
 PUBLISH = re.compile(r"-[pP]|--publish")
-NOT_FOUND = re.compile(r"executable file.* not found|no such file or directory|received 409", re.I)
+# The engine did not find the program, or docker's client on podman says so, or it is Python 2.
+NO_PYTHON = re.compile(r"python.*(not found|no such file or directory| -h')|received 409", re.I)
 HOOK_SINCE = [3, 10]
 NO_COUNTERS = "so no counter, import or version was seen: only times, files and child processes."
 
@@ -52,9 +53,10 @@ class LocalImage:
         self.host_ids: tuple[int, int] | None = None  # Its user's files have this owner out here.
         programs = [self.argv(words)[0] for words in commands]
         self.config = self._probe(programs)  # This describes a container, with the user's options.
+        self.facts.args = list(self._args)
         self.facts.user = self.config["Config"].get("User") or ""
         if not self.python:
-            self.facts.unseen.append(f"The image has no python3 or python on PATH, {NO_COUNTERS}")
+            self.facts.unseen.append(f"The image has no Python 3 on its PATH, {NO_COUNTERS}")
         elif self.probed["version"] < HOOK_SINCE:
             self.facts.unseen.append(f"The image's Python is older than 3.10, {NO_COUNTERS}")
 
@@ -113,7 +115,7 @@ class LocalImage:
                 return config
             if "rlimit" in failure and not any(w.startswith("--ulimit") for w in self._args):
                 self._args += _own_limits()
-            elif config and NOT_FOUND.search(failure) and re.search(r"python|409", failure):
+            elif config and NO_PYTHON.search(failure):
                 del candidates[0]
             else:
                 raise ColdwarmError(

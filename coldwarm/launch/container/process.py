@@ -24,6 +24,7 @@ UNSEEN = (
     "A container's first process was not seen, as with gVisor, Kata or hidepid. Such a start has "
     "the engine's time in its own, and no memory or child processes."
 )
+NO_LIMIT = "No CPU limit was in force: the engine ignored it, as a rootless one may."
 
 
 def own_env(image: LocalImage) -> dict[str, str]:
@@ -109,10 +110,17 @@ class ContainerProcess(SupervisedProcess):
             report.refused = "its container was killed for want of memory"
         else:
             report.code = -signal.SIGKILL if state["ExitCode"] == KILLED else state["ExitCode"]
-            if report.entered is None and not report.given_up and UNSEEN not in facts.unseen:
-                facts.unseen.append(UNSEEN)
+            if report.entered is None and not report.given_up:
+                self._note(UNSEEN)
         if report.entered:
             facts.cpu_limit = report.load.quota_cores
+            is_asked = any(word.startswith(("--cpus=", "--cpu-quota")) for word in facts.args)
+            if (is_asked or "--cpus" in facts.args) and not facts.cpu_limit:
+                self._note(NO_LIMIT)
+
+    def _note(self, text: str) -> None:
+        if text not in self._image.facts.unseen:
+            self._image.facts.unseen.append(text)
 
 
 def passing(

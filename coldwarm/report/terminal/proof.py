@@ -92,7 +92,9 @@ def _caveats(result: Result) -> Iterator[str]:
             f"The program makes {listed(map(from_home, outside.made_once))} only when absent. That "
             "was taken for your data; if it is a cache, remove it with --prepare-cold."
         )
-    if outside.why_not_checked:
+    if result.image:  # A container keeps no file, so none outside needs a check.
+        yield from result.image.unseen
+    elif outside.why_not_checked:
         yield f"Outside files were not checked: {outside.why_not_checked}."
 
 

@@ -26,7 +26,6 @@ def blocks(results: list[Result], run: Run, invoked: Invocation | None) -> list[
         Block([CommandLine(conclusion.command)] if conclusion.command else []),
         Block([Line(), Paragraph(result_text.title(scenario, results, run), hang=0)]),
         Block([_times(results)]),
-        Block(image.facts(results)),
         Block(_gains(measured), brief=()),
         Block(proof.caveats(results)),
         *findings.blocks(results),
