@@ -63,10 +63,9 @@ class Progress(Listener):
         cold = median(each.cold.ready_s for each in samples if each.cold)
         warm = median(each.warm.ready_s for each in samples if each.warm)
         if found := verdict.worst(each.verdict for each in samples):
-            self._rows[result_id] = row = (
-                f"{result_id}: {found}, {seconds(cold)} cold and {seconds(warm)} warm, "
-                f"after {counted(len(samples), 'sample')}"
-            )
+            times = f"{seconds(cold)} cold and {seconds(warm)} warm" if cold else seconds(warm)
+            row = f"{result_id}: {found}, {times}, after {counted(len(samples), 'sample')}"
+            self._rows[result_id] = row
             if not self._live:
                 self._log(row)
 
