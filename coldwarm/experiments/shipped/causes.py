@@ -91,9 +91,11 @@ def _wrong_path(survey: Survey, paths: Sequence[str], user: str) -> Finding:
     )
     if closed := [path for path in there if path in survey.closed]:
         message += f" Nor could {user} read it there: {_obstacle(survey, closed)}."
-    # Such a cache lies beside its source file, and has another layout than one that is moved.
-    if closed or not variable or folder.endswith("/__pycache__"):
-        advice = f"Fill the cache as that user, in the folder that the program uses. {PACK}"
+    # Such a cache has another layout than one that is moved, so no variable leads to it.
+    if is_beside_source := folder.endswith("/__pycache__"):
+        message += " A cache beside its source file is used only by a user who can write there."
+    if closed or not variable or is_beside_source:
+        advice = f"Fill the cache as the image's user, where the program looks for it. {PACK}"
         return Finding(code="wrong-path", message=message, advice=advice)
     return Finding(
         code="wrong-path",
