@@ -151,6 +151,7 @@ def test_small_operations_are_left_out_and_what_was_not_seen_is_unknown(start):
     assert table.rows([], [table.functions(dataclasses.replace(made, graphs=small))]) == []
     for unseen in (
         {"processes": ()},
+        {"notes": (events.Note(kind="unknown-graph"),)},
         {"blind": (events.MissingEvidence(what="a probe"),)},
         {"graphs": (), "lookups": (events.Lookup(layer="fake", outcome="hit"),)},
     ):

@@ -19,6 +19,7 @@ Components = Mapping[str, tuple[str, str]]  # Each part of a key has a hash and 
 Inputs = Mapping[str, Mapping[str, str | int | None]]
 NoteKind = Literal[
     "graph",  # A tracer captured a graph.
+    "unknown-graph",  # The probe could not tell whose graph this is, so none can be counted.
     "recompile",
     "recompile-limit",
     "graph-break",

@@ -6,7 +6,6 @@ ours into the source locations that some kernels, and so their keys, hold.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -22,27 +21,33 @@ SOURCE = re.compile(r"(?P<name>\S+)(?: at (?P<path>.*):(?P<line>\d+))?", re.DOTA
 CONTROL_FLOW = ("scan", "while", "cond")  # Outside a jit, each call compiles the user's body.
 MOST_NODES_SHOWN = 20
 
-_loops: Counter[object] = Counter()
+_loops: Counter[object] = Counter()  # It counts the compiles of each loop for the same inputs.
+_trees: dict[int, int] = {}
 
 
 def enter_graph(module_name: str) -> None:
-    """Begin the graph that is about to be compiled or loaded, with its signature if possible."""
+    """Begin the graph that is about to be compiled or loaded, and report its signature."""
+    number = None
     try:
         graph = _Graph(_callers())
-    except Exception:  # This version keeps its arguments elsewhere.
-        hook.enter_graph(module_name)
-        return
-    hook.enter_graph(module_name, is_builtin=graph.is_builtin)
-    if not graph.is_builtin:
-        with contextlib.suppress(Exception):
+        number = hook.enter_graph(module_name, graph.is_builtin)
+        if not graph.is_builtin:
             graph.report()
+    except Exception as error:  # This version keeps its arguments elsewhere.
+        if number is None:
+            hook.enter_graph(module_name)
+        hook.note("unknown-graph", module_name, repr(error))
+
+
+def _is_jaxs(path: str) -> bool:
+    return path.startswith(os.path.dirname(sys.modules["jax"].__file__ or "") + "/")
 
 
 def _callers() -> dict[str, FrameType]:
-    """Return the innermost frame of each of JAX's functions that led to this compile."""
+    """Return the innermost frame of each function that lies between the user's and this one."""
     frames: dict[str, FrameType] = {}
     frame: FrameType | None = sys._getframe()
-    while frame and not places.is_users_frame(frame):
+    while frame and (_is_jaxs(frame.f_code.co_filename) or not places.is_users_frame(frame)):
         frames.setdefault(frame.f_code.co_name, frame)
         frame = frame.f_back
     return frames
@@ -56,9 +61,8 @@ class _Graph:
         source = SOURCE.match(self.debug.func_src_info)
         assert source
         self.name, self.path, self.line = source["name"], source["path"] or "<", source["line"]
-        in_jax = self.path.startswith(os.path.dirname(sys.modules["jax"].__file__ or "") + "/")
-        self.is_loop = in_jax and self.name in CONTROL_FLOW
-        self.is_builtin = in_jax and not self.is_loop
+        self.is_loop = _is_jaxs(self.path) and self.name in CONTROL_FLOW
+        self.is_builtin = _is_jaxs(self.path) and not self.is_loop
 
     def _locals(self, function: str) -> dict[str, Any]:
         return self.frames[function].f_locals if function in self.frames else {}
@@ -127,9 +131,6 @@ class _Graph:
         key = program, frozenset(self.inputs.values.items())
         _loops[key] += 1
         self.inputs.add("", "function", _loops[key])
-
-
-_trees: dict[int, int] = {}
 
 
 def _kind_of(tree: Any) -> str:

@@ -68,7 +68,7 @@ def _names(guard: str, argument: str) -> bool:
 def functions(start: Evidence) -> Functions | None:
     """Return the functions that the verdict covers, or None if they could not be counted."""
     unseen = start.blind or account.uncounted_entries(start) or not start.processes
-    unseen = unseen or any(lost_hook.findings(start))
+    unseen = unseen or start.covered_notes("unknown-graph") or any(lost_hook.findings(start))
     if unseen or (not start.graphs and (start.unwatched or account.work(start).any)):
         return None
     signatures = {(each.pid, each.graph): each for each in start.signatures}
