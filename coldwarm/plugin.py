@@ -473,8 +473,9 @@ class Integration:
     hold_paths: These globs name text files that hold their cache's path, which a move rewrites.
     advice: This is added to the advice of coldwarm's own findings with these codes.
     on_recompile: The advice for each thing that can differ between a function's graphs. A key is a
-        trait of `coldwarm.hook.Inputs`, "size", "size 0 or 1", "number", "guard" or "nothing". The
-        text may hold {function}, {where}, {subject}, {argument}, {dimension} and {buckets}.
+        trait of `coldwarm.hook.Inputs`, "size", "dynamic size", "size 0 or 1", "number", "guard" or
+        "nothing". A text may hold {function}, {where}, {subject}, {argument}, {dimension},
+        {buckets}, and {likewise}, which names the other arguments that varied alike.
     findings: Each is called with a sample's cold and warm evidence, and returns more findings.
     diagnose: It is called with the evidence of any failed start. It returns the cause and the cure
         as text, or None if it does not recognise the failure.

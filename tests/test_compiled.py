@@ -119,6 +119,18 @@ def test_a_size_that_both_graphs_take_as_dynamic_is_no_difference(start):
     assert row(start(*fillers, guard=guard)).varies == [f"the guard {guard}"]
 
 
+def test_no_buckets_are_advised_once_a_graph_takes_sizes_unseen(start):
+    first, later = (
+        lambda inputs, n=n: inputs.array("kwargs['ids']", (n,), "int64", [0] * (n > 8))
+        for n in (8, 12)
+    )
+    evidence = start(first, later, tracer="torch")
+    assert row(evidence).varies == ["ids.shape[0]: 8, 12, then dynamic"]
+    assert row(evidence).sizes[0].argument == "kwargs['ids']"
+    (finding,) = recompiled(None, evidence)
+    assert "mark_dynamic(ids, 0)" in finding.advice and "pad" not in finding.advice
+
+
 def test_no_alarm_for_one_graph_declared_ones_or_a_librarys_few(start):
     sizes = [(n,) for n in range(5)]
     quiet = (

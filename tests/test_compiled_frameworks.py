@@ -1,5 +1,7 @@
 """The table `compiled` on the real frameworks. Each program's advice is then followed."""
 
+import importlib.util
+
 import pytest
 from measuring import Pair
 
@@ -91,6 +93,7 @@ def report(x):
 def noisy(x):
     x = x + 1
     report(x)
+    if x.sum() > 0: x = x + 1
     return x * 2
 noisy(torch.ones(2))
 """
@@ -120,6 +123,30 @@ def total(x): return double(x[0])
 total(np.ones(4)), total(np.ones(4, np.float32)), total(np.ones(4))
 @numba.njit(["f8(f8)", "f4(f4)"], cache=True)
 def meant(x): return x
+"""
+TRITON = """import triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+class NoDevice:  # Triton compiles for a named target without a GPU.
+    get_current_device = staticmethod(lambda: 0)
+    get_current_stream = staticmethod(lambda device: 0)
+    get_current_target = staticmethod(lambda: GPUTarget("cuda", 90, 32))
+triton.runtime.driver.set_active(NoDevice())
+out = triton.MockTensor(tl.float32)
+
+@triton.jit
+def fill(out, n, VALUE: tl.constexpr):
+    at = tl.arange(0, 8)
+    tl.store(out + at, VALUE, at < n)
+for n, value in ((1, 1), (16, 1), (7, 1), (7, 2), (9, 2)):
+    fill.run(out, n, VALUE=value, grid=(1,), warmup=True)
+
+@triton.jit(do_not_specialize=["n"])
+def cured(out, n, value):
+    at = tl.arange(0, 8)
+    tl.store(out + at, value, at < n)
+for n, value in ((1, 1.0), (16, 1.0), (7, 2.0)):
+    cured.run(out, n, value, grid=(1,), warmup=True)
 """
 PADDLE = """import paddle
 def scale(x, by): return x * by
@@ -168,11 +195,12 @@ def test_torchs_sizes_attributes_and_breaks_are_named_and_the_advice_cures(cli):
         "typed": (2, ["the type of x: float32, float64"]),
     }
     advice = pair.findings["recompiled"]["advice"]
-    assert "mark_dynamic(ids, 1), and likewise for mask" in advice and "next of 8 and 32" in advice
+    assert "mark_dynamic(ids, 1) (and likewise for mask)" in advice and "next of 8 and 32" in advice
     assert "Make self.step a tensor" in advice
     broken = pair.findings["graph-breaks"]
     assert "at app.py:18, for: a call of print()" in broken["message"]
     assert "Remove the print at app.py:18" in broken["advice"]
+    assert broken["lines"] == ["1 at app.py:23: a branch on a tensor's value"]
     cured = Pair(cli, TORCH_CURED)
     assert repeated(cured) == {} and "recompiled" not in cured.findings
 
@@ -185,6 +213,15 @@ def test_numbas_signatures_are_counted_and_only_the_undeclared_ones_alarm(cli):
     }
     message = pair.findings["recompiled"]["message"]
     assert "total (app.py:4)" in message and "meant" not in message
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton, but no GPU")
+def test_tritons_specialisations_are_counted_and_the_advice_cures(cli):
+    pair = Pair(cli, TRITON)
+    varies = ["the specialisation of n: equal to 1, divisible by 16, any value"]
+    assert repeated(pair) == {"fill": (4, [*varies, "the static value VALUE: 1, 2"])}
+    assert {row.name for row in rows(pair)} == {"fill", "cured"}
+    assert "n in triton.jit(do_not_specialize" in pair.findings["recompiled"]["advice"]
 
 
 @pytest.mark.parametrize("full_graph", [True, False])

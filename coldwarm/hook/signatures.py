@@ -124,6 +124,7 @@ def signature(
             declared=declared,
             before=_by_trait(before),
             now=_by_trait({key: inputs.values.get(key) for key in before}),
+            dynamic=tuple(key for key in before if key in inputs.dynamic),
         )
     )
 

@@ -110,6 +110,7 @@ class Signature(Event):
     declared: bool = False
     before: Inputs = field(default_factory=dict)
     now: Inputs = field(default_factory=dict)
+    dynamic: tuple[tuple[str, str], ...] = ()  # It takes any size for these traits and arguments.
 
 
 class Blocks(Event):

@@ -99,7 +99,7 @@ INTEGRATION = Integration(
     causes={"too-old": TOO_OLD},
     on_recompile={
         "size": "Give paddle.jit.to_static full_graph=True and an input_spec with None for "
-        "{subject}, or pad it to {buckets}.",
+        "{subject}.",
         "number": "Make {subject} a tensor, as with paddle.to_tensor({argument}).",
         "function": "Call paddle.jit.to_static on {function} ({where}) once, and keep its result.",
     },

@@ -7,13 +7,13 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.results.findings import Finding
 from coldwarm.value_text import counted, listed
 
+MARK = "torch._dynamo.mark_dynamic({argument}, {dimension}){likewise}"
 ON_RECOMPILE = {
-    "size": "Mark {subject} dynamic before the first call, with "
-    "torch._dynamo.mark_dynamic({argument}, {dimension}){likewise}. To keep shapes static, as for "
-    "CUDA graphs, pad it to {buckets}.",
+    "dynamic size": f"Call {MARK} before the first call, so that the first graph takes any size.",
+    "size": f"Call {MARK} before the first call. To keep shapes static, as for CUDA graphs, pad "
+    "{subject} to {buckets}.",
     "size 0 or 1": "Sizes 0 and 1 of {subject} get a graph of their own, even if marked dynamic. "
-    "Warm up with a size of 2 first, marked with torch._dynamo.mark_dynamic({argument}, "
-    "{dimension}){likewise}, and pad smaller inputs to 2.",
+    f"Warm up with a size of 2 first, marked with {MARK}, and pad smaller inputs to 2.",
     "number": "Make {subject} a tensor, as with torch.tensor({argument}), unless the code branches "
     "on it or takes it for a size.",
     "weight shape": "Layers of different sizes cannot share a graph, so compile the model that "
@@ -43,6 +43,8 @@ def graph_breaks(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
     advice = f"{BREAKS} TORCH_LOGS=graph_breaks explains each."
     if where and reason.endswith("print()"):
         advice = f"{BREAKS} Remove the print at {where}, or move it out of the compiled code."
+    elif reason.startswith("a branch"):
+        advice = f"{BREAKS} Write the branch at {where} with torch.where or torch.cond."
     elif where:
         advice = f"Rewrite {where}, or move it out of the compiled code. {advice}"
     yield Finding(

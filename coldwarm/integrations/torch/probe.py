@@ -267,7 +267,7 @@ def _frame_began(call: hook.Call) -> None:
     name, place = frame_name(call["code"], call["locals"])
     _frames.append(f"{name} ({place})")
     hook.enter_graph(_frames[-1])
-    probe_inputs.frame_began(name)
+    probe_inputs.frame_began(name, _frames[-1])
     _guard.clear()
 
 

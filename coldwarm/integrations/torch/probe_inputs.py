@@ -6,6 +6,8 @@ import ast
 import contextlib
 import re
 import sys
+from collections.abc import Sequence
+from traceback import FrameSummary
 from types import CodeType
 from typing import Any
 
@@ -15,14 +17,14 @@ from coldwarm.hook import places
 PATH = r"""[A-Za-z_]\w*(?:\.\w+|\[(?:-?\d+|'[^'\\]*')\])*"""
 EQUALITY = re.compile(rf"(?:(?P<path>{PATH})|len\((?P<sized>{PATH})\)) == (?P<value>.+)")
 
-_frames: list[tuple[str, hook.Inputs]] = []  # These are being compiled.
+_frames: list[tuple[str, str, hook.Inputs]] = []  # Each has its name, its label and its inputs.
 _codes: dict[tuple[str, str, int], list[CodeType]] = {}
 _breaks: dict[str, list[str]] = {}  # For each reason, these lines have not been reported yet.
 
 
 def watch_guards(guards: Any) -> None:
     if manager := getattr(guards, "CheckFunctionManager", None):
-        hook.observe(manager, "__init__", before=_guarding, optional=True)
+        hook.observe(manager, "__init__", before=_guarding, after=_guarded, optional=True)
 
 
 def watch_breaks(exceptions: Any) -> None:
@@ -30,13 +32,13 @@ def watch_breaks(exceptions: Any) -> None:
         hook.observe(unsupported, "add_to_stats", after=_counted, optional=True)
 
 
-def frame_began(name: str) -> None:
-    _frames.append((name, hook.Inputs(is_complete=False)))
+def frame_began(name: str, label: str) -> None:
+    _frames.append((name, label, hook.Inputs(is_complete=False)))
 
 
 def frame_ended(call: hook.Call, guard: str) -> None:
     """Report the frame's signature. `guard` is the one that failed, if this is a recompile."""
-    (name, inputs), code = _frames.pop(), call["code"]
+    (name, _, inputs), code = _frames.pop(), call["code"]
     if found := EQUALITY.fullmatch(guard):
         with contextlib.suppress(Exception):  # The guard's text then stands for itself.
             _add_guarded_value(inputs, found, call)
@@ -59,7 +61,7 @@ def _add_guarded_value(inputs: hook.Inputs, guard: re.Match[str], call: hook.Cal
 
 def _guarding(call: hook.Call) -> None:
     """Take the tensors that the trace has read, with their sizes as plain numbers."""
-    torch, inputs = sys.modules["torch"], _frames[-1][1]
+    torch, inputs = sys.modules["torch"], _frames[-1][2]
     for tracked in call["output_graph"].shape_env.tracked_fakes:
         tensor, source = tracked.fake, tracked.source.name
         name = _argument(source() if callable(source) else source)
@@ -81,11 +83,23 @@ def _argument(source: str) -> str:
 
 
 def _counted(call: hook.Call) -> None:
-    """Keep the user's innermost line of a graph break, or else the library's."""
     error = call["self"]
-    if error.category == "graph_break" and (stack := list(error.real_stack)):
-        frame = ([each for each in stack if places.is_users(each.filename)] or stack)[-1]
-        _breaks.setdefault(error.msg, []).append(places.location(frame.filename, frame.lineno))
+    if error.category == "graph_break":
+        _breaks.setdefault(error.msg, []).append(_line(error.real_stack))
+
+
+def _guarded(call: hook.Call) -> None:
+    """Report a break at a branch, which is the one kind that Dynamo's counters leave out."""
+    ending = call["output_graph"].compile_subgraph_reason
+    if ending.reason.startswith("generic_jump"):
+        name, where = _frames[-1][1], _line(ending.user_stack)
+        hook.note("graph-break", name, "a branch on a tensor's value", where=where)
+
+
+def _line(stack: Sequence[FrameSummary]) -> str:
+    """Return the user's innermost line on a stack, or else the library's."""
+    frame = ([each for each in stack if places.is_users(each.filename)] or stack)[-1]
+    return places.location(frame.filename, frame.lineno or 0)
 
 
 def report_break(name: str | None, reason: str) -> None:

@@ -38,14 +38,23 @@ def recompiled(cold: Evidence | None, warm: Evidence) -> Iterator[Finding]:
     if others := [found[key].name for key in keys[MOST_FUNCTIONS:]]:
         told.append(f"Also traced again: {listed(others)}.")
     advice = (text for key in keys[:MOST_FUNCTIONS] for text in _advice(found[key]))
-    guards = (f"{found[key].name}: {guard}" for key in keys for guard in found[key].guards)
     yield Finding(
         code="recompiled",
         message=" ".join(told),
         advice=" ".join(["Each graph costs every start, even on a hit.", *dict.fromkeys(advice)]),
         cost_s=sum((f.seconds or 0) * (1 - 1 / len(f.graphs)) for f in found.values()),
-        lines=lines if len(lines := list(dict.fromkeys(guards))) > 1 else [],
+        lines=[
+            f"{found[key].name}: {guard}" for key in keys for guard in _later_guards(found[key])
+        ],
     )
+
+
+def _later_guards(function: Function) -> list[str]:
+    """Return the guards after the first, but for those that differ only in their numbers."""
+    kinds: dict[str, str] = {}
+    for guard in function.guards:
+        kinds.setdefault(re.sub(r"\d+", "", guard), guard)
+    return list(kinds.values())[1:]
 
 
 def _is_alarming(function: Function, start: Evidence) -> bool:
@@ -82,7 +91,7 @@ def _sentence(function: Function, cold: Function | None, warm: Evidence) -> str:
     text += f", in {' and '.join(costs)}" if costs else ""
     text += f". What differed: {'; '.join(phrases)}."
     if function.guards and function.guards[0] not in function.unexplained_guards:
-        text += f" The first guard that failed: {_cut(function.guards[0])}."
+        text += f" The first guard that failed: {function.guards[0]}."
     return text
 
 
@@ -96,7 +105,9 @@ def _advice(function: Function) -> Iterator[str]:
     own = next((each.on_recompile for each in registry.integrations() if each.name == tracer), {})
     texts = {**ADVICE, **own}
     alike: dict[tuple[object, ...], list[Variation]] = {}
-    for each in function.variations:
+    # Where the weights differ, the inputs' sizes only follow them.
+    weights = [each for each in function.variations if each.trait == "weight shape"]
+    for each in weights or function.variations:
         sizes = each.sizes if each.dimension is not None else []
         alike.setdefault((_kind(each, texts), each.trait, *sizes), []).append(each)
     place = {"function": function.name, "where": function.where}
@@ -104,10 +115,10 @@ def _advice(function: Function) -> Iterator[str]:
         yield texts[_kind(first, texts)].format(
             **place,
             subject=listed(each.subject for each in (first, *others)),
-            argument=first.argument,
+            argument=first.name,
             trait=first.trait,
             dimension=first.dimension,
-            likewise=f", and likewise for {listed(e.argument for e in others)}" if others else "",
+            likewise=f" (and likewise for {listed(e.name for e in others)})" if others else "",
             buckets=_buckets(first.sizes) if first.dimension is not None else "",
         )
     if function.unexplained_guards:
@@ -118,7 +129,8 @@ def _advice(function: Function) -> Iterator[str]:
 
 def _kind(variation: Variation, texts: Mapping[str, str]) -> str:
     if variation.dimension is not None:
-        kinds = ["size 0 or 1"] * (variation.sizes[0] < 2) + ["size"]
+        kinds = ["size 0 or 1"] * (variation.sizes[0] < 2)
+        kinds += ["dynamic size"] * variation.became_dynamic + ["size"]
     else:
         is_number = all(NUMBER.fullmatch(str(value)) for value in variation.values)
         kinds = ["number"] * (variation.trait == "static" and is_number) + [variation.trait]

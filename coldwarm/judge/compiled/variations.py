@@ -1,7 +1,7 @@
 """What differed between the graphs of one function."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from coldwarm.protocol.events import Signature
@@ -17,6 +17,12 @@ class Variation(NamedTuple):
     argument: str
     trait: str  # `coldwarm.protocol.events.Inputs` lists the traits. This module adds "presence".
     values: tuple[Value, ...]
+    became_dynamic: bool = False  # A later graph takes any size, so other sizes went unseen.
+
+    @property
+    def name(self) -> str:
+        """Return the argument as its caller knows it, since a wrapper gets it among its kwargs."""
+        return re.sub(r"^kwargs\['(\w+)'\]", r"\1", self.argument)
 
     @property
     def dimension(self) -> int | None:
@@ -29,7 +35,7 @@ class Variation(NamedTuple):
     @property
     def subject(self) -> str:
         is_attribute = self.dimension is not None or self.trait == "ndim"
-        return f"{self.argument}.{self.trait}" if is_attribute else self.argument
+        return f"{self.name}.{self.trait}" if is_attribute else self.name
 
     @property
     def phrase(self) -> str:
@@ -38,16 +44,17 @@ class Variation(NamedTuple):
             return f"the function object: a new one was made {len(values)} times"
         if self.trait == "object":
             kinds = listed(value.rpartition(" ")[0] for value in values)
-            return f"{self.argument}: {len(values)} different {kinds} objects"
+            return f"{self.name}: {len(values)} different {kinds} objects"
         if self.trait == "presence":
-            return f"{self.argument}: given in only some calls"
+            return f"{self.name}: given in only some calls"
         if all(re.fullmatch(r"-?\d{1,18}", value) for value in values):
             values = _ranges(map(int, values))
+        values += ["then dynamic"] * self.became_dynamic
         title = {"static": "the static value ", "ndim": ""}.get(self.trait, f"the {self.trait} of ")
         return f"{title if self.dimension is None else ''}{self.subject}: {', '.join(values)}"
 
 
-def variations(signatures: Iterable[Signature]) -> list[Variation]:
+def variations(signatures: Sequence[Signature]) -> list[Variation]:
     """Join what each graph says it had that an earlier graph had not."""
     seen: dict[tuple[str, str], dict[Value, None]] = {}
     for each in signatures:
@@ -55,8 +62,14 @@ def variations(signatures: Iterable[Signature]) -> list[Variation]:
             for trait, arguments in inputs.items():
                 for argument, value in arguments.items():
                     seen.setdefault((argument, trait), {})[value] = None
+    dynamic = {key for each in signatures for key in each.dynamic}
     found = [
-        Variation(argument, trait, tuple(value for value in values if value is not None))
+        Variation(
+            argument,
+            trait,
+            tuple(value for value in values if value is not None),
+            (trait, argument) in dynamic,
+        )
         for (argument, trait), values in seen.items()
         if None not in values or len(values) > 2  # Two values look alike once they are hidden.
     ]
