@@ -65,11 +65,17 @@ def _names(guard: str, argument: str) -> bool:
     return bool(re.search(rf"(?<![\w.]){re.escape(argument)}(?!\w)", guard))
 
 
+def _can_be_counted(start: Evidence) -> bool:
+    if not start.processes or start.blind or start.covered_notes("unknown-graph"):
+        return False
+    if account.uncounted_entries(start) or any(lost_hook.findings(start)):
+        return False
+    return bool(start.graphs) or not (start.unwatched or account.work(start).any)
+
+
 def functions(start: Evidence) -> Functions | None:
     """Return the functions that the verdict covers, or None if they could not be counted."""
-    unseen = start.blind or account.uncounted_entries(start) or not start.processes
-    unseen = unseen or start.covered_notes("unknown-graph") or any(lost_hook.findings(start))
-    if unseen or (not start.graphs and (start.unwatched or account.work(start).any)):
+    if not _can_be_counted(start):
         return None
     signatures = {(each.pid, each.graph): each for each in start.signatures}
     guards = {(note.pid, note.graph): note.text for note in start.covered_notes("recompile")}
