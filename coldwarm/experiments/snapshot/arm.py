@@ -110,8 +110,10 @@ class SnapshotArm(RouteArm):
         try:
             taken = store.taken()
         except Skipped as reason:
-            why = reason if store.has_outcome else evidence.error or reason
-            raise Skipped(f"It cannot be dumped: {str(why).rstrip('.')}.") from None
+            why = str(reason) if store.has_outcome else evidence.error or str(reason)
+            if evidence.status == "timeout" and store.ready.exists():
+                why = "the dump did not end in time; raise --timeout if the image is only large"
+            raise Skipped(f"It cannot be dumped: {why.rstrip('.')}.") from None
         sandbox.save(store.folder / layout.FILES)
         self.route.snapshot, self.route.size_bytes = self.figures, size_bytes(store.folder)
         self.route.build_s = judging.build_s(self.spec, self.build.start.evidence)
@@ -124,10 +126,8 @@ class SnapshotArm(RouteArm):
     def _have_dumped(self, supervisor: int) -> None:
         self.inquiry.ask_real_start(supervisor)
         self.store.ready.mkdir()
-        deadline = time.monotonic() + (self.job.timeout or self.session.settings.timeout_s)
-        while not self.store.has_outcome and time.monotonic() < deadline:
-            if not self.inquiry.processes_below(supervisor):
-                return
+        # The supervisor ends them all at the timeout.
+        while not self.store.has_outcome and self.inquiry.processes_below(supervisor):
             time.sleep(POLL_S)
 
     def _restore_from_disk(self) -> None:

@@ -37,7 +37,7 @@ def hand_over(winner: SnapshotArm, job: Job, target: Path | None) -> None:
         job=job,
         fill=winner.build.start.evidence,
         cures=[Cure("snapshot", "a snapshot of the ready program, with its secrets", {})],
-        facts=list(facts(winner.inquiry.sources)),
+        facts=list(facts(winner.inquiry.sources, bool(winner.figures.gpu_processes))),
         last_lines=restoring(command.argv),
     )
     folder = SavedFolder(winner.runner, shipment, target)
@@ -61,20 +61,21 @@ def hand_over(winner: SnapshotArm, job: Job, target: Path | None) -> None:
         route.saved = str(target)
     notes = [
         "`run` checks the machine and the sources, and restores the image with the criu on PATH.",
-        f"With that check, the first answer took {seconds(proof.start.answer_s)}. Where the check",
-        "fails, it warns and starts the command anew.",
+        "Where that check fails, it warns and starts the command anew.",
+        f"With the check, the first answer took {seconds(proof.start.answer_s)}.",
     ]
     start = shlex.join([str((target or UNSAVED) / "run"), *command.argv])
     route.recipe = "\n".join([*(f"# {line}" for line in notes), start, ""])
 
 
-def facts(sources: Iterable[str]) -> Iterator[str]:
+def facts(sources: Iterable[str], on_gpu: bool) -> Iterator[str]:
     """Yield the lines of shell that print what an image depends on, beyond compiled code."""
     yield 'echo "criu: $(criu --version | head -n 1)"'
     yield 'echo "kernel: $(uname -r)"'
     yield 'echo "user: $(id -u)"'
     yield 'echo "cores: $(nproc)"'
-    yield 'echo "driver: $(cat /sys/module/nvidia/version)"'
+    if on_gpu:
+        yield 'echo "driver: $(cat /sys/module/nvidia/version)"'
     if files := sorted(filter(os.path.isfile, sources)):
         yield f'echo "the program\'s sources: $(cat -- {shlex.join(files)} | cksum)"'
 
