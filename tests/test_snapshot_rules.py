@@ -16,8 +16,10 @@ from supervised import alive, free_port
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.evidence.observed import Response
+from coldwarm.experiments import doctor
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.snapshot import findings, inquiry, recipe, restored
+from coldwarm.experiments.snapshot.store import NO_CRIU
 from coldwarm.experiments.snapshot.tool import criu, gpu, holdings, restore
 from coldwarm.experiments.snapshot.tool.holdings import Held
 from coldwarm.experiments.snapshot.tool.layout import Refused
@@ -260,3 +262,12 @@ def test_a_kill_in_the_middle_of_a_dump_leaves_nothing_frozen(cli, wait_for):
     running.send_signal(signal.SIGKILL)
     cli.finish(running)
     wait_for(lambda: not any(map(alive, started)))
+
+
+def test_a_command_that_ends_is_skipped_and_doctor_asks_for_criu_where_there_is_none(cli):
+    outcome = cli("routes", "--route=snapshot", "--runs=1", "--", "true")
+    assert "no ready state" in outcome.run["results"][-1]["reason"]
+    with workspace() as folder:
+        session = Session(folder, Settings())
+        session.host.environ = {"PATH": str(cli.folder)}
+        assert doctor._snapshots(session) == ("absent", "snapshots", NO_CRIU)

@@ -17,7 +17,7 @@ from coldwarm.experiments.runner import Runner
 from coldwarm.experiments.saving.folder import check_free
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.snapshot import recipe as snapshot_recipe
-from coldwarm.experiments.snapshot.arm import SNAPSHOT, SnapshotArm
+from coldwarm.experiments.snapshot.arm import OTHER_STARTS, SNAPSHOT, SnapshotArm
 from coldwarm.results.model import Result, Sample
 
 
@@ -33,6 +33,7 @@ class RouteComparison:
             check_free(self._target)
         self._arms: list[RouteArm] = []
         self.planned_starts = 5 + len(self._names) * session.settings.runs
+        self.planned_starts += OTHER_STARTS * (SNAPSHOT.name in chosen)
 
     def steps(self) -> Iterator[object]:
         plain, session = self.plain, self.plain.session

@@ -28,6 +28,7 @@ from coldwarm.results.deployment import Snapshot
 from coldwarm.results.model import Result
 
 SNAPSHOT = plugin.Route("snapshot", "fill", "all")
+OTHER_STARTS = 4  # These are a warm start, the dumped one, one from the disk, and the recipe's.
 NO_IO_URING = {"UV_USE_IO_URING": "0"}  # CRIU cannot save one, and libuv works without.
 ENDS = (
     "It runs to its end, so it has no ready state to save. Write a scenario, or give a server's "
@@ -194,12 +195,13 @@ class SnapshotArm(RouteArm):
         self.figures.shared_generators = self.inquiry.shared_generators()
         calls = self._warm.start.shapes
         self.figures.call_before_s = calls[0].steady.wall_s if calls and calls[0].steady else None
+        was_busy = any(turn.starts["warm"].is_spoiled for turn in self.turns)
         result.findings = [
             *(
                 replace(each, advice=findings.WARMED_UP) if each.code == "wrong-output" else each
                 for each in result.findings
             ),
-            *findings.slower(self._warm.start, result),
+            *(() if was_busy else findings.slower(self._warm.start, result)),
             *findings.of_copies(self.figures),
         ]
         return result
