@@ -106,6 +106,7 @@ def test_the_stored_run_gives_the_same_judgement(lost_hit, shared_cli):
     assert "| warm, spawn to result | inconclusive |" in summary
 
 
+@pytest.mark.sweep
 def test_a_cured_miss_passes_though_the_other_revision_would_fail_the_gates(project):
     project.commit({"app.py": "import os; os.environ['FAKE_FAULT'] = 'unstored'\n" + APP})
     project.write({"app.py": APP})
@@ -158,6 +159,7 @@ def test_an_installed_copy_of_todays_code_is_refused(project, cli):
     assert outcome.code == 2 and "pip install -e" in outcome.stderr, outcome
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(bool(why_not_traced()), reason="needs tracing")
 def test_reading_todays_file_by_its_absolute_path_is_refused(project):
     project.commit({"app.py": f"open({str(project.root / 'size.txt')!r})", "size.txt": "1"})
@@ -176,6 +178,7 @@ def test_an_extension_that_was_built_from_todays_sources_is_refused(project):
     assert (project.root / "fast.so").read_text() == "new"
 
 
+@pytest.mark.sweep
 def test_a_revision_that_fails_is_no_pass(project):
     project.commit({"app.py": "raise SystemExit('no model')"})
     project.write({"app.py": APP})

@@ -18,10 +18,10 @@ from packaging.requirements import Requirement
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 PACKAGES = "torch", "transformers", "fastapi", "uvicorn"
-LINKED = (
-    "*crt*.o libc.so* libc_nonshared.a libm.so* libmvec.so* libgomp.so* libstdc++.so* libgcc_s*"
-)
-LINKED += " libpthread.so* libdl.so* librt.so* libutil.so* libz.so*"
+LINKED = """
+*crt*.o libc.so* libc_nonshared.a libm.so* libmvec.so* libgomp.so* libstdc++.so* libgcc_s*
+libpthread.* libdl.* librt.* libutil.* libz.so*
+"""
 UNUSED = re.compile(
     r"/torch/(test|bin/test_.*)$|/(lto1|cc1|config-3[^/]*|lib[a-z]*san\.a)$|\.opt-.\.pyc$"
 )

@@ -129,12 +129,14 @@ def test_a_miss_exits_with_3_says_why_and_saves_nothing(cli):
     assert pack(cli, "", "--env=FAKE_SALT=hash", "--cure=hash-seed", env=unpinned).code == 0
 
 
+@pytest.mark.sweep
 def test_a_partial_hit_is_saved_and_exits_with_3(cli):
     outcome = pack(cli, 'os.environ["FAKE_FAULT"] = "bypass"; fakec.build("other")')
     assert (outcome.code, len(outcome.starts), outcome.saved) == (3, 2, True), outcome
     assert outcome.result["verdict"] == "partial" and "bypassed" in outcome.findings()
 
 
+@pytest.mark.sweep
 def test_a_cache_that_the_program_keeps_elsewhere_is_no_hit(cli):
     cli.write("mine/notes", "")
     outcome = pack(cli, "", f"--env=FAKE_CACHE={cli.folder}/mine")
@@ -153,7 +155,7 @@ def test_reading_the_folders_own_prelude_is_no_hit(cli):
     ("more", "status", "starts"),
     [
         ("sys.exit(7)", "error", 1),
-        ("sys.exit(was_filled)", "error", 2),
+        pytest.param("sys.exit(was_filled)", "error", 2, marks=pytest.mark.sweep),
         ("print(was_filled)", "wrong-output", 3),
     ],
 )
@@ -163,6 +165,7 @@ def test_a_start_that_goes_wrong_saves_nothing(cli, more, status, starts):
     assert len(outcome.starts) == starts
 
 
+@pytest.mark.sweep
 def test_a_server_is_packed_through_its_requests(cli):
     cli.write("server.py", SERVER)
     with socket.create_server(("127.0.0.1", 0)) as probe:
