@@ -140,7 +140,7 @@ def test_the_example_server_goes_from_a_miss_to_a_hit():
             return outcome
 
         assert succeeds("exec", "embedder", "--runs=1")["embedder@as-is"]["verdict"] == "miss"
-        succeeds("pack", "embedder", "--save=packed")
+        assert "podman build -t NAME" in succeeds("pack", "embedder", "--save=packed").stdout
         podman.build("embedder-warm", None, podman.folder / "packed")
         strict = "--container-arg=--read-only", "--container-arg=--user=4321"
         shipped = succeeds("exec", "embedder-warm", "--runs=1", *strict)["embedder-warm@as-is"]

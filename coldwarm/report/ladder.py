@@ -101,8 +101,7 @@ def of_pack(result: Result) -> Ladder:
         notes = [f"{result.name}, started from the folder, {PACKED[result.verdict]}."]
     if tuning.saved:
         notes[0] += f" Saved {size(tuning.size_bytes)} in {tuning.saved}."
-        command = shlex.join([f"{tuning.saved}/run", *(result.command or ())])
-        notes += [f"Start it with: {command}", *tuning.notes]
+        notes += [_how_to_use(result, tuning.saved), *tuning.notes]
         kept = [step for step in tuning.steps if step.outcome == "kept"]
         lists = {
             "Cures": [step.title + (step.risk and f" (RISK: {step.risk})") for step in kept],
@@ -113,6 +112,14 @@ def of_pack(result: Result) -> Ladder:
         notes = [f"{notes[0]} Nothing was saved.", *tuning.notes]
     lists = {heading: lines for heading, lines in lists.items() if lines}
     return Ladder(f"{result.scenario}/{result.name}", [result], [], [], notes, lists, None)
+
+
+def _how_to_use(result: Result, folder: str) -> str:
+    if result.image:
+        engine = "podman" if result.image.engine.startswith("podman") else "docker"
+        return f"Build its image with: {engine} build -t NAME {shlex.quote(folder)}"
+    command = shlex.join(result.command) if result.command else "COMMAND..."
+    return f"Start it with: {shlex.quote(f'{folder}/run')} {command}"
 
 
 def _time_s(result: Result | None) -> float | None:
@@ -166,13 +173,12 @@ def _summary(deployed: Result, tuned: Result, tuning: Tuning, helped: bool) -> I
         words.append(f"The search took {seconds(tuning.search_s)}.")
     yield " ".join(words)
     if tuning.saved:
-        command = shlex.join(tuned.command) if tuned.command else "COMMAND..."
         moving = {
             True: "The folder may be moved and made read-only: it was tested at another path.",
             False: "Its caches hit less at another path, so they may be of little use.",
             None: "No start from it was made, so try it before you ship it.",
         }[tuning.movable]
         yield f"Saved in {tuning.saved}. {moving}"
-        yield f"Start it with: {shlex.quote(f'{tuning.saved}/run')} {command}"
+        yield _how_to_use(tuned, tuning.saved)
     elif helped and tuned.status == "ok":
         yield "Add --save DIR to keep this as a folder that needs no coldwarm."

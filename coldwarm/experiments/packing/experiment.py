@@ -32,8 +32,8 @@ from coldwarm.value_text import listed
 
 ASK_EXEC = "`coldwarm exec` on the same command looks further, with more starts."
 NOT_SEARCHED = (
-    "No cache was looked for that coldwarm does not know. If the program has one, it stays where "
-    "the program put it."
+    "The folder holds only the caches that coldwarm knows or that you named. It did not look for "
+    "others."
 )
 NO_START_LEFT = ", and no start was left to see whether it does between two cold starts too"
 NOT_IMPORTED = "no library imports that package, or it costs too little"
