@@ -28,7 +28,7 @@ for (const timeline of document.querySelectorAll(".timeline")) {
     timeline.style.setProperty("--lead", first - from);
     for (const ticks of timeline.querySelectorAll(".ticks")) {
       ticks.replaceChildren();
-      for (let at = first; at < from + span; at += step) {
+      for (let at = first; at < from + 0.95 * span; at += step) {
         const tick = ticks.appendChild(document.createElement("span"));
         tick.textContent = `${at / 1000} s`;
         tick.style.setProperty("--at", at);
