@@ -11,7 +11,9 @@ from coldwarm.results.model import Result, Run
 
 OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks", "repeated-blocks")
 OF_MISSES = ("key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt")
-OF_COUNTERS = (*OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again")
+OF_COUNTERS = (
+    *OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again", "repeated-work",
+)  # fmt: skip
 OF_ONE_START = (  # `watch` looks for no others.
     "recompiled", "recompile-limit", "graph-breaks", *OF_MISSES, "compiler-off", "cache-off",
     "no-evidence", "hook-lost", "unwatched", "no-bytecode", "repeated-work",
