@@ -72,6 +72,7 @@ class KeyRule:
     It applies if the pattern `component` matches the name of a component that differs, and `line`
     matches a line that differs in its value. A probe gives components to `coldwarm.hook.lookup`.
 
+    only: If it is given, the two values may differ in nothing but the matches of this pattern.
     also: Components that match this pattern change with it, so later rules leave them alone.
     behind: These globs name what gives the component its value: variables, packages, "cpu",
         "cores", "gpu" and "gpu driver". "{NAME}" stands for that group of `component`, in capitals.
@@ -80,6 +81,7 @@ class KeyRule:
     cause: Cause
     component: str = ""
     line: str = ""
+    only: str = ""
     also: str = ""
     behind: tuple[str, ...] = ()
 
@@ -111,6 +113,8 @@ class Layer:
     clearest_keys: If a function's keys changed in several layers, this layer's are shown.
     key_rules: The first rule that applies to a changed component explains it.
     code: This component is a graph's code. Keys with like code are paired, whatever their names.
+    is_derived: It tells from a key's components if its graph is made from another, as a backward
+        graph is. If another graph changed, what differs in this one is taken for a consequence.
     read_entry: `explain` calls it with a file whose `Rule` gives a key. It must run nothing that
         the file holds. For a damaged or foreign file it raises ValueError, with a clause.
     switched_on_by: These settings are the cure if a probe reports "off". Advice to unset a
@@ -129,6 +133,7 @@ class Layer:
     clearest_keys: bool = False
     key_rules: tuple[KeyRule, ...] = ()
     code: str = ""
+    is_derived: Callable[[Components], bool] = lambda components: False
     read_entry: Callable[[Path], Entry] | None = None
     switch_on: str = "The program, or a script that starts it, switches it off: take that out."
     switched_on_by: Values = field(default_factory=dict, hash=False)

@@ -94,6 +94,31 @@ def test_a_cause_that_only_the_outer_layer_holds_outranks_the_changed_graph():
     assert "autocast changes the graph" in finding.message
 
 
+def test_a_backward_graph_has_a_cause_of_its_own_only_if_no_other_graph_changed():
+    backward = code(1) | {"fx_kwargs[is_backward]": "True"}
+    a, half = start(graph(), graph(None, backward)), graph(None, backward | {INPUT: "dtype=half"})
+    (finding,) = explanation.findings(a, start(graph("f", {TUNING: "True"}), half))
+    assert TUNING in finding.message
+    (finding,) = explanation.findings(a, start(graph(outcome="hit"), half))
+    assert "has another type" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("layer", "old", "new", "words"),
+    [
+        ("fx_graph", "aten.mul(x, 3)", "aten.mul(x, -2.5e-05)", "a Python value"),
+        ("fx_graph", "aten.mul(x, 3)", "aten.add(x, 3)", "other operations"),
+        ("fx_graph", "f(arg0, 1)", "f(convert_element_type.default(arg0), 1)", "under autocast"),
+        ("xla", "stablehlo.constant dense<3>", "stablehlo.constant dense<4>", "compiled into it"),
+        ("xla", "stablehlo.tanh", "stablehlo.constant dense<4>", "other operations"),
+    ],
+)
+def test_a_constant_is_blamed_only_if_nothing_else_in_the_code_differs(layer, old, new, words):
+    name = "gm" if layer == "fx_graph" else "computation"
+    (finding,) = explanation.findings(*(start(graph("f", {name: x}, layer)) for x in (old, new)))
+    assert words in finding.message
+
+
 def test_the_kernels_of_a_changed_graph_are_not_a_second_cause():
     kernel = graph("triton_poi_0", layer="triton")
     (finding,) = explanation.findings(start(graph()), start(graph("f", {TUNING: "True"}), kernel))

@@ -133,15 +133,18 @@ def _uppermost(pairs: list[tuple[Lookup, Lookup]]) -> list[tuple[Lookup, Lookup]
 
 
 def _unexplained(alone: list[Lookup], explained: list[Lookup]) -> list[Lookup]:
-    """Leave out the keys of a layer that only wraps, or is unpacked from, one that missed."""
+    """Leave out each key that only wraps another that missed, or is made or unpacked from it."""
     missed = {each.layer for each in (*explained, *(e for e in alone if e.components))}
     clearest = [name for name in missed if registry.layer(name).clearest_keys]
     owners = [owner.name for owner in registry.owners(clearest)]
 
+    first_layers = {each.layer for each in (*explained, *alone) if not key_diff.is_derived(each)}
+
     def follows(each: Lookup) -> bool:
         is_sibling = any(owner.name in owners for owner in registry.owners([each.layer]))
         unpacked = not missed.isdisjoint(registry.layer(each.layer).unpacked_by)
-        return unpacked or (is_sibling and each.layer not in clearest)
+        is_derived = key_diff.is_derived(each) and each.layer in first_layers
+        return unpacked or is_derived or (is_sibling and each.layer not in clearest)
 
     return [each for each in alone if not follows(each)]
 

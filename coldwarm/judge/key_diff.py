@@ -81,7 +81,9 @@ def between(pairs: list[tuple[Lookup, Lookup]]) -> list[KeyChange]:
     by_function: dict[str | None, list[KeyChange]] = defaultdict(list)
     for old, new in pairs:
         by_function[new.name or new.key] += _by_rule(old, new)
-    return [change for found in by_function.values() for change in _first_causes(found)]
+    kept = [change for found in by_function.values() for change in _first_causes(found)]
+    rules = {each.rule for each in kept if not is_derived(each.new)}
+    return [each for each in kept if each.rule in rules or not rules]
 
 
 def differing(old: Lookup, new: Lookup) -> list[str]:
@@ -94,15 +96,21 @@ def _by_rule(old: Lookup, new: Lookup) -> list[KeyChange]:
     """Give each component that differs to the first rule that applies to it."""
     rules, found = registry.layer(new.layer).key_rules, defaultdict(list)
     for name in differing(old, new):
-        before, after = (set(_lines(side.components.get(name, ABSENT)[1])) for side in (old, new))
-        fitting = (
-            rule
-            for rule in rules
-            if re.search(rule.component, name)
-            and any(re.search(rule.line, line) for line in before ^ after or {""})
-        )
-        found[next(fitting, None)].append(name)
+        before, after = (side.components.get(name, ABSENT)[1] for side in (old, new))
+        found[next((r for r in rules if _applies(r, name, before, after)), None)].append(name)
     return [KeyChange(old, new, found[rule], rule) for rule in (*rules, None) if rule in found]
+
+
+def _applies(rule: KeyRule, name: str, old: str, new: str) -> bool:
+    if not re.search(rule.component, name):
+        return False
+    if rule.only and re.sub(rule.only, "", old) != re.sub(rule.only, "", new):
+        return False
+    return any(re.search(rule.line, line) for line in {*_lines(old)} ^ {*_lines(new)} or {""})
+
+
+def is_derived(lookup: Lookup) -> bool:
+    return registry.layer(lookup.layer).is_derived(lookup.components)
 
 
 def _first_causes(found: list[KeyChange]) -> list[KeyChange]:

@@ -89,6 +89,7 @@ KEY_RULES = (
         ),
         "computation",
         r"stablehlo\.constant",
+        only=r"dense<[^>]*>",
     ),
     KeyRule(
         Cause(
@@ -97,6 +98,13 @@ KEY_RULES = (
         ),
         "computation",
         "^$",
+    ),
+    KeyRule(
+        Cause(
+            "the function has other operations, so the code differs, or a static argument",
+            "Make what differs the same, or fill the cache with this version of the program.",
+        ),
+        "computation",
     ),
 )
 

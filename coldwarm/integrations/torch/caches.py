@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from coldwarm.integrations.torch import entries
-from coldwarm.integrations.torch.key_rules import KEY_RULES
+from coldwarm.integrations.torch.key_rules import KEY_RULES, is_backward
 from coldwarm.integrations.triton import integration as triton
 from coldwarm.plugin import Cache, Layer, Rule
 
@@ -24,6 +24,7 @@ FX_GRAPH = Layer(
     clearest_keys=True,
     key_rules=KEY_RULES,
     code="gm",
+    is_derived=is_backward,
     read_entry=entries.read,
     switched_on_by=dict.fromkeys(CACHE_SWITCHES),
     switch_on="Take out where the program sets force_disable_caches or fx_graph_cache in torch's "

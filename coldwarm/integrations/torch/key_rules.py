@@ -1,11 +1,18 @@
 """What stands behind each component of torch's keys. An earlier rule outranks a later one."""
 
 from coldwarm.plugin import Cause, KeyRule
+from coldwarm.protocol.events import Components
 
 # A graph's code, and what torch derives from it and from its inputs.
 GRAPH = r"^(gm|inputs_to_check|aot_config|fx_kwargs\[static_input_idxs\])"
 GRAPH_AND_INPUTS = GRAPH + "|^example_inputs"
+NUMBER = r"(?<=[ (\[])-?\d[\d.e+-]*(?![\w.])"  # It is among a call's arguments.
 SAME_PLACE = "wherever the cache is filled and used"
+
+
+def is_backward(components: Components) -> bool:
+    return components.get("fx_kwargs[is_backward]", ("", ""))[1] == "True"
+
 
 KEY_RULES = (
     KeyRule(
@@ -118,12 +125,12 @@ KEY_RULES = (
     ),
     KeyRule(
         Cause(
-            "its inputs have other sizes or types",
-            "Fill the cache with the inputs that will be used, or mark the sizes that vary with "
-            "torch._dynamo.mark_dynamic.",
+            "it has more or fewer inputs, as when its code changes or a size becomes dynamic",
+            "Fill the cache with this version of the program, and with the inputs that will be "
+            "used, in the same order.",
         ),
         "^example_inputs",
-        r"^\(absent\)$",  # A size that is dynamic is one more input.
+        r"^\(absent\)$",
         also=GRAPH_AND_INPUTS,
     ),
     KeyRule(
@@ -160,6 +167,23 @@ KEY_RULES = (
             "Make that value the same in every process, or pass it in as a tensor.",
         ),
         "^gm$",
-        r"[ (\[]-?\d[\d.e+-]*([,)\];]|$)",  # This is a number among a call's arguments.
+        NUMBER,
+        only=NUMBER,
+    ),
+    KeyRule(
+        Cause(
+            "one graph converts its inputs to another type, as it does under autocast",
+            f"Use the same torch.autocast, and the same conversions, {SAME_PLACE}.",
+        ),
+        "^gm$",
+        r"convert_element_type\.default\((primals|arg)",
+    ),
+    KeyRule(
+        Cause(
+            "the graph has other operations, so the code differs, or the branch that it takes",
+            "Make what differs the same, or fill the cache with this version of the program.",
+        ),
+        "^gm$",
+        also=GRAPH,
     ),
 )
