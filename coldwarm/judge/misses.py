@@ -35,7 +35,7 @@ HASH_SEED = Cause(
 )
 BUILD_ONCE = (
     "Build it once, ahead of time, and have each start load the result in place of that build. "
-    "Keeping the files does not help while the program calls the compiler regardless."
+    "Keeping the files is enough only for a tool that looks for them before it builds."
 )
 COMPARE_ENTRIES = (
     "Keep both starts' files with --keep DIR. A new name means that a value in the key differs by "
