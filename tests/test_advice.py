@@ -189,6 +189,16 @@ def test_only_a_variable_that_is_set_is_to_be_unset(cli):
     assert (by_variable["advice"], by_variable["env"]) == (f"Unset {switch}.", {switch: None})
 
 
+SLICES = "work = lambda x: [x[:n] for n in range(1, 121)]\nx = jax.numpy.ones(128)\n"
+
+
+@pytest.mark.sweep
+def test_many_single_operations_are_put_down_to_their_line_and_cured_by_a_jit(cli):
+    found = Pair(cli, JAX + SLICES + "work(x)", STORING).findings
+    assert "most for app.py:3 (120)" in found["op-by-op"]["message"]
+    assert Pair(cli, JAX + SLICES + "jax.jit(work)(x)", STORING).summary == ("hit", [])
+
+
 CLOSURE = """
 import numba, numba.extending
 
@@ -205,8 +215,9 @@ shifted(cube)(2.0)
 
 @pytest.mark.sweep
 def test_a_closure_over_a_jitted_function_is_cured_as_advised(cli):
-    _, findings = measure(cli, CLOSURE % "numba.njit(cache=True)")
-    assert "numba.extending.register_jitable" in findings["key-changed"]["advice"]
+    result, _ = measure(cli, CLOSURE % "numba.njit(cache=True)")
+    (finding,) = [each for each in result["findings"] if each["code"] == "key-changed"]
+    assert "numba.extending.register_jitable" in finding["advice"]
     assert Pair(cli, CLOSURE % "numba.extending.register_jitable").summary == ("hit", [])
 
 

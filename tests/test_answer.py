@@ -56,6 +56,7 @@ SLIGHT = Finding(code="temp-cache", message="", advice="Keep the folder.", cost_
         (started("none", "program", "sleep in main"), "Take the sleep out", False),
         (started("hit", "program", "make_table", gc_s=0.3), "store it once", False),
         (started("none", "waiting", "the network, in fetch"), "Take that wait out", False),
+        (started("none", "waiting", "huggingface.co:443"), "--cure offline", False),
         (started("none", "imports", "pandas"), "where it is first used", False),
         (started("none", "imports", "torch"), "import of torch", False),
         (started("none", "imports", "torch", gc_s=0.5), "import of torch", True),

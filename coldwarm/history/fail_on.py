@@ -9,7 +9,7 @@ from coldwarm.history.changes import WHOLE_RUN, Change
 from coldwarm.results.findings import Code
 from coldwarm.results.model import Result, Run
 
-OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks", "repeated-blocks")
+OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks", "repeated-blocks", "op-by-op")
 OF_MISSES = ("key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt")
 OF_COUNTERS = (
     *OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again", "repeated-work",

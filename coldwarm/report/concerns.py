@@ -16,7 +16,7 @@ SERIOUS = (
     "stale-bytecode", "snapshot-repeats",
 )  # fmt: skip
 MINOR = (
-    "repeated-work", "temp-cache", "repeated-blocks", "snapshot-holds",
+    "repeated-work", "temp-cache", "op-by-op", "repeated-blocks", "snapshot-holds",
     "first-run", "no-bytecode", "autotuned-again", "compiled-again", "unchecked",
     "warm-slower", "recompiled", "graph-breaks", "not-timed", "timers-disagree", "gpu-shared",
     "gpu-throttled", "warm-larger", "launch-bound", "unsettled", "cpu-limit",

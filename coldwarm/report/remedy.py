@@ -61,6 +61,10 @@ def _change(cost: Top, result: Result) -> str:
         return "" if is_needed else IMPORT_LATER
     if cost.name.startswith("sleep in "):
         return SLEEP
+    for each in registry.integrations():  # Its library waited, and it has a cure for that wait.
+        for cure in each.cures if each.name in f"{cost.name} {cost.where}" else ():
+            if cost.part == "waiting" and cost.part in cure.parts:
+                return f"`coldwarm tune --cure {cure.name}` tries a setting: {cure.title}."
     if any(cost.part in each.savings for each in integrations_of(result)):
         return advice_by_part(result)[cost.part]
     return CHANGES.get(cost.part, "")

@@ -51,6 +51,7 @@ Code = Literal[
     "hook-lost",
     "repeated-work",
     "temp-cache",
+    "op-by-op",
 ]
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from coldwarm.integrations.jax.findings import op_by_op
 from coldwarm.integrations.jax.keys import KEY_RULES, PARTITION_POINTER, read_entry
 from coldwarm.plugin import (
     Cache,
@@ -179,6 +180,7 @@ INTEGRATION = Integration(
     sharing={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # Otherwise each takes most of the GPU.
     causes=CAUSES,
     cures=CURES,
+    findings=(op_by_op,),
     on_recompile=ON_RECOMPILE,
     savings={
         "tracing": "JAX traces in every start, and goes through each step of a Python loop, "

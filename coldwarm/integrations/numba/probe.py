@@ -151,6 +151,7 @@ def _looked_up(call: hook.Call) -> None:
     }
     components = {name: (str(value), str(value)) for name, value in values.items() if hook.DETAIL}
     if hook.DETAIL and (jitted := _jitted_in_closure(cache._py_func)):
+        del components["the hashes of its bytecode and its closure"]  # Those ids are in them.
         components["the jitted functions in its closure"] = (jitted, jitted)
     hook.lookup(
         "numba",
