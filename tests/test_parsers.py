@@ -31,17 +31,17 @@ VALUES = st.recursive(
 
 @given(VALUES)
 def test_the_hook_writes_json_on_one_line(value):
-    text = log._json(value)
+    text = log._line(value)
     assert json.loads(text) == value and "\n" not in text
 
 
 def test_the_hook_writes_what_json_cannot_hold():
-    assert json.loads(log._json([math.nan, -math.inf, "a\udcff"])) == [None, None, "a\\udcff"]
+    assert json.loads(log._line([math.nan, -math.inf, "a\udcff"])) == [None, None, "a\\udcff"]
 
 
 def test_a_name_that_is_not_utf_8_has_one_spelling_in_which_a_secret_is_known():
     name = os.fsdecode(b"sesame\xff")
-    spellings = {json.loads(log._json(name)), json.loads(files.encode(name)), tree.printable(name)}
+    spellings = {json.loads(log._line(name)), json.loads(files.encode(name)), tree.printable(name)}
     assert spellings == {tree.printable(b"sesame\xff")} == {"sesame\\udcff"}
     assert Secrets({"API_TOKEN": name}).text(*spellings) == "<hidden>"
 

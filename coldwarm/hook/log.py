@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from _json import encode_basestring_ascii
+from _json import encode_basestring_ascii, make_encoder
 from _thread import get_ident, get_native_id
 from time import monotonic as now
 
@@ -55,7 +55,7 @@ def hold(event: events.Event) -> None:
     fields: Any = event
     graphs = open_graphs.get(get_ident())
     stamp = {"pid": os.getpid(), "tid": get_native_id(), "graph": graphs[-1] if graphs else None}
-    held.append(_json({**stamp, "t": now(), **fields}) + "\n")
+    held.append(_line({**stamp, "t": now(), **fields}) + "\n")
 
 
 def write_held() -> None:
@@ -79,6 +79,16 @@ def write_held() -> None:
         stopped = True
     except OSError:
         pass  # The disk is full, which the parent notices.
+
+
+def _line(fields: Any) -> str:
+    """Encode an event in C, unless it holds what the parent could not read: NaN or a surrogate."""
+    try:
+        encode = make_encoder({}, str, encode_basestring_ascii, None, ":", ",", False, False, False)
+        line = "".join(encode(fields, 0))
+    except (TypeError, ValueError):
+        return _json(fields)
+    return _json(fields) if "\\ud" in line else line
 
 
 def _json(value: Any) -> str:

@@ -8,8 +8,10 @@ import termios
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from coldwarm.launch.supervisor.stream import Stream
+if TYPE_CHECKING:
+    from coldwarm.launch.supervisor.stream import Stream
 
 STALLED_S = 2.0
 MOST_HELD_BYTES = 1 << 20  # No pipe holds more, so the rest is not from the program that exited.
@@ -28,7 +30,11 @@ class Relay:
         self._streams: dict[int, Stream] = {}
         self._threads: list[threading.Thread] = []
         self._matched = matched
-        for number in (1, 2) if pattern else ():
+        if pattern is None:
+            return
+        from coldwarm.launch.supervisor import stream  # The program waits for each import.
+
+        for number in (1, 2):
             with contextlib.suppress(OSError):  # A stream that is closed stays so.
                 if not os.get_inheritable(number):  # Its number now belongs to a file of ours.
                     continue
@@ -38,7 +44,7 @@ class Relay:
                 target = os.dup(number)
                 source, self.inlets[number] = _terminal() if os.isatty(number) else os.pipe()
                 self._targets[source] = target
-                self._streams[source] = Stream(os.devnull, pattern, digest=False)
+                self._streams[source] = stream.Stream(os.devnull, pattern, digest=False)
         self.resize()
 
     def begin(self) -> None:
