@@ -62,6 +62,7 @@ PROBES = {
     "torch._dynamo.eval_frame": [("coldwarm.integrations.torch.probe_runtime", "watch_stances")],
     "torch._dynamo.exc": [("coldwarm.integrations.torch.probe", "watch_restarts")],
     "torch._dynamo.guards": [("coldwarm.integrations.torch.probe_inputs", "watch_guards")],
+    "torch._dynamo.output_graph": [("coldwarm.integrations.torch.probe_blocks", "watch")],
     "torch._dynamo.trace_rules": [("coldwarm.integrations.torch.probe", "hide_probes")],
     "torch._functorch._aot_autograd.autograd_cache": [
         ("coldwarm.integrations.torch.probe", "watch_autograd_cache")
