@@ -146,7 +146,8 @@ def test_no_framework_is_named_outside_its_folder():
         if path.relative_to(package).parts[0] not in ("integrations", "cli")
         if names.search(path.read_text())
     }
-    assert naming == {"scenario.py", "report/exports/trackers.py"}
+    # The hook's table is generated from the integrations.
+    assert naming == {"scenario.py", "report/exports/trackers.py", "hook/table.py"}
 
 
 @pytest.mark.sweep
