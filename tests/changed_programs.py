@@ -50,6 +50,7 @@ def run(program, **plan):
         os._exit(0)
     os.waitpid(child, 0)
     found = json.loads(answer.read_text())
+    answer.unlink()
     assert "error" not in found, f"{program}: {found['error']}"
     return found
 

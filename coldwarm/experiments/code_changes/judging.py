@@ -30,12 +30,12 @@ def decide(arm: ChangeArm, start: Goal, last: bool = True) -> Decision | None:
 
 def helps(arm: ChangeArm) -> list[Goal]:
     """Return the starts that the change shortens beyond the noise."""
-    if not (arm.unchanged and arm.turns) or _why_rejected(arm):
+    if not (arm.unchanged and arm.turns) or why_rejected(arm):
         return []
     return [each for each in STARTS if (found := decide(arm, each)) and found.outcome == "kept"]
 
 
-def _why_rejected(arm: ChangeArm) -> str | None:
+def why_rejected(arm: ChangeArm) -> str | None:
     starts = [start for turn in arm.turns for start in turn.starts.values()]
     if wrong := next(filter(None, (start.wrong for start in starts)), None):
         return f"It changes the output: {wrong.detail.rstrip('.')}."
@@ -55,7 +55,7 @@ def results(arms: Sequence[ChangeArm], goal: Goal) -> list[Result]:
         for arm in arms
     ]
     for arm, result in zip(arms, found, strict=True):
-        if why := _why_rejected(arm):
+        if why := why_rejected(arm):
             result.status, result.reason = "skipped", why
     helping = [result.trade for result in found if result.trade and result.trade.helps]
     if best := advised(helping, goal):

@@ -77,7 +77,9 @@ class Trials:
             needed_s = arm.turn_s + unchanged.turn_s + self._deployed.turn_s
             if rounds == MOST_ROUNDS or time.monotonic() + needed_s > self._ends:
                 return True
-            return not arm.is_active or judging.decide(arm, self._goal, last=False) is not None
+            if not arm.is_active or judging.why_rejected(arm):
+                return True
+            return judging.decide(arm, self._goal, last=False) is not None
 
         with ExitStack() as resources:
             yield from loop.compare(
