@@ -82,7 +82,9 @@ def run_examples(cli, examples):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+    for target, heading in re.findall(
+        r"\]\((?!https:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()
+    ):
         path = PAGES[page].parent / (target or page)
         assert path.exists(), target
         if heading:

@@ -55,7 +55,7 @@ def test_each_function_hits_or_misses_in_the_real_cache(starts, shared_cli):
     assert rows.index(["g", "miss"]) < rows.index(["f", "hit"])
     assert len(list((shared_cli.folder / "cache").iterdir())) == 2
     assert [each.stdout for each in starts.values()] == ["answer\n"] * 3
-    assert not list(shared_cli.temp.iterdir())
+    assert not list(shared_cli.temp.glob("*/*"))
 
 
 def test_the_gate_turns_only_a_miss_into_3(starts):

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import termios
 import urllib.request
+from pathlib import Path
 
 import psutil
 import pytest
@@ -117,7 +118,7 @@ def test_a_server_is_reported_once_and_goes_on_with_a_hook_that_records_no_more(
     stdout, stderr = process.communicate(timeout=60)
     assert (process.returncode, stdout) == (0, "stopping\n")
     assert stderr.count("was ready after") == 1 and result(cli) == reported
-    assert not list(cli.temp.iterdir())
+    assert not list(cli.temp.glob("*/*"))
 
 
 @pytest.mark.sweep
@@ -302,3 +303,14 @@ def test_a_watch_that_cannot_end_well_leaves_the_program_running(cli, start, wai
 def test_a_missing_command_has_a_shells_status(cli):
     outcome = cli("watch", "--", "no-such-program")
     assert outcome.code == 127 and "cannot run no-such-program" in outcome.stderr
+
+
+def test_no_other_user_can_put_code_where_a_daemon_still_looks_for_the_hook(cli):
+    show = "watch", "--", "sh", "-c", 'echo "${PYTHONPATH%%:*}"'
+    hook = Path(cli(*show).stdout.strip())
+    private = hook.parents[1]
+    assert not hook.exists() and private.stat().st_mode & 0o777 == 0o700
+    private.chmod(0o777)
+    refused = cli(*show)
+    assert refused.code == 0 and "not your private folder" in refused.stderr
+    assert str(private) not in refused.stdout

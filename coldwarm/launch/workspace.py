@@ -73,8 +73,8 @@ def workspace() -> Iterator[Workspace]:
 
 
 @contextlib.contextmanager
-def run_folder() -> Iterator[Path]:
-    parent = temp_root()
+def run_folder(parent: Path | None = None) -> Iterator[Path]:
+    parent = parent or temp_root()
     sweep(parent)
     root = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
     try:

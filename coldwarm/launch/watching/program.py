@@ -7,15 +7,24 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from coldwarm.errors import ColdwarmError
 from coldwarm.launch import library
 from coldwarm.launch.watching.relay import Relay
-from coldwarm.launch.workspace import run_folder
+from coldwarm.launch.workspace import run_folder, temp_root
 
 
 @contextlib.contextmanager
 def hook_folder() -> Iterator[Path]:
-    """Make the hook's folder. It stays while the program runs, since it is on PYTHONPATH."""
-    with run_folder() as folder:
+    """Make the hook's folder. It stays while the program runs, since it is on PYTHONPATH.
+
+    A daemon may keep that PYTHONPATH for longer. So the folder lies in a private one that is never
+    removed, where no other user can put code in its place.
+    """
+    (private := temp_root() / f"coldwarm-watch-{os.geteuid()}").mkdir(0o700, exist_ok=True)
+    found = private.lstat()
+    if found.st_uid != os.geteuid() or found.st_mode & 0o077:  # A link has every permission.
+        raise ColdwarmError(f"{private} is not your private folder. Remove it, or set TMPDIR.")
+    with run_folder(private) as folder:
         library.install_quickly(folder / "lib")
         (folder / "logs").mkdir()
         event_file(folder).touch()
