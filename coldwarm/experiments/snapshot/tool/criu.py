@@ -15,7 +15,7 @@ ERROR = re.compile(r"Error \([^)]*\): (?:[\w-]+: )?(.*)")
 HARMLESS = re.compile(r"RLIMIT_NOFILE|kerndat")  # CRIU logs these when it succeeds, too.
 OF_THE_MACHINE = {
     r"vDSO|vdso": "this CRIU is too old for this kernel; Linux 6.13 and later need CRIU 4.1",
-    r"unrecognized option|Invalid value for --network-lock": "this CRIU is too old; install 4.1 or later",
+    r"unrecognized option|value for --network-lock": "this CRIU is too old; install 4.1 or later",
     r"No space left": "the disk is full; free some space, or point TMPDIR at a larger disk",
 }
 OF_A_RESTORE = {
