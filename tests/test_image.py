@@ -9,7 +9,7 @@ import subprocess
 
 import psutil
 import pytest
-from images import copy_tools, podman_with_base
+from images import SYSTEM_PYTHON, copy_tools, podman_with_base
 
 APP = """
 import fakec, helper
@@ -202,6 +202,18 @@ def test_tune_writes_a_dockerfile_that_keeps_the_entry_point_and_the_command(req
 
 
 @pytest.mark.sweep
+def test_a_cache_at_a_fixed_path_is_covered_and_copied_there_in_the_build(podman):
+    code = "import os, fakec; os.environ['FAKE_CACHE'] = '/app/kernels'; fakec.build('kernel')"
+    podman.build("fixed", f"FROM bare\nCMD {json.dumps(['-c', code])}")
+    saved = podman.folder / "fixed"
+    outcome = podman.cli("pack", "--image=fixed", "--cache-dir=kernels", "--save", saved)
+    assert outcome.code == 0, outcome
+    podman.build("fixed-warm", None, saved)
+    outcome = measure(podman, "--image=fixed-warm", "--cache-dir=kernels", "--require-hit")
+    assert outcome["fixed-warm"]["outside"]["covered"] == ["/app/kernels"]
+
+
+@pytest.mark.sweep
 def test_drills_and_routes_run_in_containers(podman):
     drills = measure(podman, "--image=bare", "--ranks=2", "--kills=1", command="rehearse")
     found = {r["variant"]: r["drill"]["outcome"] for r in drills.run["results"] if r["drill"]}
@@ -274,6 +286,13 @@ def test_dockers_client_serves_on_podmans_socket(podman, wait_for):
     assert codes(outcome["bare@as-is"]) == ["not-in-image"]
     assert outcome["bare"]["warm"]["parts"]["container_s"] > 0
     assert "status 7" in failed.run["results"][0]["reason"] and podman.containers() == []
+
+
+def test_doctor_tries_an_image_even_where_podmans_usual_limits_are_refused(podman):
+    settings = podman.cli.write("plain.conf", '[containers]\nnetns = "none"\n')
+    pythons = [f"--python={name}={SYSTEM_PYTHON}" for name in ("torch", "jax", "paddle")]
+    outcome = podman.cli("doctor", "--image=bare", *pythons, env={"CONTAINERS_CONF": settings})
+    assert "podman has it; its user is 1234, with /usr/bin/python3" in outcome.stdout, outcome
 
 
 def test_a_missing_image_is_not_pulled(podman):

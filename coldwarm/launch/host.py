@@ -24,6 +24,7 @@ class BaseImage(NamedTuple):
     name: str
     entrypoint: Sequence[str] = ()
     cmd: Sequence[str] = ()
+    user: str = ""
 
 
 class Host:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from coldwarm.errors import BadInput
+from coldwarm.evidence.accesses import Place
 from coldwarm.launch.host import BaseImage
 from coldwarm.redact import Secrets
 
@@ -18,11 +19,14 @@ FILL_IN = (
 PODS = f"# A pod's `command:` replaces the ENTRYPOINT, so begin that with {RUN} too."
 
 
-def on_image(image: BaseImage, measured: Sequence[str], secrets: Secrets) -> str:
+def on_image(
+    image: BaseImage, measured: Sequence[str], secrets: Secrets, places: Sequence[Place] = ()
+) -> str:
     """Return a whole Dockerfile, whose build context is the saved folder.
 
     `run` goes in front of the entry point, since that may be the program itself. A new ENTRYPOINT
-    clears the inherited CMD, so the CMD is written out again.
+    clears the inherited CMD, so the CMD is written out again. The caches at `places` are copied in
+    the build, since `run` replaces none that the image has, and its user may not write there.
     """
     if not re.fullmatch(r"\w[\w.:/@+\[\]-]*", image.name, re.ASCII):
         raise BadInput(f"A Dockerfile cannot name the image {image.name!r}. Give it a plain tag.")
@@ -31,11 +35,19 @@ def on_image(image: BaseImage, measured: Sequence[str], secrets: Secrets) -> str
         "# Build this with its own folder as the context: docker build -t NAME FOLDER",
         f"FROM {image.name}",
         f"COPY . {IN_THE_IMAGE}",
+        *(_copy_to(place, image.user) for place in places),
         PODS,
         f"ENTRYPOINT {json.dumps([RUN, *words[:cut]])}",
         *([f"CMD {json.dumps(words[cut:])}"] if words[cut:] else []),
     ]
     return "\n".join([*lines, ""])
+
+
+def _copy_to(place: Place, user: str) -> str:
+    if not re.fullmatch(r"[\w./ +@:-]*", place.path + user):  # COPY would read other marks itself
+        raise BadInput(f"A Dockerfile cannot copy to {place.path!r}. Give the cache a plain path.")
+    owner = f"--chown={user} " if user else ""
+    return f"COPY {owner}{json.dumps([f'outside/{place.name}', place.path], ensure_ascii=False)}"
 
 
 def hides_words(image: BaseImage, measured: Sequence[str], secrets: Secrets) -> bool:

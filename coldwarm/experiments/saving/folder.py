@@ -228,7 +228,7 @@ class SavedFolder:
             name = self.target.name if self.target else ""
             self._write("Dockerfile", dockerfile.lines_to_add(name, words, secrets))
             return
-        self._write("Dockerfile", dockerfile.on_image(image, words, secrets))
+        self._write("Dockerfile", dockerfile.on_image(image, words, secrets, self._places))
         self._write(".dockerignore", dockerfile.NOT_COPIED)
         self.notes += [dockerfile.FILL_IN] * dockerfile.hides_words(image, words, secrets)
 

@@ -32,7 +32,8 @@ class ContainerHost(Host):
     def __init__(self, local: LocalImage) -> None:
         super().__init__()
         self.local, self.image, self._sharing = local, local.facts, Sharing(local)
-        self.base_image = BaseImage(local.facts.name, local.facts.entrypoint, local.facts.command)
+        facts = local.facts
+        self.base_image = BaseImage(facts.name, facts.entrypoint, facts.command, facts.user)
         env = own_env(local)
         self.cwd = local.config["Config"].get("WorkingDir") or "/"
         self.home = local.probed.get("home") or env.get("HOME") or "/root"

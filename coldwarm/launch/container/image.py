@@ -174,8 +174,14 @@ def _answer(output: str) -> Any:
 
 def _own_limits() -> list[str]:
     """As root, podman asks for limits that a machine within a container may not grant."""
-    limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
-    return [f"--ulimit={name}={resource.getrlimit(kind)[1]}" for name, kind in limits.items()]
+    files, processes = (
+        resource.getrlimit(kind)[1] for kind in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC)
+    )
+    most = int(Path("/proc/sys/kernel/pid_max").read_text())  # podman lowers its own limit to this.
+    return [
+        f"--ulimit=nofile={files}",
+        f"--ulimit=nproc={processes if 0 < processes < most else most}",
+    ]
 
 
 def _own_entrypoint(args: Sequence[str]) -> tuple[list[str], list[str] | None]:
