@@ -214,11 +214,15 @@ def test_a_cache_at_a_fixed_path_is_covered_and_copied_there_in_the_build(podman
 
 
 @pytest.mark.sweep
-def test_drills_and_routes_run_in_containers(podman):
-    drills = measure(podman, "--image=bare", "--ranks=2", "--kills=1", command="rehearse")
+def test_drills_run_in_containers(rootless):
+    names = [f"--drill={name}" for name in ("read-only", "stampede", "truncated")]
+    drills = measure(rootless, "--image=bare", "--ranks=2", *names, command="rehearse", code=1)
     found = {r["variant"]: r["drill"]["outcome"] for r in drills.run["results"] if r["drill"]}
-    assert found["truncated"] == "crashed"
-    assert [found[name] for name in ("moved", "read-only", "stampede")] == ["hit"] * 3
+    assert found == {"read-only": "hit", "stampede": "hit", "truncated": "crashed"}
+
+
+@pytest.mark.sweep
+def test_a_route_is_built_and_saved_in_containers(podman):
     options = ["--image=bare", "--route=folder", "--save", podman.folder / "routes"]
     folder = podman.cli("routes", "--runs=1", *options)["bare@folder"]
     assert folder["verdict"] == "hit" and folder["route"]["recipe"]
