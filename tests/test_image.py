@@ -223,7 +223,13 @@ def test_drills_run_in_containers(rootless):
 
 @pytest.mark.sweep
 def test_a_route_is_built_and_saved_in_containers(podman):
-    options = ["--image=bare", "--route=folder", "--check-stdout", "--save", podman.folder / "routes"]
+    options = [
+        "--image=bare",
+        "--route=folder",
+        "--check-stdout",
+        "--save",
+        podman.folder / "routes",
+    ]
     folder = podman.cli("routes", "--runs=1", *options)["bare@folder"]
     assert folder["verdict"] == "hit" and folder["route"]["recipe"]
 
