@@ -54,7 +54,8 @@ print(sum(each.sum().item() for each in net.parameters()))
 DOUBLING = "        return x * 2\n"
 FORMS = {
     "module": MODEL + COMPILE + CALL,
-    "in_place": f'{MODEL}net = Net()\nnet.compile(backend="counting")\n{CALL}',
+    "in_place": f'{MODEL}nets = dict(a=Net())\nnets["a"].compile(backend="counting")\n'
+    f'net = nets["a"]\n{CALL}',
     "method": f'{MODEL}net = Net()\nnet.forward = torch.compile(net.forward, backend="counting")\n'
     + CALL,
     "decorated": MODEL.replace(
@@ -91,6 +92,12 @@ OTHERS = {
     )
     + COMPILE
     + CALL,
+    "printing": MODEL.replace(DOUBLING, f"        print(1, file=log, flush=True)\n{DOUBLING}")
+    + f"log = open(__file__ + '.log', 'a')\n{COMPILE}{CALL}",
+    "in_a_tuple": MODEL.replace(DOUBLING, "        return x * state[0].add_(1)\n")
+    + f"state = (torch.zeros(1), 2)\n{COMPILE}{CALL}print(state)\n",
+    "python_random": MODEL.replace(DOUBLING, "        return x * random.uniform(0.5, 2)\n")
+    + f"import random\n{COMPILE}{CALL}",
     "varying": MODEL + COMPILE + "for n in (2, 3, 5):\n    print(net(torch.ones(n, 8)).shape)\n",
 }
 
@@ -156,6 +163,9 @@ def test_a_call_with_side_effects_is_not_repeated(studied):
         assert "changes an argument, a variable" in counter["why_not"]
         assert "outside its graphs" in studied["writing"][side]["why_not"]
     assert (studied["folder"] / "writing.py.log").read_text() == "xxx"  # once in each start
+    assert (studied["folder"] / "printing.py.log").read_text() == "1\n" * 3
+    assert "(tensor([1.]), 2)" in studied["in_a_tuple"]["unchanged"]["stdout"]
+    assert "random numbers" in studied["python_random"]["unchanged"]["why_not"]
 
 
 def test_the_programs_own_later_calls_are_timed_where_none_may_be_repeated(studied):
@@ -177,9 +187,10 @@ def trade(title, cold_s, warm_s, helps=(), **more):
 
 def test_the_quickest_change_for_the_goal_is_advised():
     both, cold = trade("both", 11, 4, ["cold", "warm"]), trade("cold", 8, 20, ["cold"])
-    assert [advised([both, cold], goal) for goal in ("cold", "warm")] == [cold, both]
-    assert advised([cold], "warm") is cold and advised([], "cold") is None
-    assert advised([trade("ruinous", 8, 20, ["cold"], slower_by=8.2)], "cold") is None
+    plain, late = trade("unchanged", 39, 21), trade("late", 62, 9, ["warm"])
+    assert [advised([plain, both, cold], goal) for goal in ("cold", "warm")] == [cold, both]
+    assert advised([plain, cold], "warm") is cold and advised([plain, late], "cold") is None
+    assert advised([plain, trade("ruinous", 8, 20, ["cold"], slower_by=8.2)], "cold") is None
 
 
 def tensor(values, dtype):

@@ -75,4 +75,6 @@ def _advice(result: Result, trade: Trade, unchanged: Trade) -> Iterator[str]:
     if not _is_checked(result):
         doubts = [check.detail for check in result.checks if check.outcome == "unchecked"]
         yield f"Its output could NOT be checked{f' ({doubts[0]})' if doubts else ''}, so test it."
+    if trade.why_not_timed:
+        yield "Its later calls were NOT timed, and may be slower."
     yield f"{trade.alters} It is never part of a saved folder: make it, and run `tune` again."

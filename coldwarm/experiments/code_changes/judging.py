@@ -57,17 +57,25 @@ def results(arms: Sequence[ChangeArm], goal: Goal) -> list[Result]:
     for arm, result in zip(arms, found, strict=True):
         if why := why_rejected(arm):
             result.status, result.reason = "skipped", why
-    helping = [result.trade for result in found if result.trade and result.trade.helps]
-    if best := advised(helping, goal):
+    if best := advised([result.trade for result in found if result.trade], goal):
         best.advised = True
     return found
 
 
-def advised(helping: Sequence[Trade], goal: Goal) -> Trade | None:
-    """Return the quickest for the goal. If none shortens that start, the other one decides."""
-    helping = [each for each in helping if 1 + (each.slower_by or 0) < decision.STEADY_FAR_SLOWER]
+def advised(trades: Sequence[Trade], goal: Goal) -> Trade | None:
+    """Return the quickest change for the goal. If none shortens that start, the other one decides.
+
+    The first of `trades` is the unchanged program's.
+    """
+    harmless = [
+        each
+        for each in trades[1:]
+        if each.helps
+        and 1 + (each.slower_by or 0) < decision.STEADY_FAR_SLOWER
+        and getattr(each, f"{goal}_s") <= getattr(trades[0], f"{goal}_s") * (1 + USUAL_NOISE)
+    ]
     for start in (goal, *STARTS):
-        if able := [each for each in helping if start in each.helps]:
+        if able := [each for each in harmless if start in each.helps]:
             return min(able, key=lambda each: getattr(each, f"{start}_s"))
     return None
 

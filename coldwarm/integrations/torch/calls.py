@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import io
 import statistics
 import time
 from collections import Counter
@@ -83,10 +81,9 @@ class Recorder:
         if self._record.may_repeat(kind, effects.why_harmful):
             del output
             trains = getattr(module, "training", True)
-            with contextlib.redirect_stdout(io.StringIO()):
-                self._repeat(call, kind, [*effects.weights, *tensors(inputs)] if trains else [])
-                effects.restore_generators()
-                output = call()  # A CUDA graph's repeats overwrite its earlier outputs.
+            self._repeat(call, kind, [*effects.weights, *tensors(inputs)] if trains else [])
+            effects.restore_generators()
+            output = call()  # A CUDA graph's repeats overwrite its earlier outputs.
         if self._first_weights is None:
             self._first_weights = effects.weights_before
         # An optimiser magnifies rounding, so nothing is compared once the weights have changed.

@@ -99,11 +99,12 @@ def _replacing(site: Site, name: str, scenario: str) -> list[str]:
         model = re.search(r"([\w.]+)\.generate\(", old)
         return _adding(site, f"{name}({model[1] if model else 'model'})", scenario)
     if site["form"] == "Module.compile":
-        new = re.sub(r"([\w.\[\]]+)\.compile\(", rf"{name}(\1, ", old, count=1).replace(", )", ")")
+        found = re.fullmatch(r" *([^ =;#]+)\.compile\((.*)", old)
+        new = f"{name}({found[1]}, {found[2]}".replace(", )", ")") if found else old
     else:
-        new = re.sub(r"\btorch\.compile\b", name, old, count=1)
+        new = re.sub(r"\btorch\.compile\b", name, old)
     if new == old:
-        return [f"# At {where}, call {name} with the same arguments in place of the compile call."]
+        return [f"# At {where}, give {name} what is compiled, and the same keywords, instead."]
     return [f"# At {where}, replace", f"#   {old.strip()}", "# with", new.strip()]
 
 

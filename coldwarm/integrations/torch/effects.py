@@ -2,13 +2,18 @@
 
 import contextlib
 import inspect
+import itertools
 import sys
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree  # PRIVATE API
 
+from coldwarm.worker.adapter import Adapter
+
+DEEPEST, MOST_PARTS = 4, 2000  # A variable is followed this far.
 SCALARS = (bool, int, float, str, type(None))
 
 
@@ -32,9 +37,11 @@ class Effects:
         self._modules, self.weights = list(owners.modules()), list(owners.parameters())
         self.weights_before = list(map(_fingerprint, self.weights))
         self._before, self._generators = self._state(), _generators()
+        self._other_generators = Adapter().random_state()  # These are Python's and NumPy's.
 
     def drew_random_numbers(self) -> bool:
-        return not all(map(torch.equal, self._generators, _generators()))
+        is_same = all(map(torch.equal, self._generators, _generators()))
+        return not is_same or self._other_generators != Adapter().random_state()
 
     def restore_generators(self) -> None:
         torch.set_rng_state(self._generators[0])
@@ -42,14 +49,18 @@ class Effects:
             torch.cuda.set_rng_state(state)
 
     def why_harmful(self) -> str | None:
-        breaks = sys.modules["torch._dynamo.utils"].counters["graph_break"]  # PRIVATE API
+        counters = sys.modules["torch._dynamo.utils"].counters  # PRIVATE API
         objects = [each for each in self._inputs if not isinstance(each, (torch.Tensor, *SCALARS))]
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             return "other processes may take part in it"
         if objects:
             return f"it may change the {type(objects[0]).__name__} that it is given"
-        if any("print" not in reason.strip().split("Hint:")[0] for reason in breaks):
+        if any(each.grad_fn for each in tensors(self._inputs)):
+            return "its arguments are part of a larger backward pass"
+        if counters["graph_break"] or counters["unimplemented"]:
             return "it runs code outside its graphs, which may have side effects"
+        if self._other_generators != Adapter().random_state():
+            return "it draws random numbers from Python or NumPy"
         # Dynamo adds globals of its own, so only what was there before is compared.
         now, weights = self._state(), list(map(_fingerprint, self.weights))
         if weights != self.weights_before or any(now.get(k) != v for k, v in self._before.items()):
@@ -70,20 +81,29 @@ class Effects:
         return {name: _fingerprint(value) for name, value in found if name != "__builtins__"}
 
 
-def _fingerprint(value: Any, depth: int = 1) -> object:
-    """Return something that changes when `value` does. Containers are followed one level down."""
+def _fingerprint(value: Any) -> list[object]:
+    """Return something that changes when `value` does, or one of the first things inside it."""
+    return list(itertools.islice(_parts(value, DEEPEST), MOST_PARTS))
+
+
+def _parts(value: Any, depth: int) -> Iterator[object]:
+    inner: Any = ()
     if isinstance(value, torch.Tensor):
         if value.is_inference() and not value.is_meta:  # Such a tensor does not count its changes.
-            return id(value), repr(value.detach().double().sum().item())
-        return id(value), value._version  # PRIVATE API
-    if isinstance(value, SCALARS):
-        return repr(value)
-    if depth and isinstance(value, list | set | dict):
-        items = list(value.values() if isinstance(value, dict) else value)
-        return len(items), [_fingerprint(item, 0) for item in items[:1000]]
-    if depth and isinstance(getattr(value, "__dict__", None), dict) and not inspect.ismodule(value):
-        return id(value) if callable(value) else _fingerprint(vars(value))
-    return len(value) if isinstance(value, list | set | dict) else id(value)
+            yield id(value), repr(value.detach().double().sum().item())
+        else:
+            yield id(value), value._version  # PRIVATE API
+    elif isinstance(value, SCALARS):
+        yield repr(value)
+    elif isinstance(value, list | tuple | set | deque | dict):
+        yield len(value)
+        inner = value.values() if isinstance(value, dict) else value
+    else:
+        yield id(value)
+        if not (callable(value) or inspect.ismodule(value)):
+            inner = getattr(value, "__dict__", {}).values()
+    for item in list(itertools.islice(inner, MOST_PARTS)) if depth else ():
+        yield from _parts(item, depth - 1)
 
 
 def _generators() -> list[Any]:

@@ -50,6 +50,8 @@ class Site:
             return eager.really_compile(self.target, settings)
         if self.form == "generate":
             changed(self.module)
+            # Later calls of generate must still come through `target`, to be recorded.
+            self.module.generation_config.disable_compile = False
         elif self.form == "Module.compile":
             changed(self.module, **settings)
         else:
