@@ -53,6 +53,7 @@ def test_each_fault_of_bytecode_is_told_apart(cli):
     assert uncompiled(cli) == ["present"]
 
 
+@pytest.mark.sweep
 def test_an_archive_without_bytecode_is_named_and_cured(cli):
     folder = cli.write("source/heavy.py", HEAVY).parent
     zipapp.create_archive(folder, cli.folder / "app.pyz", main="heavy:f0.__repr__")

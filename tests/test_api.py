@@ -53,6 +53,7 @@ def test_a_failed_start_is_a_result_and_progress_comes_when_asked(capfd):
     assert "exec/false" in capfd.readouterr().err
 
 
+@pytest.mark.sweep
 def test_variants_drills_and_routes(cli):
     run = api.command(KERNEL, runs=1, explain=False, variant={"a": {}, "b": {"FAKE_SALT": "pid"}})
     assert [(r.name, r.verdict) for r in run.results] == [("a", "hit"), ("b", "miss")]

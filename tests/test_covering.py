@@ -181,6 +181,7 @@ def test_a_program_with_nothing_suspect_costs_one_untimed_warm_start(cli, home):
     [("unshare",), pytest.param(("unshare", "seccomp"), marks=pytest.mark.sweep)],
     ids=" and ".join,
 )
+@pytest.mark.sweep
 def test_where_a_container_forbids_it_the_proof_and_the_doctor_say_so(cli, home, forbidden):
     cli.before_exec = lambda: forbid(*forbidden)
     outcome = cli("exec", "--runs=1", "--", "python", "jit.py", "~+.cache+jit+kernel.bin")

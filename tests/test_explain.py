@@ -223,6 +223,7 @@ def test_bad_input(unpacked, cli, monkeypatch, b, said):
         api.explain(unpacked / "jax", b)
 
 
+@pytest.mark.sweep
 def test_a_saved_folder_keeps_its_keys_for_explain_and_for_warm_from(cli):
     cli.write("app.py", "import fakec; fakec.build('model')")
     command, secret = ("--", "python", "app.py"), {"API_TOKEN": "s3cr3t-value"}

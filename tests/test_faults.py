@@ -128,6 +128,7 @@ def test_the_sweep_spares_what_is_not_a_dead_run(cli, wait_for):
     assert list(cli.temp.iterdir()) == [stranger]
 
 
+@pytest.mark.sweep
 def test_eight_runs_at_once_never_time_together(cli):
     script = 'echo "begin $TAG" >> order; sleep 0.03; echo "end $TAG" >> order'
     runs = [
@@ -174,7 +175,7 @@ def test_device_locks_exclude_their_gpu_and_the_machine(tmp_path, monkeypatch, h
 
 def test_a_full_disk_is_named(cli):
     def on_small_disk(*command):
-        script = 'mount -t tmpfs -o size=8m tmpfs "$TMPDIR" && exec "$@"'
+        script = 'mount -t tmpfs -o size=16m tmpfs "$TMPDIR" && exec "$@"'
         argv = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, "sh", *command]
         return subprocess.run(argv, env=cli.env, cwd=cli.folder, capture_output=True, text=True)
 

@@ -163,6 +163,7 @@ def test_a_command_waits_for_its_compile_pool_only_in_its_timed_starts(cli):
     assert "mostly a wait for the compiler's idle workers" in outcome.stdout
 
 
+@pytest.mark.sweep
 def test_doctor_names_each_framework(cli):
     outcome = cli("doctor", env={"PYTHONHASHSEED": "0"})
     rows = {tuple(line.split()[:2]) for line in outcome.stdout.splitlines()}

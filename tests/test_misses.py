@@ -146,6 +146,7 @@ def test_jax_hits_only_where_it_was_given_a_folder(cli):
     assert "threshold of 100 s" in findings["never-stored"]["message"]
 
 
+@pytest.mark.sweep
 def test_a_default_folder_in_the_program_is_no_cache_off(cli):
     program = "import os\nos.environ.setdefault('JAX_COMPILATION_CACHE_DIR', 'mine')\n"
     env = STORING | {"JAX_COMPILATION_CACHE_DIR": None}

@@ -315,7 +315,7 @@ def test_what_is_forbidden_is_said_with_its_cause(machine):
         assert "making a user namespace failed" in json.loads(done.stdout)["report"]["refused"]
         assert files(machine.home) == {}
         return
-    checks = "why_not_traced(), why_not_hidden(), why_not_covered()"
+    checks = "why_not_traced(), why_no_trials(), why_not_covered()"
     assert eval(checks, vars(abilities)) == (None, None, None)
     program = f"from coldwarm.launch.outside.abilities import *; print({checks}, sep='\\n')"
     trace, *others = subprocess.check_output(

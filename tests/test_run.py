@@ -241,6 +241,7 @@ def test_another_interpreter_needs_nothing_of_ours(cli, bare_python):
     assert "counters" in outcome.result["rests_on"]
 
 
+@pytest.mark.sweep
 def test_a_missing_framework_is_a_skipped_row_with_its_cure(cli, bare_python):
     python, _ = bare_python
     text = cli.fake_scenario().read_text().replace("@scenario", "@scenario.jax\n@scenario", 1)
@@ -265,6 +266,7 @@ def heavy_scenario(cli):
     return cli.write("user.py", source.replace("import fakec", "import fakec, heavy"))
 
 
+@pytest.mark.sweep
 def test_missing_bytecode_is_supplied_kept_and_priced(cli):
     scenario = heavy_scenario(cli)
     env = {"PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": cli.folder / "home"}

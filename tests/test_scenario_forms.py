@@ -53,6 +53,7 @@ def write_project(cli):
     return cli.write("src/project/bench/layer.py", IN_A_PACKAGE)
 
 
+@pytest.mark.sweep
 def test_a_scenario_in_a_package_with_options_and_spawned_workers(cli):
     outcome = cli("run", write_project(cli), *QUICK, "--timeout=60")
     found = [(r["id"], r["status"], r["verdict"]) for r in outcome.run["results"]]
@@ -144,6 +145,7 @@ def test_what_cannot_be_run_to_its_end_is_refused(lazy, name, words):
     assert words in lazy[name]["reason"] and "call=" in lazy[name]["reason"]
 
 
+@pytest.mark.sweep
 def test_one_input_under_several_names_is_said(cli):
     text = """
         import coldwarm, numpy
@@ -175,6 +177,7 @@ time.sleep = lambda seconds: None
 path, adapter = sys.argv[1], "coldwarm.worker.adapter.Adapter"
 target = {"path": path, "name": "python", "adapter": adapter, "device": "cpu", "bytecode": None}
 request = {"target": target, "shapes": None, "compile": False, "load": None, "save": None}
+request["pause"] = None
 request["outputs"] = {"save": path + ".out", "compare": {"cold": path + ".out"}}
 request["steady"] = SteadySettings(calls=1, warmup=0).request(None)
 start.main(request)  # for its imports

@@ -120,6 +120,7 @@ def test_rehearse_takes_the_same_options(cli):
 
 
 @pytest.mark.skipif(bool(why_not_traced() or why_no_trials()), reason="needs trials")
+@pytest.mark.sweep
 def test_a_server_is_reached_in_a_trial_which_has_a_network_of_its_own(cli):
     plan = cli.write("xdg/engines/engine.plan", "theirs")
     os.utime(plan, (1e9, 1e9))

@@ -94,6 +94,7 @@ def test_break_even_is_against_the_models_own_twin_and_outside_the_noise(cli):
     assert outcome["same"]["break_even"] is None and "never" not in outcome.stdout
 
 
+@pytest.mark.sweep
 def test_the_racers_of_a_stampede_have_their_output_checked(cli):
     script = "test -e $0/plan || { : > $0/plan; sleep 1.5; echo 42 > $0/plan; }; cat $0/plan"
     command = ("sh", "-c", script, "{cache}")

@@ -302,6 +302,7 @@ atexit.register(pool.wait, 300)
 
 
 @pytest.mark.parametrize("outcome", ["deferred", pytest.param("kept", marks=pytest.mark.sweep)])
+@pytest.mark.sweep
 def test_a_longer_exit_is_put_off_work_unless_it_waits_for_a_compilers_pool(cli, outcome):
     program = f"""
 import atexit, os, subprocess, sys, time

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-from pathlib import Path
 from unittest import mock
 
 import jsonschema
@@ -84,7 +83,7 @@ def test_the_result_has_the_seconds_and_nothing_of_a_cold_start(starts):
 
 
 def test_other_commands_read_the_result(starts, shared_cli):
-    assert shared_cli("show", "hit.json").stdout == starts["hit"].stderr
+    assert shared_cli("show", "hit.json", env={"COLUMNS": None}).stdout == starts["hit"].stderr
     assert shared_cli("report", "store", "--html", "page.html").code == 0
     assert "It found only a part of its work" in (shared_cli.folder / "page.html").read_text()
     exported = shared_cli("export", "partial.json", "--format", "markdown")
@@ -173,7 +172,7 @@ def test_the_library_returns_the_run_and_leaks_no_file(tmp_path, capfd):
         assert set(os.listdir("/proc/self/fd")) <= open_files
     assert (failed.status, failed.samples[0].warm.exit_code) == ("error", 4)
     assert gate.value.run.results[0].warm.serving
-    assert list(map(Path, tmp_path.iterdir())) == [tmp_path / "r.json"]
+    assert not list(tmp_path.glob("*/*")) and list(tmp_path.glob("*.*")) == [tmp_path / "r.json"]
     assert capfd.readouterr() == ("up\nup\n", "")
     with pytest.raises(api.BadInput, match="no setting 'runs'"):
         api.watch(words, runs=2)

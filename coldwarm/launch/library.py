@@ -14,6 +14,7 @@ PACKAGE = Path(__file__).parents[1]
 WORKER = "coldwarm_worker.py"
 HOOKED = ("sitecustomize.py", "coldwarm/hook/*.py", "coldwarm/integrations/*/probe*.py")
 STORED_IN_TABLE = ("PROBES", "TIMERS", "COMPILER_MODULES")
+MEASURED = ("hook", "integrations", "protocol", "worker")  # Measured processes import these.
 WORKER_SCRIPT = """\
 from coldwarm.worker.entry import main
 
@@ -27,7 +28,7 @@ def install(folder: Path) -> None:
 
     copy = folder / "coldwarm"
     # Times are copied, so that bytecode stays valid. Modes are not, so that we can write the copy.
-    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("bundled"), copy_function=_copy)
+    shutil.copytree(PACKAGE, copy, ignore=_left_out, copy_function=_copy)
     for each in registry.integrations():
         target = copy / "integrations" / each.name
         if each.folder and not target.exists():
@@ -42,6 +43,12 @@ def install(folder: Path) -> None:
     for pattern in HOOKED:
         for source in folder.glob(pattern):
             _compile(source)
+
+
+def _left_out(folder: str, names: list[str]) -> list[str]:
+    """Leave out the bytecode of what only the parent runs, which is most of the package's size."""
+    top = Path(folder).relative_to(PACKAGE).parts[:1]
+    return ["bundled"] + ["__pycache__"] * bool(top and top[0] not in MEASURED)
 
 
 def install_quickly(folder: Path) -> None:

@@ -75,6 +75,9 @@ class Guard:
         with self.tracer:
             # cProfile's object is no function, and has its own way to be put back.
             self.tracer.callback(getattr(before, "enable", lambda: sys.setprofile(before)))
+            if gc.isenabled():  # What a collection runs would be taken for the call's own work.
+                gc.disable()
+                self.tracer.callback(gc.enable)
             sys.setprofile(self._follow)
             return function(*args, **kwargs)
 

@@ -59,7 +59,7 @@ class Heading:
     text: str
 
     def lines(self, width: int) -> list[Text]:
-        return [Text(), Text(printable(self.text), "bold")]
+        return [Text(), *(Text(each, "bold") for each in _wrap(printable(self.text), width, 0, 2))]
 
 
 @dataclass
