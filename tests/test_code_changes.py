@@ -191,6 +191,8 @@ def test_the_quickest_change_for_the_goal_is_advised():
     assert [advised([plain, both, cold], goal) for goal in ("cold", "warm")] == [cold, both]
     assert advised([plain, cold], "warm") is cold and advised([plain, late], "cold") is None
     assert advised([plain, trade("ruinous", 8, 20, ["cold"], slower_by=8.2)], "cold") is None
+    cheap = trade("cheap", 8, 20, ["cold"], slower_by=1.1, pays_for_calls={"cold": 11_000})
+    assert advised([plain, cheap], "cold") is cheap
 
 
 def tensor(values, dtype):
@@ -276,7 +278,7 @@ def test_tune_advises_compiling_each_block_and_keeps_that_out_of_the_saved_folde
 @pytest.mark.sweep
 def test_tune_rejects_a_change_that_alters_the_answer(cli):
     text = DEEP.replace(DOUBLING, "        return x + torch.compiler.is_compiling()\n")
-    text = text.replace("Net().eval()", "Net().eval(), backend='aot_eager'")
+    text = text.replace("Net().eval()", "Net(240).eval(), backend='aot_eager'")
     outcome = cli("tune", *QUICK, "--", "python", cli.write("deep.py", text))
     changed = outcome["deep.py@per-block"]
     assert (outcome.code, changed["status"], changed["trade"]["advised"]) == (0, "skipped", False)
@@ -292,11 +294,11 @@ scenario = coldwarm.Scenario()
 
 @scenario.torch(compile={"backend": "aot_eager"})
 def deep(ctx):
-    return Net(100).eval(), ctx.randn("x", 2, 8)
+    return Net(200).eval(), ctx.randn("x", 2, 8)
 """
     scenario = cli.write("deep.py", MODEL + builder)
     finding = cli("run", scenario, "--runs=1", "--no-steady").findings()["repeated-blocks"]
-    assert "(model.blocks, 100 of Block)" in finding["message"]
+    assert "(model.blocks, 200 of Block)" in finding["message"]
     outcome = cli("tune", scenario, *QUICK[:3])
     (found,) = [each["trade"] for each in outcome.run["results"] if each["variant"] == "per-block"]
     assert found["advised"] and found["later_call_s"], outcome

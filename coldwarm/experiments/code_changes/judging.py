@@ -15,6 +15,7 @@ from coldwarm.results.tuning import Goal, Trade
 from coldwarm.value_text import listed
 
 STARTS: tuple[Goal, ...] = ("cold", "warm")
+FEWEST_PAYING_CALLS = 1000  # A change that makes a call far slower must pay for this many.
 NOT_ALIKE = (
     "It reaches the compiler's limit on recompiles, since the blocks cannot share a graph, and so "
     "part of the model runs uncompiled."
@@ -71,13 +72,18 @@ def advised(trades: Sequence[Trade], goal: Goal) -> Trade | None:
         each
         for each in trades[1:]
         if each.helps
-        and 1 + (each.slower_by or 0) < decision.STEADY_FAR_SLOWER
+        and not _is_ruinous(each)
         and getattr(each, f"{goal}_s") <= getattr(trades[0], f"{goal}_s") * (1 + USUAL_NOISE)
     ]
     for start in (goal, *STARTS):
         if able := [each for each in harmless if start in each.helps]:
             return min(able, key=lambda each: getattr(each, f"{start}_s"))
     return None
+
+
+def _is_ruinous(trade: Trade) -> bool:
+    is_far_slower = 1 + (trade.slower_by or 0) >= decision.STEADY_FAR_SLOWER
+    return is_far_slower and max(trade.pays_for_calls.values(), default=0) < FEWEST_PAYING_CALLS
 
 
 def _trade(arm: ChangeArm) -> Trade:
