@@ -101,7 +101,7 @@ class Engine:
 def last_error(stderr: str) -> str:
     """Return the engine's own error among its last lines, which may end with a hint on --help."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip() and "--help" not in line]
-    return re.sub(r"^(docker: |Error: )+", "", lines[-1]).rstrip(".") if lines else ""
+    return re.sub(r"^(docker: |Error: )+", "", lines[-1]).rstrip(".?") if lines else ""
 
 
 def _owner() -> str:
