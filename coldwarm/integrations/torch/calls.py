@@ -53,7 +53,7 @@ class Recorder:
         self._function, self._site, self._measures = function, site, plan["measures"]
         self._record = CallRecord(site.key, plan)
         self._calls = Counter[str]()
-        self._first_weights: list[object] | None = None
+        self._first_weights: list[list[object]] | None = None
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if torch.compiler.is_compiling():  # The callable is a part of another one's graph.
