@@ -37,7 +37,10 @@ class Trials:
         for integration in compilers_of(cold):
             assert integration.stand_ins
             changes = integration.stand_ins.changes
-            if any(change.suits(self._survey(cold)) for change in changes):
+            if not changes:
+                continue
+            survey = self._survey(cold)
+            if any(change.suits(survey) for change in changes):
                 yield from self._try_all(integration, changes)
                 return
 

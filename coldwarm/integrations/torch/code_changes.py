@@ -47,8 +47,8 @@ ALL_DIMENSIONS = "This release of torch cannot name one dimension, so all of the
 
 
 def _per_block(survey: Survey) -> Edit:
-    found = {site: _blocks(facts, survey.blocks) for site, facts in _keyed(survey.sites).items()}
-    sites = {key: site for key, site in _keyed(survey.sites).items() if found[key]}
+    found = {_key(site): _blocks(site, survey.blocks) for site in survey.sites}
+    sites = {_key(site): site for site in survey.sites if found[_key(site)]}
     if not sites:
         raise Skipped(
             "coldwarm can rewrite the compile call of a module or of its forward, but the blocks "
@@ -119,8 +119,8 @@ def _adding(site: Site, line: str, scenario: str) -> list[str]:
 
 def _dynamic(survey: Survey) -> Edit:
     if not survey.sites or not survey.sites[0]["marks_sources"]:
-        raise Skipped("It needs torch.compiler.config.dynamic_sources, which came with torch 2.7.")
-    key, site = next(iter(_keyed(survey.sites).items()))
+        raise Skipped("It needs torch.compiler.config.dynamic_sources, which this torch lacks.")
+    site = survey.sites[0]
     names = (
         re.sub(r"^\w+", r"L['\g<0>']", argument) + f":{dimension}" * site["marks_dimensions"]
         for argument, dimension in survey.sizes
@@ -129,11 +129,11 @@ def _dynamic(survey: Survey) -> Edit:
     marked = listed((f"{argument}.shape[{dimension}]" for argument, dimension in survey.sizes), 8)
     alters = f"It marks {marked}. {MARKS if site['marks_dimensions'] else ALL_DIMENSIONS}"
     lines = "\n".join(_adding(site, line, survey.scenario))
-    return Edit({key: {"source": line, "function": None}}, lines, alters)
+    return Edit({_key(site): {"source": line, "function": None}}, lines, alters)
 
 
-def _keyed(sites: Sequence[Site]) -> dict[str, Site]:
-    return {f"{site['file']}:{site['line']}": site for site in sites}
+def _key(site: Site) -> str:
+    return f"{site['file']}:{site['line']}"
 
 
 def _where(site: Site) -> str:
