@@ -1,9 +1,11 @@
 """A torch package gives the program's own answer or none. A replayed trace plays the package."""
 
 import concurrent.futures
+import gc
 import importlib
 import random
 import sys
+import time
 import types
 
 import pytest
@@ -140,6 +142,20 @@ def test_any_series_of_changes_gives_the_uncompiled_answers(seed):
             x = torch.randn(2, 4)
             assert compiled(x).equal(now.model(x)), change
     assert not compiled.mismatches and compiled.traces <= 12
+
+
+def test_what_a_garbage_collection_runs_is_no_side_effect_of_the_call():
+    def note_the_time(phase, info):
+        time.perf_counter()
+
+    now = program()
+    compiled = Replayed(now.model)
+    gc.callbacks.append(note_the_time)
+    try:
+        assert all(compiled(now.x).equal(now.model(now.x)) for _ in range(3))
+    finally:
+        gc.callbacks.remove(note_the_time)
+    assert compiled.traces == 1 and gc.isenabled()
 
 
 def test_a_package_is_found_by_its_code_and_not_by_name_or_order():

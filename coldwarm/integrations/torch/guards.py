@@ -73,11 +73,11 @@ class Guard:
     def run(self, function: Any, args: Any, kwargs: Any) -> Any:
         before = sys.getprofile()
         with self.tracer:
-            # cProfile's object is no function, and has its own way to be put back.
-            self.tracer.callback(getattr(before, "enable", lambda: sys.setprofile(before)))
             if gc.isenabled():  # What a collection runs would be taken for the call's own work.
                 gc.disable()
-                self.tracer.callback(gc.enable)
+                self.tracer.callback(gc.enable)  # It is called last, when the trace has ended.
+            # cProfile's object is no function, and has its own way to be put back.
+            self.tracer.callback(getattr(before, "enable", lambda: sys.setprofile(before)))
             sys.setprofile(self._follow)
             return function(*args, **kwargs)
 

@@ -1,6 +1,6 @@
 """AOTInductor packages in the place of torch.compile. This file needs nothing of coldwarm's.
 
-The packages lie beside it. Each is known by the operations that a call perlayouts, and takes the
+The packages lie beside it. Each is known by the operations that a call performs, and takes the
 program's own tensors as its weights. A call that has no package is compiled as before, with a
 warning; it raises where AOT_STRICT is set. The folder holds code, so use only one that you trust.
 """
