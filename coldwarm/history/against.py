@@ -72,6 +72,8 @@ def judge(run: Run) -> Judgement | None:
                 for c in changes
                 if c.outcome == "inconclusive"
             ]
+    if all(old.status == "skipped" for old, _ in pairs) and not run.shard:
+        found.undecided.append("Nothing was measured on both sides.")
     if not run.complete:
         found.undecided.append("The run is not complete.")
     return found

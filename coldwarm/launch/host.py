@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from coldwarm.evidence.accesses import Place
 from coldwarm.launch import ending, machine
-from coldwarm.launch.outside import abilities
+from coldwarm.launch.outside import abilities, prefixes
 from coldwarm.launch.plan import Command, StartPlan
 from coldwarm.launch.process import SupervisedProcess
 from coldwarm.launch.sandbox import Sandbox
@@ -32,6 +32,7 @@ class Host:
 
     base_image: BaseImage | None = None
     image: Image | None = None  # Each start is a container of this image.
+    read_only: tuple[str, ...] = ()  # No helper command can write to these files and folders.
 
     def __init__(self) -> None:
         self.environ: Mapping[str, str] = dict(os.environ)  # A start inherits this.
@@ -63,7 +64,8 @@ class Host:
 
         The output is kept in the files `log`.stdout and `log`.stderr.
         """
-        with SupervisedProcess(Command(tuple(argv)), env, log=log, timeout=timeout) as process:
+        command, prefix = Command(tuple(argv)), prefixes.covered({}, self.read_only)
+        with SupervisedProcess(command, env, log=log, timeout=timeout, prefix=prefix) as process:
             ending.raise_if_failed(process.wait(), timeout)
         return os.fsdecode(Path(f"{log}.stdout").read_bytes())
 

@@ -58,6 +58,7 @@ class Harness:
     prelude: str = ""  # Each Python process makes these calls of `coldwarm.hook.prelude`.
     through: tuple[str, ...] = ()  # This wrapper runs the program, and fills in {cache} itself.
     moved: Mapping[str, Path] = field(default_factory=dict)  # That wrapper moves these caches.
+    read_only: tuple[str, ...] = ()  # The start cannot write to these files and folders.
     trace: Path | None = None  # An untimed start's accesses to files are written here.
     trial: TrialPlan | None = None
     bound_by_permissions: bool = False  # File permissions apply to the start, even as root.

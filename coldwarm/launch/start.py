@@ -89,9 +89,10 @@ class Launch:
     def _prefix(self) -> list[str]:
         trial, trace = self._harness.trial, self._harness.trace
         own, sandbox = self._workspace.root, self._sandbox
+        private = {place: sandbox.root / place.name for place in sandbox.covered}
         return [
             *(prefixes.on_trial(trial.hidden, own, trial.writable) if trial else ()),
-            *prefixes.covered({place: sandbox.root / place.name for place in sandbox.covered}),
+            *prefixes.covered(private, self._harness.read_only),
             *(prefixes.traced(trace, [own]) if trace else ()),
         ]
 

@@ -1,6 +1,7 @@
 """Sample each job in the working tree and in another revision, until the change is decided."""
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -65,7 +66,7 @@ class Against:
         root, threshold = checkout.root, session.settings.threshold
         here, there = (
             TreeHost(root, root, Path(session.host.cwd)),
-            TreeHost(root, checkout.folder, checkout.cwd),
+            TreeHost(root, checkout.folder, checkout.cwd, checkout.read_only),
         )
         places = [named_place(there, path) for path in session.settings.cache_dir]
         base = replace(session, host=there, named_places=places)
@@ -140,6 +141,14 @@ def _notes(checkout: Checkout, jobs: Sequence[Job]) -> Iterator[str]:
         yield "No tracked file differs between the two sides."
     if checkout.linked:
         yield f"Both sides use the working tree's untracked {listed(checkout.linked, 5)}."
+    if checkout.read_only:
+        names = (os.path.relpath(path, checkout.root) for path in checkout.read_only)
+        yield f"The revision cannot write to what it shares in {listed(names, 5)}."
+    if checkout.not_added:
+        yield (
+            f"Both sides have the new {listed(checkout.not_added, 5)}. After `git add`, only the "
+            "working tree has such a file."
+        )
     files = [str(job.file.path.resolve()) for job in jobs if isinstance(job, ScenarioJob)]
     if foreign := [path for path in files if not within(path, str(checkout.root))]:
         yield f"Both sides run the same {listed(foreign)}, from outside the repository."

@@ -1,10 +1,13 @@
 """Whether the other revision's start has used today's code, which would hide the change."""
 
 import filecmp
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from coldwarm.evidence.accesses import within
 from coldwarm.evidence.model import Evidence
@@ -37,7 +40,7 @@ def objections(
         for lost in lost_hook.findings(start):
             yield f"nothing shows whose code it imports. {lost.message} {lost.advice}"
     for package, file in {span.name: Path(span.origin) for span in origins}.items():
-        if _is_installed_copy(checkout, file):
+        if _is_installed_copy(checkout, file) or _was_built_from(checkout, file):
             yield (
                 f"it imports {package} from {file.parent}, which holds a copy of this repository's "
                 "code. Install it with pip install -e, or put its sources on PYTHONPATH."
@@ -63,6 +66,21 @@ def _is_installed_copy(checkout: Checkout, origin: Path) -> bool:
             is_a_side = os.path.realpath(copy) in map(os.path.realpath, sides)
             if not is_a_side and any(_is_same(copy, side) for side in sides):
                 return True
+    return False
+
+
+def _was_built_from(checkout: Checkout, origin: Path) -> bool:
+    """Whether pip has installed a package from this repository, and a source of it has changed."""
+    top = origin.parent if origin.name.startswith("__init__.") else origin
+    if not any(top.name in Path(n).parts or NATIVE_SOURCE.search(n) for n in checkout.changed):
+        return False
+    for each in metadata.distributions(path=[str(top.parent)]):
+        source = json.loads(each.read_text("direct_url.json") or "{}")
+        is_copy = "dir_info" in source and not source["dir_info"].get("editable")
+        folder = os.path.realpath(unquote(urlsplit(source.get("url", "")).path))
+        is_ours = is_copy and within(folder, str(checkout.root))
+        if is_ours and any(file.parts[0] == top.name for file in each.files or ()):
+            return True
     return False
 
 

@@ -44,6 +44,11 @@ def why_not_covered(places: Iterable[Place] = ()) -> str | None:
         return _refusal(prefixes.covered(private))
 
 
+def why_not_read_only() -> str | None:
+    with _probe_folder() as folder:
+        return _refusal(prefixes.covered({}, [str(folder)]))
+
+
 @contextlib.contextmanager
 def _probe_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="coldwarm-probe-", dir=temp_root()))

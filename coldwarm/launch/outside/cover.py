@@ -8,10 +8,13 @@ from . import kernel, wrapper
 from .mount_points import mount_point
 
 
-def enter(covers: dict[str, str]) -> None:
+def enter(covers: dict[str, str], read_only: list[str]) -> None:
     """Mount each private folder over its cache. `covers` maps the caches to those folders."""
     cwd = os.getcwd()
     kernel.unshare()
+    for path in filter(os.path.exists, read_only):
+        kernel.bind(path, path)
+        kernel.make_read_only(path)
     for cache, private in sorted(covers.items()):
         kernel.bind(private, cache)
     os.chdir(cwd)
@@ -26,5 +29,5 @@ def main() -> None:
         except OSError as error:
             stack.close()
             wrapper.refuse(error)
-        code = wrapper.wait(wrapper.spawn(command, lambda: enter(plan["covers"])))
+        code = wrapper.wait(wrapper.spawn(command, lambda: enter(**plan)))
     sys.exit(code)

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -52,7 +52,7 @@ def on_trial(hidden: Iterable[Place], own: Path, writable: Iterable[str] = ()) -
     )
 
 
-def covered(private: Mapping[Place, Path]) -> list[str]:
+def covered(private: Mapping[Place, Path], read_only: Sequence[str] = ()) -> list[str]:
     """Return a prefix under which a start finds each private folder at the path of its place."""
     covers = {place.path: os.path.realpath(folder) for place, folder in private.items()}
-    return _prefix("cover", covers=covers) if covers else []
+    return _prefix("cover", covers=covers, read_only=read_only) if covers or read_only else []
