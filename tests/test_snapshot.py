@@ -65,6 +65,12 @@ def test_a_server_is_restored_and_what_its_copies_share_is_reported(cli, wait_fo
     assert 1e6 < snapshot["image_bytes"] < route["size_bytes"]
     assert snapshot["from_disk_s"] or snapshot["why_not_from_disk"]
     assert Path(route["saved"]).stat().st_mode & 0o077 == 0
+    assert not Path(route["saved"], "Dockerfile").exists()
+    assert Path(route["saved"], ".gitignore").read_text() == "*\n"
+    if "pool=1" in holds:  # CRIU finds a semaphore by a second name of its file.
+        assert any(each.stat().st_nlink == 2 for each in Path(route["saved"]).rglob("sem.*"))
+    elsewhere = subprocess.run([f"{route['saved']}/run", "--check"], capture_output=True, text=True)
+    assert elsewhere.returncode == 1 and "working folder" in elsewhere.stderr
 
     recipe = shlex.split(route["recipe"].splitlines()[-1])
     (cli.folder / "cache").mkdir()
@@ -85,7 +91,7 @@ def test_a_server_is_restored_and_what_its_copies_share_is_reported(cli, wait_fo
         assert running.returncode == 0
 
     with serving() as first:
-        second = subprocess.run(recipe, env=env, capture_output=True, text=True)
+        second = subprocess.run(recipe, env=env, cwd=cli.folder, capture_output=True, text=True)
         assert second.returncode == 1 and f"port {recipe[3]} is in use" in second.stderr
     with serving() as again:
         assert again == first

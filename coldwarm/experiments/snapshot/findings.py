@@ -87,6 +87,8 @@ def of_copies(snapshot: Snapshot) -> Iterator[Finding]:
     lines = ["Frozen: the code, the weights, the environment, the arguments and the process ids."]
     if generators := snapshot.shared_generators:
         lines.append(f"The same random numbers in each: {listed(generators, len(generators))}.")
+    elif generators is None:
+        lines.append("Not known: whether the copies draw the same random numbers.")
     if connections := snapshot.connections:
         lines.append(f"Closed in each: the connection of {listed(connections, 8)}.")
     if secrets := snapshot.secrets:

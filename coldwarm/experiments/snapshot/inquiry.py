@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import signal
 import time
 from importlib.resources import files
@@ -26,6 +25,7 @@ class Inquiry:
         self.real: list[States] = []
         self.copies: list[States] = []
         self.sources: set[str] = set()  # These files of the user's were imported.
+        self.was_answered = False
 
     @property
     def prelude(self) -> str:
@@ -51,7 +51,7 @@ class Inquiry:
 
     def _ask(self, supervisor: int) -> States:
         assert self._folder
-        asked = list(filter(_has_handler, self.processes_below(supervisor)))
+        asked = [pid for pid in self.processes_below(supervisor) if tree.handles(pid, SIGNAL)]
         tree.send(asked, SIGNAL)
         deadline = time.monotonic() + PATIENCE_S
         while len(paths := list(self._folder.glob("*.json"))) < len(asked):
@@ -59,17 +59,13 @@ class Inquiry:
                 break
             time.sleep(0.005)
         states: States = set()
+        self.was_answered |= bool(paths)
         for path in paths:
             report = json.loads(path.read_text())
             path.unlink()
             states.update(report["generators"].items())
             self.sources.update(report["sources"])
         return states
-
-
-def _has_handler(pid: int) -> bool:
-    caught = re.search(rb"SigCgt:\s*(\w+)", tree.read_proc(pid, "status"))
-    return bool(caught and int(caught[1], 16) >> (SIGNAL - 1) & 1)
 
 
 def shared(real: list[States], copies: list[States]) -> list[str] | None:

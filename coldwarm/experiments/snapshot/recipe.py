@@ -9,17 +9,23 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.routes.recipes import UNSAVED
 from coldwarm.experiments.saving.folder import SavedFolder, Shipment, check_free
 from coldwarm.experiments.snapshot.arm import SnapshotArm
 from coldwarm.experiments.snapshot.store import why_not_restored
 from coldwarm.experiments.snapshot.tool import layout
+from coldwarm.launch import versions
 from coldwarm.plugin import Cure
 from coldwarm.value_text import seconds
 
 FOLDER = "snapshot"
 STARTED_ANEW = "Starting without the saved"  # `run` says this where the machine does not fit.
+SOURCES_UNKNOWN = (
+    "no Python process said which sources it had imported, since each was busy outside Python. So "
+    "`run` could not tell when the code has changed."
+)
 OF_A_SCENARIO = (
     "the image would only repeat the scenario's calls. To save one, measure the program that you "
     "ship, as a server."
@@ -33,15 +39,24 @@ def hand_over(winner: SnapshotArm, job: Job, target: Path | None) -> None:
         route.why_no_recipe = OF_A_SCENARIO
         return
     assert winner.build
+    fill, inquiry = winner.build.start.evidence, winner.inquiry
+    if fill.processes and not inquiry.was_answered:
+        route.why_no_recipe = SOURCES_UNKNOWN
+        return
+    sources = [*inquiry.sources, *_installed_by_hand(fill)]
     shipment = Shipment(
         job=job,
-        fill=winner.build.start.evidence,
+        fill=fill,
+        packages=["*"],
         cures=[Cure("snapshot", "a snapshot of the ready program, with its secrets", {})],
-        facts=list(facts(winner.inquiry.sources, bool(winner.figures.gpu_processes))),
+        facts=list(facts(sources, bool(winner.figures.gpu_processes))),
         last_lines=restoring(command.argv),
     )
     folder = SavedFolder(winner.runner, shipment, target)
     winner.store.folder.rename(folder.stage / FOLDER)
+    # The image holds secrets, so nothing may lead it into a container image or a repository.
+    (folder.stage / "Dockerfile").unlink()
+    (folder.stage / ".gitignore").write_text("*\n")
     winner.runner.say("starting from the saved folder")
     program = winner.restoring(command.argv, f"{re.escape(layout.RESTORED_LINE)}|{STARTED_ANEW}")
     options = dataclasses.replace(winner.options, program=program, hooked=False)
@@ -68,12 +83,20 @@ def hand_over(winner: SnapshotArm, job: Job, target: Path | None) -> None:
     route.recipe = "\n".join([*(f"# {line}" for line in notes), start, ""])
 
 
+def _installed_by_hand(start: Evidence) -> Iterator[str]:
+    """Yield the lists of hashes of the packages that can change without a new version."""
+    for folder in versions.imported(start):
+        for each in folder.glob("*.dist-info/direct_url.json"):
+            yield str(each.with_name("RECORD"))
+
+
 def facts(sources: Iterable[str], on_gpu: bool) -> Iterator[str]:
     """Yield the lines of shell that print what an image depends on, beyond compiled code."""
     yield 'echo "criu: $(criu --version | head -n 1)"'
     yield 'echo "kernel: $(uname -r)"'
     yield 'echo "user: $(id -u)"'
     yield 'echo "cores: $(nproc)"'
+    yield 'echo "working folder: $(pwd -P)"'
     if on_gpu:
         yield 'echo "driver: $(cat /sys/module/nvidia/version)"'
     if files := sorted(filter(os.path.isfile, sources)):

@@ -144,16 +144,19 @@ def send(pids: list[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def handles(pid: int, number: int) -> bool:
+    """Return whether a process has a handler of its own for this signal."""
+    caught = re.search(rb"SigCgt:\s*(\w+)", read_proc(pid, "status"))
+    return bool(caught and int(caught[1], 16) >> (number - 1) & 1)
+
+
 def ask_to_stop(pid: int, family: dict[int, int]) -> None:
     """Send SIGTERM, or SIGINT if only that is handled, which lets Python run its exit handlers."""
-    status = read_proc(pid, "status").decode(errors="replace")
-    caught = re.search(r"SigCgt:\s*(\w+)", status)
-    handled = int(caught[1], 16) if caught else 0
     children = [child for child, parent in family.items() if parent == pid]
     if os.path.basename(link(pid, "exe")) in SHELLS and children:
         for child in children:
             ask_to_stop(child, family)
-    elif handled >> (signal.SIGINT - 1) & 1 and not handled >> (signal.SIGTERM - 1) & 1:
+    elif handles(pid, signal.SIGINT) and not handles(pid, signal.SIGTERM):
         send([pid, *descendants(pid, family)], signal.SIGINT)
     else:
         send([pid], signal.SIGTERM)

@@ -57,7 +57,8 @@ def process_name(pid: int) -> str:
     name = os.path.basename(program)
     if name.startswith("python") or name in tree.SHELLS:
         script = next((word for word in words if not word.startswith("-")), name)
-        if "-c" in words[: words.index(script) if script in words else 0]:
+        options = words[: words.index(script) if script in words else 0]
+        if any(re.fullmatch(r"-\w*c", each) for each in options):
             return f"{name} -c"
         return os.path.basename(script.removesuffix("/__main__.py"))
     return name

@@ -52,13 +52,13 @@ def _restore(folder: str, with_files: bool) -> int:
     namespace.hand_down_capabilities()
     relays = restore.Relay(1), restore.Relay(2)
     restore.restore(folder, taken, relays)
-    namespace.pass_signals_to(taken["pid"])
+    namespace.pass_signals_to(taken["pid"], is_measured=not with_files)
     if not with_files:
         offset_s = restore.clock_offset_s(taken["pid"]) - restore.clock_offset_s("self")
         _write(folder, layout.RESTORED, {"at": time.monotonic(), "offset_s": offset_s})
     print(layout.RESTORED_LINE, file=sys.stderr, flush=True)
     reaper = namespace.Reaper(taken["pid"])
-    reaper.any_left(block=True)
+    reaper.wait()
     tree.send(tree.own_descendants(), signal.SIGKILL)
     for relay in relays:
         relay.thread.join()

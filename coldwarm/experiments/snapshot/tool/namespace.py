@@ -71,10 +71,14 @@ def hand_down_capabilities() -> None:
             kernel.libc.prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0)
 
 
-def pass_signals_to(pid: int) -> None:
+def pass_signals_to(pid: int, is_measured: bool = True) -> None:
+    """A measured program is stopped as coldwarm stops any other, so that its exit handlers run."""
     for number in PASSED_ON:
         signal.signal(number, lambda number, _: tree.send([pid], number))
-    signal.signal(signal.SIGTERM, lambda *_: tree.ask_to_stop(pid, tree.parents()))
+    if is_measured:
+        signal.signal(signal.SIGTERM, lambda *_: tree.ask_to_stop(pid, tree.parents()))
+    else:
+        os.setpgid(0, 0)  # Otherwise Ctrl-C would come twice: directly, and through the parent.
 
 
 class Reaper:
@@ -83,9 +87,17 @@ class Reaper:
     def __init__(self, pid: int) -> None:
         self._pid, self.status = pid, 0
 
-    def any_left(self, block: bool = False) -> bool:
+    def wait(self) -> None:
+        """Wait for the one process, whatever others it leaves behind."""
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, 0 if block else os.WNOHANG))[0]:
+            while (ended := os.wait())[0] != self._pid:
+                pass
+            code = os.waitstatus_to_exitcode(ended[1])
+            self.status = code if code >= 0 else 128 - code
+
+    def any_left(self) -> bool:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._pid and (code := os.waitstatus_to_exitcode(ended[1])):
                     self.status = code if code > 0 else 128 - code
                     return False
