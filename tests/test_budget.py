@@ -91,3 +91,14 @@ def test_check_gates_on_a_budget_without_a_history(tmp_path):
     assert cli("check", tmp_path, "--budget", "warm.ready_s=10").returncode == 0
     done = cli("check", tmp_path, "--budget", "warm.ready_s=2", "--accept")
     assert done.returncode == 3 and "warm.ready_s: 3.00 s, 1.00 s over the limit" in done.stdout
+
+
+def test_an_image_is_bound_as_it_is_shipped_and_what_tune_starts_from_is_not():
+    def limited(figure, made_by, *variants):
+        results = [result(f"exec/a@{each}", made_by=made_by, variant=each) for each in variants]
+        found = budget.judge(run(0, *results), [budget.parse(f"{figure}=1ms")])
+        return sorted(change.id.partition("@")[2] for change in found)
+
+    assert limited("warm.ready_s", "exec", "as-is", "") == ["", "as-is"]
+    assert limited("cold.ready_s", "exec", "as-is", "") == [""]
+    assert limited("warm.ready_s", "tune", "as-is", "tuned") == ["tuned"]

@@ -165,6 +165,32 @@ def test_a_wrong_entry_in_the_image_is_a_wrong_output(podman):
     url = f"--request=http://127.0.0.1:{port}/"
     outcome = measure(podman, "--image=wrong", url, "--", "server.py", port, code=1)
     assert [each["status"] for each in outcome.run["results"]] == ["wrong-output", "ok"]
+    outcome = measure(podman, "--image=wrong", "--check-stdout", code=1)
+    assert [each["status"] for each in outcome.run["results"]] == ["wrong-output", "ok"]
+
+
+@pytest.mark.sweep
+def test_a_hit_in_a_volume_is_not_the_images(podman):
+    (volume := podman.folder / "volume").mkdir()
+    volume.chmod(0o777)
+    options = "--image=bare", f"--container-arg=--volume={volume}:/cache", "--require-hit"
+    outcomes = [measure(podman, *options, code=3)["bare@as-is"] for _ in range(2)]
+    assert [each["verdict"] for each in outcomes] == ["miss", "unproven"]
+    assert "/cache, which lies in a volume" in outcomes[1]["findings"][0]["message"]
+
+
+@pytest.mark.sweep
+def test_a_variable_of_pack_replaces_the_images_and_the_entry_point_stays(podman):
+    podman.build("salted", "FROM bare\nENV FAKE_SALT=hash")
+    saved, other = podman.folder / "salted", "--container-arg=--entrypoint=env"
+    options = "--image=salted", "--env=FAKE_SALT=fixed", other, "--save", saved
+    assert (outcome := podman.cli("pack", *options, "--", "python", "app.py")).code == 0, outcome
+    assert '["/opt/tuned/run", "python"]\nCMD ["app.py"]' in (saved / "Dockerfile").read_text()
+    podman.build("salted-warm", None, saved)
+    outcome = measure(podman, "--image=salted-warm", "--require-hit")
+    assert [each["verdict"] for each in outcome.run["results"]] == ["hit", "miss"]
+    again = podman.cli("pack", "--image=salted-warm", "--save", podman.folder / "twice")
+    assert again.code == 2 and "has a saved folder already" in again.stderr
 
 
 @pytest.mark.sweep

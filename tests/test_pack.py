@@ -120,6 +120,36 @@ def test_what_only_a_second_start_stores_is_shipped_too(cli, tmp_path):
     assert done.work == ["hit", "hit"]
 
 
+def test_an_output_that_differs_with_no_start_left_to_check_it_fails_the_gate(cli):
+    outcome = pack(cli, 'was_filled and print(fakec.build("later"))', "--check-stdout")
+    assert (outcome.code, len(outcome.starts)) == (3, 3) and "no start was left" in outcome.stderr
+
+
+def test_a_variable_replaces_the_value_that_it_was_packed_over_and_no_other(cli):
+    assert pack(cli, "", "--env=THREADS=2", env={"THREADS": "8"}).code == 0
+    for given, used in ({}, "2"), ({"THREADS": "8"}, "2"), ({"THREADS": "4"}, "4"):
+        words = [cli.folder / "out/run", "printenv", "THREADS"]
+        assert subprocess.check_output(words, env=cli.env | given, text=True) == f"{used}\n"
+
+
+def test_an_entry_that_points_back_to_where_it_was_filled_is_no_hit(cli):
+    build = "echo 1 > {cache}/a.so; echo {cache}/a.so > {cache}/index"
+    script = f'cat "$(cat {{cache}}/index)" || {{ {build}; }}'
+    outcome = cli("pack", "--save=out", "--", "sh", "-c", script)
+    assert outcome.code == 3 and outcome.result["verdict"] != "hit", outcome
+
+
+def test_downloads_stay_where_they_were_when_run_moves_a_cache(cli):
+    assets = cli.write("home/.cache/vllm/assets/file", "").parent
+    entry = '"$VLLM_CACHE_ROOT"/torch_compile_cache/a/rank_0_0/artifact_1'
+    script = f"cat {entry} || {{ mkdir -p $(dirname {entry}); echo 1 > {entry}; }}"
+    env = {"HOME": str(cli.folder / "home"), "XDG_CACHE_HOME": str(cli.folder / "home/.cache")}
+    outcome = cli("pack", "--save=out", "--", "sh", "-c", script, env=env)
+    assert outcome.code == 0, outcome
+    words = [cli.folder / "out/run", "printenv", "VLLM_ASSETS_CACHE"]
+    assert subprocess.check_output(words, env=cli.env | env, text=True) == f"{assets}\n"
+
+
 def test_a_miss_exits_with_3_says_why_and_saves_nothing(cli):
     unpinned = {"PYTHONHASHSEED": None}
     outcome = pack(cli, "", "--env=FAKE_SALT=hash", env=unpinned)
@@ -231,6 +261,10 @@ def test_the_dockerfile_keeps_the_images_entry_point_and_command(entrypoint, cmd
     assert json.loads(found.pop("ENTRYPOINT")) == ["/opt/tuned/run", *entrypoint]
     assert json.loads(found.pop("CMD", "null")) == new_cmd
     assert found == {"FROM": "localhost/app:1", "COPY": ". /opt/tuned"}
+
+
+def test_the_images_user_can_read_all_of_the_folder():
+    assert instructions(BaseImage("app", user="7:7"))["COPY"] == "--chown=7:7 . /opt/tuned"
 
 
 def test_the_dockerfile_holds_no_secret_and_no_stray_line():

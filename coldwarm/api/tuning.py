@@ -11,10 +11,13 @@ from coldwarm.api.result import Run
 from coldwarm.api.subject import Subject
 from coldwarm.errors import BadInput, suggest
 from coldwarm.experiments.experiment import OneJobAfterAnother, compiled_only
+from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.packing import cures as packing_cures
 from coldwarm.experiments.packing.experiment import Packer, why_no_hit
+from coldwarm.experiments.saving.dockerfile import RUN
 from coldwarm.experiments.saving.folder import check_free
 from coldwarm.experiments.saving.script import NAME
+from coldwarm.experiments.session import Session
 from coldwarm.experiments.tuning import optional
 from coldwarm.experiments.tuning.candidates import known_cures
 from coldwarm.experiments.tuning.experiment import TuneOptions, Tuner
@@ -58,7 +61,8 @@ def tune(
     cures = _cures(cure, known_cures(), recording.secrets)
     asked = TuneOptions(cures, time_limit, folder, aot, goal, code_changes, code_time_limit)
     with recording.session() as session:
-        tuners = [Tuner(session, job, asked) for job in compiled_only(subject.jobs(session))]
+        jobs = compiled_only(_unpacked(subject.jobs(session), session))
+        tuners = [Tuner(session, job, asked) for job in jobs]
         if folder and len(tuners) > 1:
             names = listed(each.job.name for each in tuners)
             raise BadInput(f"--save holds one program, and these are {names}. Choose with --only.")
@@ -89,7 +93,7 @@ def pack(
     folder = _free_folder(save, settings)
     asked = _cures(cure, packing_cures.known(), recording.secrets)
     with recording.session() as session:
-        job, *others = jobs = subject.jobs(session)
+        job, *others = jobs = _unpacked(subject.jobs(session), session)
         if others:
             names = listed(each.name for each in jobs)
             raise BadInput(f"--save holds one program, and these are {names}. Pack each by itself.")
@@ -99,6 +103,15 @@ def pack(
 def _check_output_files(subject: Subject) -> None:
     if any(PLACEHOLDER in name for name in subject.options.check_files):
         raise BadInput(f"--check-file cannot lie in {PLACEHOLDER}, which is shipped.")
+
+
+def _unpacked(jobs: Sequence[Job], session: Session) -> Sequence[Job]:
+    if (image := session.host.image) and any(RUN in job.argv for job in jobs):
+        raise BadInput(
+            f"{image.name} starts through {RUN}, so it has a saved folder already and no start "
+            "would be cold. Give --image the image that it was built on."
+        )
+    return jobs
 
 
 def _free_folder(given: PathLike, settings: Settings) -> Path:

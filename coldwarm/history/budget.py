@@ -72,15 +72,24 @@ def judge(run: Run, budgets: Iterable[Budget]) -> list[Change]:
 
 
 def gated(results: Sequence[Result]) -> list[Result]:
-    """Exempt eager baselines, drills, routes and changes of code, unless nothing else ran."""
+    """Exempt eager baselines, drills, routes and changes of code, unless nothing else ran.
+
+    What `tune` starts from is exempt too, since it is slow on purpose.
+    """
     ran = [result for result in results if result.status != "skipped" or result.asked_for]
-    plain = [e for e in ran if not e.variant] or [e for e in ran if not e.trade]
+    others = [each for each in ran if not each.trade]
+    tuned = [each for each in others if (each.made_by, each.variant) != ("tune", "as-is")]
+    plain = [each for each in ran if not each.variant] or tuned or others
     return [result for result in plain if not result.eager] or plain
 
 
 def _limited(results: Sequence[Result], budget: Budget) -> list[Result]:
+    found = gated(results)
+    if budget.figure.startswith("warm."):  # An image's start as shipped is stored as a warm one.
+        shipped = (each for each in results if (each.made_by, each.variant) == ("exec", "as-is"))
+        found += [each for each in shipped if each not in found]
     on_device = "device" in budget.figure
-    return [result for result in gated(results) if not (on_device and result.device == "cpu")]
+    return [result for result in found if not (on_device and result.device == "cpu")]
 
 
 def _judge(result: Result, budget: Budget) -> Iterator[Change]:

@@ -25,6 +25,9 @@ def why_no_hit(result: Result) -> str | None:
     # A change of code is only a trial, and is not what is shipped.
     if result.eager or result.trade or (result.made_by, result.variant) == ("tune", "as-is"):
         return None
+    # An image is judged as it is shipped. Its other starts lack the settings of a saved folder.
+    if result.image and (result.made_by, result.variant or None) == ("exec", None):
+        return None
     if any(finding.code == "cache-off" for finding in result.findings):
         return "cache-off"
     return None if result.verdict == "hit" else result.verdict or "unproven"

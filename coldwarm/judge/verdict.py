@@ -43,6 +43,8 @@ def judge(case: Case) -> Verdict:
         verdict = (
             "unproven" if verdict == "none" or account.stored_uncounted(case.like) else verdict
         )
+    if case.like and verdict == "hit" and case.warm.outside:  # It hit in a volume.
+        return "unproven"
     if unwatched(case.warm):
         return "partial" if verdict in ("hit", "partial") else "unproven"
     if any(map(case.warm.covered_notes, RAN_EAGER)):

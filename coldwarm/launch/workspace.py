@@ -124,6 +124,17 @@ def copy_tree(source: Path, target: Path) -> None:
     shutil.copytree(source, target, symlinks=True, copy_function=copy_file, dirs_exist_ok=True)
 
 
+def copy_with_hard_links(source: Path, target: Path) -> None:
+    """Copy a folder, in which two names of one file remain one file, as a snapshot needs."""
+    firsts: dict[int, str] = {}
+
+    def copy(old: str, new: str) -> None:
+        first = firsts.setdefault(os.stat(old).st_ino, new)
+        copy_file(old, new) if first == new else os.link(first, new)
+
+    shutil.copytree(source, target, symlinks=True, copy_function=copy)
+
+
 def files_at(path: str) -> Iterator[str]:
     """Yield the path if it is a file, or else all the files below it."""
     if os.path.isfile(path):

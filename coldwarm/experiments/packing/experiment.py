@@ -78,17 +78,20 @@ class Packer:
         shipped = cures.to_ship(self._fill_setup, self._asked, cold.evidence, runner.known.versions)
         setup = Setup(ships_caches=True, cures=tuple(shipped))
         setup = setup.plus(cures.SHIP_BYTECODE) if any(filler.bytecode.iterdir()) else setup
-        filler.adopt(setup, caches.keep(runner, filled, cold))
+        filler.adopt(setup, kept := caches.keep(runner, filled, cold))
+        filled.clear()  # An entry that points back to it must not hit.
         with runner.sandbox("saved") as sandbox:
             folder, proof = self._prove(setup, sandbox, cold)
             stored = any(file.role in ("program", "toolchain") for file in proof.evidence.written)
             missed = proof.verdict in ("miss", "partial") and not proof.evidence.error
             if fills_again := stored and missed:
+                kept.restore(filled)
                 caches.take_back(proof.evidence, sandbox, filled)
         earlier = cold
         if fills_again:
             earlier, setup = proof, setup.plus(candidates.Candidate(candidates.REFILL))
             filler.adopt(setup, caches.keep(runner, filled, cold, proof.evidence))
+            filled.clear()
             with runner.sandbox("saved-again") as sandbox:
                 folder, proof = self._prove(setup, sandbox, cold)
             proof = proof._replace(checks=list(map(_unconfirmed, proof.checks)))
@@ -169,12 +172,18 @@ class Packer:
 
 def why_no_hit(run: Run) -> list[str]:
     """The gate of `pack`, which needs no asking for."""
-    return [
+    missed = [
         f"{result.id}: the verdict is {result.verdict}, and `pack` requires a hit."
         if result.status == "ok"
         else f"{result.id}: {result.reason}"
         for result in run.results
         if (result.status, result.verdict) != ("ok", "hit")
+    ]
+    return missed + [
+        f"{result.id}: {check.detail}. `coldwarm tune` makes the starts that tell."
+        for result in run.results
+        for check in result.checks
+        if check.detail.endswith(NO_START_LEFT)
     ]
 
 

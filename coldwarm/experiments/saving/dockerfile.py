@@ -34,7 +34,7 @@ def on_image(
     lines = [
         "# Build this with its own folder as the context: docker build -t NAME FOLDER",
         f"FROM {image.name}",
-        f"COPY . {IN_THE_IMAGE}",
+        f"COPY {_owner(image.user)}. {IN_THE_IMAGE}",  # Some of its files may be closed to others.
         *(_copy_to(place, image.user) for place in places),
         PODS,
         f"ENTRYPOINT {json.dumps([RUN, *words[:cut]])}",
@@ -44,10 +44,16 @@ def on_image(
 
 
 def _copy_to(place: Place, user: str) -> str:
-    if not re.fullmatch(r"[\w./ +@:-]*", place.path + user):  # COPY would read other marks itself
+    if not re.fullmatch(r"[\w./ +@:-]*", place.path):  # COPY would read other marks itself
         raise BadInput(f"A Dockerfile cannot copy to {place.path!r}. Give the cache a plain path.")
-    owner = f"--chown={user} " if user else ""
-    return f"COPY {owner}{json.dumps([f'outside/{place.name}', place.path], ensure_ascii=False)}"
+    paths = json.dumps([f"outside/{place.name}", place.path], ensure_ascii=False)
+    return f"COPY {_owner(user)}{paths}"
+
+
+def _owner(user: str) -> str:
+    if not re.fullmatch(r"[\w.@:-]*", user):
+        raise BadInput(f"A Dockerfile cannot give files to the image's user {user!r}.")
+    return f"--chown={user} " if user else ""
 
 
 def hides_words(image: BaseImage, measured: Sequence[str], secrets: Secrets) -> bool:

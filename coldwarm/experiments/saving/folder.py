@@ -22,7 +22,7 @@ from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.launch import environment, library
 from coldwarm.launch.plan import Command
 from coldwarm.launch.sandbox import Sandbox
-from coldwarm.launch.workspace import copy_tree, size_bytes
+from coldwarm.launch.workspace import copy_tree, copy_with_hard_links, size_bytes
 from coldwarm.plugin import Cure, Flag, Setting
 from coldwarm.results import files
 from coldwarm.value_text import listed
@@ -89,7 +89,9 @@ class SavedFolder:
             check_free(self.target)
             self.target.mkdir(parents=True, exist_ok=True)
             for entry in sorted(self.stage.iterdir(), key=lambda path: path.name == "run"):
-                (copy_tree if entry.is_dir() else shutil.copy2)(entry, self.target / entry.name)
+                (copy_with_hard_links if entry.is_dir() else shutil.copy2)(
+                    entry, self.target / entry.name
+                )
 
     def start(self, cache: CacheState, label: str, options: StartOptions) -> JudgedStart:
         """Start the job through `run`, in an empty sandbox, as a new container would."""
@@ -169,10 +171,13 @@ class SavedFolder:
         found = [place for place in self._places if place not in session.named_places]
         facts = manifest.facts(session.host, shipment.fill, shipment.packages, found)
         settings = [*self._settings(asked), *shipment.last_lines]
-        return script.text([*facts, *shipment.facts], defaults, settings)
+        environ, hide = session.host.environ, session.secrets.variable
+        inherited = {k: v for k, v in environ.items() if k in defaults and hide(k, v) == v}
+        return script.text([*facts, *shipment.facts], defaults, inherited, settings)
 
     def _settings(self, asked: Mapping[str, str]) -> Iterator[str]:
         shipment, host = self.shipment, self._session.host
+        yield from self._pins()
         for cache in registry.with_variables(self._session.settings.cache_var):
             if cache.name in shipment.names:
                 moves: dict[Setting, str | None] = {
@@ -196,6 +201,16 @@ class SavedFolder:
         if shipment.prelude:
             self.variables["PYTHONPATH"] = f"COPY/{STARTUP}:$PYTHONPATH"
             yield f'export PYTHONPATH="$tuned_copy/{STARTUP}${{PYTHONPATH:+:$PYTHONPATH}}"'
+
+    def _pins(self) -> Iterator[str]:
+        """Yield the lines that keep the downloads which lie beside a moved cache in their place."""
+        host, names = self._session.host, self.shipment.names
+        for each in registry.integrations():
+            for name, place in (
+                each.pins.items() if any(c.name in names for c in each.caches) else ()
+            ):
+                if path := host.environ.get(name) or place():
+                    yield script.pin(name, script.path_word(host, path))
 
     def _export(self, setting: Setting, value: str | None) -> str:
         name = f"{setting.variable} {setting.name}" if isinstance(setting, Flag) else setting

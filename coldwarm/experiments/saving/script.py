@@ -16,9 +16,16 @@ from coldwarm.plugin import Flag, Setting
 NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)  # of a variable that a shell can export
 
 
-def text(facts: Iterable[str], defaults: Mapping[str, str], settings: Sequence[str]) -> str:
-    """Fill in run.sh. `facts` and `settings` are lines of shell, and `defaults` are the user's own
-    variables, which `run` sets only where they are unset.
+def text(
+    facts: Iterable[str],
+    defaults: Mapping[str, str],
+    inherited: Mapping[str, str],
+    settings: Sequence[str],
+) -> str:
+    """Fill in run.sh. `facts` and `settings` are lines of shell.
+
+    `defaults` are the user's own variables. `run` sets each where it is unset, or still has the
+    `inherited` value that the user replaced, such as an image's.
     """
     own = {name: value for name, value in defaults.items() if PLACEHOLDER in value}
     plain = [(name, value) for name, value in defaults.items() if name not in own]
@@ -28,13 +35,25 @@ def text(facts: Iterable[str], defaults: Mapping[str, str], settings: Sequence[s
         ": #@own": "\n    ".join(["need_own", *map(export, own, own.values())] if own else ":"),
         ": #@paths": f'find "$1" -type f \\( {names} \\) '
         f'-exec sed -i "s|{COPY}|$tuned_copy|g" {{}} + || return',
-        "#@defaults": "".join(f'[ -n "${{{k}+set}}" ] || {export(k, v)}\n' for k, v in plain),
+        "#@defaults": "".join(_default(k, v, inherited.get(k, v)) for k, v in plain),
         "#@settings": "\n".join(settings),
         "@ID@": uuid.uuid4().hex[:12],
     }
     template = (files(__package__) / "run.sh").read_text(encoding="utf-8")
     # One pass replaces them all, so that nothing in the user's text is taken for a mark.
     return re.sub("|".join(map(re.escape, parts)), lambda found: parts[found[0]], template)
+
+
+def _default(name: str, value: str, replaced: str) -> str:
+    is_kept = f'[ -n "${{{name}+set}}" ]'
+    if replaced != value:
+        is_kept += f' && [ "${name}" != {shlex.quote(replaced)} ]'
+    return f"{is_kept} || {export(name, value)}\n"
+
+
+def pin(name: str, path: str) -> str:
+    """Return the line that keeps downloads in their place. `path` is a word of shell."""
+    return f'[ -n "${{{name}+set}}" ] || [ ! -e {path} ] || export {name}={path}'
 
 
 def comment(words: str) -> str:

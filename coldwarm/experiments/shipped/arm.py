@@ -7,6 +7,8 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
+from coldwarm import registry
+from coldwarm.evidence.accesses import within
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.arm import STEADY_ROUNDS, Arm, Turn
 from coldwarm.experiments.jobs import CommandJob, Job
@@ -81,13 +83,26 @@ class ShippedArm(Arm):
         sorted_files = writes.sort(new, homes, sandbox, began)
         if cold and not self.runner.known.first and outputs.needs_second_cold(start.evidence, cold):
             self._plain.second_cold_start()
-        start = self.runner.judge(cache, writes.with_entries(start.evidence, sorted_files))
+        evidence = writes.with_entries(start.evidence, sorted_files)
+        evidence = dataclasses.replace(evidence, outside=self._hit_in_volumes(evidence, homes))
+        start = self.runner.judge(cache, evidence)
         self._written = writes.summary(sorted_files)
         self.builder.draft.rests_on = ["counters"] * bool(start.evidence.lookups)
         self.builder.draft.rests_on += ["files", "child processes"]
         is_told = any(turn.sample.verdict == start.verdict for turn in self.turns)
         found = [] if is_told else list(Inquiry(self.runner, cache, start, homes).findings())
         return Turn.of(start, found)
+
+    def _hit_in_volumes(self, start: Evidence, homes: writes.Homes) -> dict[str, str]:
+        """Return the caches that hit in a folder which is no part of the image."""
+        hit = {each.layer for each in start.lookups if each.outcome == "hit"}
+        return {
+            name: home
+            for name, folders in homes.items()
+            for home in folders
+            if hit & registry.layers_in([name])
+            and any(within(home, volume) for volume in self._host.local.volumes)
+        }
 
     def record(self, turn: Turn) -> None:
         super().record(turn)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -119,13 +119,17 @@ def stale_bytecode(start: Evidence, cwd: str) -> Iterator[Finding]:
     ]
     if paths := sorted({posixpath.join(cwd, span.name) for span in spans}):
         which = counted(len(paths), "module")
-        folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
+        by_root = defaultdict(list)  # One folder for all of them could be the whole image.
+        for span in spans:
+            folder = posixpath.dirname(posixpath.join(cwd, span.name))
+            by_root[span.uncompiled and span.uncompiled[1]].append(folder)
+        folders = sorted(map(posixpath.commonpath, by_root.values()))
         yield Finding(
             code="stale-bytecode",
             message=f"The image's bytecode of {which} is stale, so each new container spends "
             f"{seconds(sum(span.t - span.began for span in spans))} on compiling: the sources "
             "have other times or sizes than when it was written, as after a later COPY.",
             advice="After the last step that touches them, add: RUN python -m compileall -qf "
-            f"--invalidation-mode checked-hash {shlex.quote(folder)}",
+            f"--invalidation-mode checked-hash {shlex.join(folders)}",
             lines=paths[:3],
         )

@@ -61,7 +61,15 @@ class Inquiry:
             yield from (each for each in self._of_keys(filled, surveys) if each not in own)
             yield from own
             yield from () if any(found) else misses.rebuilt(start, explained=bool(surveys))
-        if self._verdict == "unproven" and not own:
+        if self._verdict == "unproven" and start.outside:
+            yield Finding(
+                code="no-evidence",
+                message=f"It hit in {listed(start.outside.values())}, which lies in a volume that "
+                "you mounted, and not in the image.",
+                advice="To see whether the image's own caches hit, mount only the folders of "
+                "weights and data.",
+            )
+        elif self._verdict == "unproven" and not any(f.code == "unwatched" for f in own):
             yield findings.no_counters(spots) if (spots := account.blind_spots(start)) else NO_READS
         yield from causes.stale_bytecode(start, self._host.cwd)
 

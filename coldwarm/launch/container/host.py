@@ -18,7 +18,7 @@ from coldwarm.launch.container.image import HOOK_SINCE, LocalImage, mount
 from coldwarm.launch.container.process import ContainerProcess, own_env
 from coldwarm.launch.container.sharing import Sharing, folders_of
 from coldwarm.launch.container.start import ContainerLaunch
-from coldwarm.launch.host import BaseImage, Host
+from coldwarm.launch.host import Host
 from coldwarm.launch.plan import Command, StartPlan
 from coldwarm.launch.sandbox import Sandbox
 from coldwarm.launch.start import Launch
@@ -32,8 +32,7 @@ class ContainerHost(Host):
     def __init__(self, local: LocalImage) -> None:
         super().__init__()
         self.local, self.image, self._sharing = local, local.facts, Sharing(local)
-        facts = local.facts
-        self.base_image = BaseImage(facts.name, facts.entrypoint, facts.command, facts.user)
+        self.base_image = local.as_built
         env = own_env(local)
         self.cwd = local.config["Config"].get("WorkingDir") or "/"
         self.home = local.probed.get("home") or env.get("HOME") or "/root"

@@ -12,6 +12,7 @@ from typing import Any
 
 from coldwarm.errors import BadInput, ColdwarmError, CommandFailed
 from coldwarm.launch.container.engine import REMOTE, Container, holding, naming
+from coldwarm.launch.host import BaseImage
 from coldwarm.launch.workspace import temp_root
 from coldwarm.results.image import Image
 
@@ -48,6 +49,9 @@ class LocalImage:
             entrypoint=config.get("Entrypoint") or [] if entrypoint is None else entrypoint,
             command=config.get("Cmd") or [] if entrypoint is None else [],
         )
+        self.as_built = BaseImage(  # The user's options do not change this.
+            name, config.get("Entrypoint") or [], config.get("Cmd") or [], config.get("User") or ""
+        )
         self.python: str | None = None
         self.probed: dict[str, Any] = {}  # This is the answer of `inside.probe`.
         self.host_ids: tuple[int, int] | None = None  # Its user's files have this owner out here.
@@ -66,6 +70,14 @@ class LocalImage:
         own = self.config.get("HostConfig") or {}
         mounts = self.config.get("Mounts") or ()  # One of them is the folder of the probe.
         return bool(own.get("ReadonlyRootfs") or own.get("Tmpfs") or len(mounts) > 1)
+
+    @property
+    def volumes(self) -> list[str]:
+        """Return where the user's options mount something that outlives a container."""
+        mounts = self.config.get("Mounts") or ()
+        # The engine fills a volume that has no name of the user's from the image, each time anew.
+        kept = (m for m in mounts if not re.fullmatch(r"[0-9a-f]{64}", m.get("Name") or ""))
+        return [each["Destination"] for each in kept if each.get("Type") != "tmpfs"]
 
     def argv(self, words: Sequence[str]) -> list[str]:
         """Return what a container runs when it is given these words, as the engine would."""
@@ -98,9 +110,13 @@ class LocalImage:
     def ask(self, function: str, ours: Iterable[str] = (), **keywords: object) -> Any:
         """Call a function of `inside` in a new container, with these further options."""
         try:
-            return _answer(
-                self.engine.call(*self.helper(self.question(function, **keywords), ours))
-            )
+            with contextlib.closing(Container(self.engine)) as container:
+                words = self.words(
+                    self.question(function, **keywords), [*container.words, *ours], "none"
+                )
+                output = self.engine.call("run", *words)
+                container.has_stopped = True
+            return _answer(output)
         except CommandFailed as failure:
             raise ColdwarmError(f"A container of {self.facts.name} failed: {failure}.") from None
 
