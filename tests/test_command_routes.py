@@ -124,6 +124,22 @@ def test_the_recipe_that_tune_saves_asks_for_no_variable_of_the_search(cli):
     assert "double (main.py:6)" in recipe and "Run with" not in recipe, outcome
 
 
+def test_a_process_waits_for_the_package_that_another_is_building(tmp_path):
+    code = """
+    import os, sys, time
+    from coldwarm.hook import captures
+    stem = sys.argv[1] + "/artifact/aot_fake/package"
+    def build():
+        time.sleep(0.5)
+        os.mkdir(sys.argv[1] + "/built")
+    child = os.fork()
+    captures.Site("double").build(stem, build)
+    status = captures.refused() or not os.path.exists(sys.argv[1] + "/built")
+    sys.exit(status or (child and os.wait()[1] != 0))
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code), tmp_path], check=True)
+
+
 def test_a_package_with_another_answer_is_wrong_and_gets_no_recipe(cli):
     outcome, found = routes(cli, DOUBLE, "aot", env={"FAKE_PACKAGE_FACTOR": "3"})
     aot = found["aot"]

@@ -176,3 +176,23 @@ def test_tune_ships_the_caches_and_tries_the_cure_for_a_workers_cost(cli):
     steps = {name: step["outcome"] for step in tuned["tuning"]["steps"] for name in step["cures"]}
     assert steps["caches"] == "kept" and "collector" in steps, outcome
     assert (cli.folder / "out" / "run").exists()
+
+
+@pytest.mark.sweep
+def test_a_start_without_the_hook_is_not_timed_while_a_worker_still_loads(cli):
+    cli.write("loads.py", LOADS)
+    busy = """
+    import os, time
+    open(os.environ["TMPDIR"] + "/loading", "w").close()
+    end = time.monotonic() + 2
+    while time.monotonic() < end: pass
+    os.remove(os.environ["TMPDIR"] + "/loading")
+    """
+    cli.write("slow.py", busy), cli.write("quick.py", "import time; time.sleep(0.3)")
+    slowed = "    time.sleep(0.3 * os.path.exists(os.environ['TMPDIR'] + '/loading'))\n    respond("
+    cli.write("app.py", "import os, time" + APP.replace("    respond(", slowed))
+    port = free_port()
+    words = ("--request", f"127.0.0.1:{port}", "--", "python", *GUNICORN.format(port).split())
+    outcome = cli("tune", "--runs=1", "--no-aot", "--calls=3", *words)
+    (tuned,) = [each for each in outcome.run["results"] if each["tuning"]]
+    assert tuned["shapes"][0]["steady"]["wall_s"] < 0.3, outcome

@@ -38,6 +38,18 @@ TABLE = {
     ),
     "a gain in doubt needs more rounds": (starts(2, 10), starts(2, 9.2), {}, None),
     "unless its cost fell too": (starts(2, 10), starts(2, 9.2), {"cost_fell_s": 0.8}, "kept"),
+    "or time is up and its cost fell": (
+        [start(9.4), start(10.6)],
+        [start(8.6), start(9.8)],
+        {"cost_fell_s": 1, "last": True},
+        "kept",
+    ),
+    "but not if the start gained little of that": (
+        [start(9.4), start(10.6)],
+        [start(9.1), start(10.3)],
+        {"cost_fell_s": 1, "last": True},
+        "no-gain",
+    ),
     "work that moves past ready": (starts(2, 10), starts(2, 10, ready=5), {}, "deferred"),
     "a later first response": (starts(2, 20, first=5), starts(2, 10, first=9), {}, "deferred"),
     "work that moves into the exit": (
@@ -82,7 +94,7 @@ def test_the_rule(case):
     assert (found and found.outcome) == expected
 
 
-def share_kept(gain, spread, names_its_cost, contests=1000):
+def share_kept(gain, spread, names_its_cost, contests=1000, most_rounds=5):
     """Of simulated contests on starts of 10 s. The cure's own cost is 2 s, with the same noise."""
     rng, kept = random.Random(1), 0
     for _ in range(contests):
@@ -92,7 +104,9 @@ def share_kept(gain, spread, names_its_cost, contests=1000):
             old.append(start(10 * slow[0])), new.append(start(10 * (1 - gain) * slow[1]))
             fell.append(2 * slow[0] - max(2 - 10 * gain, 0) * slow[1])
             fell_s = sum(fell) / len(fell) if names_its_cost else None
-            found = decide(old, new, noise([old, new]), cost_fell_s=fell_s)
+            found = decide(
+                old, new, noise([old, new]), cost_fell_s=fell_s, last=len(old) == most_rounds
+            )
         kept += found.outcome == "kept"
     return kept / contests
 
@@ -101,6 +115,7 @@ def share_kept(gain, spread, names_its_cost, contests=1000):
 @pytest.mark.parametrize(("spread", "most"), [(0.03, 0.02), (0.08, 0.08)])
 def test_a_placebo_is_seldom_kept(spread, most, names_its_cost):
     assert share_kept(0, spread, names_its_cost) <= most
+    assert share_kept(0, spread, names_its_cost, most_rounds=3) <= most
 
 
 @pytest.mark.parametrize(("spread", "least"), [(0.03, 0.99), (0.08, 0.9)])

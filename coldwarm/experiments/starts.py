@@ -16,6 +16,7 @@ from coldwarm.launch.server.options import Repeats
 from coldwarm.plugin import Values
 from coldwarm.protocol import requests
 from coldwarm.settings import SteadySettings
+from coldwarm.timeline import workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,9 @@ def plan_start(
         without_default_folder = environment.without_default(
             sandbox.caches.values(), session.users_env(job)
         )
+    earlier = list(earlier)
+    unseen_workers = not options.hooked and any(map(workers.of_start, earlier))
+    is_repeated = options.steady and settings.steady.enabled
     return StartPlan(
         label=label,
         program=program,
@@ -68,14 +72,14 @@ def plan_start(
         is_cold=options.is_cold,
         without_default_folder=without_default_folder,
         watch=tuple(path for evidence in earlier for path in evidence.output_stamps),
-        repeats=_repeats(settings.steady) if options.steady and settings.steady.enabled else None,
+        repeats=_repeats(settings.steady, unseen_workers) if is_repeated else None,
     )
 
 
-def _repeats(steady: SteadySettings) -> Repeats:
+def _repeats(steady: SteadySettings, when_idle: bool) -> Repeats:
     usual = Repeats()
     cap_s = math.inf if steady.calls else usual.seconds
-    return Repeats(steady.calls or usual.calls, steady.max_time or cap_s)
+    return Repeats(steady.calls or usual.calls, steady.max_time or cap_s, when_idle)
 
 
 def _request(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from coldwarm.hook.shorten import first_line
 from coldwarm.protocol.artifacts import EXAMPLES
@@ -46,16 +48,17 @@ class Site:
             self.refuse(f"it is called with more than {MOST_PACKAGES} kinds of arguments")
         if sum(site._built for site in _sites) > MOST_IN_ALL:
             self.refuse(f"the program would need more than {MOST_IN_ALL} packages")
-        if _refused or not _claim(stem):
-            return
-        try:
-            build()
-        except Exception as error:
-            traceback.print_exception(error)
-            self.refuse(first_line(error, plain=Skip))
-        else:
-            note("packaged", self.name, self.where)
-            log.emit(log.events.Answers(interpreter=sys.executable))
+        with _claim(stem) as is_first:
+            if _refused or not is_first:
+                return
+            try:
+                build()
+            except Exception as error:
+                traceback.print_exception(error)
+                self.refuse(first_line(error, plain=Skip))
+            else:
+                note("packaged", self.name, self.where)
+                log.emit(log.events.Answers(interpreter=sys.executable))
 
     def refuse(self, why: str) -> None:
         """Report why this callable can have no package, which skips the route."""
@@ -65,13 +68,18 @@ class Site:
             note("not-packaged", f"{self.name} ({self.where})" if self.where else self.name, why)
 
 
-def _claim(stem: str) -> bool:
-    """Return whether this process is the first to ask for this package, and so builds it."""
-    try:
-        os.mkdir(os.path.join(os.path.dirname(examples(stem)), f"claim-{os.path.basename(stem)}"))
-    except FileExistsError:
-        return False
-    return True
+@contextlib.contextmanager
+def _claim(stem: str) -> Iterator[bool]:
+    """Give whether this process is the first to ask for this package, and so builds it.
+
+    The others wait for it. If another worker answered meanwhile, the server would be stopped.
+    """
+    path = os.path.join(os.path.dirname(examples(stem)), f"claim-{os.path.basename(stem)}")
+    with open(path, "ab", buffering=0) as claim:
+        fcntl.lockf(claim, fcntl.LOCK_EX)
+        is_first = os.fstat(claim.fileno()).st_size == 0
+        claim.write(b".")
+        yield is_first
 
 
 def _users_line() -> str:

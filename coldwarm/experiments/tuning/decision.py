@@ -132,7 +132,11 @@ def decide(
     def ended(outcome: Outcome, detail: str = "") -> Decision:
         return Decision(outcome, done.seconds, detail)
 
-    if done.is_real(ALPHA_IF_COST_FELL if seen else ALPHA) and not (idle and rounds < 3):
+    # If time runs out first, it is enough that the cost fell and the start gained half as much.
+    is_cut_short = last and 1 < rounds < MOST_ROUNDS
+    is_likely = is_cut_short and seen and done.seconds >= max(least_s, (cost_fell_s or 0) / 2)
+    is_real = done.is_real(ALPHA_IF_COST_FELL if seen else ALPHA) and not (idle and rounds < 3)
+    if is_real or is_likely:
         if first.is_loss():
             return ended("deferred", f"the first response came {seconds(-first.seconds)} later")
         if old[0].exits and busy.seconds < done.seconds / 3:

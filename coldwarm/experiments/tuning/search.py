@@ -23,6 +23,7 @@ from coldwarm.value_text import listed, seconds
 SHIP_CACHES = Candidate(CACHES)
 NOT_CHECKED = "it may change the output, which could not be checked"
 OUT_OF_TIME = "the time limit left no room for it"
+ONLY_TOGETHER = "together with others it was not kept, and no time was left to try it alone"
 CONTEST_STARTS = 3  # the fewest that settle a small gain
 
 
@@ -57,6 +58,7 @@ class Search:
         self._is_for_cold = goal == "cold"
         self._may_ship_caches = not self._is_for_cold
         self._may_group = True
+        self._grouped: set[str] = set()  # These cures have had a contest together.
         self._optional = OptionalPackages()
 
     @property
@@ -171,7 +173,8 @@ class Search:
         share = 1 - sum(each.expected_s for each in new) / old.times[-1].done_s
         start_s = old.turn_s * max(share, 0.2)
         if not self.limit.allows(self._fill_s(new, start_s) + start_s, start_s):
-            self._conclude(new, Decision("not-tried", 0, OUT_OF_TIME))
+            why = ONLY_TOGETHER if new[0].cure.name in self._grouped else OUT_OF_TIME
+            self._conclude(new, Decision("not-tried", 0, why))
             return
         try:
             self.filler.filled(setup)
@@ -230,6 +233,7 @@ class Search:
         is_kept = found.outcome == "kept"
         if len(cures) > 1 and not is_kept:  # each is then tried alone, as far as time allows
             self._may_group = False
+            self._grouped.update(each.cure.name for each in cures if arm)
             return
         self._tried.update(each.cure.name for each in cures)
         if arm and is_kept and _loads_caches(arm) and not _loads_caches(self.best):

@@ -18,7 +18,7 @@ NOT_YET = {408, 425, 429, 502, 503, 504}
 # Some servers answer 404 or 500 while they load, and a port forwarder drops connections. Such an
 # answer is final once it has lasted this long with the server all but idle.
 GIVE_UP_S = 10.0
-IDLE_CORES = 0.25
+IDLE_CORES, IDLE_WINDOW_S = 0.25, 0.5
 WORKER_POLL_S = 0.1
 ERROR_OUTPUT_S = 0.5  # A server that has failed gets this long to print why, or to die.
 
@@ -182,9 +182,16 @@ class Client:
         """Let the other workers load, or they would slow the repeats and lose their caches."""
         now = time.monotonic()
         deadline = now + min(max(now - self._spawned, GIVE_UP_S), 0.9 * self._timeout)
-        while not self._over and time.monotonic() < deadline and self._workers_loading():
+        while not self._over and time.monotonic() < deadline and self._is_loading():
             self._tell("answered")  # The supervisor's timeout begins anew.
             time.sleep(WORKER_POLL_S)
+
+    def _is_loading(self) -> bool:
+        if not (self._repeats and self._repeats.when_idle):
+            return self._workers_loading()
+        used_s = self._cpu_s()
+        time.sleep(IDLE_WINDOW_S)
+        return self._cpu_s() - used_s > IDLE_CORES * IDLE_WINDOW_S
 
     def _repeat(self, repeats: Repeats) -> None:
         deadline = time.monotonic() + 0.9 * self._timeout  # The supervisor's comes later.

@@ -50,6 +50,7 @@ class Repeats(Struct, frozen=True):
 
     calls: int = 50
     seconds: float = 2.0
+    when_idle: bool = False  # Only the use of the CPU can show that its other workers have loaded.
 
 
 def parse_http(
