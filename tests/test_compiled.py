@@ -5,6 +5,7 @@ import itertools
 
 import made_runs
 import msgspec
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -68,6 +69,21 @@ class Config:
     rate: float
 
 
+@dataclasses.dataclass(frozen=True)
+class Private:
+    depth: int
+    login: str = dataclasses.field(repr=False)
+    link: str = dataclasses.field(compare=False)
+
+
+class Equal:
+    def __eq__(self, other):
+        return True
+
+    def __hash__(self):
+        return 1
+
+
 class Opaque:
     pass
 
@@ -93,6 +109,42 @@ def test_what_differed_is_named_and_decides_the_advice(start, fillers, varies, a
     assert found.varies == [varies]
     (finding,) = recompiled(None, evidence)
     assert varies in finding.message and advice in finding.advice
+
+
+def test_no_hidden_field_array_or_address_is_stored_or_blamed(start):
+    depth, login = row(start(*static(Private(1, "ann", "db:a"), Private(2, "bob", "db:b")))).varies
+    assert "option.depth: 1, 2" in depth and "option.login: <str " in login
+    assert "0.25" not in str(row(start(*static(numpy.full(2, 0.25), numpy.full(2, 0.5)))))
+    assert row(start(*static(Equal(), Equal()))).varies == [table.NOTHING_SEEN]
+
+
+@pytest.mark.parametrize(("forked_by", "forked_at", "graphs"), [(7, 2, 2), (7, 0, 1), (None, 2, 1)])
+def test_a_forked_worker_counts_the_graphs_that_it_inherited(start, forked_by, forked_at, graphs):
+    made = start(*shaped((3,), (4,)))
+    worker = events.ProcessStarted(
+        pid=8, ppid=7, argv=("python",), forked_by=forked_by, t=forked_at
+    )
+    first, second = made.graphs
+    made = dataclasses.replace(
+        made,
+        processes=(*made.processes, worker),
+        graphs=(dataclasses.replace(first, t=1), dataclasses.replace(second, pid=8, t=3)),
+        signatures=(made.signatures[0], dataclasses.replace(made.signatures[1], pid=8)),
+    )
+    assert row(made).graphs == graphs and len(list(recompiled(None, made))) == graphs - 1
+
+
+def test_a_declared_function_that_is_made_anew_is_an_alarm(start):
+    fillers = [lambda inputs, n=n: inputs.add("", "function", n) for n in range(3)]
+    (finding,) = recompiled(None, start(*fillers, declared=True))
+    assert "a new one was made 3 times" in finding.message
+
+
+@pytest.mark.parametrize("tracer", ["jax", "torch", "other"])
+@pytest.mark.parametrize("sizes", [(1, 2), (5, 9)])
+def test_advice_to_pad_says_to_mask(start, tracer, sizes):
+    (finding,) = recompiled(None, start(*shaped(*[(n,) for n in sizes]), tracer=tracer))
+    assert "mask the padding" in finding.advice
 
 
 def test_sizes_are_kept_as_numbers_and_ranks_do_not_add_up(start):

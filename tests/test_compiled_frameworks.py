@@ -44,6 +44,16 @@ masked(ones(2), None), masked(ones(2), ones(2))
 def placed(x): return x - 1
 placed(jnp.ones(2)), placed(jax.device_put(jnp.ones(2), jax.devices()[0]))
 
+class Model:
+    def __call__(self, x): return x * 3
+model = jax.jit(Model())
+model(ones(2)), model(ones(3))
+
+@jax.jit
+def keyed(tree): return sum(tree.values())
+for prefix in "ab": keyed({f"{prefix}{n}": ones(2) for n in range(30)})
+
+jnp.linalg.cond(ones((2, 2)))
 for _ in range(5): jax.lax.scan(lambda total, x: (total + x, x), 0.0, ones(3))
 """
 JAX_ORDINARY = """
@@ -134,6 +144,7 @@ class NoDevice:  # Triton compiles for a named target without a GPU.
 triton.runtime.driver.set_active(NoDevice())
 out = triton.MockTensor(tl.float32)
 
+@triton.heuristics({"VALUE": lambda given: given["VALUE"]})
 @triton.jit
 def fill(out, n, VALUE: tl.constexpr):
     at = tl.arange(0, 8)
@@ -169,7 +180,9 @@ def test_each_reason_for_which_jax_compiles_again_is_named(cli):
     pair = Pair(cli, JAX + JAX_FAULTS, {"JAX_COMPILATION_CACHE_DIR": cli.folder / "cache"})
     found = repeated(pair)
     assert found.pop("placed")[1][0].startswith("the sharding of x: uncommitted, Single")
+    assert found.pop("keyed")[1][0].startswith("the structure of tree: 30 leaves")
     assert found == {
+        "Model": (2, ["x.shape[0]: 2, 3"]),
         "sized": (6, ["batch['ids'].shape[1]: 3 to 8"]),
         "typed": (2, ["the type of x: float32, int32"]),
         "weak": (2, ["the weak type of scale: weak, strong"]),

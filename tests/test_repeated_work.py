@@ -15,6 +15,9 @@ import time
 from coldwarm import hook
 
 def compiled(key):
+    hook.enter_graph("small")
+    hook.lookup("own", "hit", name="small", key="in every process")
+    hook.leave_graph()
     hook.enter_graph("score")
     began = hook.enter("compile")
     time.sleep(0.4)
@@ -60,7 +63,8 @@ def finding(planter, program, *argv, **ready):
 def test_a_pool_in_a_loop_is_counted_and_either_cure_works(planter):
     found = finding(planter, POOL.format(pools=3, method="spawn"))
     assert "imported heavy again: 3 times after the first" in found.message
-    assert "(started at app.py:6)" in found.message and found.advice == repeated_work.ONE_POOL
+    assert "(started at app.py:6)" in found.message
+    assert found.advice == repeated_work.ONE_POOL + repeated_work.THEN_FORK
     assert float(found.message.partition("work took ")[2].split()[0]) >= 1.8
     assert not finding(planter, POOL.format(pools=1, method="spawn"))
     assert not finding(planter, POOL.format(pools=3, method="fork"))

@@ -23,6 +23,7 @@ DEEPEST, LONGEST_VALUE = 3, 1000
 _firsts: dict[tuple[str, ...], Inputs] = {}
 _serials: dict[int, tuple[Any, int]] = {}
 _first_calls: dict[int, str] = {}
+_placeholders: dict[int, int] = {}
 _objects = 0
 
 
@@ -56,13 +57,20 @@ class Inputs:
     def static(self, argument: str, value: Any, depth: int = 0) -> None:
         """Add a Python value that is compiled into the graph. A record goes field by field."""
         kind = type(value)
-        fields = getattr(kind, "__dataclass_fields__", None) or getattr(kind, "_fields", None)
-        is_plain = value is None or isinstance(value, type) or hasattr(kind, "__members__")
-        if kind.__eq__ is object.__eq__ and not is_plain:  # type: ignore[comparison-overlap]
+        fields = _compared_fields(kind)
+        if value is None or isinstance(value, type) or hasattr(kind, "__members__"):
+            self.add(argument, "static", repr(value))
+        elif kind.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
             self.add(argument, "object", f"{kind.__name__} {serial(value)}")
         elif fields and depth < DEEPEST:
-            for name in fields:
-                self.static(f"{argument}.{name}", getattr(value, name, None), depth + 1)
+            for name, is_shown in fields.items():
+                path, inner = f"{argument}.{name}", getattr(value, name, None)
+                if is_shown:
+                    self.static(path, inner, depth + 1)
+                else:
+                    self.add(path, "static", _placeholder(inner))
+        elif kind.__repr__ is object.__repr__ or getattr(value, "ndim", None):  # type: ignore[comparison-overlap]
+            self.add(argument, "static", _placeholder(value))
         else:
             self.add(argument, "static", repr(value))
 
@@ -75,6 +83,22 @@ class Inputs:
         differing = (key for key in keys if self.values.get(key) != later.values.get(key))
         served = self.dynamic & later.dynamic
         return {key: self.values.get(key) for key in differing if key not in served} | later.earlier
+
+
+def _compared_fields(kind: type) -> dict[str, bool]:
+    """Return the fields by which records of this class differ, and whether each may be shown."""
+    if fields := getattr(kind, "__dataclass_fields__", None):
+        return {name: each.repr for name, each in fields.items() if each.compare}
+    return dict.fromkeys(getattr(kind, "_fields", ()), True)
+
+
+def _placeholder(value: object) -> str:
+    """Number a value whose text is private, is an array's contents, or is only an address."""
+    try:
+        key = hash(value)
+    except TypeError:
+        key = serial(value)
+    return f"<{type(value).__name__} {_placeholders.setdefault(key, len(_placeholders) + 1)}>"
 
 
 def serial(thing: object) -> int:

@@ -48,10 +48,9 @@ def for_sample(case: Case, explanation: misses.Explanation | None = None) -> lis
     if judged == "unproven" and not any(each.code in ("not-cold", "unwatched") for each in found):
         found.append(_no_evidence(cold, warm))
     found += [*_compiled_in_builder(cold), *recompiled(cold, warm), *repeated_blocks(cold)]
-    for integration in registry.integrations():
-        found += [each for make in integration.findings for each in make(cold, warm)]
     return [
         *found,
+        *_of_integrations(cold, warm),
         *server_findings.compiled_after_ready(cold, warm),
         *server_findings.cut_short(cold),
         *repeated_work.findings(cold, warm),
@@ -62,7 +61,13 @@ def of_one_start(warm: Evidence) -> list[Finding]:
     """Return the findings that need no cold start."""
     off = _compiler_off(warm, idle=not account.work(warm).any)
     found = [*off, *misses.switched_off(warm), *_unwatched(warm), *_uncounted(warm)]
-    return [*found, *recompiled(None, warm)]
+    found += [*recompiled(None, warm), *_of_integrations(Evidence(), warm)]
+    return [*found, *repeated_work.findings(Evidence(), warm)]
+
+
+def _of_integrations(cold: Evidence, warm: Evidence) -> Iterator[Finding]:
+    for integration in registry.integrations():
+        yield from (each for make in integration.findings for each in make(cold, warm))
 
 
 def _not_cold(case: Case, cold: Evidence) -> Iterator[Finding]:

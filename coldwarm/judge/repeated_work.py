@@ -13,6 +13,7 @@ from coldwarm.results.findings import Finding
 from coldwarm.timeline import workers
 from coldwarm.timeline.attribution import StartTimeline
 from coldwarm.timeline.faults import logging_faults
+from coldwarm.timeline.graphs import graph_of
 from coldwarm.timeline.model import Cost, ProcessNode
 from coldwarm.value_text import counted, listed, seconds
 
@@ -25,8 +26,9 @@ ONE_PROCESS = (
 )
 ONE_POOL = (
     "Start the processes once, and give them all the work, as one Pool or ProcessPoolExecutor "
-    "outside the loop does. Or do this work in the parent first, and then fork."
+    "outside the loop does."
 )
+THEN_FORK = " Or import it in the parent first, and then fork."  # JAX and CUDA forbid a later fork.
 WHILE_LOADING = (
     "Each worker does this for its own first request. Do it while the application loads, so that "
     "the workers do it side by side before they take requests."
@@ -99,7 +101,7 @@ def _finding(start: Evidence, which: str) -> Finding | None:
         f"{counted(len(repeats[work]), 'time')} after the first, in "
         f"{listed(each.process.name for each in repeats[work])}{place}. "
         f"Repeated work took {seconds(total_s)} of {seconds(whole_s)}.",
-        advice=_cure(start, last, spawn.starter if spawn else "", serving),
+        advice=_cure(start, work, last, spawn.starter if spawn else "", serving),
         cost_s=total_s if which == "warm" else None,
         lines=[
             f"{seconds(costs[each])}: {each.verb} {each.name} "
@@ -110,13 +112,15 @@ def _finding(start: Evidence, which: str) -> Finding | None:
     )
 
 
-def _cure(start: Evidence, share: Share, starter: str, serving: dict[int, float | None]) -> str:
+def _cure(
+    start: Evidence, work: Work, share: Share, starter: str, serving: dict[int, float | None]
+) -> str:
     if share.process.pid in serving and _lost_a_worker(start):
         return WORKER_LOST
     if share.process.pid in serving and share.repeats and share.repeats.process.pid in serving:
         return WHILE_LOADING
     known = (pair for each in registry.integrations() for pair in each.starters.items())
-    usual = ONE_POOL if starter else ONE_PROCESS
+    usual = ONE_POOL + THEN_FORK * (work.verb == "imported") if starter else ONE_PROCESS
     return next((advice for prefix, advice in known if starter.startswith(prefix)), usual)
 
 
@@ -131,9 +135,10 @@ def _work(cost: Cost, process: ProcessNode) -> Work | None:
 
 
 def _shares(timeline: StartTimeline) -> dict[Work, list[Share]]:
-    keys = defaultdict(set)
+    of_process, of_graph = defaultdict(set), defaultdict(set)
     for lookup in timeline.evidence.lookups:
-        keys[lookup.pid].add(lookup.key)
+        of_process[lookup.pid].add(lookup.key)
+        of_graph[lookup.pid, lookup.graph].add(lookup.key)
     found: dict[Work, dict[ProcessNode, Share]] = defaultdict(dict)
     for lane in timeline.lanes:
         for began, ended, bar in lane.segments:
@@ -141,9 +146,13 @@ def _shares(timeline: StartTimeline) -> dict[Work, list[Share]]:
                 share = found[work].setdefault(lane.process, Share(lane.process))
                 share.stretches.append((began, ended))
                 if work.verb != "imported":
-                    share.keys = keys[lane.process.pid] or {None}
+                    share.keys |= of_graph[lane.process.pid, graph_of(bar)]
                 elif bar.span and bar.span.kind == "import":
                     share.keys.add(bar.span.name)
+    for work, shares in found.items():
+        for share in shares.values():
+            if work.verb != "imported" and not share.keys:  # Tracing has no key of its own.
+                share.keys = of_process[share.process.pid] or {None}
     for step in timeline.whole_path:
         work = _work(step.cost, step.lane.process)
         if work and step.lane.process in found[work]:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+NOTHING_SEEN = "nothing that coldwarm can see"  # `varies` has this where no difference is known.
+
 
 class VaryingSize(Struct, kw_only=True):
     """One dimension of one argument, whose size differed between a function's graphs."""

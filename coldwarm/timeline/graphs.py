@@ -36,7 +36,7 @@ def _work(start: StartTimeline) -> Iterator[tuple[int, int | None, int, float]]:
     for lane in start.lanes:
         for began, ended, bar in lane.segments:
             if bar.cost.part in COLUMNS:
-                yield lane.process.pid, _graph(bar), COLUMNS[bar.cost.part], ended - began
+                yield lane.process.pid, graph_of(bar), COLUMNS[bar.cost.part], ended - began
 
 
 def _total(times: GraphTimes) -> int:
@@ -57,5 +57,5 @@ def _times(start: StartTimeline) -> dict[str, GraphTimes]:
     return found
 
 
-def _graph(bar: LaneBar) -> int | None:
+def graph_of(bar: LaneBar) -> int | None:
     return next((each.span.graph for each in (bar, *bar.ancestors()) if each.span), None)

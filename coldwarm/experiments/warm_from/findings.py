@@ -6,7 +6,6 @@ from coldwarm.evidence.model import Evidence
 from coldwarm.judge import account, misses
 from coldwarm.judge import findings as of_samples
 from coldwarm.results.findings import Finding
-from coldwarm.value_text import listed
 
 
 def of_start(warm: Evidence, homes: Collection[str], of_keys: list[Finding]) -> Iterator[Finding]:
@@ -26,11 +25,7 @@ def _doubts(warm: Evidence, homes: Collection[str]) -> Iterator[Finding]:
             advice=f"Give that folder to --warm-from. {of_samples.MOVE_IT}",
         )
     if spots := account.blind_spots(warm):
-        yield Finding(
-            code="no-evidence",
-            message=f"The counters could not be read ({listed(spots, 1)}).",
-            advice="Use a version of the framework that docs/caches.md lists as tried.",
-        )
+        yield of_samples.no_counters(spots)
     if not warm.outside and account.served_from_elsewhere(warm, homes):
         yield Finding(
             code="no-evidence",

@@ -11,7 +11,7 @@ import os
 import re
 import sys
 from collections import Counter
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from coldwarm import hook
@@ -61,7 +61,13 @@ class _Graph:
         source = SOURCE.match(self.debug.func_src_info)
         assert source
         self.name, self.path, self.line = source["name"], source["path"] or "<", source["line"]
-        self.is_loop = _is_jaxs(self.path) and self.name in CONTROL_FLOW
+        function = self._locals("cache_miss").get("fun")
+        if not source["path"] and (code := _code_of_call(function)):
+            self.name = type(function).__name__
+            self.path, self.line = code.co_filename, code.co_firstlineno
+        # jnp.linalg.cond has a loop's name, but is no primitive.
+        is_primitive = getattr(function, "_apply_primitive", False)
+        self.is_loop = _is_jaxs(self.path) and self.name in CONTROL_FLOW and is_primitive
         self.is_builtin = _is_jaxs(self.path) and not self.is_loop
 
     def _locals(self, function: str) -> dict[str, Any]:
@@ -133,9 +139,15 @@ class _Graph:
         self.inputs.add("", "function", _loops[key])
 
 
+def _code_of_call(function: object) -> CodeType | None:
+    """Return the code of a callable object, of which JAX knows neither a name nor a place."""
+    return getattr(getattr(type(function), "__call__", None), "__code__", None)  # noqa: B004
+
+
 def _kind_of(tree: Any) -> str:
     """Number a large structure in the order of appearance, which is the same in every start."""
-    return f"structure {_trees.setdefault(hash(tree), len(_trees) + 1)}"
+    # A structure's own hash leaves out its keys and its static fields.
+    return f"structure {_trees.setdefault(hash(str(tree)), len(_trees) + 1)}"
 
 
 def _transforms(function: Any) -> str:

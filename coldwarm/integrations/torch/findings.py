@@ -11,9 +11,10 @@ MARK = "torch._dynamo.mark_dynamic({argument}, {dimension}){likewise}"
 ON_RECOMPILE = {
     "dynamic size": f"Call {MARK} before the first call, so that the first graph takes any size.",
     "size": f"Call {MARK} before the first call. To keep shapes static, as for CUDA graphs, pad "
-    "{subject} to {buckets}.",
+    "{subject} to {buckets}, and mask the padding.",
     "size 0 or 1": "Sizes 0 and 1 of {subject} get a graph of their own, even if marked dynamic. "
-    f"Warm up with a size of 2 first, marked with {MARK}, and pad smaller inputs to 2.",
+    f"Warm up with a size of 2 first, marked with {MARK}. Pad smaller inputs to 2, and mask "
+    "the padding.",
     "number": "Make {subject} a tensor, as with torch.tensor({argument}), unless the code branches "
     "on it or takes it for a size.",
     "weight shape": "Layers of different sizes cannot share a graph, so compile the model that "

@@ -7,7 +7,7 @@ from coldwarm.integrations.torch.routes import ROUTES, STAND_INS
 from coldwarm.integrations.torch.timers import TIMERS
 from coldwarm.plugin import Dependency, Framework, Integration
 
-TRIED = ("2.6.", "2.11.", "2.13.", "2.14.", "2.16.")
+TRIED = ("2.6.", "2.9.", "2.11.", "2.13.", "2.14.", "2.16.")
 
 INTEGRATION = Integration(
     name="torch",

@@ -21,7 +21,7 @@ def watch_specialisations(compiler: Any) -> None:
 
 def _began(call: hook.Call) -> None:
     callers = _runtime_callers()
-    _graph.is_open = "jit.py" in callers  # Inductor compiles its kernels without a launch.
+    _graph.is_open = "JITFunction" in callers  # Inductor compiles its kernels without a launch.
     if not _graph.is_open:
         return
     source, inputs = call["src"], hook.Inputs(is_complete=False)
@@ -46,7 +46,7 @@ def _began(call: hook.Call) -> None:
         code.co_firstlineno,
         inputs,
         function=kernel,
-        declared="autotuner.py" in callers,
+        declared="Autotuner" in callers,
     )
 
 
@@ -56,11 +56,11 @@ def _ended(call: hook.Call) -> None:
 
 
 def _runtime_callers() -> set[str]:
-    """Return the files of triton.runtime that are on the stack."""
-    files = set()
+    """Return the classes of triton.runtime whose methods are on the stack."""
+    classes = set()
     frame: FrameType | None = sys._getframe()
     while frame:
-        folder, name = os.path.split(frame.f_code.co_filename)
-        files.update([name] if folder.endswith("/triton/runtime") else [])
+        if os.path.dirname(frame.f_code.co_filename).endswith("/triton/runtime"):
+            classes |= {each.__name__ for each in type(frame.f_locals.get("self")).__mro__}
         frame = frame.f_back
-    return files
+    return classes

@@ -17,7 +17,7 @@ MOST_GRAPHS_OF_A_LIBRARY = 4
 MOST_FUNCTIONS, MOST_PHRASES, LONGEST_PHRASE = 3, 3, 120  # The table has the rest.
 NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
 ADVICE = {  # `Integration.on_recompile` describes the keys, and overrides these.
-    "size": "Pad {subject} to {buckets}.",
+    "size": "Pad {subject} to {buckets}, and mask the padding.",
     "type": "Convert {subject} to one type before the call.",
     "ndim": "Give {argument} the same number of dimensions in every call.",
     "presence": "Pass {subject} in every call, or in none.",
@@ -62,12 +62,13 @@ def _is_alarming(function: Function, start: Evidence) -> bool:
     if function.guards:  # The tracer itself calls it a recompile.
         return graphs > 1
     # A scenario asks for its shapes, as a program does for the signatures that it declares.
-    asked = sum(each.declared for each in function.signatures)
+    is_made_anew = any(each.trait == "function" for each in function.variations)
+    asked = 0 if is_made_anew else sum(each.declared for each in function.signatures)
     if not start.is_command:
         asked = max(asked, len(_shapes_of(function.graphs, start)))
     if function.is_users:
         return graphs > max(asked, 1)
-    can_mend = any(v.dimension is not None or v.trait == "function" for v in function.variations)
+    can_mend = is_made_anew or any(each.dimension is not None for each in function.variations)
     return can_mend and graphs > max(asked, MOST_GRAPHS_OF_A_LIBRARY)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,16 +11,15 @@ from coldwarm.judge import account, lost_hook
 from coldwarm.judge.compiled.variations import Variation, variations
 from coldwarm.judge.statistics import median
 from coldwarm.protocol.events import Graph, Signature
-from coldwarm.results.compiled import Compiled, VaryingSize
+from coldwarm.results.compiled import NOTHING_SEEN, Compiled, VaryingSize
 from coldwarm.timeline import graphs as graph_times
 
 Key = tuple[str, ...]  # It names a function in the same way in every start.
-NOTHING_SEEN = "nothing that coldwarm can see"
 
 
 @dataclass
 class Function:
-    """The graphs that one process made of one function."""
+    """The graphs that one process made of one function, or inherited through a fork."""
 
     graphs: list[Graph] = field(default_factory=list)
     signatures: list[Signature] = field(default_factory=list)
@@ -82,19 +81,34 @@ def functions(start: Evidence) -> Functions | None:
     refused = {(note.pid, note.graph) for note in start.covered_notes("recompile-limit")}
     seconds = graph_times.seconds(start)
     found: dict[tuple[int, Key], Function] = defaultdict(Function)
-    for graph in start.graphs:
+    for pid, graph in _with_inherited(start):
         number = graph.pid, graph.graph
         if graph.is_builtin or number in refused or not in_windows(start.windows, graph.t):
             continue
         known = signatures.get(number)
         key = (known.tracer, known.name, known.defined, known.program) if known else (graph.name,)
-        function = found[graph.pid, key]
+        function = found[pid, key]
         function.signatures += [known] if known else []
         function.guards += [guards[number]] if number in guards and function.graphs else []
         function.graphs.append(graph)
         if seconds is not None:
             function.seconds = (function.seconds or 0.0) + seconds.get(number, 0.0)
     return _busiest((key, function) for (_, key), function in found.items())
+
+
+def _with_inherited(start: Evidence) -> Iterator[tuple[int, Graph]]:
+    """Yield the graphs of each process that made any, after those from before it was forked."""
+    forks = {each.pid: each for each in start.processes if each.forked_by}
+    own = defaultdict(list)
+    for graph in start.graphs:
+        own[graph.pid].append(graph)
+    for pid, graphs in own.items():
+        fork, ancestors = forks.get(pid), {pid}
+        while fork and fork.ppid not in ancestors:
+            ancestors.add(fork.ppid)
+            graphs = [each for each in own.get(fork.ppid, ()) if each.t < fork.t] + graphs
+            fork = forks.get(fork.ppid)
+        yield from ((pid, graph) for graph in graphs)
 
 
 def _busiest(found: Iterable[tuple[Key, Function]]) -> Functions:
