@@ -255,3 +255,8 @@ def test_warm_from_explains_torchs_miss_and_its_advice_cures_it(cli):
     finding = cli(*words, env=env).findings()["key-changed"]
     assert tuple(finding["lines"]) == TORCH_CAUSES["torch-setting"]
     assert cli(*words, env=env | finding["env"]).result["verdict"] == "hit"
+
+
+def test_the_folder_of_one_layer_is_enough(recorded, unpacked):
+    layer = next(unpacked.rglob("fxgraph"))
+    assert api.explain(layer, layer).findings == []

@@ -6,6 +6,7 @@ import pytest
 
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.explaining import keys
+from coldwarm.integrations.torch import key_lines
 from coldwarm.judge import explanation
 from coldwarm.protocol.events import Lookup
 from coldwarm.redact import HIDDEN, Secrets
@@ -61,6 +62,42 @@ def test_only_the_variable_of_the_setting_is_named():
     (finding,) = explanation.findings(a, b)
     assert finding.env == {"TORCHINDUCTOR_MAX_AUTOTUNE": None}
     assert finding.advice.startswith("For B, unset TORCHINDUCTOR_MAX_AUTOTUNE. ")
+
+
+def test_no_variable_is_named_for_a_component_that_names_no_setting():
+    a = start(graph("f", {"autograd_config": "1"}), env={"TORCHINDUCTOR_CACHE_DIR": "/ci"})
+    b = start(graph("f", {"autograd_config": "2"}), env={"TORCHINDUCTOR_CACHE_DIR": "/srv"})
+    (finding,) = explanation.findings(a, b)
+    assert not finding.env and "CACHE_DIR" not in finding.message
+
+
+def test_a_changed_key_is_named_though_b_did_not_store_it():
+    a = start(Lookup(layer="xla", outcome="miss", name="f", key="1"))
+    b = start(
+        Lookup(layer="xla", outcome="miss", name="f", key="2", cause="threshold"), stored=False
+    )
+    assert [each.code for each in explanation.findings(a, b)] == ["key-changed"]
+
+
+@pytest.mark.parametrize("outcomes", [("hit", "miss"), ("miss", "hit")])
+def test_a_hit_hides_no_miss_of_the_same_key(outcomes):
+    (group,) = start(*(graph(outcome=each) for each in outcomes)).groups
+    assert [key.outcome for key in group.keys] == ["miss"]
+
+
+def test_values_that_were_cut_at_other_places_are_compared_as_far_as_both_go(monkeypatch):
+    def side(number, room):
+        monkeypatch.setattr(keys, "ROOM", room)
+        return start(graph("f", {"gm": f"mul(x, {number})\n" + "aten.sin.default(x)\n" * 500}))
+
+    (finding,) = explanation.findings(side(2, 2000), side(3, 5000))
+    assert "a Python value is compiled into the graph" in finding.message
+
+
+def test_a_graph_with_a_triton_kernel_is_stored_without_its_weights():
+    fields = """{'_frozen_param0': tensor([0.125,\n 0.5]), '_code': "x = f('a');  y = None\\n"}"""
+    found = key_lines.components([f"[h] gm: ({fields}, 'import torch')"])
+    assert found == {"gm": ("h", "x = f('a')\n")}
 
 
 def test_another_gpu_is_named_beside_another_release():

@@ -2,12 +2,15 @@
 
 import made_runs
 import pytest
+from msgspec.structs import replace
 
 from coldwarm import api
 from coldwarm.errors import BadInput
 from coldwarm.history import budget, fail_on
-from coldwarm.results.compiled import Compiled
+from coldwarm.results.compiled import NOTHING_SEEN, Compiled
 from coldwarm.results.findings import Finding
+
+OPAQUE = Compiled(name="step", graphs=20, varies=[NOTHING_SEEN])
 
 
 def counted(graphs, **more):
@@ -37,6 +40,9 @@ def test_only_the_named_finding_fails_and_on_any_result():
         ("recompiled", counted(1, findings=found("no-evidence")), "no-evidence"),
         ("graph-breaks", counted(1, made_by="tune"), "tune does not look"),
         ("key-changed", counted(1, verdict="unproven"), "unproven"),
+        ("recompiled", made_runs.result(compiled=[OPAQUE]), "nothing shows why step made 20"),
+        ("repeated-blocks", replace(counted(1), cold=None), "needs a cold start"),
+        ("key-changed", counted(1, made_by="watch", findings=found("never-stored")), "not stored"),
         ("launch-bound", counted(1), "steady state"),
         ("wrong-output", counted(1), "not checked"),
         ("host-busy", counted(1), "not watched"),

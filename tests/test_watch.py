@@ -63,7 +63,7 @@ def test_the_gate_turns_only_a_miss_into_3(starts):
 
 
 def test_an_empty_folder_is_told_from_another_key(starts):
-    assert "the folder was empty" in starts["miss"].findings()["key-changed"]["message"]
+    assert "the folder was empty" in starts["miss"].findings()["cache-empty"]["message"]
     other = starts["partial"].findings()["key-changed"]
     assert other["message"].startswith("For g, ") and "coldwarm explain" in other["advice"]
     assert not starts["hit"].findings()
@@ -88,6 +88,7 @@ def test_other_commands_read_the_result(starts, shared_cli):
     assert "It found only a part of its work" in (shared_cli.folder / "page.html").read_text()
     exported = shared_cli("export", "partial.json", "--format", "markdown")
     assert "| exec/app" in exported.stdout and "| partial |" in exported.stdout
+    assert "watched, spawn to result" in exported.stdout and "cache load" not in exported.stdout
     assert [each.subject for each in api.compare(*paths(shared_cli, "hit", "partial")).regressions]
     assert not api.check(shared_cli.folder / "store", budget={"warm.ready_s": "1ms"}).passed
 
@@ -130,6 +131,25 @@ def test_a_hit_beside_a_process_without_the_hook_is_unproven(cli):
     env = {"FAKE_CACHE": cli.folder / "cache"}
     outcome = cli("watch", "--json", "r.json", "--", "sh", "-c", script, env=env)
     assert (outcome.result["verdict"], list(outcome.findings())) == ("unproven", ["hook-lost"])
+
+
+@pytest.mark.sweep
+def test_what_a_short_process_without_the_hook_compiles_is_no_hit(cli):
+    watch(cli, "f")
+    script = "python app.py f; FAKE_COMPILE_S=0.2 python -S app.py g; sleep 3"
+    env = {"FAKE_CACHE": cli.folder / "cache"}
+    outcome = cli("watch", "--json", "r.json", "--", "sh", "-c", script, env=env)
+    assert outcome.result["verdict"] != "hit" and "rebuilt" in outcome.findings()
+
+
+def test_a_compile_that_goes_on_when_a_server_is_ready_leaves_a_hit_unproven(cli):
+    watch(cli, "f")
+    code = "import fakec, time; from coldwarm import hook\n"
+    code += "fakec.build('f'); hook.enter_graph('model'); print('up'); time.sleep(1)"
+    words = "--json", "r.json", "--ready-when=up", "--", "python", "-c", code
+    outcome = cli("watch", *words, env={"FAKE_CACHE": cli.folder / "cache"})
+    assert outcome.result["verdict"] == "unproven", outcome
+    assert "compiling or loading model" in outcome.findings()["no-evidence"]["message"]
 
 
 def test_a_projects_settings_do_not_apply(cli):

@@ -169,6 +169,10 @@ def test_each_signal_arrives_once_whether_it_is_sent_to_the_process_or_to_its_gr
     assert process.communicate()[0] == "" and process.returncode == 7
 
 
+def test_a_signal_that_the_program_sends_to_its_parent_does_not_come_back(start):
+    assert start("--", "sh", "-c", "kill -USR1 $PPID; sleep 0.5; exit 7").wait() == 7
+
+
 def test_a_death_by_signal_is_passed_on_and_so_is_sigkill(start, wait_for):
     assert start("--", "sh", "-c", "kill -USR1 $$").wait() == -signal.SIGUSR1
     process = start("--", "python", "-c", SIGNALS)

@@ -6,11 +6,13 @@ from typing import get_args
 from coldwarm.errors import BadInput, suggest
 from coldwarm.history.budget import gated
 from coldwarm.history.changes import WHOLE_RUN, Change
+from coldwarm.results.compiled import NOTHING_SEEN, Compiled
 from coldwarm.results.findings import Code
 from coldwarm.results.model import Result, Run
 
 OF_GRAPHS = ("recompiled", "recompile-limit", "graph-breaks", "repeated-blocks", "op-by-op")
-OF_MISSES = ("key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt")
+OF_MISSES = ("key-changed", "cache-empty", "never-stored", "bypassed", "not-loaded", "rebuilt")
+OF_COLD_STARTS = ("repeated-blocks", "op-by-op", "not-cold", "compiled-in-builder")
 OF_COUNTERS = (
     *OF_GRAPHS, *OF_MISSES, "compiler-off", "cache-off", "autotuned-again", "repeated-work",
 )  # fmt: skip
@@ -60,6 +62,10 @@ def _failures(run: Run, code: str) -> Iterator[tuple[str, str]]:
         yield WHOLE_RUN, "not judged, since nothing was measured"
 
 
+def _is_opaque(row: Compiled) -> bool:
+    return row.varies == [NOTHING_SEEN]
+
+
 def _why_unseen(result: Result, code: str) -> str | None:
     """Say why a result would lack this finding even if the program had the fault."""
     found = {each.code for each in result.findings}
@@ -72,6 +78,12 @@ def _why_unseen(result: Result, code: str) -> str | None:
         return f"{result.made_by} does not look for that. Use run or exec"
     if code in OF_GRAPHS and result.compiled is None:
         return "its graphs could not be counted"
+    if code == "recompiled" and (rows := [r for r in result.compiled or () if _is_opaque(r)]):
+        return f"nothing shows why {rows[0].name} made {rows[0].graphs} graphs"
+    if code in OF_COLD_STARTS and result.cold is None:
+        return "that needs a cold start"
+    if code == "key-changed" and result.made_by == "watch" and "never-stored" in found:
+        return "an entry that was not stored may have had another key too"
     if code in OF_MISSES and result.verdict in (None, "unproven"):
         return "its verdict is unproven"
     if code in OF_STEADY_STATE and not any(shape.steady for shape in result.shapes):

@@ -23,7 +23,9 @@ SPOILED = "the machine was busy with other work"
 _STATUS_LEVELS = {"ok": 0, "error": 1, "timeout": 1, "wrong-output": 2}
 _VERDICT_LEVELS = {"hit": 0, "partial": 1, "miss": 2, "none": 2, "unproven": 2}
 _GRAVE_FINDINGS = ("compiler-off", "cache-off", "recompile-limit")
-_CAUSES = {"key-changed", "never-stored", "bypassed", "not-loaded", "rebuilt", "not-cold"}
+_CAUSES = {
+    "key-changed", "cache-empty", "never-stored", "bypassed", "not-loaded", "rebuilt", "not-cold",
+}  # fmt: skip
 _CAUSES |= {"not-in-image", "wrong-path", "unreadable", "no-evidence", *_GRAVE_FINDINGS}
 _GraphCounts = tuple[tuple[str, int, str], ...]  # Each is a name, its graphs, and what varied.
 

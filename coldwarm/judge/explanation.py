@@ -193,8 +193,12 @@ def _behind(
     for name in change.components if change.rule else ():
         assert change.rule
         match = re.search(change.rule.component, name)
-        words = {k: (v or "?").upper() for k, v in match.groupdict().items()} if match else {}
-        globs += [glob.format(**words) for glob in change.rule.behind]
+        words = match.groupdict() if match else {}
+        if None not in words.values():
+            globs += [
+                glob.format(**{k: v.upper() for k, v in words.items()})
+                for glob in change.rule.behind
+            ]
     before, after = ({**each.env, **each.versions, **each.hardware} for each in (old, new))
     has_env = all(each.versions or each.hardware for each in (old, new))
     facts, cure = {}, dict[str, str | None]()
@@ -220,7 +224,9 @@ def _no_entry(a: Side, b: Side, alone: list[Lookup]) -> Iterator[Finding]:
     unstored, unclear, unknown = defaultdict(list), [], []
     for each in alone:
         # A miss's cause says why an entry is not stored, which matters only if this one was not.
-        lost = a.unstored.get(_id(each)) or b.unstored.get(_id(each))
+        # A function that A holds under another key is stored there, whatever B does with it.
+        is_held = (each.layer, each.name) in names
+        lost = a.unstored.get(_id(each)) or (None if is_held else b.unstored.get(_id(each)))
         known = registry.causes().get(lost.cause) if lost else None
         like = {(each.layer, each.name), (each.layer, None)}
         if known or _id(each) in a.unstored:

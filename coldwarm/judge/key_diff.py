@@ -9,6 +9,7 @@ from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.plugin import Cause, KeyRule
 from coldwarm.protocol.events import Lookup, Outcome
+from coldwarm.results.cache_keys import CUT
 
 MOST_COMPONENTS = 3
 MOST_LINES = 4  # This many lines of each value are shown.
@@ -38,8 +39,7 @@ class KeyChange:
     def lines(self) -> list[str]:
         shown = []
         for name in self.components[:MOST_COMPONENTS]:
-            old, new = (side.components.get(name, ABSENT)[1] for side in (self.old, self.new))
-            shown += [f"{name}:", *differing_lines(old, new)]
+            shown += [f"{name}:", *differing_lines(*_values(self.old, self.new, name))]
         return shown
 
 
@@ -96,9 +96,19 @@ def _by_rule(old: Lookup, new: Lookup) -> list[KeyChange]:
     """Give each component that differs to the first rule that applies to it."""
     rules, found = registry.layer(new.layer).key_rules, defaultdict(list)
     for name in differing(old, new):
-        before, after = (side.components.get(name, ABSENT)[1] for side in (old, new))
-        found[next((r for r in rules if _applies(r, name, before, after)), None)].append(name)
+        before, after = _values(old, new, name)
+        is_unseen = before == after and before.endswith(CUT)
+        fitting = (r for r in rules if not is_unseen and _applies(r, name, before, after))
+        found[next(fitting, None)].append(name)
     return [KeyChange(old, new, found[rule], rule) for rule in (*rules, None) if rule in found]
+
+
+def _values(old: Lookup, new: Lookup, name: str) -> tuple[str, str]:
+    """Return both values of a component. Where one was cut, the other is cut at the same line."""
+    before, after = (side.components.get(name, ABSENT)[1] for side in (old, new))
+    if lengths := [v.removesuffix(CUT).count("\n") for v in (before, after) if v.endswith(CUT)]:
+        before, after = ("\n".join(v.split("\n")[: min(lengths)]) + CUT for v in (before, after))
+    return before, after
 
 
 def _applies(rule: KeyRule, name: str, old: str, new: str) -> bool:
@@ -142,7 +152,8 @@ def _rank(change: KeyChange) -> int:
 def differing_lines(old: str, new: str) -> list[str]:
     """Return the lines that differ, marked - and +, each cut down to where it differs."""
     if old == new:
-        return ["  (both print the same, but hash differently)"]
+        is_cut = old.endswith(CUT)
+        return [f"  (both {'begin' if is_cut else 'print'} the same, but hash differently)"]
     before, after = _lines(old), _lines(new)
     if before == after:
         before, after = [repr(old)], [repr(new)]

@@ -50,7 +50,7 @@ UNKNOWN = Loss(
 def findings(start: Evidence) -> Iterator[Finding]:
     """Yield a finding for each cause that kept the hook from a notable share of the start."""
     lost: dict[Loss, list[tuple[SeenProcess, SeenPython]]] = {}
-    for process, python in _unhooked(start):
+    for process, python in unhooked(start):
         lost.setdefault(_loss(python), []).append((process, python))
     end = (start.served and start.served.answered) or start.ready or start.exited or start.spawned
     for loss, found in lost.items():
@@ -73,7 +73,7 @@ def off_the_path(start: Evidence) -> list[str]:
     return [_described(each) for each in pythons if each and _loss(each) in losses]
 
 
-def _unhooked(start: Evidence) -> Iterator[tuple[SeenProcess, SeenPython]]:
+def unhooked(start: Evidence) -> Iterator[tuple[SeenProcess, SeenPython]]:
     # In a PID namespace of its own, a process reports another pid than the supervisor saw.
     seen = {each.pid for each in start.tree}
     hooked = {(p.pid if p.pid in seen else None, python_name(p.argv)) for p in start.processes}

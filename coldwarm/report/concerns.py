@@ -10,7 +10,7 @@ from coldwarm.results.model import Result
 SERIOUS = (
     "wrong-output", "hook-lost",
     "not-cold", "no-evidence", "host-busy", "compiler-off",
-    "unreadable", "wrong-path", "not-in-image", "cache-off",
+    "unreadable", "wrong-path", "not-in-image", "cache-empty", "cache-off",
     "recompile-limit", "not-loaded", "key-changed", "never-stored", "bypassed", "rebuilt",
     "unwatched", "settles-late", "killed", "compiled-in-builder", "compiled-after-ready",
     "stale-bytecode", "snapshot-repeats",

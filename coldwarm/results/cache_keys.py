@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from coldwarm.results.findings import Finding
 
+CUT = "\n... (the rest is not stored)"  # This ends a value that was too long.
 Component = tuple[str, str]  # It has a short hash, which is what is compared, and a readable value.
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 Code = Literal[
     "key-changed",
+    "cache-empty",
     "never-stored",
     "bypassed",
     "not-loaded",

@@ -57,7 +57,7 @@ def _entries(folder: Path, unread: list[str]) -> Iterator[tuple[Layer, str, Path
         children.sort()
         if (count := count + len(children) + len(names)) > MOST_FILES:
             raise BadInput(f"{folder} has over {MOST_FILES:,} files. Give the cache's own folder.")
-        steps = (folder.name, *Path(parent).relative_to(folder).parts)
+        steps = ("", folder.resolve().name, *Path(parent).relative_to(folder).parts)
         for name in sorted(name for name in names if not name.startswith(".")):
             # A cache may begin at any depth. Its own name there decides, or else the longest match.
             matches = [

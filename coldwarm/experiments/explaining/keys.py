@@ -14,13 +14,12 @@ from coldwarm.launch import versions
 from coldwarm.plugin import Values
 from coldwarm.protocol.events import Components
 from coldwarm.redact import Secrets
-from coldwarm.results.cache_keys import CacheKeys, Component, Key, KeyGroup
+from coldwarm.results.cache_keys import CUT, CacheKeys, Component, Key, KeyGroup
 from coldwarm.results.model import Machine
 
 DETAIL: Values = {"COLDWARM_DETAIL": "1"}  # with this, a start's lookups have their components
 ROOM = 4_000_000  # characters, which the long values of one layer share
 LONG = 1000  # a value of this many characters is never cut
-CUT = "\n... (the rest is not stored)"
 
 
 def of_start(
@@ -38,8 +37,10 @@ def of_start(
             reason=each.reason,
             components=short(each.components),
         )
-        # The first lookup counts, since a later one may hit what this start has stored.
-        by_layer[each.layer].setdefault(each.key or (each.name, each.outcome), key)
+        # A miss counts, whether this start hit that key later, or another process did before.
+        found, identity = by_layer[each.layer], each.key or (each.name, each.outcome)
+        if identity not in found or (found[identity].outcome, key.outcome) == ("hit", "miss"):
+            found[identity] = key
     imported = {**versions.of_command(start), **(start.answers.versions or {})} if by_layer else {}
     groups = []
     for layer, found in by_layer.items():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
-from coldwarm.judge import account, lost_hook, misses, repeated_work
+from coldwarm.judge import account, lost_hook, misses
 from coldwarm.judge import findings as of_samples
 from coldwarm.launch.watching.sighting import Sighting
 from coldwarm.plugin import Cause
@@ -49,16 +49,21 @@ def of_start(seen: Sighting, verdict: Verdict) -> list[Finding]:
     ]
     if not (missed and verdict == "miss"):  # Where nothing was found, all else was built too.
         found += _rebuilt(start, explained=bool(missed))
-    found += repeated_work.findings(Evidence(), start)
-    for integration in registry.integrations():
-        found += [each for make in integration.findings for each in make(Evidence(), start)]
+    explaining = ("compiler-off", "no-evidence")
+    found += map(_unfinished, seen.unfinished)
     if spots := account.blind_spots(start):
-        message = f"The counters could not be read ({listed(spots, 1)})."
-        advice = "Use a version of the framework that docs/caches.md lists as tried."
-        found.append(Finding(code="no-evidence", message=message, advice=advice))
-    elif verdict == "none" and start.ready and not any(f.code == "compiler-off" for f in found):
+        found.append(of_samples.no_counters(spots))
+    elif verdict == "none" and start.ready and not any(f.code in explaining for f in found):
         found.append(_nothing_seen(start))
     return [replace(each, message=each.message.replace("warm start", "start")) for each in found]
+
+
+def _unfinished(what: str) -> Finding:
+    return Finding(
+        code="no-evidence",
+        message=f"The watch ended while {what}, so a miss may have gone unseen.",
+        advice="Let the server report that it is ready only when it has loaded and warmed up.",
+    )
 
 
 def _nothing_seen(start: Evidence) -> Finding:
@@ -91,7 +96,9 @@ def _cause(seen: Sighting, miss: Lookup) -> tuple[Code, Cause]:
         return "not-loaded", known if known and known.rejects else NOT_LOADED
     if not start.stored(miss) and miss.layer not in registry.layers_in(seen.unlisted):
         return "never-stored", known or NOT_STORED
-    return "key-changed", EMPTY if miss.layer in registry.layers_in(seen.empty) else OTHER_KEY
+    if miss.layer in registry.layers_in(seen.empty):
+        return "cache-empty", EMPTY
+    return "key-changed", OTHER_KEY
 
 
 def _place(seen: Sighting, group: list[Lookup]) -> str:

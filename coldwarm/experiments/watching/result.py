@@ -1,14 +1,17 @@
 """Judge a watched start, and make its result."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from coldwarm import registry
+from coldwarm.evidence.model import Evidence, File
 from coldwarm.experiments.explaining import keys
 from coldwarm.experiments.jobs import Job
 from coldwarm.experiments.result_builder import ResultBuilder
 from coldwarm.experiments.timelines import TimedStarts
 from coldwarm.experiments.watching import findings
-from coldwarm.judge import verdict
+from coldwarm.judge import lost_hook, verdict
 from coldwarm.judge.judged_start import JudgedStart
 from coldwarm.judge.record import record
 from coldwarm.launch import versions
@@ -30,7 +33,8 @@ def result_of(
     job: Job, seen: Sighting, machine: Machine, program: Program, secrets: Secrets
 ) -> tuple[Result, TimedStarts]:
     """Return the result. The start is stored as a warm one, since it met what others had left."""
-    start, builder = seen.evidence, ResultBuilder(job)
+    start = dataclasses.replace(seen.evidence, written=_own_writes(seen.evidence))
+    seen, builder = seen._replace(evidence=start), ResultBuilder(job)
     judged = verdict.judge(verdict.Case(None, start))
     found = findings.of_start(seen, judged)
     if judged in ("hit", "none") and any(each.code in findings.DOUBTS for each in found):
@@ -49,7 +53,7 @@ def result_of(
         draft.note += f" {LATE_WORKERS}"
     if seen.unlisted:
         folders = listed(seen.unlisted.values())
-        draft.note += f" The files in {folders} were not looked at: they are remote, or too many."
+        draft.note += f" The files in {folders} could not be listed, or not in time."
     # Only a cache's files tell whether a miss left an entry.
     unknown = registry.layers_in(seen.unlisted)
     for name in unknown & figures.layers.keys():
@@ -57,3 +61,16 @@ def result_of(
     for group in (group for group in draft.cache_keys.groups if group.layer in unknown):
         group.keys = [replace(key, stored=None) for key in group.keys]
     return builder.result(), builder.timed
+
+
+def _own_writes(start: Evidence) -> tuple[File, ...]:
+    """Leave out new files where counters show no miss, since other programs may share the cache."""
+    if any(lost_hook.unhooked(start)):  # What such a process compiles is in no counter.
+        return start.written
+    hit = {each.layer for each in start.lookups if each.outcome == "hit"}
+    missed = {each.layer for each in start.lookups if each.outcome != "hit"}
+
+    def is_counted(layer: str) -> bool:
+        return layer in start.watched or not hit.isdisjoint(registry.layer(layer).unpacked_by)
+
+    return tuple(f for f in start.written if f.layer in missed or not is_counted(f.layer))

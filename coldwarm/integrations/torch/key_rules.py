@@ -163,6 +163,14 @@ KEY_RULES = (
     ),
     KeyRule(
         Cause(
+            "a tensor that is a constant of the graph has other values",
+            "Make that tensor the same in every process, or pass it in as an argument.",
+        ),
+        "^gm$",
+        "^$",
+    ),
+    KeyRule(
+        Cause(
             "a Python value is compiled into the graph",
             "Make that value the same in every process, or pass it in as a tensor.",
         ),

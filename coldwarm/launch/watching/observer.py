@@ -44,6 +44,7 @@ class Observer:
         self.command = command = command_of(program.argv, readiness)
         self.events = event_file(program.folder).open("rb")  # It is read after its removal.
         self.is_full = False  # The hook was stopped since its file had grown too large.
+        self.left_a_worker = False  # The watch ended while a worker was idle, but not ready.
         request = {"compilers": COMPILERS.pattern, "wrappers": registry.wrappers(), "client": None}
         self._monitor = Monitor(request, lambda: None)
         self._monitor.tracker.follow_only_members()
@@ -97,6 +98,7 @@ class Observer:
             if self._cpu_s() > used_s + LEAST_WORK_S:
                 used_s, busy = self._cpu_s(), time.monotonic()
             elif time.monotonic() > busy + WORKER_IDLE_S:
+                self.left_a_worker = late_workers.any_loading(path)
                 return
 
     def _cpu_s(self) -> float:

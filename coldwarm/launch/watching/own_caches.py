@@ -32,7 +32,7 @@ class OwnCaches(Sandbox):
         self.root, self.covered, self.watched = folder / "c", [], []
         self.caches = {cache.name: cache for cache in registry.caches()}
         self.before: Snapshot = {}
-        self.unlisted: set[str] = set()  # These folders are remote, or too large.
+        self.unlisted: set[str] = set()  # These folders are remote, unreadable or too large.
         self._after: Snapshot = {}
         self._temp = os.path.realpath(env.get("TMPDIR") or "/tmp")
         reported: dict[str, set[str]] = defaultdict(set)
@@ -73,6 +73,12 @@ class OwnCaches(Sandbox):
 
 
 def _files(top: str) -> dict[str, FileStat] | None:
+    try:
+        os.scandir(top).close()
+    except PermissionError:
+        return None
+    except OSError:
+        return {}
     found, folders, deadline = {}, [top], time.monotonic() + LONGEST_LISTING_S
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:

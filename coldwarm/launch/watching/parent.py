@@ -110,7 +110,8 @@ class Parent:
         pid = program.process.pid
         resized = got.si_signo == signal.SIGWINCH and program.relay.resize()
         with contextlib.suppress(OSError):
-            if not self._reached_group(got) or os.getpgid(pid) != os.getpgrp() or resized:
+            is_due = not self._reached_group(got) or os.getpgid(pid) != os.getpgrp() or resized
+            if is_due and got.si_pid != pid:  # What it sends to its parent must not come back.
                 os.kill(pid, got.si_signo)
 
     def _reached_group(self, got: signal.struct_siginfo) -> bool:

@@ -2,11 +2,11 @@
 
 import dataclasses
 import shutil
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from coldwarm import registry
 from coldwarm.evidence.accesses import within
-from coldwarm.evidence.model import Evidence, File
+from coldwarm.evidence.model import Evidence
 from coldwarm.launch import ending, environment, versions
 from coldwarm.launch.gather import decode_event, gather
 from coldwarm.launch.process import Report
@@ -16,6 +16,7 @@ from coldwarm.launch.watching.observer import MOST_EVENT_BYTES, Observer
 from coldwarm.launch.watching.own_caches import OwnCaches
 from coldwarm.protocol import events
 from coldwarm.redact import Secrets
+from coldwarm.value_text import listed
 
 READ_EVERY_S = 0.5
 LEFT_RUNNING = "so the watch ended there, and it was left running"
@@ -25,6 +26,7 @@ class Sighting(NamedTuple):
     evidence: Evidence
     unlisted: dict[str, str]  # These caches have a folder whose files were not looked at.
     empty: set[str]  # These caches held no file when the program came to use them.
+    unfinished: list[str]  # Each clause says what was still going on when a server's watch ended.
 
 
 def sighting(observer: Observer, secrets: Secrets) -> Sighting:
@@ -51,9 +53,7 @@ def sighting(observer: Observer, secrets: Secrets) -> Sighting:
         folders={name: frozenset(paths) for name, paths in caches.folders.items()},
     )
     evidence = gather(known, recorded, report.compilers, caches, caches.before)
-    evidence = dataclasses.replace(
-        evidence, written=_own_writes(evidence), inherited_keys=_old_keys(evidence, caches)
-    )
+    evidence = dataclasses.replace(evidence, inherited_keys=_old_keys(evidence, caches))
     unlisted, empty = {}, set()
     for name, paths in caches.folders.items():
         homes = filter(None, map(caches.relative, paths))
@@ -61,7 +61,19 @@ def sighting(observer: Observer, secrets: Secrets) -> Sighting:
             unlisted[name] = path
         elif not any(within(old, home) for home in homes for old in caches.before):
             empty.add(name)
-    return Sighting(_hidden(evidence, secrets), unlisted, empty)
+    unfinished = list(map(secrets.text, _unfinished(recorded, report, observer)))
+    return Sighting(_hidden(evidence, secrets), unlisted, empty, unfinished)
+
+
+def _unfinished(recorded: list[events.Event], report: Report, observer: Observer) -> Iterator[str]:
+    if not (report.served and report.served.ready):
+        return
+    if observer.left_a_worker or report.timed_out:
+        yield "a worker was still loading"
+    ended = {(each.pid, each.graph) for each in recorded if isinstance(each, events.GraphEnded)}
+    graphs = (each for each in recorded if isinstance(each, events.Graph))
+    if names := [each.name for each in graphs if (each.pid, each.graph) not in ended]:
+        yield f"it was compiling or loading {listed(names)}"
 
 
 def _read_along(observer: Observer) -> list[events.Event]:
@@ -109,17 +121,6 @@ def _problem(report: Report, observer: Observer) -> str | None:
     if served:
         return f"it {ending.how_it_ended(report.code)} before it was ready,{waiting}".rstrip(",")
     return f"it {ending.how_it_ended(report.code)}" if report.code else None
-
-
-def _own_writes(start: Evidence) -> tuple[File, ...]:
-    """Leave out new files where counters show no miss, since other programs may share the cache."""
-    hit = {each.layer for each in start.lookups if each.outcome == "hit"}
-    missed = {each.layer for each in start.lookups if each.outcome != "hit"}
-
-    def is_counted(layer: str) -> bool:
-        return layer in start.watched or not hit.isdisjoint(registry.layer(layer).unpacked_by)
-
-    return tuple(f for f in start.written if f.layer in missed or not is_counted(f.layer))
 
 
 def _old_keys(start: Evidence, caches: OwnCaches) -> frozenset[str]:

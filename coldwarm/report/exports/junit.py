@@ -6,7 +6,7 @@ from coldwarm.history import metrics
 from coldwarm.history.changes import Change, Judgement
 from coldwarm.judge.gate import why_no_hit
 from coldwarm.report import change_text
-from coldwarm.report.result_text import grouped, name_of
+from coldwarm.report.result_text import grouped, name_of, warm_word
 from coldwarm.results.model import Result, Run
 from coldwarm.value_text import amount, printable
 
@@ -60,7 +60,7 @@ def _fill(case: xml.Element, result: Result, regressions: list[Change], require_
     elif word:
         _outcome(case, "failure", word, f"A hit was required, and this is {word}.", findings)
     figures = [
-        f"{metric.title}: {amount(value, metric.unit)}"
+        f"{metric.title.replace('warm', warm_word(result))}: {amount(value, metric.unit)}"
         for metric, value in metrics.medians(result).items()
     ]
     lines = [f"verdict: {result.verdict or '-'}", *figures, *findings]

@@ -27,8 +27,10 @@ def markdown(run: Run, judgement: Judgement | None = None) -> str:
         blocks += _changes(judgement)
         if any(result.revision for result in run.results):
             blocks += _figures(judgement)
-    header = ["result", "verdict", "compile + first run", "cache load + run", "speed-up"]
-    header += ["cold, spawn to result", "warm, spawn to result", "cache"]
+    warm = result_text.warm_word(run.results[0]) if run.results else "warm"
+    second = "cache load + run" if warm == "warm" else f"{warm} first run"
+    header = ["result", "verdict", "compile + first run", second, "speed-up"]
+    header += ["cold, spawn to result", f"{warm}, spawn to result", "cache"]
     blocks.append(_table(header, 2, map(_result_row, run.results)))
     steady = [
         (result.id, shape.name, *map(seconds, (shape.steady.wall_s, shape.steady.device_s)))
