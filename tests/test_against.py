@@ -286,18 +286,17 @@ def test_a_package_that_pip_built_from_the_repository_is_refused_whatever_it_hol
 
 
 @pytest.mark.sweep
-def test_an_output_file_is_checked_in_each_tree_and_a_new_source_is_named(project):
-    project.commit({"app.py": APP + "open('out', 'w').write('1')"})
+def test_a_new_source_that_both_sides_have_is_named(project):
+    project.commit({"app.py": APP})
     project.write({"plugin.py": ""})
-    outcome = project.against(*ONCE, "--check-file=out")
-    checks = [[each["outcome"] for each in r["checks"]] for r in outcome.run["results"]]
-    assert checks == [["same"], ["same"]] and "Both sides have the new plugin.py" in outcome.stdout
+    assert "Both sides have the new plugin.py" in project.against(*ONCE).stdout
 
 
 @pytest.mark.sweep
 def test_sides_with_no_scenario_in_common_are_no_pass(project, cli):
     project.commit({})
     project.write({"tiny.py": FAKE_SCENARIO})
+    project.git("add", "-A")
     outcome = cli("run", "tiny.py", "--against=main", "--no-steady", *ONCE, cwd=project.root)
     assert outcome.code == 3 and "Nothing was measured on both sides" in outcome.stdout, outcome
 

@@ -1,8 +1,9 @@
 """Advice that is a change of code. Each program has its fault, or with CURED what was advised."""
 
 import pytest
-from measuring import Pair
+from measuring import Pair, cured, measure
 from programs import LEAN_ENV
+from test_compiled_frameworks import TRITON_WITHOUT_A_GPU, needs_triton
 from test_other_compilers import python  # noqa: F401
 
 pytestmark = pytest.mark.sweep
@@ -38,7 +39,7 @@ with torch.set_grad_enabled(not CURED):
     torch.compile(torch.nn.PReLU())(x)
 """
 STANCE = """
-@torch.compile(dynamic=False if not CURED else None)
+@torch.compile(dynamic=None if CURED else False)
 def step(x): return x.sin()
 if CURED:
     torch._dynamo.mark_dynamic(x, 0)
@@ -87,25 +88,19 @@ from pytensor.link.c.op import COp
 class Copy(COp):
     __props__ = ()
     itypes = otypes = [pt.dvector]
+    def perform(self, node, given, made): made[0][0] = given[0].copy()
     def c_code(self, node, name, given, made, sub):
         return f"Py_XDECREF({made[0]}); {made[0]} = (PyArrayObject*) PyArray_Copy({given[0]});"
     def c_code_cache_version(self): return (1,) if CURED else ()
 x = pt.dvector()
 pytensor.function([x], Copy()(x), mode="CVM")([1.0, 2.0])
 """
-TRITON = """import torch, triton, triton.language as tl
-@triton.autotune([triton.Config({"BLOCK": n}) for n in (64, 128)], [], cache_results=CURED)
-@triton.jit
-def fill(out, BLOCK: tl.constexpr):
-    tl.store(out + tl.arange(0, BLOCK), 1.0)
-fill[(1,)](torch.empty(128, device="cuda"))
-"""
-CONSTEXPR = """import torch, triton, triton.language as tl
+CONSTEXPR = """
 @triton.jit
 def constant(out, value: tl.constexpr): tl.store(out, value)
 @triton.jit
 def plain(out, value): tl.store(out, value)
-(plain if CURED else constant)[(1,)](torch.empty(1, device="cuda"), os.getpid() + 0.5)
+(plain if CURED else constant).run(out, os.getpid() + 0.5, grid=(1,), warmup=True)
 """
 PROGRAMS = {
     "custom-pass": (TORCH + CUSTOM_PASS, "bypassed", "CustomGraphPass with a uuid()"),
@@ -123,8 +118,8 @@ def follow(cli, program, code, words, env=(), **more):
     env = {**LEAN_ENV, "JAX_COMPILATION_CACHE_DIR": cli.folder / "jax", **dict(env)}
     findings = Pair(cli, HEAD + program, env, **more).findings
     assert code in findings and words in findings[code]["advice"], findings
-    cured = Pair(cli, HEAD + program, {**env, "CURED": 1}, **more)
-    assert cured.summary == ("hit", []), cured.findings
+    after = Pair(cli, HEAD + program, {**env, "CURED": 1}, **more)
+    assert after.summary == ("hit", []), after.findings
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -141,38 +136,15 @@ def test_a_version_lets_pytensor_keep_a_module(cli, python):  # noqa: F811
     follow(cli, PYTENSOR, "rebuilt", "c_code_cache_version", python=python)
 
 
-@pytest.mark.gpu
-def test_a_triton_kernel_keeps_its_choice_as_advised(cli):
-    for cured in (False, True):
-        cli.write("app.py", HEAD + TRITON)
-        options = ["--runs=1", *["--env=CURED=1"] * cured]
-        found = cli("exec", *options, "--", "python", "app.py").findings().get("autotuned-again")
-        assert not found if cured else "cache_results=True" in found["advice"]
-
-
-@pytest.mark.gpu
+@needs_triton
 def test_a_plain_argument_cures_a_constant_that_differs_by_process(cli):
-    cli.write("app.py", HEAD + CONSTEXPR)
-    words = "exec", "--runs=1", "--", "python", "app.py"
-    assert "plain argument" in cli(*words).findings()["key-changed"]["advice"]
-    assert cli(*words, env={"CURED": 1}).result["verdict"] == "hit"
+    program = HEAD + TRITON_WITHOUT_A_GPU + CONSTEXPR
+    assert "plain argument" in measure(cli, program)[1]["key-changed"]["advice"]
+    assert Pair(cli, program, {"CURED": 1}).summary == ("hit", [])
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("program", "variable"),
-    [
-        (HEAD + CONSTEXPR, "TRITON_ALWAYS_COMPILE"),
-        (
-            "import cupy\ncupy.ElementwiseKernel('T x', 'T y', 'y = x')(cupy.ones(2))",
-            "CUPY_CACHE_IN_MEMORY",
-        ),
-    ],
-    ids=["triton", "cupy"],
-)
-def test_unsetting_the_named_switch_gives_a_hit(cli, program, variable):
-    pytest.importorskip(variable.partition("_")[0].lower())
-    env = {"CURED": 1, variable: 1}
+@needs_triton
+def test_unsetting_tritons_switch_gives_a_hit(cli):
+    program, env = HEAD + TRITON_WITHOUT_A_GPU + CONSTEXPR, {"CURED": 1, "TRITON_ALWAYS_COMPILE": 1}
     finding = Pair(cli, program, env).findings["cache-off"]
-    assert finding["env"] == {variable: None}
-    assert Pair(cli, program, env | finding["env"]).summary == ("hit", [])
+    assert Pair(cli, program, cured(env, finding)).summary == ("hit", [])

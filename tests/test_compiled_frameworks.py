@@ -8,6 +8,9 @@ from measuring import Pair
 from coldwarm.judge.compiled import table
 
 pytestmark = pytest.mark.sweep
+needs_triton = pytest.mark.skipif(
+    not importlib.util.find_spec("triton"), reason="needs Triton, but no GPU"
+)
 
 JAX = """import dataclasses, functools, jax, jax.numpy as jnp, numpy as np
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -134,7 +137,7 @@ total(np.ones(4)), total(np.ones(4, np.float32)), total(np.ones(4))
 @numba.njit(["f8(f8)", "f4(f4)"], cache=True)
 def meant(x): return x
 """
-TRITON = """import triton, triton.language as tl
+TRITON_WITHOUT_A_GPU = """import triton, triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 class NoDevice:  # Triton compiles for a named target without a GPU.
@@ -143,7 +146,8 @@ class NoDevice:  # Triton compiles for a named target without a GPU.
     get_current_target = staticmethod(lambda: GPUTarget("cuda", 90, 32))
 triton.runtime.driver.set_active(NoDevice())
 out = triton.MockTensor(tl.float32)
-
+"""
+TRITON = """
 @triton.heuristics({"VALUE": lambda given: given["VALUE"]})
 @triton.jit
 def fill(out, n, VALUE: tl.constexpr):
@@ -228,9 +232,9 @@ def test_numbas_signatures_are_counted_and_only_the_undeclared_ones_alarm(cli):
     assert "total (app.py:4)" in message and "meant" not in message
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton, but no GPU")
+@needs_triton
 def test_tritons_specialisations_are_counted_and_the_advice_cures(cli):
-    pair = Pair(cli, TRITON)
+    pair = Pair(cli, TRITON_WITHOUT_A_GPU + TRITON)
     varies = ["the specialisation of n: equal to 1, divisible by 16, any value"]
     assert repeated(pair) == {"fill": (4, [*varies, "the static value VALUE: 1, 2"])}
     assert {row.name for row in rows(pair)} == {"fill", "cured"}

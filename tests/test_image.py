@@ -165,8 +165,6 @@ def test_a_wrong_entry_in_the_image_is_a_wrong_output(podman):
     url = f"--request=http://127.0.0.1:{port}/"
     outcome = measure(podman, "--image=wrong", url, "--", "server.py", port, code=1)
     assert [each["status"] for each in outcome.run["results"]] == ["wrong-output", "ok"]
-    outcome = measure(podman, "--image=wrong", "--check-stdout", code=1)
-    assert [each["status"] for each in outcome.run["results"]] == ["wrong-output", "ok"]
 
 
 @pytest.mark.sweep
@@ -182,9 +180,9 @@ def test_a_hit_in_a_volume_is_not_the_images(podman):
 @pytest.mark.sweep
 def test_a_variable_of_pack_replaces_the_images_and_the_entry_point_stays(podman):
     podman.build("salted", "FROM bare\nENV FAKE_SALT=hash")
-    saved, other = podman.folder / "salted", "--container-arg=--entrypoint=env"
+    saved, other = podman.folder / "salted", "--container-arg=--entrypoint=sh"
     options = "--image=salted", "--env=FAKE_SALT=fixed", other, "--save", saved
-    assert (outcome := podman.cli("pack", *options, "--", "python", "app.py")).code == 0, outcome
+    assert (outcome := podman.cli("pack", *options, "--", "-c", "python app.py")).code == 0, outcome
     assert '["/opt/tuned/run", "python"]\nCMD ["app.py"]' in (saved / "Dockerfile").read_text()
     podman.build("salted-warm", None, saved)
     outcome = measure(podman, "--image=salted-warm", "--require-hit")

@@ -81,7 +81,9 @@ def unhooked(start: Evidence) -> Iterator[tuple[SeenProcess, SeenPython]]:
         python = process.python
         if not python or process.pid in start.helpers or python.env.get("COLDWARM_EVENTS") == "":
             continue  # An empty value keeps the hook out on purpose.
-        if hooked.isdisjoint((pid, python_name(python.argv)) for pid in (process.pid, None)):
+        is_certain = _loss(python) in (TOO_OLD, CLEARED, NO_SITE)
+        pids = (process.pid,) if is_certain else (process.pid, None)
+        if hooked.isdisjoint((pid, python_name(python.argv)) for pid in pids):
             yield process, python
 
 

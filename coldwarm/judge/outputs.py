@@ -19,9 +19,7 @@ def of_command(start: Evidence, colds: Sequence[Evidence]) -> Iterator[Check]:
 
 
 def needs_second_cold(warm: Evidence, cold: Evidence) -> bool:
-    """Return whether one cold start cannot say if an output always differs."""
-    if warm.digests:
-        return True
+    """Return whether a server's answers differ, and one cold start cannot say if they always do."""
     if not (warm.served and cold.served):
         return False
     return compare_responses(warm.served.responses, [cold.served.responses]).needs_second_cold

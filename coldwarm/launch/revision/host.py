@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from coldwarm.evidence.accesses import within
-from coldwarm.launch.environment import PLACEHOLDER
 from coldwarm.launch.host import Host
 from coldwarm.launch.plan import Command, StartPlan
 from coldwarm.launch.sandbox import Sandbox
@@ -45,9 +44,7 @@ class TreeHost(Host):
     def launch(self, workspace: Workspace, sandbox: Sandbox, plan: StartPlan) -> Launch:
         program = plan.program
         if isinstance(program, Command):
-            argv = tuple(map(self._in_text, program.argv))
-            files = tuple(map(self._output_file, program.output.files))
-            program = replace(program, argv=argv, output=replace(program.output, files=files))
+            program = replace(program, argv=tuple(map(self._in_text, program.argv)))
         calls = f"import_from({self._tree!a}, instead_of={self._root!a})\n{plan.harness.prelude}"
         harness = replace(plan.harness, prelude=calls, read_only=self.read_only)
         env = self._in_env(plan.env)
@@ -57,10 +54,6 @@ class TreeHost(Host):
     def run(self, argv: Sequence[str], env: Mapping[str, str], log: Path, timeout: float) -> str:
         there = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', self.cwd, *map(self._in_text, argv)]
         return super().run(there, self._in_env(env), log, timeout)
-
-    def _output_file(self, name: str) -> str:
-        is_own = self._tree == self._root or name.startswith(PLACEHOLDER)
-        return name if is_own else self.moved(os.path.join(self.cwd, name))
 
     def _in_text(self, text: str) -> str:
         return self._paths.sub(lambda found: self.moved(found[0]), text)
