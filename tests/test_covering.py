@@ -2,11 +2,14 @@
 
 import os
 import shlex
+import time
 
 import pytest
 from test_exec import C_SOURCE
 from test_outside_kernel import forbid
 
+from coldwarm import api
+from coldwarm.experiments.outside import finder
 from coldwarm.launch.outside.abilities import why_no_trials, why_not_traced
 
 pytestmark = pytest.mark.skipif(
@@ -117,6 +120,35 @@ def test_a_cache_that_only_a_cold_start_uses_is_found_too(cli, home):
     result = cli("exec", "--runs=1", "--", "sh", "-c", script).result
     assert (result["verdict"], result["outside"]["covered"]) == ("hit", [f"{home}/.cache/jit"])
     assert result["cold"]["ready_s"] > 0.5
+
+
+def test_a_cache_of_cold_starts_is_not_covered_beside_a_record_of_every_start(cli, home):
+    script = (
+        "cat {cache}/plan || { python jit.py '~+.cache+jit+kernel.bin'; echo p > {cache}/plan; }"
+    )
+    script += "; echo >> ~/.cache/jit/done; echo >> starts.log"
+    result = cli("exec", "--runs=1", "--", "sh", "-c", script).result
+    assert (result["verdict"], result["outside"]["covered"]) == ("unproven", [])
+    assert (home / ".cache/jit/done").read_text() == (cli.folder / "starts.log").read_text()
+
+
+def test_a_cache_that_a_trial_has_no_time_to_build_is_named(cli, home, monkeypatch):
+    cli.write("engine.plan", "built earlier")
+    monkeypatch.setattr(finder, "LEAST_TRIAL_PATIENCE_S", 0.5)
+    monkeypatch.chdir(cli.folder)
+    words = ["sh", "-c", "cat engine.plan || { sleep 60; echo new > engine.plan; }"]
+    (result,) = api.command(words, runs=1, lock="none", when_busy="ignore").results
+    assert result.verdict == "unproven" and result.outside.uncovered[0].endswith("engine.plan")
+
+
+def test_a_folder_that_a_probe_reports_is_left_alone_if_an_input_lies_there(cli, home):
+    cli.write("mine/labels.json", "[]")
+    time.sleep(0.1)  # A file's time is too coarse to tell it from the start's own otherwise.
+    program = "import os, time, fakec; os.environ['FAKE_CACHE'] = 'mine'; open('mine/labels.json');"
+    result = cli(
+        "exec", "--runs=1", "--", "python", "-c", f"{program} time.sleep(0.05); fakec.build('k')"
+    ).result
+    assert (result["status"], result["outside"]["covered"]) == ("ok", [])
 
 
 def test_a_folder_that_a_probe_reports_keeps_its_counters(cli, home):

@@ -4,6 +4,7 @@ import functools
 import http.server
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import textwrap
@@ -83,7 +84,10 @@ def program(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(base / "home"))
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.chdir(base / "work")
-    return Program(base)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("CLOSED_PORT", str(closed.getsockname()[1]))
+        yield Program(base)
 
 
 CACHES = {
@@ -158,6 +162,28 @@ CACHES = {
         import atexit; atexit.register(path.write_text, known)
         """,
         {"work/timing.cache": "removed"},
+    ),
+    "a folder that is only looked at, with a source of the user's": (
+        """
+        os.path.isdir('made') or (time.sleep(0.3), os.mkdir('made'), once('made/k.so'))
+        if not os.path.exists('../run/set-up'): Path('made/notes.md').write_text('mine')
+        Path('../run/set-up').touch()
+        """,
+        {"work/made/k.so": "removed"},
+    ),
+    "beside a pipe": (
+        "once(home / '.cache/jit/k'); p = home / '.cache/jit/ctl'; p.exists() or os.mkfifo(p)",
+        {"home/.cache/jit/k": "removed"},
+    ),
+    "built after asking a hub in vain": (
+        """
+        import socket
+        path = home / '.cache/jit/k.bin'
+        if not path.exists():
+            socket.socket().connect_ex(('127.0.0.1', int(os.environ['CLOSED_PORT'])))
+        once(path, '\\0', work=0.3)
+        """,
+        {"home/.cache/jit": "cover"},
     ),
     "a stamp": (
         "os.path.exists('built') or (time.sleep(0.3), Path('built').touch())",
@@ -285,6 +311,19 @@ def test_without_trials_likely_caches_are_named_and_no_more(program):
     found = program.search(lambda hidden: (None, "no namespaces"))
     assert found == {"home/.cache/jit": "folder", "work/engine.plan": "removed"}
     assert program.found.why_unsettled == "no namespaces"
+
+
+@pytest.mark.parametrize("source", ["__init__.py", "model.py", "ext.cpp"])
+def test_without_trials_no_folder_with_sources_is_offered_for_removal(program, source):
+    program.write(f"once('pkg/{source}'); code('pkg/ext.so')")
+    assert program.search(lambda hidden: (None, "forbidden")) == {"work/pkg/ext.so": "removed"}
+
+
+def test_a_project_in_the_downloads_folder_is_searched(program, monkeypatch):
+    (project := program.base / "home/Downloads/project").mkdir(parents=True)
+    monkeypatch.chdir(project)
+    program.write("once('engine.plan')")
+    assert program.search() == {"home/Downloads/project/engine.plan": "removed"}
 
 
 def test_a_trial_that_fails_by_itself_is_blamed_on_its_own_error(program):

@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -97,7 +98,7 @@ class OutsideCaches:
             return False
         self._has_searched, self._options = True, options or StartOptions()
         cold, known = starts[0], len(self.covered + self.removed)
-        self._cover_reported(starts)
+        self._cover_reported(sandbox, starts)
         self.apply_to(sandbox)
         self._say("looking for caches outside the sandbox (untimed)")
         self.sampled, warm = self._traced(
@@ -119,13 +120,23 @@ class OutsideCaches:
         self.made_once = [p for p in self.made_once if not any(within(p, c) for c in self.reasons)]
         return len(self.covered + self.removed) > known
 
-    def _cover_reported(self, starts: tuple[Evidence, ...]) -> None:
+    def _cover_reported(self, sandbox: Sandbox, starts: tuple[Evidence, ...]) -> None:
         """Cover the folders that libraries say are their caches, unless they hold more."""
+
+        @functools.cache
+        def find_inputs() -> set[str]:
+            if self._host.why_not_traced():
+                return set()
+            self._say("looking for inputs in a cache's folder (untimed)")
+            start, trace = self._traced(sandbox, "traced-uncovered", StartOptions())
+            return places.inputs(start, trace or FileTrace())
+
         for cache, path in starts[0].outside.items():
             if path in starts[0].folders.get(cache, ()) and os.path.isabs(path):
                 with contextlib.suppress(BadInput):
                     place = places.named_place(self._host, path, [self._session.workspace.root])
-                    if not places.users_file_in(path, cache, starts, self._surroundings()):
+                    around = self._surroundings()
+                    if not places.users_file_in(path, cache, starts, around, find_inputs):
                         self._cover({place: f"the {cache} cache says that it lies there"})
 
     def _made_by(self, cold: Evidence, warm: FileTrace) -> list[str]:
@@ -175,10 +186,16 @@ class OutsideCaches:
                 _, trace = self._traced(sandbox, "traced-cold", StartOptions(is_cold=True))
             if trace:
                 files = {path: s for path, s in trace.files.items() if path not in warm.files}
-                self._try_suspects(sandbox, replace(trace, files=files), patience_s, is_cold=True)
+                outputs = {path for path, state in warm.files.items() if state.changed}
+                self._try_suspects(sandbox, replace(trace, files=files), patience_s, True, outputs)
 
     def _try_suspects(
-        self, sandbox: Sandbox, trace: FileTrace, patience_s: float, is_cold: bool
+        self,
+        sandbox: Sandbox,
+        trace: FileTrace,
+        patience_s: float,
+        is_cold: bool,
+        outputs: Collection[str] = (),
     ) -> None:
         pythons = {
             path.partition("/lib/python3")[0] for path in trace.files if "/lib/python3" in path
@@ -204,9 +221,11 @@ class OutsideCaches:
                 evidence.error
                 and f"a start without it, and without a network, failed: {evidence.error}"
             )
-            return TraceIndex(trial, around) if trial else None, error
+            if not trial or evidence.status == "timeout":  # It may have been building a cache.
+                return None, error
+            return TraceIndex(trial, around), error
 
-        found = Search(TraceIndex(trace, around)).run(run_trial)
+        found = Search(TraceIndex(trace, around), outputs).run(run_trial)
         self._cover(found.to_cover)
         self._leave(found.to_name, found.why_unsettled or MAY_HOLD_DATA)
 

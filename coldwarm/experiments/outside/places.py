@@ -4,12 +4,12 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from coldwarm import registry
 from coldwarm.errors import BadInput
-from coldwarm.evidence.accesses import Place, within
+from coldwarm.evidence.accesses import FileTrace, Place, within
 from coldwarm.evidence.model import Evidence, Window
 from coldwarm.experiments.outside import kinds
 from coldwarm.experiments.outside.search import listed_files
@@ -84,7 +84,8 @@ def surroundings(
         cache_home=cache_home,
         own=tuple(host.resolve(str(path)) for path in ours),
         installed=tuple(map(host.resolve, installed)),
-        downloads=tuple(map(host.resolve, downloads)),
+        # A project that lies in ~/Downloads is no download.
+        downloads=tuple(f for f in map(host.resolve, downloads) if not within(host.cwd, f)),
         named=tuple(filter(os.path.exists, map(host.resolve, filter(None, words)))),
         temporary=(*kinds.TEMPORARY, str(temp_root())),
     )
@@ -103,19 +104,19 @@ def lifetime(start: Evidence) -> Window:
 
 
 def users_file_in(
-    folder: str, cache: str, starts: Sequence[Evidence], around: kinds.Surroundings
+    folder: str,
+    cache: str,
+    starts: Sequence[Evidence],
+    around: kinds.Surroundings,
+    find_inputs: Callable[[], Collection[str]],
 ) -> str | None:
     """Return a file of the user's in a folder that a library calls its cache, if there is one.
 
-    That is data, or a file that changed during these starts while no compiler was at work.
+    That is data, an input, or a file that changed during these starts while no compiler was at
+    work. `find_inputs` costs a start, so it is called only for a file that nothing else explains.
     """
     rules = [rule for each in registry.caches() if each.name == cache for rule in each.rules]
-    compiling = [
-        Window(span.began - FILE_CLOCK_LAG_S, span.t)
-        for start in starts
-        for span in start.spans
-        if span.part in COMPILER_PARTS
-    ]
+    compiling, unexplained = _compiling(starts), []
     for path in listed_files(folder):
         kind, inner, t = around.kind(path), path[len(folder) + 1 :], changed_at(path)
         if kind in ("source", "bookkeeping") or any(re.search(r.pattern, inner) for r in rules):
@@ -124,4 +125,17 @@ def users_file_in(
             continue
         if kind in ("data", "secret", "download") or t >= lifetime(starts[0]).began:
             return path
-    return None
+        unexplained.append(path)
+    return next((path for path in unexplained if path in find_inputs()), None)
+
+
+def inputs(start: Evidence, trace: FileTrace) -> set[str]:
+    """Return the files that a start read while no compiler was at work."""
+    compiling = _compiling([start])
+    reads = (each for each in trace.accesses if each.action in ("read", "update"))
+    return {e.path for e in reads if not any(began <= e.t <= ended for began, ended in compiling)}
+
+
+def _compiling(starts: Iterable[Evidence]) -> list[Window]:
+    spans = (span for start in starts for span in start.spans if span.part in COMPILER_PARTS)
+    return [Window(span.began - FILE_CLOCK_LAG_S, span.t) for span in spans]

@@ -4,11 +4,11 @@ import collections
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from coldwarm.evidence.accesses import Place, within
-from coldwarm.experiments.outside.kinds import is_compiler_output
+from coldwarm.experiments.outside.kinds import SOURCE, is_compiler_output
 from coldwarm.experiments.outside.traces import TraceIndex
 from coldwarm.launch.counters import LARGEST_COUNTER_BYTES
 from coldwarm.launch.outside.contents import content_of
@@ -42,8 +42,10 @@ def listed_files(folder: str) -> list[str]:
 class Search:
     """All suspects are hidden at once. One that the program cannot do without is given back."""
 
-    def __init__(self, warm: TraceIndex) -> None:
+    def __init__(self, warm: TraceIndex, outputs: Collection[str] = ()) -> None:
+        """`outputs` are files that another start has changed, and that this trace leaves out."""
         self._warm, self._around, self._found = warm, warm.around, Found()
+        self._outputs = outputs
         self._holds_only_cache = functools.cache(self._check_folder)
         self._suspects = set(filter(warm.is_suspect, warm.files))
         for path, state in warm.files.items():
@@ -68,9 +70,20 @@ class Search:
             elif found.trials == MOST_TRIALS and self._open:
                 found.why_unsettled = f"{MOST_TRIALS} trials did not settle every file"
         for place, paths in self._open.items():
-            if any(map(self._is_likely, paths)):
-                found.to_name[place] = LOOKS_LIKE_ONE
+            if likely := set(filter(self._is_likely, paths)):
+                found.to_name |= dict.fromkeys(self._removable(place, likely), LOOKS_LIKE_ONE)
         return found
+
+    def _removable(
+        self, place: Place, entries: set[str], trial: TraceIndex | None = None
+    ) -> list[Place]:
+        """Return the place, or only these entries if it may hold a file of the user's."""
+        for path in listed_files(place.path):
+            is_source = SOURCE.search(path) and content_of(path) != "blank"
+            is_known = is_source or self._around.kind(path) not in (None, "bookkeeping")
+            if is_known and not (trial and trial.changed(path)):
+                return [Place(each, False) for each in sorted(entries)]
+        return [place]
 
     def _folders_above(self, path: str) -> Iterator[str]:
         """Yield, from the top down, the folders above a file that no other program shares."""
@@ -89,6 +102,8 @@ class Search:
         warm, kind = self._warm, self._around.kind(path)
         if kind in ("source", "bookkeeping") or path in self._suspects:
             return True
+        if path in self._outputs or (os.path.exists(path) and not os.path.isfile(path)):
+            return False  # The second is a pipe or a socket, through which programs talk.
         if kind:
             return kind in ("log", "settings") and path not in warm.by_path
         if warm.changed(path):
@@ -148,7 +163,9 @@ class Search:
         # What each start writes anew may be its results, unless it is compiled code.
         is_same_work = built & paths or all(map(trial.looks_compiled, built))
         writes_results = any(warm.changed(p) and not warm.looks_compiled(p) for p in paths)
-        if not place.stays_as_folder or writes_results or not is_same_work:
+        if not place.stays_as_folder:
+            found.to_name |= dict.fromkeys(self._removable(place, paths, trial), BUILT_AGAIN)
+        elif writes_results or not is_same_work:
             found.to_name[place] = BUILT_AGAIN
         elif self._around.in_cache_home(place.path):
             found.to_cover[place] = UNDER_CACHE_HOME

@@ -79,7 +79,9 @@ class TraceIndex:
         if any(began <= t <= ended for t in self._compiler_times):
             return True
         if any(began <= connect.t <= ended for connect in self.trace.connects):
-            return took_work and self.looks_compiled(path)  # a compiler may ask a remote cache
+            # A program may ask a remote cache or a hub in vain, and then compile.
+            is_entry = state.content == "binary" and self.around.says_cache(path)
+            return took_work and (self.looks_compiled(path) or is_entry)
         if self._is_copy(path, ended):
             return False
         named = self.looks_compiled(path) or self.around.says_cache(path)

@@ -16,6 +16,8 @@ CODE = (b"\x7fELF", b"!<arch>\n", b"\x50\xed\x55\xba", b"BC\xc0\xde", b"\x03\x02
 
 def content_of(path: str) -> "Content":
     """Tell what a file holds, by its first bytes."""
+    if not os.path.isfile(path):  # Reading a pipe would wait, or take another program's input.
+        return "binary"
     try:
         with open_keeping_atime(path) as file:
             head = file.read(256)
