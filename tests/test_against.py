@@ -14,6 +14,8 @@ from conftest import FAKE_SCENARIO, ROOT
 from test_nightly import checked_by
 
 from coldwarm import api
+from coldwarm.evidence.model import Evidence
+from coldwarm.experiments.against import guard
 from coldwarm.launch.outside import abilities
 from coldwarm.launch.revision import checkout
 from coldwarm.launch.revision.git import Repository
@@ -240,6 +242,22 @@ def test_the_old_program_cannot_change_an_untracked_file(project, through):
     outcome = project.against(*ONCE, through)
     assert outcome.code == 3 and "cannot write to what it shares in data" in outcome.stdout, outcome
     assert project.state() == before
+
+
+def test_a_data_set_beside_a_tracked_file_gets_one_mount_and_comes_last(project, monkeypatch):
+    monkeypatch.setattr(abilities, "why_not_read_only", lambda: None)
+    monkeypatch.setattr(checkout, "MOST_BYTES_IN_ALL", 25)
+    project.commit({"data/.gitkeep": "", "data.py": "old"})
+    project.write({f"data/{n}": "x" * 10 for n in range(9)} | {"logs/a": "x" * 10, "data.py": ""})
+    made = project.check_out()
+    assert made.read_only == [str(made.root / "data")] and "logs/a" in made.copied
+    assert len(os.listdir(made.folder / "data")) == 10
+
+
+def test_an_installed_extension_is_not_taken_for_the_projects_own(project):
+    project.commit({"fast.c": "old"})
+    project.write({"fast.c": "", "deps/lib/a.so": "1", "deps/lib-1.dist-info/RECORD": ""})
+    assert list(guard.objections(project.check_out(), Evidence(), None)) == []
 
 
 def test_all_but_an_environment_is_copied_where_nothing_can_be_mounted(project, monkeypatch):

@@ -94,6 +94,12 @@ def test_values_that_were_cut_at_other_places_are_compared_as_far_as_both_go(mon
     assert "a Python value is compiled into the graph" in finding.message
 
 
+def test_a_long_line_that_was_cut_is_still_compared(monkeypatch):
+    monkeypatch.setattr(keys, "ROOM", 2000)
+    (finding,) = explanation.findings(*(start(graph("f", {TUNING: n})) for n in ("A" * 5000, "B")))
+    assert "+ B" in finding.lines
+
+
 def test_a_graph_with_a_triton_kernel_is_stored_without_its_weights():
     fields = """{'_frozen_param0': tensor([0.125,\n 0.5]), '_code': "x = f('a');  y = None\\n"}"""
     found = key_lines.components([f"[h] gm: ({fields}, 'import torch')"])

@@ -43,6 +43,7 @@ def test_only_the_named_finding_fails_and_on_any_result():
         ("recompiled", made_runs.result(compiled=[OPAQUE]), "nothing shows why step made 20"),
         ("repeated-blocks", replace(counted(1), cold=None), "needs a cold start"),
         ("key-changed", counted(1, made_by="watch", findings=found("never-stored")), "not stored"),
+        ("cache-empty", counted(1), "only watch"),
         ("launch-bound", counted(1), "steady state"),
         ("wrong-output", counted(1), "not checked"),
         ("host-busy", counted(1), "not watched"),

@@ -62,8 +62,10 @@ def _failures(run: Run, code: str) -> Iterator[tuple[str, str]]:
         yield WHOLE_RUN, "not judged, since nothing was measured"
 
 
-def _is_opaque(row: Compiled) -> bool:
-    return row.varies == [NOTHING_SEEN]
+def _opaque_rows(result: Result) -> list[Compiled]:
+    """Return the functions with more graphs than there are shapes, for no known reason."""
+    rows = (row for row in result.compiled or () if row.varies == [NOTHING_SEEN])
+    return [row for row in rows if row.graphs > len(result.shapes)]
 
 
 def _why_unseen(result: Result, code: str) -> str | None:
@@ -78,12 +80,18 @@ def _why_unseen(result: Result, code: str) -> str | None:
         return f"{result.made_by} does not look for that. Use run or exec"
     if code in OF_GRAPHS and result.compiled is None:
         return "its graphs could not be counted"
-    if code == "recompiled" and (rows := [r for r in result.compiled or () if _is_opaque(r)]):
+    if code == "recompiled" and (rows := _opaque_rows(result)):
         return f"nothing shows why {rows[0].name} made {rows[0].graphs} graphs"
     if code in OF_COLD_STARTS and result.cold is None:
         return "that needs a cold start"
-    if code == "key-changed" and result.made_by == "watch" and "never-stored" in found:
-        return "an entry that was not stored may have had another key too"
+    if code == "cache-empty" and result.made_by != "watch":
+        return "only watch looks for that"
+    if (
+        code in ("key-changed", "cache-empty")
+        and result.made_by == "watch"
+        and "never-stored" in found
+    ):
+        return "an entry that was not stored may have missed for that reason too"
     if code in OF_MISSES and result.verdict in (None, "unproven"):
         return "its verdict is unproven"
     if code in OF_STEADY_STATE and not any(shape.steady for shape in result.shapes):

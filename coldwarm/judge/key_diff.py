@@ -104,11 +104,15 @@ def _by_rule(old: Lookup, new: Lookup) -> list[KeyChange]:
 
 
 def _values(old: Lookup, new: Lookup, name: str) -> tuple[str, str]:
-    """Return both values of a component. Where one was cut, the other is cut at the same line."""
+    """Return both values of a component. Where one was cut, the other is cut there too."""
     before, after = (side.components.get(name, ABSENT)[1] for side in (old, new))
-    if lengths := [v.removesuffix(CUT).count("\n") for v in (before, after) if v.endswith(CUT)]:
-        before, after = ("\n".join(v.split("\n")[: min(lengths)]) + CUT for v in (before, after))
-    return before, after
+    if not (cut := [each.removesuffix(CUT) for each in (before, after) if each.endswith(CUT)]):
+        return before, after
+    if lines := min(each.count("\n") for each in cut):
+        before, after = ("\n".join(each.split("\n")[:lines]) for each in (before, after))
+    else:
+        before, after = (each[: min(map(len, cut))] for each in (before, after))
+    return before + CUT, after + CUT
 
 
 def _applies(rule: KeyRule, name: str, old: str, new: str) -> bool:

@@ -48,11 +48,18 @@ def objections(
     if source := next(filter(NATIVE_SOURCE.search, checkout.changed), None):
         for name in (name for name in checkout.copied if name.endswith(".so")):
             own = checkout.folder / name
-            if (files_used is None or str(own) in used) and _is_same(own, checkout.root / name):
+            is_used = (files_used is None or str(own) in used) and not _is_vendored(checkout, name)
+            if is_used and _is_same(own, checkout.root / name):
                 yield (
                     f"it has the untracked {name} of the working tree, though {source} differs. "
                     "Give --prepare the command that builds it, which then runs in each tree."
                 )
+
+
+def _is_vendored(checkout: Checkout, name: str) -> bool:
+    """Whether a file belongs to a package that pip or npm has installed into the working tree."""
+    folders = (checkout.root / each for each in Path(name).parents[:-1])
+    return any(each.name == "node_modules" or any(each.glob("*.dist-info")) for each in folders)
 
 
 def _is_installed_copy(checkout: Checkout, origin: Path) -> bool:
@@ -72,13 +79,13 @@ def _is_installed_copy(checkout: Checkout, origin: Path) -> bool:
 def _was_built_from(checkout: Checkout, origin: Path) -> bool:
     """Whether pip has installed a package from this repository, and a source of it has changed."""
     top = origin.parent if origin.name.startswith("__init__.") else origin
-    if not any(top.name in Path(n).parts or NATIVE_SOURCE.search(n) for n in checkout.changed):
-        return False
-    for each in metadata.distributions(path=[str(top.parent)]):
+    names = (n for n in checkout.changed if top.name in Path(n).parts or NATIVE_SOURCE.search(n))
+    changed = [str(checkout.root / name) for name in names]
+    for each in metadata.distributions(path=[str(top.parent)]) if changed else ():
         source = json.loads(each.read_text("direct_url.json") or "{}")
         is_copy = "dir_info" in source and not source["dir_info"].get("editable")
         folder = os.path.realpath(unquote(urlsplit(source.get("url", "")).path))
-        is_ours = is_copy and within(folder, str(checkout.root))
+        is_ours = is_copy and any(within(path, folder) for path in changed)
         if is_ours and any(file.parts[0] == top.name for file in each.files or ()):
             return True
     return False

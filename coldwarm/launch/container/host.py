@@ -32,7 +32,7 @@ class ContainerHost(Host):
     def __init__(self, local: LocalImage) -> None:
         super().__init__()
         self.local, self.image, self._sharing = local, local.facts, Sharing(local)
-        self.base_image = local.as_built
+        self.base_image = local.as_base
         env = own_env(local)
         self.cwd = local.config["Config"].get("WorkingDir") or "/"
         self.home = local.probed.get("home") or env.get("HOME") or "/root"

@@ -49,9 +49,6 @@ class LocalImage:
             entrypoint=config.get("Entrypoint") or [] if entrypoint is None else entrypoint,
             command=config.get("Cmd") or [] if entrypoint is None else [],
         )
-        self.as_built = BaseImage(  # The user's options do not change this.
-            name, config.get("Entrypoint") or [], config.get("Cmd") or [], config.get("User") or ""
-        )
         self.python: str | None = None
         self.probed: dict[str, Any] = {}  # This is the answer of `inside.probe`.
         self.host_ids: tuple[int, int] | None = None  # Its user's files have this owner out here.
@@ -59,6 +56,9 @@ class LocalImage:
         self.config = self._probe(programs)  # This describes a container, with the user's options.
         self.facts.args = list(self._args)
         self.facts.user = self.config["Config"].get("User") or ""
+        # An --entrypoint is only for measuring, whereas --user says who must read the caches.
+        command = config.get("Entrypoint") or [], config.get("Cmd") or []
+        self.as_base = BaseImage(name, *command, self.facts.user)
         if not self.python:
             self.facts.unseen.append(f"The image has no Python 3 on its PATH, {NO_COUNTERS}")
         elif self.probed["version"] < HOOK_SINCE:

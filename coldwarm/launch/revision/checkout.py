@@ -5,6 +5,7 @@ import filecmp
 import itertools
 import os
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 from coldwarm.errors import BadInput
@@ -29,16 +30,21 @@ class Checkout:
         self.copied: list[str] = []
         self.linked: list[str] = []
         self.read_only: list[str] = []  # These absolute paths hold what is linked.
-        self._bytes_left, self._entries_left = MOST_BYTES_IN_ALL, MOST_ENTRIES
         self._why_no_mounts = abilities.why_not_read_only()
+        self._bytes_left, self._entries_left = MOST_BYTES_IN_ALL, MOST_ENTRIES
+        if self._why_no_mounts:  # Then all is copied, as far as half of the free space allows.
+            self._bytes_left = shutil.disk_usage(parent).free // 2
         self.cwd = self.folder / os.path.relpath(cwd, self.root)
         self.folder.mkdir(parents=True)
         untracked = self._write_out(repository, commit, Path())
         if self._is_ours(self.cwd):
             self.cwd.mkdir(parents=True, exist_ok=True)
-        # The smallest folders come first, so that a data set does not use up the limits.
-        for name in sorted(untracked, key=lambda name: _count(self.root / name)):
-            self._bring_with_protection(name)
+        by_top = defaultdict(list)
+        for name in untracked:
+            by_top[self.root / name.parts[0]].append(name)
+        # The smallest come first, so that a data set does not use up the limits.
+        for top in sorted(by_top, key=_rough_size):
+            self._bring_with_protection(top, by_top[top])
         new = repository.files("--others", "--exclude-standard", "*.py")
         self.not_added = sorted(set(new) & set(self.copied))  # These may be part of the change.
         with contextlib.suppress(OSError):  # A path such as ../weights must lead where it did.
@@ -70,12 +76,14 @@ class Checkout:
         """A link of the revision's own may lead anywhere, and nothing is written through it."""
         return within(os.path.realpath(path), str(self.folder))
 
-    def _bring_with_protection(self, name: Path) -> None:
-        source, known = self.root / name, len(self.linked)
-        self._bring(name)
-        is_shared = source.is_symlink() or self._holds_temp_folder(source)
-        if len(self.linked) > known and not (is_shared or self._why_no_mounts):
-            self.read_only.append(str(source))
+    def _bring_with_protection(self, top: Path, names: list[Path]) -> None:
+        """Bring what lies in one entry of the working tree, and protect that if any is linked."""
+        known = len(self.linked)
+        for name in names:
+            self._bring(name)
+        has_links = any(not os.path.islink(self.root / name) for name in self.linked[known:])
+        if has_links and not (self._holds_temp_folder(top) or self._why_no_mounts):
+            self.read_only.append(str(top))
 
     def _holds_temp_folder(self, path: Path) -> bool:
         return within(str(self.folder), str(path))
@@ -86,11 +94,12 @@ class Checkout:
         if not self._is_ours(target.parent) or not os.path.lexists(source):
             return
         if os.path.lexists(target):
-            if source.is_dir() and target.is_dir() and not target.is_symlink():
+            if os.path.isdir(source) and target.is_dir() and not target.is_symlink():
                 for entry in os.listdir(source):
                     self._bring(name / entry)
             return
-        if source.is_dir() and f"{name}.py" in self.changed:  # It would hide the revision's module.
+        # A new package would hide the revision's module of the same name.
+        if os.path.isfile(source / "__init__.py") and os.path.isfile(f"{target}.py"):
             return
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -123,22 +132,28 @@ class Checkout:
             return True
         if not (source.is_file() and self._has_room(source)):
             return False
-        shutil.copy2(source, target)
+        try:
+            shutil.copy2(source, target)
+        except OSError:  # It has gone meanwhile, or the disk is full.
+            target.unlink(missing_ok=True)
+            if self._why_no_mounts and source.exists():
+                raise
+            return False
         self.copied.append(str(name))
         return True
 
     def _has_room(self, file: Path) -> bool:
         size = file.stat().st_size
-        if size <= min(MOST_BYTES, self._bytes_left):
+        if size <= self._bytes_left and (size <= MOST_BYTES or self._why_no_mounts):
             self._bytes_left -= size
             return True
-        if self._why_no_mounts and 2 * size > shutil.disk_usage(self.folder).free:
+        if self._why_no_mounts:
             raise BadInput(
                 f"--against has no room in {self._parent} for a copy of the untracked {file}, and "
                 f"cannot mount it read-only: {self._why_no_mounts}. Point TMPDIR at a larger disk, "
                 "or move it out of the repository and leave a symbolic link, which is shared."
             )
-        return bool(self._why_no_mounts) or file.suffix == ".so"  # The revision may build its own.
+        return file.suffix == ".so"  # The revision may build its own.
 
     def _bring_bytecode(self, name: Path) -> None:
         (self.folder / name).mkdir()
@@ -154,5 +169,10 @@ def _is_environment(folder: Path) -> bool:
     return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
-def _count(path: Path) -> int:
-    return sum(1 for _ in itertools.islice(files_at(str(path)), MOST_ENTRIES))
+def _rough_size(path: Path) -> int:
+    """Return the bytes of its first files, with a block for each."""
+    size = 0
+    for file in itertools.islice(files_at(str(path)), MOST_ENTRIES):
+        with contextlib.suppress(OSError):
+            size += os.lstat(file).st_size + 4096
+    return size
