@@ -255,7 +255,7 @@ def test_a_route_is_built_and_saved_in_containers(podman):
         podman.folder / "routes",
     ]
     folder = podman.cli("routes", "--runs=1", *options)["bare@folder"]
-    assert folder["verdict"] == "hit" and folder["route"]["recipe"]
+    assert folder["verdict"] == "hit" and "\n/opt/tuned/run python" in folder["route"]["recipe"]
 
 
 @pytest.mark.sweep

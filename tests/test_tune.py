@@ -468,6 +468,12 @@ def test_the_fixture_tunes_within_a_time_limit(coldwarm, tmp_path, monkeypatch):
     assert len(tuned.samples) == 1 and "No cure was measured to help" in str(run)
 
 
+def test_the_cures_for_any_program_can_be_named(cli):
+    options = "--cure=hash-seed", "--cure=collector", "--time-limit=0.01", "--no-aot"
+    steps = cli("tune", *options, "--", "true").run["results"][1]["tuning"]["steps"]
+    assert sorted(name for step in steps for name in step["cures"]) == ["collector", "hash-seed"]
+
+
 def test_a_program_that_fails_is_a_result(cli):
     outcome = cli(
         "tune", "--save", "out", "--", sys.executable, "-c", "raise SystemExit('no luck')"

@@ -12,14 +12,13 @@ from coldwarm.api.subject import Subject
 from coldwarm.errors import BadInput, suggest
 from coldwarm.experiments.experiment import OneJobAfterAnother, compiled_only
 from coldwarm.experiments.jobs import Job
-from coldwarm.experiments.packing import cures as packing_cures
 from coldwarm.experiments.packing.experiment import Packer, why_no_hit
 from coldwarm.experiments.saving.dockerfile import RUN
 from coldwarm.experiments.saving.folder import check_free
 from coldwarm.experiments.saving.script import NAME
 from coldwarm.experiments.session import Session
 from coldwarm.experiments.tuning import optional
-from coldwarm.experiments.tuning.candidates import known_cures
+from coldwarm.experiments.tuning.candidates import named_cures
 from coldwarm.experiments.tuning.experiment import TuneOptions, Tuner
 from coldwarm.launch.environment import PLACEHOLDER
 from coldwarm.plugin import Cure
@@ -58,7 +57,7 @@ def tune(
         raise BadInput("--goal cold ships no cache, so --require-hit could only fail. Drop one.")
     recording = subject.recording(settings, listener)
     folder = None if save is None else _free_folder(save, settings)
-    cures = _cures(cure, known_cures(), recording.secrets)
+    cures = _cures(cure, named_cures(), recording.secrets)
     asked = TuneOptions(cures, time_limit, folder, aot, goal, code_changes, code_time_limit)
     with recording.session() as session:
         jobs = compiled_only(_unpacked(subject.jobs(session), session))
@@ -91,7 +90,7 @@ def pack(
     recording = subject.recording(settings, listener)
     recording.gates.append(why_no_hit)
     folder = _free_folder(save, settings)
-    asked = _cures(cure, packing_cures.known(), recording.secrets)
+    asked = _cures(cure, named_cures(), recording.secrets)
     with recording.session() as session:
         job, *others = jobs = _unpacked(subject.jobs(session), session)
         if others:

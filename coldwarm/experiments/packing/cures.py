@@ -6,7 +6,7 @@ from dataclasses import replace
 from coldwarm import registry
 from coldwarm.evidence.model import Evidence
 from coldwarm.experiments.tuning import candidates, optional
-from coldwarm.experiments.tuning.candidates import BYTECODE, COLLECTOR, HASH_SEED, Candidate
+from coldwarm.experiments.tuning.candidates import BYTECODE, COLLECTOR, Candidate
 from coldwarm.experiments.tuning.setups import Setup
 from coldwarm.launch import environment
 from coldwarm.plugin import Cure
@@ -14,11 +14,6 @@ from coldwarm.plugin import Cure
 SHIP_BYTECODE = Candidate(BYTECODE, prelude="use_bytecode()")
 # The fill stores the bytecode that Python has to compile, so that this takes no start of its own.
 STORE_BYTECODE = replace(SHIP_BYTECODE, prelude="use_bytecode(stores=True)")
-
-
-def known() -> dict[str, Cure]:
-    """Return the cures that --cure can name."""
-    return candidates.known_cures() | {cure.name: cure for cure in (HASH_SEED, COLLECTOR)}
 
 
 def for_fill(asked: Sequence[Cure], users_env: Mapping[str, str]) -> Setup:

@@ -8,6 +8,7 @@ from coldwarm import registry
 from coldwarm.errors import CommandFailed
 from coldwarm.experiments.jobs import Job, ScenarioJob
 from coldwarm.experiments.routes.arms import RouteArm
+from coldwarm.experiments.saving.dockerfile import RUN
 from coldwarm.experiments.saving.folder import SavedFolder, Shipment
 from coldwarm.launch import environment
 from coldwarm.plugin import Cure, Setting
@@ -83,5 +84,9 @@ def _shell(winner: RouteArm, folder: SavedFolder) -> str:
     lines.append("`run` checks the machine, copies the caches to a folder COPY, and sets:")
     lines += [f"  {k}={shlex.quote(v)}" for k, v in folder.variables.items() if v is not None]
     command = shlex.join(winner.job.command.argv) if winner.job.command else "COMMAND..."
-    start = f"{shlex.quote(str((folder.target or UNSAVED) / 'run'))} {command}"
+    run = str((folder.target or UNSAVED) / "run")
+    if winner.session.host.image:
+        lines.append("The saved folder's Dockerfile builds an image that starts it in this way:")
+        run = RUN
+    start = f"{shlex.quote(run)} {command}"
     return "\n".join([*(f"# {part}" for line in lines for part in line.splitlines()), start, ""])

@@ -75,8 +75,13 @@ def cost_s(start: Evidence, parts: Sequence[str], named: str = "") -> float:
 
 
 def known_cures() -> dict[str, Cure]:
-    """Return the integrations' cures, which --cure can name."""
+    """Return the integrations' cures."""
     return {cure.name: cure for each in registry.integrations() for cure in each.cures}
+
+
+def named_cures() -> dict[str, Cure]:
+    """Return the cures that --cure can name."""
+    return known_cures() | {cure.name: cure for cure in (HASH_SEED, COLLECTOR)}
 
 
 def offers(seen: TuningInputs) -> list[Candidate]:

@@ -77,7 +77,7 @@ class Search:
         for name in sorted(self._asked.keys() - self._tried):
             self._conclude(
                 [Candidate(self._asked[name])],
-                Decision("not-tried", 0, "no library imports that package, or it costs too little"),
+                Decision("not-tried", 0, "the start lacks that cost, or it is too small"),
             )
 
     def _ship_caches(self) -> Iterator[object]:
