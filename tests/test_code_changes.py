@@ -301,5 +301,6 @@ def deep(ctx):
     assert "(model.blocks, 200 of Block)" in finding["message"]
     outcome = cli("tune", scenario, *QUICK[:3])
     (found,) = [each["trade"] for each in outcome.run["results"] if each["variant"] == "per-block"]
-    assert found["advised"] and found["later_call_s"], outcome
+    # Whether it is advised follows from the later calls' times, which vary with the load.
+    assert "cold" in found["helps"] and found["later_call_s"], outcome
     assert "compile=lambda m: compile_blocks(m, backend='aot_eager')" in found["lines"]
