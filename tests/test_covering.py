@@ -82,6 +82,7 @@ def test_a_prepare_cold_that_misses_the_cache_proves_nothing(cli, home):
     )
 
 
+@pytest.mark.sweep
 def test_a_leak_beside_a_hit_is_named_and_then_counted(cli, home):
     cli.write("a.c", C_SOURCE)
     script = "test -x a.out || cc a.c; ./a.out; python -c \"import fakec; fakec.build('k')\""
@@ -180,6 +181,7 @@ def test_cache_dir_covers_by_hand_and_drills_work_on_it(cli, home):
     assert refused.code == 2 and "would hide the working folder" in refused.stderr
 
 
+@pytest.mark.sweep
 def test_a_scenarios_unknown_cache_is_covered(cli, home):
     scenario = """
         import runpy, sys, coldwarm

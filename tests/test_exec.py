@@ -113,6 +113,7 @@ BUILD_ONCE = 'test -x "$1/a" || cc a.c -o "$1/a"; "$1/a"'
         ),
     ],
 )
+@pytest.mark.sweep
 def test_without_a_hook_files_and_children_decide(cli, script, folder, verdict, codes):
     # Enough code that the compiler outlasts the supervisor's longest pause.
     cli.write("a.c", "".join(f"int f{n}() {{ return {n}; }}\n" for n in range(900)) + C_SOURCE)

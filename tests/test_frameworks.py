@@ -10,6 +10,7 @@ from coldwarm.launch.machine import nvidia
 
 RMSNORM = Path(__file__).parents[1] / "scenarios" / "rmsnorm.py"
 QUICK = ("--runs", "1", "--no-steady")
+pytestmark = pytest.mark.sweep
 needs_paddle = pytest.mark.skipif(not importlib.util.find_spec("paddle"), reason="needs Paddle")
 
 
@@ -78,7 +79,6 @@ def test_every_answer_is_checked_and_every_second_has_a_name(main_job):
     assert "compile_s" not in warm
 
 
-@pytest.mark.sweep
 def test_a_scale_that_is_one_percent_off_is_caught_through_the_dropout(cli):
     text = RMSNORM.read_text()
     wrong = text.replace("+ EPSILON) * weight\n", "+ EPSILON) * weight * 1.01\n")
@@ -104,7 +104,6 @@ def early(ctx):
 """
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "verdict", "code"),
     [
@@ -139,7 +138,6 @@ def build(ctx):
 """
 
 
-@pytest.mark.sweep
 def test_a_start_does_not_wait_for_a_compile_pool_that_has_no_work(cli):
     outcome = cli("run", cli.write("pool.py", STUCK_POOL), *QUICK, "--timeout=45")
     assert outcome.result["status"] == "ok", outcome
@@ -153,7 +151,6 @@ pool = AsyncCompile.process_pool()
 """
 
 
-@pytest.mark.sweep
 def test_a_command_waits_for_its_compile_pool_only_in_its_timed_starts(cli):
     options = "--runs", 1, "--env", "TORCHINDUCTOR_COMPILE_THREADS=2"
     outcome = cli("exec", *options, "--", "python", cli.write("pool.py", SLOW_POOL))
@@ -163,7 +160,6 @@ def test_a_command_waits_for_its_compile_pool_only_in_its_timed_starts(cli):
     assert "mostly a wait for the compiler's idle workers" in outcome.stdout
 
 
-@pytest.mark.sweep
 def test_doctor_names_each_framework(cli):
     outcome = cli("doctor", env={"PYTHONHASHSEED": "0"})
     rows = {tuple(line.split()[:2]) for line in outcome.stdout.splitlines()}
@@ -171,7 +167,6 @@ def test_doctor_names_each_framework(cli):
     assert ("ok" if nvidia()[0] else "absent", "GPU") in rows
 
 
-@pytest.mark.sweep
 def test_jax_differentiates_keywords_and_refuses_a_dtype_that_it_would_narrow(cli):
     scenario = """
         import coldwarm

@@ -128,6 +128,7 @@ TRITON = ("TRITON_HOME", ".triton/cache/a1/k.cubin")
         ),
     ],
 )
+@pytest.mark.sweep
 def test_the_real_folder_follows_the_variables_and_the_home(
     cli, blocked, entry, env, wrapper, variable
 ):

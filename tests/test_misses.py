@@ -221,6 +221,7 @@ def test_a_folder_of_the_programs_own_is_covered_or_else_reported(cli, name):
     assert "/mine" in findings["not-cold"]["message"]
 
 
+@pytest.mark.sweep
 def test_numba(cli):
     result, findings = measure(cli, NUMBA)
     assert (result["verdict"], findings) == ("hit", {})

@@ -86,6 +86,7 @@ print(open(entry).read())
         ("changed", "plain", ["--warm-env=ANSWER=7"], ("hit", None), 0),
     ],
 )
+@pytest.mark.sweep
 def test_a_commands_weakness_is_found(cli, name, habit, options, expected, code):
     cli.write("tool.py", TOOL)
     command = ("python", "tool.py", "{cache}", habit)

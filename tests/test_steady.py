@@ -232,6 +232,7 @@ def framework_cases(framework, folder):
         ("paddle", "matmul", ["input_shapes"]),
     ],
 )
+@pytest.mark.sweep
 def test_profiles_and_changed_inputs_in_each_framework(tmp_path, framework, operator, in_trace):
     if not importlib.util.find_spec(framework):
         pytest.skip(f"{framework} is not installed")

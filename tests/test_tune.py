@@ -427,6 +427,7 @@ def test_unchecked_output_keeps_to_safe_cures_and_ctrl_c_keeps_the_best(cli, wai
     assert done.work == ["hit"]
 
 
+@pytest.mark.sweep
 def test_a_scenario_is_tuned_with_eager_and_its_outputs_checked(cli):
     scenario = cli.fake_scenario()
     outcome = cli("tune", scenario, "--runs", 1, "--no-steady", "--env", "FAKE_COMPILE_S=0.5")

@@ -28,7 +28,7 @@ ONE_POOL = (
     "Start the processes once, and give them all the work, as one Pool or ProcessPoolExecutor "
     "outside the loop does."
 )
-THEN_FORK = " Or import it in the parent first, and then fork."  # A fork after a compile can deadlock.
+THEN_FORK = " Or import it in the parent first, and then fork."  # A later fork can deadlock.
 WHILE_LOADING = (
     "Each worker does this for its own first request. Do it while the application loads, so that "
     "the workers do it side by side before they take requests."
